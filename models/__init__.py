@@ -1,0 +1,1 @@
+"""Ready model variants, as TOML files that `--model NAME` finds."""

@@ -1,0 +1,11 @@
+from . import analysis as analysis
+from . import catalog as catalog
+from . import evolution as evolution
+from . import inference as inference
+from . import likelihood as likelihood
+from . import model as model
+from . import plots as plots
+from . import sfs as sfs
+from ._errors import InputError as InputError
+from .catalog import Catalog as Catalog
+from .catalog import read_catalog as read_catalog

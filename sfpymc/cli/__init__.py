@@ -1,0 +1,24 @@
+"""The `sfpymc` command. Each module here is one command, and imports its work when it runs."""
+
+import sys
+
+import typer
+
+from sfpymc._errors import InputError
+from sfpymc.cli.common import errors
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+@app.callback()
+def about() -> None:
+    """The true relations between galaxies' stellar mass, star formation and gas."""
+
+
+def main() -> None:
+    """Run the command line; a user's mistake gets one message and exit status 2."""
+    try:
+        app()
+    except InputError as error:
+        errors.print(f"Error: {error}", style="red", soft_wrap=True)
+        sys.exit(2)

@@ -1,0 +1,42 @@
+"""Consoles and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.console import Console
+
+from sfpymc._errors import InputError
+
+# Markup is off so that a name such as peak_slope[SFR], or any user's text, prints as typed.
+console = Console(markup=False, highlight=False, emoji=False)
+errors = Console(markup=False, highlight=False, emoji=False, stderr=True)
+
+Out = Annotated[Path, typer.Option(help="Folder for the results.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier results.")]
+Seed = Annotated[int | None, typer.Option(min=0, help="Seed, for repeatable results.")]
+MassRange = Annotated[
+    tuple[float, float] | None,
+    typer.Option(metavar="LOW HIGH", help="Range of lg(M*/Msun), ends included."),
+]
+Select = Annotated[
+    list[str] | None,
+    typer.Option(metavar="COLUMN=VALUE", help="Keep the rows with this value. Repeatable."),
+]
+Columns = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="A TOML column mapping; `sfpymc inspect` prints one."),
+]
+
+
+def selection(terms: list[str] | None) -> dict[str, str]:
+    """Turn `--select COLUMN=VALUE` options into a mapping."""
+    chosen: dict[str, str] = {}
+    for term in terms or []:
+        column, equals, value = (part.strip() for part in term.partition("="))
+        if not (column and equals):
+            raise InputError(f"--select takes COLUMN=VALUE, not {term!r}.")
+        if column in chosen:
+            raise InputError(f"--select names the column {column!r} twice.")
+        chosen[column] = value
+    return chosen

@@ -1,0 +1,1 @@
+"""Figures and HTML reports. This package draws; it computes nothing."""
