@@ -1,0 +1,104 @@
+"""One self-contained HTML report, which opens offline and can be sent as a single file."""
+
+import base64
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Literal
+
+import jinja2
+import pandas as pd
+from matplotlib.figure import Figure
+
+from sfpymc._files import atomic_path
+from sfpymc._types import PathLike
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The banner at the top: one sentence, and the reasons behind it."""
+
+    level: Literal["good", "warning", "bad"]
+    headline: str
+    details: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A figure with a caption, which is also its alternative text."""
+
+    figure: Figure
+    caption: str = ""
+
+
+@dataclass(frozen=True)
+class Preformatted:
+    """Text shown as typed, in a fixed-width font."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class TrustedMarkup:
+    """HTML inserted unescaped, for a widget. It must never hold a user's text unescaped."""
+
+    html: str
+
+
+type Block = str | pd.DataFrame | Figure | Picture | Preformatted | TrustedMarkup
+
+
+@dataclass(frozen=True)
+class Section:
+    """A heading and its blocks. A string is a paragraph; a table is shown without its index."""
+
+    title: str
+    blocks: Sequence[Block]
+    folded: bool = False
+
+
+def render_page(title: str, sections: Sequence[Section], *, verdict: Verdict | None = None) -> str:
+    """Return the report as HTML. All text is escaped, except in `TrustedMarkup`."""
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("sfpymc.plots", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["prepared"] = _prepared
+    return environment.get_template("page.html").render(
+        title=title, sections=sections, verdict=verdict, version=version("sfpymc")
+    )
+
+
+def write_page(
+    path: PathLike, sections: Sequence[Section], *, title: str, verdict: Verdict | None = None
+) -> None:
+    """Write the report to `path` atomically."""
+    html = render_page(title, sections, verdict=verdict)
+    with atomic_path(path) as partial:
+        partial.write_text(html, encoding="utf-8")
+
+
+def _prepared(block: Block) -> tuple[str, object]:
+    """Return a block's kind and what the template needs to show it."""
+    match block:
+        case str():
+            return "paragraph", block
+        case Preformatted(text):
+            return "preformatted", text
+        case TrustedMarkup(html):
+            return "markup", html
+        case pd.DataFrame():
+            table = block.to_html(index=False, border=0, na_rep="–", float_format="{:.4g}".format)
+            return "table", table
+        case Figure():
+            return _prepared(Picture(block))
+        case Picture(figure, caption):
+            # PNG, because a scatter plot's SVG grows with the catalogue.
+            image = io.BytesIO()
+            figure.savefig(image, format="png", dpi=130)
+            return "picture", (base64.b64encode(image.getvalue()).decode(), caption)
+    raise TypeError(f"A report cannot show a {type(block).__name__}.")
