@@ -1,6 +1,8 @@
 """From a user's table to a validated catalogue."""
 
 from sfpymc.catalog.catalog import Catalog
+from sfpymc.catalog.formats import read_table
 from sfpymc.catalog.measurements import Kind, Measurements
+from sfpymc.catalog.table import Table
 
-__all__ = ["Catalog", "Kind", "Measurements"]
+__all__ = ["Catalog", "Kind", "Measurements", "Table", "read_table"]

@@ -1,0 +1,207 @@
+"""A table as the user saved it, with look-ups whose errors name the file, row and column."""
+
+import difflib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from sfpymc._errors import InputError
+from sfpymc._types import Bools, Floats, Ints
+
+EMPTY = ("", "nan", "na", "n/a", "#n/a", "<na>", "null", "-", "--", "---", "...", "…", "–", "—")
+NUMBER = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|inf|infinity)"
+_TRUE = ("true", "t", "yes", "y")
+_FALSE = ("false", "f", "no", "n")
+
+
+def fold(name: str) -> str:
+    """Reduce a name to what matters: not its case, spaces, hyphens or underscores."""
+    return "".join(name.casefold().replace("_", " ").replace("-", " ").split())
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Table:
+    """Rows and named columns, from `read_table`.
+
+    Attributes
+    ----------
+    name
+        The file's name, without its folder.
+    frame
+        The cells. Its index is each row's position in the source, from 0.
+    units
+        The units that the file states, by column.
+    """
+
+    name: str
+    frame: pd.DataFrame
+    units: Mapping[str, str] = field(default_factory=dict)
+    decimal: str = "."
+    line_of: Callable[[int], int | None] | None = None
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    def __repr__(self) -> str:
+        return f"<Table {self.name}: {len(self):,} rows, {self.frame.shape[1]} columns>"
+
+    def find(self, name: str) -> str | None:
+        """Return the column called `name`, whatever its case and spaces, or None."""
+        names = list(self.frame.columns)
+        found = [c for c in names if c == name] or [c for c in names if fold(c) == fold(name)]
+        if len(found) > 1:
+            raise InputError(
+                f"{self.name} has {len(found)} columns that could be {name!r}: "
+                f"{', '.join(found)}. Give them different names."
+            )
+        return found[0] if found else None
+
+    def column(self, name: str) -> str:
+        """Return the column called `name`, or raise an error that lists the nearest names."""
+        if (found := self.find(name)) is not None:
+            return found
+        names = {fold(c): c for c in self.frame.columns}
+        if close := difflib.get_close_matches(fold(name), names):
+            hint = f"Did you mean {' or '.join(repr(names[c]) for c in close)}?"
+        else:
+            shown = list(names.values())
+            hint = f"Its columns are {', '.join(shown[:30])}{', ...' if shown[30:] else '.'}"
+        raise InputError(f"{self.name} has no column {name!r}. {hint}")
+
+    def take(self, rows: Ints | Bools) -> Self:
+        """Return some rows. Their errors still name their place in the file."""
+        return replace(self, frame=self.frame.iloc[rows])
+
+    def text(self, name: str) -> pd.Series:
+        """Return a column as trimmed text, with "" for an empty cell."""
+        cells = self.frame[self.column(name)].astype("str").fillna("").str.strip()
+        return cells.mask(cells.str.lower().isin(EMPTY), "")
+
+    def numbers(self, name: str) -> Floats:
+        """Return a column as floats, with NaN for an empty cell. Other text is an error."""
+        return self._numbers(name, marks=False)[0]
+
+    def marked_numbers(self, name: str) -> tuple[Floats, Bools, Bools]:
+        """Return a column as floats, and which of its cells start with `<` and with `>`."""
+        return self._numbers(name, marks=True)
+
+    def flags(self, name: str) -> Bools:
+        """Return a column of true/false, yes/no or 1/0 as booleans. An empty cell is false."""
+        numbers, is_text = self._parse(name, words=True)
+        bad = is_text | ~(np.isnan(numbers) | (numbers == 0) | (numbers == 1))
+        self.refuse(bad, name, "{cell} is not a flag. Use true/false, yes/no or 1/0.")
+        return numbers == 1
+
+    def values(self, name: str) -> np.ndarray:
+        """Return a column as numbers if all of it is numbers or flags, and otherwise as text."""
+        cells = self.frame[self.column(name)]
+        if pd.api.types.is_integer_dtype(cells) and not cells.hasnans:
+            return np.array(cells.tolist()) if cells.dtype == "UInt64" else np.asarray(cells)
+        numbers, is_text = self._parse(name, words=True)
+        return self.text(name).to_numpy(dtype=str) if is_text.any() else numbers
+
+    def labels(self, name: str) -> pd.Series:
+        """Return a column as text in which 3, 3.0 and "3" are alike: for IDs and groups."""
+        return self.text(name).str.replace(r"^(-?\d+)[.,]0*$", r"\1", regex=True)
+
+    def matches(self, wanted: Mapping[str, Any]) -> Bools:
+        """Return which rows have all the given values; a list stands for any of its items."""
+        keep = np.ones(len(self), bool)
+        for name, value in wanted.items():
+            options = value if isinstance(value, list | tuple | set) else [value]
+            found = np.zeros(len(self), bool)
+            for option in options:
+                found |= self._equals(name, str(option).strip())
+            keep &= found
+        return keep
+
+    def fail(self, row: int, column: str, message: str) -> InputError:
+        """Return an error about one cell; `row` counts this table's rows from 0."""
+        position = int(self.frame.index[row])
+        line = self.line_of(position) if self.line_of else None
+        where = f"row {position + 1}" + (f" (line {line})" if line else "")
+        return InputError(
+            f"{self.name}, {where}, column {self.find(column) or column!r}: {message}"
+        )
+
+    def refuse(self, bad: Bools, column: str, message: str) -> None:
+        """Raise an error about the first bad row, if any. `{cell}` stands for its content."""
+        if count := np.count_nonzero(bad):
+            row = int(np.argmax(bad))
+            cell = self.frame[self.column(column)].iloc[row]
+            shown = repr(cell[:60]) if isinstance(cell, str) else str(cell)
+            others = f" {count:,} rows have this fault." if count > 1 else ""
+            raise self.fail(row, column, message.replace("{cell}", shown) + others)
+
+    def join(self, other: "Table", columns: list[str], *, on: str, key: str | None = None) -> Self:
+        """Add `columns` of `other`, from the row whose `key` equals this table's `on`.
+
+        Every row stays. One with no partner gets empty cells.
+        """
+        key = key or on
+        other = other.take((other.labels(key) != "").to_numpy())
+        keys = other.labels(key)
+        other.refuse(keys.duplicated().to_numpy(), key, "the ID {cell} is repeated.")
+        partner = pd.Index(keys).get_indexer(pd.Index(self.labels(on)))
+        if (partner < 0).all():
+            raise InputError(f"No {on!r} of {self.name} is a {key!r} of {other.name}.")
+        frame, units = self.frame.copy(deep=False), dict(self.units)
+        for name in columns:
+            if self.find(name):
+                raise InputError(f"Cannot join {name!r}: {self.name} already has that column.")
+            frame[name] = pd.Series(other.values(name)).reindex(partner).array
+            units[name] = other.units.get(other.column(name), "")
+        return replace(self, frame=frame, units=units)
+
+    def _equals(self, name: str, value: str) -> Bools:
+        cells = self.frame[self.column(name)]
+        if pd.api.types.is_integer_dtype(cells) and value.isdecimal():
+            return (cells == int(value)).to_numpy(bool, na_value=False)  # long IDs, exactly
+        target = _to_numbers(pd.Series([value]), ".", words=True)[0][0]
+        if np.isnan(target):
+            value = "" if value.lower() in EMPTY else value
+            return (self.text(name).str.lower() == value.lower()).to_numpy()
+        if cells.dtype == np.float32:
+            target = np.float32(target)
+        return self._parse(name, words=True)[0] == target
+
+    def _parse(self, name: str, *, words: bool) -> tuple[Floats, Bools]:
+        cells = self.frame[self.column(name)]
+        if cells.dtype.kind in "biuf":
+            return cells.to_numpy(float, na_value=np.nan), np.zeros(len(cells), bool)
+        return _to_numbers(self.text(name), self.decimal, words=words)
+
+    def _numbers(self, name: str, *, marks: bool) -> tuple[Floats, Bools, Bools]:
+        numbers, is_text = self._parse(name, words=False)
+        below = above = np.zeros(len(self), bool)
+        if marks and is_text.any():
+            text = self.text(name)
+            below, above = (text.str.match(mark).to_numpy() for mark in ("[<≤]", "[>≥]"))
+            bare = text.str.replace(r"^[<≤>≥]=?\s*", "", regex=True)
+            numbers, is_text = _to_numbers(bare, self.decimal, words=False)
+        mark = "comma" if self.decimal == "," else "point"
+        self.refuse(
+            is_text,
+            name,
+            f"{{cell}} is not a number. Write digits with a decimal {mark}, without units or "
+            "thousands separators, or leave the cell empty.",
+        )
+        return numbers, below, above
+
+
+def _to_numbers(text: pd.Series, decimal: str, *, words: bool) -> tuple[Floats, Bools]:
+    """Return the numbers in trimmed text, and which cells hold something else."""
+    text = text.str.lower().str.replace("−", "-")
+    if decimal == ",":  # A point may then separate thousands, so it is not read.
+        text = text.str.replace(".", "?").str.replace(",", ".")
+    if words:
+        text = text.mask(text.isin(_TRUE), "1").mask(text.isin(_FALSE), "0")
+    text = text.str.replace(r"^([-+.\d]+)d([-+]?\d+)$", r"\1e\2", regex=True)  # Fortran
+    valid = text.str.fullmatch(NUMBER.replace(r"\d", "[0-9]")).to_numpy()
+    numbers = np.full(len(text), np.nan)
+    numbers[valid] = pa.array(text[valid]).cast(pa.float64())
+    return numbers, ~valid & ~text.isin(("", "none")).to_numpy()
