@@ -59,6 +59,9 @@ class _Body(io.RawIOBase):
         for _ in range(layout.skip):
             stream.readline()
 
+    def readable(self) -> bool:
+        return True
+
     def read(self, size: int = -1) -> bytes:
         # Arrow takes a block of any length up to `size`; a character is at most four bytes.
         if not self.blanks:
