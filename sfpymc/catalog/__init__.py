@@ -3,6 +3,17 @@
 from sfpymc.catalog.catalog import Catalog
 from sfpymc.catalog.formats import read_table
 from sfpymc.catalog.measurements import Kind, Measurements
+from sfpymc.catalog.prepare import censor, impute_errors
+from sfpymc.catalog.read import read_catalog
 from sfpymc.catalog.table import Table
 
-__all__ = ["Catalog", "Kind", "Measurements", "Table", "read_table"]
+__all__ = [
+    "Catalog",
+    "Kind",
+    "Measurements",
+    "Table",
+    "censor",
+    "impute_errors",
+    "read_catalog",
+    "read_table",
+]

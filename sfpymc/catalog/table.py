@@ -85,6 +85,10 @@ class Table:
         """Return a column as floats, with NaN for an empty cell. Other text is an error."""
         return self._numbers(name, marks=False)[0]
 
+    def numbers_or_nan(self, name: str, *, words: bool = False) -> Floats:
+        """Return a column as floats, with NaN for any text but, with `words`, a flag."""
+        return self._parse(name, words=words)[0]
+
     def marked_numbers(self, name: str) -> tuple[Floats, Bools, Bools]:
         """Return a column as floats, and which of its cells start with `<` and with `>`."""
         return self._numbers(name, marks=True)

@@ -1,0 +1,68 @@
+"""Refusing numbers that are not measurements: placeholders, and logarithms read as linear."""
+
+import numpy as np
+
+from sfpymc._types import Bools, Floats
+from sfpymc.catalog.table import Table
+
+_NINES = [99, 99.9, 99.99, 99.999, 999, 999.9, 999.99, 999.999, 9999, 9999.9, 9999.99, 99999]
+_HUGE = [999999, 9999999, 32767, 32768, 2147483647, 2147483648, 1e20, 1e30, 1e32, 1e99]
+PLACEHOLDERS = np.array(_NINES + _HUGE)
+_SMALL = np.array([0, -1, -9, -9.9, -9.99, -9.999])
+
+
+def among(numbers: Floats, values: np.ndarray | tuple[float, ...]) -> Bools:
+    """Return which numbers are one of `values`, to the precision that FITS files keep."""
+    with np.errstate(over="ignore"):
+        single = numbers.astype(np.float32)
+        return np.isin(numbers, values) | (
+            np.isin(single, np.array(values, np.float32)) & np.isfinite(single) & (single != 0)
+        )
+
+
+def placeholders(numbers: Floats, *, log: bool, strict: bool = True) -> Bools:
+    """Return the entries that stand for "no value".
+
+    −99 and its like always do. With `strict`, so do 99, or a logarithm of 0 or −9, when they
+    lie far from all the other values.
+    """
+    found = among(numbers, -PLACEHOLDERS)
+    doubtful = among(numbers, np.r_[PLACEHOLDERS, _SMALL] if log else PLACEHOLDERS)
+    others = numbers[~(found | doubtful) & np.isfinite(numbers) & (log | (numbers > 0))]
+    if strict and others.size:
+        low, high = others.min(), others.max()
+        low, high = (low - 3, high + 3) if log else (low / 3, high * 3)
+        found |= doubtful & ((numbers < low) | (numbers > high))
+    return found
+
+
+def refuse_placeholders(table: Table, column: str, numbers: Floats, bad: Bools, name: str) -> None:
+    """Raise an error that gives the setting for the first placeholder, if there is one."""
+    if bad.any():
+        table.refuse(
+            bad,
+            column,
+            '{cell} looks like a placeholder for "no value". If it is, set '
+            f"missing = [{_shortest(numbers[bad][0])}] {name} in the column mapping.",
+        )
+
+
+def _shortest(number: float) -> str:
+    return f"{number:.10g}" if number == round(number, 3) else f"{number:.7g}"
+
+
+def logarithm_evidence(value: Floats, error: Floats, *, is_mass: bool) -> tuple[Bools, str]:
+    """Return the rows that suggest logarithms in a column read as linear, and why."""
+    known = ~np.isnan(value)
+    count = np.count_nonzero(known)
+    if count >= (1 if is_mass else 5):
+        # No population is this narrow: masses and luminosities span decades.
+        low, high = np.quantile(value[known], [0.05, 0.95])
+        if low > 4 and high < min(1.8 * low, 13 if count < 10 else 60):
+            return known, f"nearly all values lie between {low:.3g} and {high:.3g}"
+    # Noise on a true value of zero or more lies below −2σ at most 2.3% of the time.
+    low = value < -2 * error
+    expected = 0.023 * count
+    if np.count_nonzero(low) > expected + 5 * np.sqrt(expected) + 2:
+        return low, "{cell} is one of too many values well below zero"
+    return value < -6 * error, "{cell} lies further below zero than its error allows"

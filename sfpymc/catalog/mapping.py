@@ -1,0 +1,141 @@
+"""The column mapping: what a table's columns mean, where the standard names do not say."""
+
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+
+from sfpymc._errors import InputError
+from sfpymc._types import PathLike
+
+type Condition = str | dict[str, Any]
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Quantity(_Section):
+    """The settings that stellar mass and the variables share. docs/tables.md explains each."""
+
+    column: str | None = None
+    log: bool | None = None
+    scale: PositiveFloat | None = None
+    unit: str | None = None
+    error: NonNegativeFloat | str | tuple[str, str] | None = None
+    percentiles: tuple[str, str] | None = None
+    error_in: Literal["linear", "dex", "fraction"] | None = None
+    max_error: PositiveFloat | None = None
+    missing: tuple[float, ...] | None = None
+
+    @field_validator("missing", mode="before")
+    @classmethod
+    def _one_or_many(cls, value: Any) -> Any:
+        return [value] if isinstance(value, int | float) else value
+
+    @model_validator(mode="after")
+    def _one_error(self) -> Self:
+        if self.error is not None and self.percentiles:
+            raise ValueError("give `error` or `percentiles`, not both")
+        return self
+
+    def sources(self) -> list[str]:
+        """Return the columns that hold the value and its error."""
+        errors = self.percentiles or (self.error if isinstance(self.error, tuple) else [self.error])
+        return [name for name in (self.column, *errors) if isinstance(name, str)]
+
+
+class Mass(Quantity):
+    """Where the stellar mass is."""
+
+    drop_missing: bool = False
+
+
+class Variable(Quantity):
+    """Where one variable's measurements and limits are."""
+
+    per_mass: bool = False
+    upper: Condition | None = None
+    lower: Condition | None = None
+    limit: str | None = None
+    limit_sigma: PositiveFloat | None = None
+    impute: bool = False
+
+
+class Join(_Section):
+    """Columns to take from another table, by ID."""
+
+    table: Any
+    columns: list[str]
+    on: str | None = None
+    key: str | None = None
+
+
+class ColumnMapping(BaseModel):
+    """The whole mapping. Every section not named here describes a variable."""
+
+    model_config = ConfigDict(extra="allow", frozen=True)
+    __pydantic_extra__: dict[str, Variable] = Field(init=False)
+
+    id: str | None = None
+    variables: tuple[str, ...] | None = None
+    missing: tuple[float, ...] = ()
+    mass: Mass = Mass()
+    join: Join | None = None
+
+    @field_validator("mass", "missing", mode="before")
+    @classmethod
+    def _short_forms(cls, value: Any) -> Any:
+        if isinstance(value, str):
+            return {"column": value}
+        return [value] if isinstance(value, int | float) else value
+
+    @property
+    def described(self) -> dict[str, Variable]:
+        """The variables that have a section."""
+        return dict(self.__pydantic_extra__)
+
+
+def load_mapping(source: Mapping[str, Any] | PathLike | None) -> ColumnMapping:
+    """Validate a mapping given as a dict or as the path of a TOML file."""
+    if source is None or isinstance(source, Mapping):
+        return _validated("The column mapping", dict(source or {}))
+    path = Path(source)
+    try:
+        settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise InputError(f"Cannot read the column mapping {path}: {reason}.") from error
+    join = settings.get("join")
+    if isinstance(join, dict) and isinstance(join.get("table"), str) and "://" not in join["table"]:
+        join["table"] = path.parent / Path(join["table"]).expanduser()
+    return _validated(path.name, settings)
+
+
+def _validated(name: str, settings: dict[str, Any]) -> ColumnMapping:
+    try:
+        return ColumnMapping.model_validate(settings)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        place = [str(part) for part in fault["loc"][:2]]
+        reason = fault["msg"].removeprefix("Value error, ")
+        if fault["type"] == "extra_forbidden":
+            section = {"mass": Mass, "join": Join}.get(place[0], Variable)
+            reason = f"no such setting. The settings are {', '.join(section.model_fields)}"
+        elif fault["type"] == "model_type":
+            reason = (
+                'expected a section, such as [SFR] with column = "..." below it. Only id, '
+                "mass, missing and variables stand alone"
+            )
+        raise InputError(f"{name}, {'.'.join(place)}: {reason}.") from error
