@@ -1,0 +1,178 @@
+"""Compiled: the sum over all triples of nodes, weighted by the Gaussian copula.
+
+The three variables sit in slots, shortest first. One that is missing or zero has a single node
+of weight 1 and no correlation, so one, two and three variables share this code. Exponents are in
+bits (base 2).
+"""
+
+import math
+
+from sfpymc.likelihood.lanes import (
+    WIDTH,
+    Array,
+    Lanes,
+    inline,
+    item,
+    largest,
+    load,
+    maximum,
+    spread,
+    store,
+    total,
+)
+from sfpymc.likelihood.special import LN2, quick_exp2
+
+# Rows of `slots[slot, row, node]`. In: the score z and the exponent of the node's own factor.
+# Out: the sum of the terms that hold the node, and of their exponents' slopes by its score.
+Z, OWN, SUM, SLOPE = range(4)
+SLOT_ROWS = 4
+
+# Each of the three factors of a term is scaled to at most 2**_HEADROOM. If the sum exceeds
+# _SAFE_SUM, no term that matters can have had a factor that underflowed.
+_HEADROOM = 330.0
+_SAFE_SUM = 2.0**-300
+
+type Triple = tuple[float, float, float]
+type Counts = tuple[int, int, int]
+
+
+@inline
+def _fill_pair(
+    out: Array, rows: Array, n: int, columns: Array, m: int, coupling: float, own: int
+) -> float:
+    """Tabulate one pair's factor, with the own factors of `own` of the two: columns first.
+
+    Returns the bits taken out of it. Own exponents are at most 0 and scores ascend, so a corner
+    bounds the table.
+    """
+    first, last = coupling * item(rows, (Z, 0)), coupling * item(rows, (Z, n - 1))
+    low, high = item(columns, (Z, 0)), item(columns, (Z, m - 1))
+    shift = max(max(first * low, first * high), max(last * low, last * high)) - _HEADROOM
+    for j in range(0, m, WIDTH):
+        z = coupling * load(columns, (Z, j))
+        offset = load(columns, (OWN, j)) - shift if own > 0 else spread(-shift)
+        for i in range(n):
+            bits = item(rows, (Z, i)) * z + offset
+            store(out, (i, j), quick_exp2(bits + item(rows, (OWN, i)) if own > 1 else bits))
+    return shift
+
+
+@inline
+def _sweep(
+    slots: Array, pairs: Array, counts: Counts, a: int, couplings: Triple, gradient: bool
+) -> Triple:
+    """Sum over the other two slots for each node of slot `a` (0 or 1).
+
+    Returns the total, and the sums of z_a·z_b and z_a·z_2, b being the other of slots 0 and 1.
+    """
+    b = 1 - a
+    everything = with_b = with_last = spread(0.0)
+    for i in range(counts[a]):
+        z = item(slots, (a, Z, i))
+        row = row_b = row_last = spread(0.0)
+        for k in range(0, counts[2], WIDTH):
+            plain = weighted = spread(0.0)
+            for j in range(counts[b]):
+                link = item(pairs, (2, i, j) if a == 0 else (2, j, i))
+                column = load(pairs, (b, j, k))
+                plain += link * column
+                if gradient:
+                    weighted += link * item(slots, (b, Z, j)) * column
+            factor = load(pairs, (a, i, k))
+            terms = plain * factor
+            row += terms
+            if gradient:
+                row_b += weighted * factor
+                row_last += terms * load(slots, (2, Z, k))
+                _add(slots, 2, SLOPE, k, terms * (couplings[1 + a] * z))
+                if a == 0:
+                    _add(slots, 2, SUM, k, terms)
+        everything += row
+        if gradient:
+            slots[a, SUM, i] = total(row)
+            slots[a, SLOPE, i] = total(couplings[0] * row_b + couplings[1 + a] * row_last)
+            with_b += z * row_b
+            with_last += z * row_last
+    return total(everything), total(with_b), total(with_last)
+
+
+@inline
+def _add(slots: Array, slot: int, row: int, k: int, lanes: Lanes) -> None:
+    store(slots, (slot, row, k), load(slots, (slot, row, k)) + lanes)
+
+
+@inline
+def _clear(slots: Array, slot: int, count: int) -> None:
+    for k in range(0, count, WIDTH):
+        store(slots, (slot, SUM, k), spread(0.0))
+        store(slots, (slot, SLOPE, k), spread(0.0))
+
+
+@inline
+def _exponents(slots: Array, i: int, j: int, k: int, couplings: Triple) -> Lanes:
+    z0, z1 = item(slots, (0, Z, i)), item(slots, (1, Z, j))
+    rest = item(slots, (0, OWN, i)) + item(slots, (1, OWN, j)) + couplings[0] * z0 * z1
+    tilt = couplings[1] * z0 + couplings[2] * z1
+    return rest + load(slots, (2, OWN, k)) + tilt * load(slots, (2, Z, k))
+
+
+@inline
+def _sum_in_logs(slots: Array, counts: Counts, couplings: Triple) -> tuple[float, float, Triple]:
+    """One exponential a term, for galaxies so far out that the pair factors over- or underflow."""
+    top = spread(-math.inf)
+    for i in range(counts[0]):
+        for j in range(counts[1]):
+            for k in range(0, counts[2], WIDTH):
+                top = maximum(top, _exponents(slots, i, j, k, couplings))
+    shift = largest(top)
+    for slot in range(3):
+        _clear(slots, slot, counts[slot])
+    everything = m01 = m02 = m12 = 0.0
+    for i in range(counts[0]):
+        for j in range(counts[1]):
+            z0, z1 = item(slots, (0, Z, i)), item(slots, (1, Z, j))
+            plain = weighted = spread(0.0)
+            for k in range(0, counts[2], WIDTH):
+                below = maximum(shift - _exponents(slots, i, j, k, couplings), 0.0)
+                terms = quick_exp2(-below)
+                plain += terms
+                weighted += terms * load(slots, (2, Z, k))
+                _add(slots, 2, SUM, k, terms)
+                _add(slots, 2, SLOPE, k, terms * (couplings[1] * z0 + couplings[2] * z1))
+            part, part_z = total(plain), total(weighted)
+            slots[0, SUM, i] += part
+            slots[1, SUM, j] += part
+            slots[0, SLOPE, i] += couplings[0] * z1 * part + couplings[1] * part_z
+            slots[1, SLOPE, j] += couplings[0] * z0 * part + couplings[2] * part_z
+            everything += part
+            m01, m02, m12 = m01 + z0 * z1 * part, m02 + z0 * part_z, m12 + z1 * part_z
+    return shift, everything, (m01, m02, m12)
+
+
+@inline
+def sum_triples(
+    slots: Array, pairs: Array, counts: Counts, couplings: Triple, gradient: bool
+) -> tuple[float, float, Triple]:
+    """Sum 2**(own₀ + own₁ + own₂ + c₀₁z₀z₁ + c₀₂z₀z₂ + c₁₂z₁z₂) over all triples of nodes.
+
+    The terms factorise in pairs, so K nodes a slot cost 3K² exponentials and K³ multiply-adds.
+
+    Returns
+    -------
+    The natural log of a scale, and in units of it the sum and the sums of z₀z₁, z₀z₂ and z₁z₂.
+    The rows SUM and SLOPE of `slots` have the same units.
+    """
+    shift = _fill_pair(pairs[0], slots[0], counts[0], slots[2], counts[2], couplings[1], 0)
+    shift += _fill_pair(pairs[1], slots[1], counts[1], slots[2], counts[2], couplings[2], 1)
+    shift += _fill_pair(pairs[2], slots[0], counts[0], slots[1], counts[1], couplings[0], 2)
+    m01 = m02 = m12 = 0.0
+    if gradient:
+        _clear(slots, 2, counts[2])
+        everything, m01, m02 = _sweep(slots, pairs, counts, 0, couplings, True)
+        m12 = _sweep(slots, pairs, counts, 1, couplings, True)[2]
+    else:
+        everything = _sweep(slots, pairs, counts, 0, couplings, False)[0]
+    moments = (m01, m02, m12)
+    if not everything > _SAFE_SUM:
+        shift, everything, moments = _sum_in_logs(slots, counts, couplings)
+    return shift * LN2, everything, moments

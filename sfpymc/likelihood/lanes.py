@@ -1,0 +1,239 @@
+"""A numba type for eight doubles that are computed on together (SIMD).
+
+A galaxy has too few nodes for LLVM's loop vectoriser to help, so the kernel states its vectors
+itself. `Lanes` mix with floats in ordinary arithmetic; LLVM maps them to the processor's own
+instructions. The functions here work only inside compiled code.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+WIDTH = 8
+
+# Annotations for compiled functions, which Python never calls with these types.
+type Lanes = Any
+type Array = Any
+
+inline = numba.njit(
+    forceinline=True,
+    error_model="numpy",
+    fastmath={"contract"},
+    no_cpython_wrapper=True,
+    no_cfunc_wrapper=True,
+    _nrt=False,  # reference counts on array arguments would cost more than the arithmetic
+)
+
+_DOUBLES = ir.VectorType(ir.DoubleType(), WIDTH)
+_INTEGERS = ir.VectorType(ir.IntType(64), WIDTH)
+_INDEX = ir.IntType(32)
+_FUSE = ("contract",)
+
+
+class _Vector(types.Type):
+    def __init__(self, name: str, layout: ir.VectorType) -> None:
+        super().__init__(name)
+        self.layout = layout
+
+
+@register_model(_Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: _Vector) -> None:
+        super().__init__(manager, vector, vector.layout)
+
+
+_lanes = _Vector("Lanes", _DOUBLES)
+_mask = _Vector("LaneMask", ir.VectorType(ir.IntType(1), WIDTH))
+
+
+def _shuffle(builder: Any, vector: Any, order: list[int]) -> Any:
+    return builder.shuffle_vector(vector, vector, ir.VectorType(_INDEX, len(order))(order))
+
+
+def _spread(builder: Any, scalar: Any) -> Any:
+    return _shuffle(builder, builder.insert_element(_DOUBLES(None), scalar, _INDEX(0)), [0] * WIDTH)
+
+
+def _define(function: Callable, result: types.Type, emit: Callable, arity: int) -> None:
+    """Make `function` compile to `emit(builder, *vectors)`, spreading floats over the lanes."""
+
+    def resolve(*arguments: types.Type) -> types.Type | None:
+        ours = [isinstance(argument, _Vector) for argument in arguments]
+        return result if any(ours) else None
+
+    typers = {
+        1: lambda a: resolve(a),
+        2: lambda a, b: resolve(a, b),
+        3: lambda a, b, c: resolve(a, b, c),
+    }
+    type_callable(function)(lambda context: typers[arity])
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vectors = [
+            value
+            if isinstance(kind, _Vector)
+            else _spread(builder, context.cast(builder, value, kind, types.float64))
+            for value, kind in zip(values, signature.args, strict=True)
+        ]
+        return emit(builder, *vectors)
+
+    lower_builtin(function, _Vector, *[types.Any] * (arity - 1))(lower)
+    if arity == 2:
+        lower_builtin(function, types.Number, _Vector)(lower)
+
+
+def _function(result: types.Type, arity: int) -> Callable[[Callable], Callable]:
+    """Turn an emitter `f(builder, *vectors)` into a function for compiled code."""
+
+    def decorate(emit: Callable) -> Callable:
+        def compiled_only(*arguments: Any) -> Any:
+            raise TypeError(f"{emit.__name__} works only inside compiled code")
+
+        compiled_only.__doc__ = emit.__doc__
+        _define(compiled_only, result, emit, arity)
+        return compiled_only
+
+    return decorate
+
+
+def _call(builder: Any, name: str, vector: Any) -> Any:
+    kind = ir.FunctionType(_DOUBLES, [_DOUBLES])
+    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{WIDTH}f64")
+    return builder.call(function, [vector])
+
+
+def _larger(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
+def _fold(builder: Any, vector: Any, combine: Callable) -> Any:
+    width = WIDTH
+    while width > 1:
+        width //= 2
+        halves = [_shuffle(builder, vector, [*range(at, at + width)]) for at in (0, width)]
+        vector = combine(*halves)
+    return builder.extract_element(vector, _INDEX(0))
+
+
+def _arithmetic(instruction: str) -> Callable:
+    return lambda builder, a, b: getattr(builder, instruction)(a, b, flags=_FUSE)
+
+
+for _name in ("add", "sub", "mul", "truediv"):
+    for _operator in (getattr(operator, _name), getattr(operator, f"i{_name}")):
+        _define(_operator, _lanes, _arithmetic(f"f{_name[-3:]}"), 2)
+_define(operator.neg, _lanes, lambda builder, a: builder.fneg(a, flags=_FUSE), 1)
+_define(operator.lt, _mask, lambda builder, a, b: builder.fcmp_ordered("<", a, b), 2)
+_define(operator.gt, _mask, lambda builder, a, b: builder.fcmp_ordered(">", a, b), 2)
+_define(abs, _lanes, lambda builder, a: _call(builder, "fabs", a), 1)
+sqrt = _function(_lanes, 1)(lambda builder, a: _call(builder, "sqrt", a))
+maximum = _function(_lanes, 2)(_larger)
+
+
+@_function(_lanes, 3)
+def where(builder: Any, mask: Any, a: Any, b: Any) -> Any:
+    """`a` in the lanes where a comparison holds, else `b`."""
+    return builder.select(mask, a, b)
+
+
+@_function(types.boolean, 1)
+def anywhere(builder: Any, mask: Any) -> Any:
+    """Whether a comparison holds in any lane."""
+    bits = ir.IntType(WIDTH)
+    return builder.icmp_unsigned("!=", builder.bitcast(mask, bits), bits(0))
+
+
+@_function(types.float64, 1)
+def total(builder: Any, a: Any) -> Any:
+    """The sum of the lanes."""
+    return _fold(builder, a, builder.fadd)
+
+
+@_function(types.float64, 1)
+def largest(builder: Any, a: Any) -> Any:
+    """The largest lane."""
+    return _fold(builder, a, lambda left, right: _larger(builder, left, right))
+
+
+@_function(_lanes, 2)
+def add_exponent(builder: Any, a: Any, holder: Any) -> Any:
+    """`a` times 2**n, where n is the integer in the lowest bits of `holder`."""
+    shifted = builder.shl(builder.bitcast(holder, _INTEGERS), _INTEGERS([52] * WIDTH))
+    return builder.bitcast(builder.add(builder.bitcast(a, _INTEGERS), shifted), _DOUBLES)
+
+
+@_function(_lanes, 1)
+def exponent(builder: Any, a: Any) -> Any:
+    """floor(log2(a)) for positive `a`."""
+    field = builder.lshr(builder.bitcast(a, _INTEGERS), _INTEGERS([52] * WIDTH))
+    held = builder.bitcast(builder.or_(field, _INTEGERS([0x433 << 52] * WIDTH)), _DOUBLES)
+    return builder.fsub(held, _DOUBLES([2.0**52 + 1023] * WIDTH))
+
+
+@intrinsic
+def spread(typing: Any, scalar: Any) -> Any:
+    """The same float in every lane."""
+    return _lanes(types.float64), lambda context, builder, _, values: _spread(builder, values[0])
+
+
+@intrinsic
+def polynomial(typing: Any, x: Any, coefficients: Any) -> Any:
+    """Σ coefficients[i]·x**i by Estrin's scheme, whose steps do not wait for one another."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        power = values[0]
+        terms = [_spread(builder, c) for c in cgutils.unpack_tuple(builder, values[1])]
+        while len(terms) > 1:
+            terms = [
+                builder.fadd(low, builder.fmul(high, power, flags=_FUSE), flags=_FUSE)
+                for low, high in zip(terms[::2], terms[1::2], strict=False)
+            ] + terms[len(terms) // 2 * 2 :]
+            power = builder.fmul(power, power)
+        return terms[0]
+
+    return _lanes(x, coefficients), emit
+
+
+def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    kind, index_kinds = signature.args[:2]
+    array = context.make_array(kind)(context, builder, values[0])
+    index = [
+        context.cast(builder, value, index_kind, types.intp)
+        for value, index_kind in zip(
+            cgutils.unpack_tuple(builder, values[1]), index_kinds, strict=True
+        )
+    ]
+    return cgutils.get_item_pointer(context, builder, kind, array, index)
+
+
+@intrinsic
+def item(typing: Any, array: Any, index: Any) -> Any:
+    """`array[index]` for a tuple `index`, without the test for negative indices."""
+    return array.dtype(array, index), lambda *call: call[1].load(_address(*call))
+
+
+@intrinsic
+def load(typing: Any, array: Any, index: Any) -> Any:
+    """The `WIDTH` neighbours along the last axis that start at the tuple `index`."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address = _address(context, builder, signature, values)
+        return builder.load(builder.bitcast(address, _DOUBLES.as_pointer()), align=8)
+
+    return _lanes(array, index), emit
+
+
+@intrinsic
+def store(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
+    """The reverse of `load`."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address = _address(context, builder, signature, values)
+        builder.store(values[2], builder.bitcast(address, _DOUBLES.as_pointer()), align=8)
+
+    return types.void(array, index, _lanes), emit

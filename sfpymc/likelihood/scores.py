@@ -1,0 +1,154 @@
+"""Compiled: one variable's density and normal score at its nodes, with their derivatives."""
+
+import math
+
+from sfpymc.likelihood.lanes import WIDTH, Array, Lanes, inline, item, load, spread, store, where
+from sfpymc.likelihood.lanes import largest as largest_lane
+from sfpymc.likelihood.lanes import maximum as larger
+from sfpymc.likelihood.special import (
+    HALF_LN_2PI,
+    exp,
+    gamma_norm,
+    gamma_switch,
+    gamma_tail,
+    log,
+    normal_score,
+)
+
+LN10 = math.log(10)
+MARGINAL = 5  # parameters a variable: lg peak, lg shape, outlier shape, mean and fraction
+
+# Rows of a rule's node table.
+Y, LN_Y, LOG_KERNEL = range(3)
+
+# Constants of one mixture component.
+SHAPE, LN_MEAN, INVERSE_MEAN, NORM, NORM_SLOPE, SWITCH, SHARE = range(7)
+CONSTANTS = 7
+
+# Rows of a variable's work table. WEIGHT_SLOPE and SCORE_SLOPE each start MARGINAL rows of
+# derivatives, by the logarithms of peak, shape, outlier shape and outlier mean, and logit f.
+SCORE, LOG_WEIGHT, PROBABILITY, PULL, WEIGHT_SLOPE = range(5)
+SCORE_SLOPE = WEIGHT_SLOPE + MARGINAL
+WORK_ROWS = SCORE_SLOPE + MARGINAL
+
+_ERF_SWITCH = 9.0  # `gamma_switch` at a = 1/2, where the incomplete gamma function is erf
+
+
+@inline
+def _prepare_component(
+    out: Array, ln_mean: Lanes, a: Lanes, ln_a: Lanes, share: Lanes, lognormal: bool
+) -> None:
+    if lognormal:
+        norm, slope, switch = 0.5 * ln_a - HALF_LN_2PI, spread(0.5), spread(_ERF_SWITCH)
+    else:
+        norm, slope = gamma_norm(a, ln_a)
+        switch = gamma_switch(a)
+    store(out, (SHAPE, 0), a)
+    store(out, (LN_MEAN, 0), ln_mean)
+    store(out, (INVERSE_MEAN, 0), exp(-ln_mean))
+    store(out, (NORM, 0), norm + log(larger(share, 1e-300)))
+    store(out, (NORM_SLOPE, 0), slope)
+    store(out, (SWITCH, 0), switch)
+    store(out, (SHARE, 0), share)
+
+
+@inline
+def prepare(out: Array, theta: Array, k: int, d: int, first: int, lognormal: bool) -> None:
+    """Fill `out[component, constant, lane]` for variable `k` of `WIDTH` galaxies at once."""
+    ln_peak = LN10 * load(theta, (k, first))
+    ln_a = LN10 * load(theta, (d + k, first))
+    outlier_a = load(theta, (2 * d + k, first))
+    ln_outlier_mean = ln_peak + log(load(theta, (3 * d + k, first)))
+    fraction = load(theta, (4 * d + k, first))
+    _prepare_component(out[0], ln_peak, exp(ln_a), ln_a, 1.0 - fraction, lognormal)
+    _prepare_component(out[1], ln_outlier_mean, outlier_a, log(outlier_a), fraction, False)
+
+
+@inline
+def _component(
+    constants: Array, lane: int, y: Lanes, ln_y: Lanes, lognormal: bool
+) -> tuple[Lanes, Lanes, Lanes, Lanes, Lanes, Lanes]:
+    """One component at eight nodes, with its distribution function as base + density·ratio.
+
+    Returns
+    -------
+    The log of its share times its density in ln y; that log's derivatives by ln mean and ln
+    shape; base; ratio; and the distribution function's derivative by ln shape over the density.
+    """
+    a, norm_slope = item(constants, (SHAPE, lane)), item(constants, (NORM_SLOPE, lane))
+    u = ln_y - item(constants, (LN_MEAN, lane))
+    x = 0.5 * a * u * u if lognormal else y * (a * item(constants, (INVERSE_MEAN, lane)))
+    base, ratio, slope = gamma_tail(0.5 if lognormal else a, item(constants, (SWITCH, lane)), x)
+    if lognormal:
+        core, by_mean, by_shape = -x, a * u, 0.5 * u
+        base, ratio = 0.5 + where(u < 0.0, -0.5, 0.5) * base, 0.5 * u * ratio
+    else:
+        core, by_mean = a * u + (a - x), x - a
+        by_shape = ratio * (a * u + norm_slope) + (1.0 + a * slope)
+    return core + item(constants, (NORM, lane)), by_mean, core + norm_slope, base, ratio, by_shape
+
+
+@inline
+def score_nodes(
+    work: Array,
+    nodes: Array,
+    start: int,
+    count: int,
+    constants: Array,
+    lane: int,
+    lognormal: bool,
+    gradient: bool,
+) -> float:
+    """Fill one variable's work table for one galaxy, and return the largest log weight."""
+    f = item(constants, (1, SHARE, lane))
+    top = spread(-math.inf)
+    for j in range(0, count, WIDTH):
+        y, ln_y = load(nodes, (Y, start + j)), load(nodes, (LN_Y, start + j))
+        log1, mean1, shape1, base1, ratio1, cdf1 = _component(
+            constants[0], lane, y, ln_y, lognormal
+        )
+        if f > 0.0:
+            log2, mean2, shape2, base2, ratio2, cdf2 = _component(
+                constants[1], lane, y, ln_y, False
+            )
+            lesser = exp(-abs(log1 - log2))
+            main = log1 > log2
+            e1, e2, log_unit = where(main, 1.0, lesser), where(main, lesser, 1.0), larger(log1, log2)
+            log_density = log_unit + log(1.0 + lesser)
+        else:
+            e2 = mean2 = shape2 = ratio2 = cdf2 = spread(0.0)
+            e1, base2, log_unit, log_density = spread(1.0), base1, log1, log1
+
+        # The smaller tail is base + unit·part. Where its base is 0 the unit stays a logarithm.
+        unit, part = exp(log_unit), e1 * ratio1 + e2 * ratio2
+        below = (1.0 - f) * base1 + f * base2
+        above = (1.0 - f) * (1.0 - base1) + f * (1.0 - base2)
+        lower = below + unit * part < 0.5
+        base, sign = where(lower, below, above), where(lower, -1.0, 1.0)
+        unit = where(base > 0.0, unit, 1.0)
+        tail = base - sign * unit * part
+        distance, slope = normal_score(log(tail) + where(base > 0.0, 0.0, log_unit))
+
+        log_weight = load(nodes, (LOG_KERNEL, start + j)) + log_density
+        top = larger(top, log_weight)
+        store(work, (SCORE, j), sign * distance)
+        store(work, (LOG_WEIGHT, j), log_weight)
+        if gradient:
+            store(work, (PROBABILITY, j), spread(0.0))
+            store(work, (PULL, j), spread(0.0))
+            inverse = 1.0 / (e1 + e2)
+            r1, r2 = e1 * inverse, e2 * inverse
+            store(work, (WEIGHT_SLOPE, j), r1 * mean1 + r2 * mean2)
+            store(work, (WEIGHT_SLOPE + 1, j), r1 * shape1)
+            store(work, (WEIGHT_SLOPE + 2, j), r2 * shape2)
+            store(work, (WEIGHT_SLOPE + 3, j), r2 * mean2)
+            store(work, (WEIGHT_SLOPE + 4, j), r2 - f)
+            slope /= tail
+            k1, k2 = slope * unit * e1, slope * unit * e2
+            by_logit = (1.0 - f) * (k2 * ratio2 + f * slope * (base2 - base1)) - f * k1 * ratio1
+            store(work, (SCORE_SLOPE, j), -(k1 + k2))
+            store(work, (SCORE_SLOPE + 1, j), k1 * cdf1)
+            store(work, (SCORE_SLOPE + 2, j), k2 * cdf2)
+            store(work, (SCORE_SLOPE + 3, j), -k2)
+            store(work, (SCORE_SLOPE + 4, j), by_logit)
+    return largest_lane(top)
