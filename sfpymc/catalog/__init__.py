@@ -6,6 +6,7 @@ from sfpymc.catalog.measurements import Kind, Measurements
 from sfpymc.catalog.prepare import censor, impute_errors
 from sfpymc.catalog.read import read_catalog
 from sfpymc.catalog.table import Table
+from sfpymc.catalog.xgass import join_xgass
 
 __all__ = [
     "Catalog",
@@ -14,6 +15,7 @@ __all__ = [
     "Table",
     "censor",
     "impute_errors",
+    "join_xgass",
     "read_catalog",
     "read_table",
 ]

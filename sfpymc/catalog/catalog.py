@@ -13,7 +13,7 @@ from sfpymc._errors import InputError
 from sfpymc._types import Bools, Floats, Ints
 from sfpymc.catalog import export
 from sfpymc.catalog.conventions import MASS, UNITS
-from sfpymc.catalog.limits import MAX_GALAXIES, MAX_GROUPS, MAX_VARIABLES
+from sfpymc.catalog.limits import MAX_GROUPS, check_size
 from sfpymc.catalog.measurements import Kind, Measurements
 
 if TYPE_CHECKING:
@@ -164,7 +164,8 @@ class Catalog:
         index, labels = pd.factorize(pd.Series(self.columns[name]).replace("", None), sort=True)
         if len(labels) > MAX_GROUPS:
             raise InputError(
-                f"{self.source}, column {name!r}: {len(labels):,} groups; the limit is {MAX_GROUPS}."
+                f"{self.source}, column {name!r}: {len(labels):,} groups; "
+                f"the limit is {MAX_GROUPS}."
             )
         whole = labels.dtype.kind == "f"
         return tuple(str(x).removesuffix(".0") if whole else str(x) for x in labels), index
@@ -241,16 +242,3 @@ class Catalog:
         return title, table, [*cuts, *self.notes]
 
 
-def check_size(source: str, galaxies: int, variables: tuple[str, ...]) -> None:
-    """Refuse a catalogue with no galaxy or variable, or with more than the limits."""
-    if not 1 <= len(variables) <= MAX_VARIABLES:
-        raise InputError(
-            f"{source} has {len(variables)} variables ({', '.join(variables)}); a fit takes 1 to "
-            f"{MAX_VARIABLES}. Choose them with variables = [...] in the column mapping."
-        )
-    if len(set(variables)) < len(variables):
-        raise InputError(f"A variable is named twice: {', '.join(variables)}.")
-    if not 1 <= galaxies <= MAX_GALAXIES:
-        raise InputError(
-            f"{source} has {galaxies:,} galaxies; a catalogue takes 1 to {MAX_GALAXIES:,}."
-        )

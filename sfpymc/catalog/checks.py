@@ -5,6 +5,8 @@ import numpy as np
 from sfpymc._types import Bools, Floats
 from sfpymc.catalog.table import Table
 
+MAX_DEX = 3.0  # a larger error in dex says nothing, or is not in dex
+
 _NINES = [99, 99.9, 99.99, 99.999, 999, 999.9, 999.99, 999.999, 9999, 9999.9, 9999.99, 99999]
 _HUGE = [999999, 9999999, 32767, 32768, 2147483647, 2147483648, 1e20, 1e30, 1e32, 1e99]
 PLACEHOLDERS = np.array(_NINES + _HUGE)
@@ -43,11 +45,12 @@ def refuse_placeholders(table: Table, column: str, numbers: Floats, bad: Bools, 
             bad,
             column,
             '{cell} looks like a placeholder for "no value". If it is, set '
-            f"missing = [{_shortest(numbers[bad][0])}] {name} in the column mapping.",
+            f"missing = [{shortest(numbers[bad][0])}] {name} in the column mapping.",
         )
 
 
-def _shortest(number: float) -> str:
+def shortest(number: float) -> str:
+    """Write a placeholder as it was typed, before any rounding to single precision."""
     return f"{number:.10g}" if number == round(number, 3) else f"{number:.7g}"
 
 

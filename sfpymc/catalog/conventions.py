@@ -48,8 +48,8 @@ def complete_variable(table: Table, name: str, variable: Variable) -> Variable:
                 f"a censored row needs its limit in a column '{column}_limit'. If {column!r} "
                 f'holds the limits, set limit = "{column}" under [{name}] in the column mapping.',
             )
-    elif variable.upper is None:
-        found["upper"] = table.find(f"l_{column}")
+    elif variable.upper is None and f"l_{column}" in table.frame.columns:  # as CDS marks limits
+        found["upper"] = f"l_{column}"
     return variable.model_copy(update=found)
 
 

@@ -13,8 +13,6 @@ from sfpymc.catalog.measurements import Kind, Measurements
 from sfpymc.catalog.prepare import impute_errors
 from sfpymc.catalog.table import Table
 
-_MAX_DEX = 3.0
-
 
 def read_numbers(table: Table, column: str, missing: tuple[float, ...]) -> Floats:
     """Return a column with NaN in place of the mapping's placeholders."""
@@ -149,7 +147,7 @@ class VariableReader:
             known, error = known & ~wide, np.where(wide, np.nan, error)
         else:
             table.refuse(
-                dex & (error > _MAX_DEX),
+                dex & (error > checks.MAX_DEX),
                 column,
                 f"an error of {{cell}} dex is no measurement. To take such entries as missing, "
                 f"set max_error = 1 {self.where} in the column mapping.",

@@ -10,10 +10,7 @@ from sfpymc.catalog.table import NUMBER
 
 _WORD = re.compile(r'"[^"]*"|\S+')
 _NUMBER = re.compile(rf"[<>]?\s*(?:{NUMBER}|nan)", re.IGNORECASE)
-_UNIT = re.compile(
-    r"[\[(].*[\])]|-+|(?i:.*(?:m_?sun|m_?sol|solmass|☉|⊙|/yr).*)"
-    r"|dex|deg|mag|[kM]?pc|km/s|arcsec|[MG]?yr|m?Jy"
-)
+_UNIT = r"(?i:.*(?:m_?sun|m_?sol|solmass|☉|⊙|/yr).*)|dex|deg|mag|[kM]?pc|km/s|arcsec|[MG]?yr|m?Jy"
 _NO_ROW = re.compile(
     r'\s*"?#(?![A-Z/0]+[!?]|N/A).*|[\s,;|"]*|[\s,;|:+=-]*[-=]{3}[\s,;|:+=-]*', re.S
 )
@@ -51,9 +48,9 @@ def find_layout(name: str, lines: list[str]) -> Layout:
     rows = [line for line in lines if not holds_no_row(line)]
     if len(rows) < 2:
         raise InputError(f"{name} has no rows of data.")
-    if _has_number(split(re.sub("[,;|]", " ", rows[0]), " ")[:1]):
+    if _numbers(split(re.sub("[,;|]", " ", rows[0]), " ")[:1]):
         raise InputError(f"{name} has no header. Name every column in a line above the data.")
-    if layout := _try_separator(lines, ",", least=1):
+    if len(rows[-1].split()) == 1 and (layout := _try_separator(lines, "\t", least=1)):
         return layout
     raise InputError(
         f"{name}: no line above the data has one name for each column. Check the header, and "
@@ -63,19 +60,22 @@ def find_layout(name: str, lines: list[str]) -> Layout:
 
 def _try_separator(lines: list[str], separator: str, least: int = 2) -> Layout | None:
     rows = {i: split(line, separator) for i, line in enumerate(lines) if not holds_no_row(line)}
-    data = {i: row for i, row in rows.items() if _has_number(row)}
+    data = {i: row for i, row in rows.items() if _numbers(row)} or dict(list(rows.items())[1:])
     if not data:
         return None
     width = statistics.mode(len(row) for row in reversed(data.values()))
-    if width < least or (least == 1 and any(len(line.split()) > 1 for line in lines[-2:])):
+    widths = [len(row) for row in rows.values()]
+    if width < least or max(widths[-1], statistics.mode(widths)) < least:
         return None
-    # Notes above the header may hold numbers too, but they fill fewer cells than a row does.
-    usual = statistics.median_high(_filled(row) for row in data.values())
-    first = next(i for i, row in data.items() if _filled(row) >= usual)
+    # Notes above the header, and a few of its names, may be numbers too, but fewer than a row's.
+    usual = statistics.median_high(map(_filled, data.values()))
+    few = statistics.median_high(map(_numbers, data.values())) // 3
+    full = (i for i, row in data.items() if _filled(row) >= usual and _numbers(row) > few)
+    first = next(full, min(data))
 
     def fits(row: list[str]) -> bool:
         wide = len(row) == width if separator == " " else len(row) >= least
-        return wide and _filled(row) >= usual - 1 and not _is_units(row) and _is_names(row)
+        return wide and _filled(row) >= usual - 1 and _numbers(row) <= few and not _is_units(row)
 
     headers = {i: row for i, row in rows.items() if i < first and fits(row)}
     for i in reversed(range(first)):
@@ -85,34 +85,37 @@ def _try_separator(lines: list[str], separator: str, least: int = 2) -> Layout |
                 headers[i] = row
     if not headers:
         return None
-    header = max(headers, key=lambda i: (len(headers[i]) == width, _filled(headers[i]), i in rows))
-    below = min(i for i in rows if i > header)
-    units = rows[below] if below < first and _is_units(rows[below]) else []
-    cells = [cell for i, row in data.items() if i > header for cell in row]
-    commas, points = (
-        sum(mark in cell and _has_number([cell]) for cell in cells) for mark in (",", ".")
-    )
+    rank = {i: (len(r) == width, _filled(r) - 2 * _numbers(r), i in rows) for i, r in headers.items()}
+    header = max(rank, key=rank.__getitem__)
+    body = [row for i, row in data.items() if i > header]
     names = [cell.strip('"') for cell in headers[header]]
-    if not any(any(row[len(names) :]) for i, row in data.items() if i > header):
+    if not any(any(row[len(names) :]) for row in body):
         names += [""] * (width - len(names))  # every row ends with a separator
     while len(names) > width and not names[-1]:
         names.pop()
-    skip = (below if units else header) + 1
-    return Layout(separator, "," if commas > points else ".", names, units, skip)
+    names, units = map(list, zip(*map(_name_and_unit, names), strict=True))
+    below = min(i for i in rows if i > header)
+    if below < first and _is_units(rows[below]):
+        header, units = below, rows[below]
+    commas, points = (sum(_numbers([c for c in r if mark in c]) for r in body) for mark in ",.")
+    return Layout(separator, "," if commas > points else ".", names, units, header + 1)
 
 
-def _has_number(row: list[str]) -> bool:
-    return any(_NUMBER.fullmatch(cell.replace(",", ".").replace("−", "-")) for cell in row)
+def _name_and_unit(cell: str) -> tuple[str, str]:
+    """Part a heading such as `MHI [1e9 Msun]`."""
+    match = re.fullmatch(r"(.+?)\s+[\[(](.+)[\])]", cell)
+    return (match[1], match[2]) if match and re.fullmatch(_UNIT, match[2]) else (cell, "")
+
+
+def _numbers(row: list[str]) -> int:
+    return sum(bool(_NUMBER.fullmatch(cell.replace(",", ".").replace("−", "-"))) for cell in row)
 
 
 def _filled(row: list[str]) -> int:
     return sum(map(bool, row))
 
 
-def _is_names(row: list[str]) -> bool:
-    """A few names may be numbers, as for bands or apertures."""
-    return 4 * sum(_has_number([cell]) for cell in row) < _filled(row) - 3 or not _has_number(row)
-
-
 def _is_units(row: list[str]) -> bool:
-    return not _has_number(row) and 2 * sum(bool(_UNIT.fullmatch(c)) for c in row) > _filled(row)
+    units = sum(bool(re.fullmatch(rf"[\[(].*[\])]|-+|{_UNIT}", cell)) for cell in row)
+    named = any(_name_and_unit(cell)[1] for cell in row)
+    return 2 * units > _filled(row) and not named and not _numbers(row)

@@ -14,3 +14,18 @@ def check_rows(name: str, rows: float) -> None:
         raise InputError(
             f"{name} has about {rows:,.0f} rows; the limit is {MAX_ROWS:,}. Take a part of it."
         )
+
+
+def check_size(source: str, galaxies: int, variables: tuple[str, ...]) -> None:
+    """Refuse a catalogue with no galaxy or variable, or with more than the limits."""
+    if not 1 <= len(variables) <= MAX_VARIABLES:
+        raise InputError(
+            f"{source} has {len(variables)} variables ({', '.join(variables)}); a fit takes 1 to "
+            f"{MAX_VARIABLES}. Choose them with variables = [...] in the column mapping."
+        )
+    if len(set(variables)) < len(variables):
+        raise InputError(f"A variable is named twice: {', '.join(variables)}.")
+    if not 1 <= galaxies <= MAX_GALAXIES:
+        raise InputError(
+            f"{source} has {galaxies:,} galaxies; a catalogue takes 1 to {MAX_GALAXIES:,}."
+        )

@@ -4,17 +4,19 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from sfpymc._errors import InputError
 from sfpymc._types import Bools, Floats, PathLike
 from sfpymc.catalog import checks, conventions
-from sfpymc.catalog.catalog import Catalog, check_size
+from sfpymc.catalog.catalog import Catalog
 from sfpymc.catalog.entries import VariableReader, read_numbers
 from sfpymc.catalog.formats import read_table
+from sfpymc.catalog.limits import MAX_GROUPS, check_size
 from sfpymc.catalog.mapping import ColumnMapping, Mass, Variable, load_mapping
 from sfpymc.catalog.masses import check_masses, read_mass_errors, read_masses
 from sfpymc.catalog.measurements import Kind, Measurements
-from sfpymc.catalog.table import Table, fold
+from sfpymc.catalog.table import Table, fold, loosely
 
 
 def read_catalog(
@@ -86,10 +88,8 @@ def read_catalog(
     mass_error = read_mass_errors(table, mass, mapping.missing)
     if mass_error is not None and (count := np.isnan(mass_error).sum()):
         notes.append(f"stellar mass: {count:,} with no usable error")
-    names = _ids(table, ids) if ids else None
-    if names is not None and (
-        count := table.labels(str(ids)).replace("", None).dropna().duplicated().sum()
-    ):
+    labels = table.labels(ids) if ids else None
+    if labels is not None and (count := (labels.duplicated() & (labels != "")).sum()):
         notes.append(f"{ids}: {count:,} repeat an earlier row's")
     keep = [keep] if isinstance(keep, str) else keep
     return Catalog(
@@ -98,7 +98,7 @@ def read_catalog(
         Measurements(value, error, kind, dex),
         mass_error,
         {name: _kept(table, name, mapping.missing) for name in keep},
-        ids=names,
+        ids=None if labels is None else _ids(labels),
         rows=table.frame.index.to_numpy(),
         units=tuple(units),
         source=table.name,
@@ -172,8 +172,7 @@ def _cut(
     return table, lg_mass, cuts
 
 
-def _ids(table: Table, column: str) -> np.ndarray:
-    labels = table.labels(column)
+def _ids(labels: pd.Series) -> np.ndarray:
     whole = labels.str.fullmatch("0|-?[1-9][0-9]{0,17}").all()
     return labels.astype(np.int64).to_numpy() if whole else labels.to_numpy(dtype=str)
 
@@ -181,6 +180,14 @@ def _ids(table: Table, column: str) -> np.ndarray:
 def _kept(table: Table, name: str, missing: tuple[float, ...]) -> np.ndarray:
     values = table.values(name)
     if values.dtype.kind == "U":
+        labels = table.text(name)
+        odd = ~labels.duplicated() & loosely(labels).duplicated()
+        if odd.any():
+            alike = labels[loosely(labels) == loosely(labels[odd]).iloc[0]].iloc[0]
+            table.refuse(odd.to_numpy(), name, f"is {{cell}} the same as {alike!r}? Use one spelling.")
+        text = (labels != "").to_numpy() & np.isnan(table.numbers_or_nan(name))
+        if labels[~text].nunique() > MAX_GROUPS:
+            table.numbers(name)  # a covariate with a stray word in it, which this names
         return values
     numbers = values.astype(float)
     if checks.among(numbers, missing).any():

@@ -23,6 +23,13 @@ def fold(name: str) -> str:
     return "".join(name.casefold().replace("_", " ").replace("-", " ").split())
 
 
+def loosely(labels: pd.Series) -> pd.Series:
+    """Reduce labels to what a reader sees in them: not their case or a final full stop."""
+    if not labels.str.isascii().all():
+        labels = labels.str.normalize("NFKC")
+    return labels.str.lower().str.removesuffix(".")
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Table:
     """Rows and named columns, from `read_table`.
@@ -79,6 +86,8 @@ class Table:
     def text(self, name: str) -> pd.Series:
         """Return a column as trimmed text, with "" for an empty cell."""
         cells = self.frame[self.column(name)].astype("str").fillna("").str.strip()
+        if not cells.str.isascii().all():  # so that labels that look alike are alike
+            cells = cells.str.normalize("NFC").str.replace("\u00a0", " ")
         return cells.mask(cells.str.lower().isin(EMPTY), "")
 
     def numbers(self, name: str) -> Floats:
@@ -168,7 +177,9 @@ class Table:
         target = _to_numbers(pd.Series([value]), ".", words=True)[0][0]
         if np.isnan(target):
             value = "" if value.lower() in EMPTY else value
-            return (self.text(name).str.lower() == value.lower()).to_numpy()
+            return (loosely(self.text(name)) == loosely(pd.Series([value]))[0]).to_numpy()
+        if value.lower() in ("true", "false"):
+            return self.flags(name) == target
         if cells.dtype == np.float32:
             target = np.float32(target)
         return self._parse(name, words=True)[0] == target

@@ -6,8 +6,10 @@ import typer
 
 from sfpymc._errors import InputError
 from sfpymc.cli.common import errors
+from sfpymc.cli.inspect import inspect
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command()(inspect)
 
 
 @app.callback()

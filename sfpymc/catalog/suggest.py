@@ -1,0 +1,152 @@
+"""What `sfpymc inspect` shows: how each column is read, and a mapping to start from."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sfpymc._errors import InputError
+from sfpymc.catalog import checks, conventions
+from sfpymc.catalog.mapping import ColumnMapping, Quantity, Variable
+from sfpymc.catalog.masses import HEAVIEST
+from sfpymc.catalog.table import Table, fold
+
+_NAMES = {
+    "mass": r".*(mstar|mstel|stellarmass|massstel).*|(lg|log|log10)?(ms|mass|m\*)",
+    "SFR": r".*sfr.*",
+    "MHI": r".*(mhi|himass).*",
+    "MH2": r".*(mh2|h2mass|mmol).*",
+}
+_AUXILIARY = re.compile(r"(?i)^[efl][_ ]|err|unc|sig|flag|case|source|lim|censored|_p\d\d$")
+_ERROR_WORD = re.compile(r"(?i)^e[_ ]|error|err|unc|sigma|sig")
+
+
+def describe_columns(table: Table, mapping: ColumnMapping) -> pd.DataFrame:
+    """Return a row for each column: its type, unit, gaps, range and what it is read as."""
+    roles = dict(_roles(table, mapping))
+    rows = []
+    for i, name in enumerate(table.frame.columns):
+        one = Table(table.name, table.frame.iloc[:, [i]], decimal=table.decimal)
+        kind, empty, values = _content(one, name)
+        rows.append((name, kind, table.units.get(name, ""), empty, values, roles.get(name, "")))
+    return pd.DataFrame(rows, columns=["column", "type", "unit", "empty", "values", "read as"])
+
+
+def _content(table: Table, name: str) -> tuple[str, int, str]:
+    numbers = table.numbers_or_nan(name, words=True)
+    known = numbers[~np.isnan(numbers)]
+    gaps = len(table) - known.size
+    if table.frame[name].dtype.kind not in "biuf":
+        text = table.text(name)
+        if (other := text[(text != "") & np.isnan(numbers)]).size:
+            shown = ", ".join(repr(cell[:20]) for cell in other.head(1000).unique()[:2])
+            kind = "mixed" if known.size else "text"
+            return kind, gaps - other.size, f"{shown}, ..."
+    if not known.size:
+        return "empty", gaps, ""
+    if np.isin(known, (0, 1)).all():
+        return "flag", gaps, f"{int(known.sum()):,} true"
+    fake = checks.placeholders(known, log=False, strict=False) | np.isinf(known)
+    parts = [f"{known[~fake].min():.4g} to {known[~fake].max():.4g}"] if not fake.all() else []
+    parts += [f"{n:,} of {x:g}" for x, n in pd.Series(known[fake]).value_counts().items()]
+    return "number", gaps, "; ".join(parts)
+
+
+def _roles(table: Table, mapping: ColumnMapping) -> Iterator[tuple[str, str]]:
+    """Yield what can be worked out; reading the catalogue reports what cannot."""
+    quantities: dict[str, Quantity] = {}
+    with suppress(InputError):
+        yield conventions.id_column(table, mapping) or "", "ID"
+    with suppress(InputError):
+        quantities["stellar mass"] = conventions.complete_mass(table, mapping.mass)
+    with suppress(InputError):
+        for name in conventions.default_variables(table, mapping):
+            spec = mapping.described.get(name, Variable())
+            quantities[name] = conventions.complete_variable(table, name, spec)
+    for name, quantity in quantities.items():
+        form = quantity.error_in or ("dex" if quantity.log else "linear")
+        uses = dict.fromkeys(quantity.sources()[1:], f"{name} error, {form}")
+        if isinstance(quantity, Variable):
+            for side, flags in (("upper", quantity.upper), ("lower", quantity.lower)):
+                names = [flags] if isinstance(flags, str) else list(flags or ())
+                uses |= dict.fromkeys(names, f"{name} {side}-limit flag")
+            uses |= {quantity.limit or "": f"{name} limit"}
+        uses[str(quantity.column)] = f"{name}, {'log' if quantity.log else 'linear'}"
+        for column, use in uses.items():
+            with suppress(InputError):
+                yield table.column(column), use
+
+
+def suggest_mapping(table: Table) -> str:
+    """Return a TOML mapping guessed from the columns' names and values, for the user to check."""
+    table = Table(
+        table.name,
+        table.frame.loc[:, ~table.frame.columns.duplicated()],
+        table.units,
+        table.decimal,
+    )
+    lines = ["# A guess from names and values. Check it against the table's documentation."]
+    numeric = [c for c in table.frame.columns if np.isfinite(table.numbers_or_nan(c)).any()]
+    found = {}
+    for name, pattern in _NAMES.items():
+        fits = [c for c in numeric if re.fullmatch(pattern, fold(c)) and not _AUXILIARY.search(c)]
+        standard = fold(conventions.MASS if name == "mass" else name)
+        found[name] = sorted(fits, key=lambda c: (fold(c) != standard, "best" not in fold(c)))
+    if not any(found[name] for name in conventions.UNITS):
+        paired = [c for c in numeric if f"e_{c}" in numeric and c not in found["mass"]]
+        found |= {c: [c] for c in paired[:3]}
+    for name, columns in found.items():
+        key = name if re.fullmatch("[A-Za-z0-9_]+", name) else _toml(name)
+        if columns:
+            lines += ["", f"[{key}]", *_section(table, name, columns)]
+        elif name in ("mass", "SFR"):
+            lines += ["", f"# [{key}]", '# column = "..."  # no likely column was found']
+    return "\n".join(lines) + "\n"
+
+
+def _section(table: Table, name: str, columns: list[str]) -> Iterator[str]:
+    column, names = columns[0], list(table.frame.columns)
+    others = f"  # or {', '.join(map(_toml, columns[1:4]))}" if columns[1:] else ""
+    yield f"column = {_toml(column)}{others}"
+    raw = table.numbers_or_nan(column)
+    real = raw[np.isfinite(raw) & ~checks.placeholders(raw, log=False, strict=False)]
+    middle = np.median(real) if real.size else np.nan
+    log = conventions.is_log(table, column) or middle < 0
+    log |= name in ("mass", "MHI", "MH2") and 6 < middle < HEAVIEST
+    if log != (name == "mass"):
+        yield f"log = {_toml(bool(log))}"
+    if name == "mass" and not log and middle < 1e4:
+        yield "# scale = 1e10  # the values are not in Msun: give the factor that makes them so"
+    if name == "SFR" and (middle < -7 if log else 0 < middle < 1e-7):
+        yield "per_mass = true  # the values look like SFR / M*"
+    fake = checks.placeholders(raw, log=bool(log)) | np.isinf(raw)
+    if fake.any():
+        yield f"missing = [{', '.join(map(checks.shortest, np.unique(raw[fake])))}]"
+    if name == "mass" and (fake | np.isnan(raw)).any():
+        yield f"drop_missing = true  # {np.sum(fake | np.isnan(raw)):,} rows have no mass"
+
+    errors = [c for c in names if c != column and fold(_ERROR_WORD.sub("", c)) == fold(column)]
+    if errors and f"e_{column}" not in names:
+        yield f"error = {_toml(errors[0])}" + ("  # in dex" if log else "")
+    if name == "mass":
+        return
+    if not errors:
+        yield "# error = 0  # needed: a column, one number for all rows, or 0 for exact values"
+    else:
+        error = table.numbers_or_nan(errors[0])[np.isfinite(raw) & ~fake]
+        if count := np.sum(~(error > 0)):
+            yield f"# impute = true  # {count:,} values have an empty error, or one of 0 (exact)"
+        if log and (error > checks.MAX_DEX).any():
+            yield f"max_error = 1  # {np.sum(error > 1):,} larger errors then count as missing"
+    if f"l_{column}" in names:
+        yield "# limit_sigma = 3  # needed if the limits have no errors of their own"
+    elif f"{column}_censored" not in names:
+        yield '# upper = "..."  # if there are limits: a flag column, or { COLUMN = VALUE }'
+
+
+def _toml(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
