@@ -42,6 +42,7 @@ from sfpymc.likelihood.scores import (
 from sfpymc.likelihood.special import exp, log
 
 MAX_VARIABLES = 3
+MAX_NODES = 512  # for one entry
 VALUE, GRADIENT, NODE_POSTERIOR = range(3)  # what to compute; each includes those before it
 
 # The last axis of a rule's `entries[galaxy, variable]`.
@@ -206,14 +207,16 @@ def compiled() -> Any:
         room = padded(longest) + WIDTH
         state = np.zeros((ABSENT + 1, 3), np.int64)
         state[ABSENT, KEPT] = 1
+        work = np.empty((ABSENT + 1, WORK_ROWS, MAX_NODES + WIDTH))  # fixed strides are faster
+        work[:, :, :room] = 0.0
         scratch = (
-            np.zeros((ABSENT + 1, WORK_ROWS, room)),
+            work,
             state,
             np.zeros(ABSENT),
             np.zeros((ABSENT + 1, ABSENT + 1)),
             np.zeros((ABSENT + 1, ABSENT + 1)),
-            np.zeros((3, SLOT_ROWS, room)),
-            np.zeros((3, room, room)),
+            np.empty((3, SLOT_ROWS, MAX_NODES + WIDTH)),
+            np.empty((3, room, room)),
         )
         block = (
             np.zeros((d, 2, CONSTANTS, WIDTH)),

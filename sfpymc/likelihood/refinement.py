@@ -9,7 +9,7 @@ from sfpymc._errors import InputError
 from sfpymc._types import Floats
 from sfpymc.catalog.measurements import Kind, Measurements
 from sfpymc.likelihood import kernel
-from sfpymc.likelihood.default_rule import POINTLIKE, default_rule, noise_floor
+from sfpymc.likelihood.defaults import POINTLIKE, default_rule, noise_floor
 from sfpymc.likelihood.error_laws import LN10, Kernels
 from sfpymc.likelihood.population import Form, Population, correlations
 from sfpymc.likelihood.rule import Feature, Plan, Rule

@@ -29,7 +29,11 @@ CONSTANTS = 7
 # derivatives, by the logarithms of peak, shape, outlier shape and outlier mean, and logit f.
 SCORE, LOG_WEIGHT, PROBABILITY, PULL, WEIGHT_SLOPE = range(5)
 SCORE_SLOPE = WEIGHT_SLOPE + MARGINAL
-WORK_ROWS = SCORE_SLOPE + MARGINAL
+_LESSER, _UNIT, _TAIL, _LOG_TAIL, _LOG_LOG_TAIL, _PARTS = range(SCORE_SLOPE + MARGINAL, 20)
+WORK_ROWS = _PARTS + 12
+
+# The six parts of a component, as `_component` returns them.
+_LOG_DENSITY, _BY_MEAN, _BY_SHAPE, _BASE, _RATIO, _CDF_BY_SHAPE = range(6)
 
 _ERF_SWITCH = 9.0  # `gamma_switch` at a = 1/2, where the incomplete gamma function is erf
 
@@ -89,6 +93,29 @@ def _component(
 
 
 @inline
+def _components(
+    work: Array, nodes: Array, start: int, count: int, constants: Array, lane: int, lognormal: bool
+) -> None:
+    """First pass: the parts of both components. Without outliers, theirs are given no weight."""
+    for c in range(2):
+        row = _PARTS + 6 * c
+        for j in range(0, count, WIDTH):
+            y, ln_y = load(nodes, (Y, start + j)), load(nodes, (LN_Y, start + j))
+            if item(constants, (c, SHARE, lane)) > 0.0:
+                parts = _component(constants[c], lane, y, ln_y, lognormal and c == 0)
+            else:
+                zero = spread(0.0)
+                parts = (spread(-1e300), zero, zero, load(work, (_PARTS + _BASE, j)), zero, zero)
+            for p in range(6):
+                store(work, (row + p, j), parts[p])
+
+
+@inline
+def _both(work: Array, part: int, j: int) -> tuple[Lanes, Lanes]:
+    return load(work, (_PARTS + part, j)), load(work, (_PARTS + 6 + part, j))
+
+
+@inline
 def score_nodes(
     work: Array,
     nodes: Array,
@@ -99,56 +126,75 @@ def score_nodes(
     lognormal: bool,
     gradient: bool,
 ) -> float:
-    """Fill one variable's work table for one galaxy, and return the largest log weight."""
-    f = item(constants, (1, SHARE, lane))
-    top = spread(-math.inf)
-    for j in range(0, count, WIDTH):
-        y, ln_y = load(nodes, (Y, start + j)), load(nodes, (LN_Y, start + j))
-        log1, mean1, shape1, base1, ratio1, cdf1 = _component(
-            constants[0], lane, y, ln_y, lognormal
-        )
-        if f > 0.0:
-            log2, mean2, shape2, base2, ratio2, cdf2 = _component(
-                constants[1], lane, y, ln_y, False
-            )
-            lesser = exp(-abs(log1 - log2))
-            main = log1 > log2
-            e1, e2, log_unit = where(main, 1.0, lesser), where(main, lesser, 1.0), larger(log1, log2)
-            log_density = log_unit + log(1.0 + lesser)
-        else:
-            e2 = mean2 = shape2 = ratio2 = cdf2 = spread(0.0)
-            e1, base2, log_unit, log_density = spread(1.0), base1, log1, log1
+    """Fill one variable's work table for one galaxy, and return the largest log weight.
 
-        # The smaller tail is base + unit·part. Where its base is 0 the unit stays a logarithm.
-        unit, part = exp(log_unit), e1 * ratio1 + e2 * ratio2
+    The work is cut into short passes so that the processor overlaps their long chains.
+    """
+    _components(work, nodes, start, count, constants, lane, lognormal)
+    f = item(constants, (1, SHARE, lane))
+    for j in range(0, count, WIDTH):
+        log1, log2 = _both(work, _LOG_DENSITY, j)
+        store(work, (_LESSER, j), exp(-abs(log1 - log2)))
+        store(work, (_UNIT, j), exp(larger(log1, log2)))
+
+    # The smaller tail is base ± unit·part. Where its base is 0, the unit stays a logarithm.
+    for j in range(0, count, WIDTH):
+        (log1, log2), (base1, base2) = _both(work, _LOG_DENSITY, j), _both(work, _BASE, j)
+        (ratio1, ratio2), lesser = _both(work, _RATIO, j), load(work, (_LESSER, j))
+        part = where(log1 > log2, ratio1 + lesser * ratio2, ratio2 + lesser * ratio1)
         below = (1.0 - f) * base1 + f * base2
         above = (1.0 - f) * (1.0 - base1) + f * (1.0 - base2)
+        unit = load(work, (_UNIT, j))
         lower = below + unit * part < 0.5
         base, sign = where(lower, below, above), where(lower, -1.0, 1.0)
         unit = where(base > 0.0, unit, 1.0)
         tail = base - sign * unit * part
-        distance, slope = normal_score(log(tail) + where(base > 0.0, 0.0, log_unit))
+        store(work, (_UNIT, j), unit)
+        store(work, (_TAIL, j), tail)
+        store(work, (SCORE, j), sign)
+        store(work, (_LOG_TAIL, j), log(tail) + where(base > 0.0, 0.0, larger(log1, log2)))
 
+    top = spread(-math.inf)
+    for j in range(0, count, WIDTH):
+        log1, log2 = _both(work, _LOG_DENSITY, j)
+        log_density = larger(log1, log2) + log(1.0 + load(work, (_LESSER, j)))
         log_weight = load(nodes, (LOG_KERNEL, start + j)) + log_density
         top = larger(top, log_weight)
-        store(work, (SCORE, j), sign * distance)
         store(work, (LOG_WEIGHT, j), log_weight)
+        store(work, (_LOG_LOG_TAIL, j), log(-2.0 * load(work, (_LOG_TAIL, j))))
+
+    for j in range(0, count, WIDTH):
+        distance, slope = normal_score(load(work, (_LOG_TAIL, j)), load(work, (_LOG_LOG_TAIL, j)))
+        store(work, (SCORE, j), load(work, (SCORE, j)) * distance)
         if gradient:
-            store(work, (PROBABILITY, j), spread(0.0))
-            store(work, (PULL, j), spread(0.0))
-            inverse = 1.0 / (e1 + e2)
-            r1, r2 = e1 * inverse, e2 * inverse
-            store(work, (WEIGHT_SLOPE, j), r1 * mean1 + r2 * mean2)
-            store(work, (WEIGHT_SLOPE + 1, j), r1 * shape1)
-            store(work, (WEIGHT_SLOPE + 2, j), r2 * shape2)
-            store(work, (WEIGHT_SLOPE + 3, j), r2 * mean2)
-            store(work, (WEIGHT_SLOPE + 4, j), r2 - f)
-            slope /= tail
-            k1, k2 = slope * unit * e1, slope * unit * e2
-            by_logit = (1.0 - f) * (k2 * ratio2 + f * slope * (base2 - base1)) - f * k1 * ratio1
-            store(work, (SCORE_SLOPE, j), -(k1 + k2))
-            store(work, (SCORE_SLOPE + 1, j), k1 * cdf1)
-            store(work, (SCORE_SLOPE + 2, j), k2 * cdf2)
-            store(work, (SCORE_SLOPE + 3, j), -k2)
-            store(work, (SCORE_SLOPE + 4, j), by_logit)
+            store(work, (_TAIL, j), slope / load(work, (_TAIL, j)))
+    if gradient:
+        for j in range(0, count, WIDTH):
+            _derivatives(work, j, f)
     return largest_lane(top)
+
+
+@inline
+def _derivatives(work: Array, j: int, f: float) -> None:
+    (log1, log2), lesser = _both(work, _LOG_DENSITY, j), load(work, (_LESSER, j))
+    (mean1, mean2), (shape1, shape2) = _both(work, _BY_MEAN, j), _both(work, _BY_SHAPE, j)
+    (base1, base2), (ratio1, ratio2) = _both(work, _BASE, j), _both(work, _RATIO, j)
+    cdf1, cdf2 = _both(work, _CDF_BY_SHAPE, j)
+    e1, e2 = where(log1 > log2, 1.0, lesser), where(log1 > log2, lesser, 1.0)
+    inverse = 1.0 / (1.0 + lesser)
+    r1, r2 = e1 * inverse, e2 * inverse
+    store(work, (PROBABILITY, j), spread(0.0))
+    store(work, (PULL, j), spread(0.0))
+    store(work, (WEIGHT_SLOPE, j), r1 * mean1 + r2 * mean2)
+    store(work, (WEIGHT_SLOPE + 1, j), r1 * shape1)
+    store(work, (WEIGHT_SLOPE + 2, j), r2 * shape2)
+    store(work, (WEIGHT_SLOPE + 3, j), r2 * mean2)
+    store(work, (WEIGHT_SLOPE + 4, j), r2 - f)
+    slope, unit = load(work, (_TAIL, j)), load(work, (_UNIT, j))
+    k1, k2 = slope * unit * e1, slope * unit * e2
+    by_logit = (1.0 - f) * (k2 * ratio2 + f * slope * (base2 - base1)) - f * k1 * ratio1
+    store(work, (SCORE_SLOPE, j), -(k1 + k2))
+    store(work, (SCORE_SLOPE + 1, j), k1 * cdf1)
+    store(work, (SCORE_SLOPE + 2, j), k2 * cdf2)
+    store(work, (SCORE_SLOPE + 3, j), -k2)
+    store(work, (SCORE_SLOPE + 4, j), by_logit)

@@ -77,11 +77,14 @@ def log(x: Lanes) -> Lanes:
 
 
 @inline
-def normal_score(log_tail: Lanes) -> tuple[Lanes, Lanes]:
-    """Return |z| with ln Φ(−|z|) = `log_tail` ≤ ln ½, and its slope −d|z|/d`log_tail`."""
+def normal_score(log_tail: Lanes, log_log: Lanes) -> tuple[Lanes, Lanes]:
+    """Return |z| with ln Φ(−|z|) = `log_tail` ≤ ln ½, and its slope −d|z|/d`log_tail`.
+
+    `log_log` is ln(−2·`log_tail`).
+    """
     r = sqrt(-2.0 * log_tail)
     w = 1.0 / r
-    shortfall = 0.5 * log(-2.0 * log_tail) + polynomial(w, _PSI)
+    shortfall = 0.5 * log_log + polynomial(w, _PSI)
     slope = 1.0 + w * w * (shortfall - 1.0 + w * polynomial(w, _PSI_SLOPE))
     return r - shortfall * w, slope * w
 

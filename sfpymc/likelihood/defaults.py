@@ -11,54 +11,51 @@ from sfpymc.likelihood.rule import Feature, Plan, Rule
 POINTLIKE = 1e-5  # a detection this precise, in ln y, needs one node under any parameters
 
 # Gauss–Hermite nodes for a detection, by its width in ln y.
-_HERMITE_BLUR = (POINTLIKE, 1 / 30, 1 / 14, 1 / 9, 1 / 6)
+_HERMITE_BLUR = (POINTLIKE, 1 / 30, 1 / 14, 1 / 9, 1 / 6.5)
 _HERMITE_NODES = (1, 3, 4, 5, 7, 0)
-K = dict(ms=1.5, mst=6.0, jc=-0.7, js=1.0, jst=2.0, reach=4.6, deep=14.0, fall=0.45, n=16)
+_STEP = 1.5
 
 
 def noise_floor(kernels: Kernels) -> Floats:
-    """Return the ln y below which a kernel no longer changes, or else its centre."""
+    """Return the ln y below which a kernel hardly changes."""
     centre, sigma = kernels.centre, kernels.sigma
     linear = np.where(centre < 0, sigma**2 / (sigma + abs(centre)), np.maximum(sigma, centre / 5))
     return np.where(kernels.dex, centre - np.log(5), np.log(linear))
 
 
 def default_rule(measurements: Measurements) -> Rule:
-    """Return a rule that suits populations at least as broad as real galaxies' sequences.
+    """Return a rule that suits populations about as broad as real galaxies' sequences.
 
     Most entries get 16 nodes or fewer. `refine` checks a rule at given parameters and mends it.
+    The constants minimise the error of 16 nodes on xGASS-like surveys, for shapes from 0.3 to 6.
     """
     kernels = Kernels.of(measurements)
     detected = kernels.kind == Kind.DETECTED
     gauss = np.take(_HERMITE_NODES, np.searchsorted(_HERMITE_BLUR, kernels.blur)) * detected
 
     # Towards y = 0 the window reaches far for a limit, and less the more a detection excludes it.
-    floor = noise_floor(kernels)
-    signal = np.where(detected, 1 / kernels.blur, 0.0)
-    low, high = kernels.window(K["reach"])
-    deep = floor - K["deep"] + K["fall"] * np.minimum(signal, 5.5) ** 2
-    low = np.where(kernels.dex | ~detected, np.maximum(low, np.minimum(deep, high - 1)), deep)
-    low = np.where(kernels.dex & detected, kernels.window(K["reach"])[0], low)
-    bulk = Feature(floor + K["jc"], K["js"], K["jst"])
-
-    # A lower limit, or a wide error in dex, does not confine y: cover the catalogue's own range.
-    wide = (kernels.kind == Kind.LOWER_LIMIT) | (kernels.dex & (kernels.sigma > 0.5))
-    typical = _typical(measurements)
-    own = np.where(kernels.dex & (kernels.sigma > 3), typical, floor + np.log(5))
-    low = np.where(wide, np.maximum(low, np.minimum(typical, own) - 25), low)
-    high = np.where(wide, np.minimum(high, np.maximum(typical + 7, own + 4)), high)
-    high = np.maximum(high, low + 1e-9)
-    bulk = Feature(
-        np.where(wide, (typical + own) / 2 + 0.5, bulk.centre),
-        np.where(wide, 0.4, bulk.spacing),
-        np.where(wide, 6.0, bulk.stretch),
+    floor, signal = noise_floor(kernels), np.minimum(1 / kernels.blur, 6.5)
+    edge_low, high = kernels.window(np.where(detected, 5.2, 4.3))
+    low = floor - np.where(detected, 28 * np.exp(-((0.175 * signal) ** 2)), 22.0)
+    low = np.where(kernels.dex & detected, edge_low, low)
+    edge = Feature(kernels.centre, kernels.sigma, np.where(kernels.blur < 0.1, 2.0, 5.0))
+    bulk = np.where(
+        detected,
+        np.broadcast_arrays(floor - 0.2 + 0.11 * signal, 0.46, 1.2),
+        np.broadcast_arrays(floor - 0.4, 0.57, 1.8),
     )
 
-    edge = Feature(kernels.centre, K["ms"] * kernels.sigma, np.where(kernels.blur < 0.1, 2.0, K["mst"]))
-    plan = Plan.of(kernels, [edge, bulk], low, high)
-    counts = padded(np.ceil(0.9 * plan.steps()).astype(np.int64))
-    if K["n"]: counts = np.full_like(counts, K["n"])
-    return plan.place(np.where(gauss > 0, gauss, np.maximum(counts, 16)), gauss > 0)
+    # A lower limit, or a wide error in dex, does not confine y: cover the catalogue's own range.
+    wide = (kernels.kind == Kind.LOWER_LIMIT) | (kernels.dex & (kernels.sigma > 0.3))
+    typical = _typical(measurements)
+    own = np.where(kernels.dex & (kernels.sigma > 3), typical, floor + np.log(5))
+    low = np.where(wide, np.maximum(edge_low, np.minimum(typical, own) - 25), low)
+    high = np.where(wide, np.minimum(high, np.maximum(typical + 6, own + 4)), high)
+    bulk = np.where(wide, np.broadcast_arrays(np.clip(own + 0.5, low, high), 0.33, 5.0), bulk)
+
+    plan = Plan.of(kernels, [edge, Feature(*bulk)], np.minimum(low, high - 1e-9), high)
+    counts = np.clip(padded(np.ceil(plan.steps() / _STEP).astype(np.int64)), 16, 96)
+    return plan.place(np.where(gauss > 0, gauss, counts), gauss > 0)
 
 
 def _typical(measurements: Measurements) -> Floats:
