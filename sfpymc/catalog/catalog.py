@@ -240,5 +240,3 @@ class Catalog:
         table = self.counts().rename_axis(None).assign(unit=self.units)
         cuts = [f"Cut {label}: {count:,} rows removed" for label, count in self.cuts.items()]
         return title, table, [*cuts, *self.notes]
-
-

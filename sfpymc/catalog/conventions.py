@@ -117,6 +117,12 @@ def unit_and_factor(table: Table, quantity: Quantity) -> tuple[str | None, float
     if not unit.strip("-"):
         return quantity.unit, scale
 
+    if re.search(r"(?<![A-Za-z])h(?![A-Za-z])", unit):  # astropy would read it as hours
+        raise InputError(
+            f"{table.name}, column {quantity.column!r}: the unit {unit!r} depends on h. Give the "
+            "whole factor to physical units as scale = ... in the column mapping, with no unit."
+        )
+
     import astropy.units
 
     spelt = re.sub(r"(?i)m_?(sun|sol(ar)?|[☉⊙])", "Msun", unit)

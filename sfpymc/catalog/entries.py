@@ -138,9 +138,18 @@ class VariableReader:
         table.refuse(error < 0, column, "an error cannot be negative, and {cell} makes it so.")
 
         form = spec.error_in or ("dex" if spec.log else "linear")
-        dex = np.full(len(table), form == "dex")
+        dex = (form == "dex") & (error != 0)
         if flag := table.find(f"{self.column}_in_dex"):
             dex |= table.flags(flag)
+        if spec.error_in is None and not spec.log:
+            linear = ~dex & (error > 0)
+            tiny = linear & (error < 1e-7 * value / scale) & (error <= checks.MAX_DEX)
+            table.refuse(
+                tiny & (2 * tiny.sum() > linear.sum()),
+                column,
+                'the error is under 1e-7 of the value. Set error_in = "dex", "fraction" or '
+                f'"linear" {self.where} in the column mapping.',
+            )
         if spec.max_error:
             if (wide := error > spec.max_error).any():
                 self._count(wide, f"with errors above {spec.max_error:g} taken as missing")

@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import pandas as pd
 
@@ -91,7 +91,7 @@ def _open(source: str, *, is_url: bool) -> tuple[Opener, int]:
     path = Path(source).expanduser().absolute()
     opener: Opener
     if not is_url and path.is_file():
-        opener, size = partial(open, path, "rb"), path.stat().st_size
+        opener, size = partial(_open_binary, path), path.stat().st_size
     else:
         url = re.sub(":/+", "://", source, count=1)  # a Path collapses the double slash
         with urllib.request.urlopen(url, timeout=60) if is_url else path.open("rb") as stream:
@@ -103,6 +103,10 @@ def _open(source: str, *, is_url: bool) -> tuple[Opener, int]:
             content = gzip.decompress(stream.read())
             return partial(io.BytesIO, content), len(content)
     return opener, size
+
+
+def _open_binary(path: Path) -> IO[bytes]:
+    return path.open("rb")
 
 
 def _read_format(name: str, opener: Opener, form: str, part: str | None) -> Table:

@@ -85,7 +85,9 @@ def _try_separator(lines: list[str], separator: str, least: int = 2) -> Layout |
                 headers[i] = row
     if not headers:
         return None
-    rank = {i: (len(r) == width, _filled(r) - 2 * _numbers(r), i in rows) for i, r in headers.items()}
+    rank = {
+        i: (len(r) == width, _filled(r) - 2 * _numbers(r), i in rows) for i, r in headers.items()
+    }
     header = max(rank, key=rank.__getitem__)
     body = [row for i, row in data.items() if i > header]
     names = [cell.strip('"') for cell in headers[header]]

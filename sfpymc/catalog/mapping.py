@@ -131,7 +131,8 @@ def _validated(name: str, settings: dict[str, Any]) -> ColumnMapping:
         place = [str(part) for part in fault["loc"][:2]]
         reason = fault["msg"].removeprefix("Value error, ")
         if fault["type"] == "extra_forbidden":
-            section = {"mass": Mass, "join": Join}.get(place[0], Variable)
+            sections: dict[str, type[_Section]] = {"mass": Mass, "join": Join}
+            section = sections.get(place[0], Variable)
             reason = f"no such setting. The settings are {', '.join(section.model_fields)}"
         elif fault["type"] == "model_type":
             reason = (

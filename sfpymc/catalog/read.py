@@ -91,6 +91,7 @@ def read_catalog(
     labels = table.labels(ids) if ids else None
     if labels is not None and (count := (labels.duplicated() & (labels != "")).sum()):
         notes.append(f"{ids}: {count:,} repeat an earlier row's")
+    rows = table.frame.index.to_numpy()
     keep = [keep] if isinstance(keep, str) else keep
     return Catalog(
         tuple(specs),
@@ -98,8 +99,8 @@ def read_catalog(
         Measurements(value, error, kind, dex),
         mass_error,
         {name: _kept(table, name, mapping.missing) for name in keep},
-        ids=None if labels is None else _ids(labels),
-        rows=table.frame.index.to_numpy(),
+        ids=rows + 1 if labels is None else _ids(labels),
+        rows=rows,
         units=tuple(units),
         source=table.name,
         source_columns={name: str(spec.column) for name, spec in specs.items() if spec},
@@ -184,7 +185,9 @@ def _kept(table: Table, name: str, missing: tuple[float, ...]) -> np.ndarray:
         odd = ~labels.duplicated() & loosely(labels).duplicated()
         if odd.any():
             alike = labels[loosely(labels) == loosely(labels[odd]).iloc[0]].iloc[0]
-            table.refuse(odd.to_numpy(), name, f"is {{cell}} the same as {alike!r}? Use one spelling.")
+            table.refuse(
+                odd.to_numpy(), name, f"is {{cell}} the same as {alike!r}? Use one spelling."
+            )
         text = (labels != "").to_numpy() & np.isnan(table.numbers_or_nan(name))
         if labels[~text].nunique() > MAX_GROUPS:
             table.numbers(name)  # a covariate with a stray word in it, which this names

@@ -21,6 +21,7 @@ from sfpymc.catalog.table import Table
 type Opener = Callable[[], IO[bytes]]
 
 _SAMPLE_ROWS = 200
+_BLOCK = 1 << 23  # bytes
 
 
 def read_text(name: str, opener: Opener, size: int) -> Table:
@@ -32,7 +33,7 @@ def read_text(name: str, opener: Opener, size: int) -> Table:
     layout = find_layout(name, sample)
     check_rows(name, size / np.mean([len(line) for line in sample[layout.skip :]]))
     cells = _parse(name, opener, layout)
-    frame = cells.to_pandas(split_blocks=True, self_destruct=True)
+    frame = cells.to_pandas(split_blocks=True, self_destruct=True, use_threads=False)
     frame.columns = layout.names
     units = dict(zip(layout.names, layout.units, strict=False))
     return Table(name, frame, units, layout.decimal, partial(_line_of, opener, layout))
@@ -72,28 +73,32 @@ class _Body(io.RawIOBase):
 
 def _parse(name: str, opener: Opener, layout: Layout) -> pa.Table:
     separator = layout.separator.replace(" ", "\t")
+    options = (
+        pyarrow.csv.ReadOptions(
+            column_names=[str(i) for i in range(len(layout.names))],
+            use_threads=False,
+            block_size=_BLOCK,
+        ),
+        pyarrow.csv.ParseOptions(
+            delimiter=separator,
+            newlines_in_values=True,
+            invalid_row_handler=lambda row: "skip" if holds_no_row(row.text) else "error",
+        ),
+        pyarrow.csv.ConvertOptions(decimal_point=layout.decimal, null_values=[""]),
+    )
     try:
-        with _decoded(opener) as stream:
-            cells = pyarrow.csv.read_csv(
-                _Body(stream, layout),
-                pyarrow.csv.ReadOptions(
-                    column_names=[str(i) for i in range(len(layout.names))],
-                    use_threads=False,
-                    block_size=1 << 23,
-                ),
-                pyarrow.csv.ParseOptions(
-                    delimiter=separator,
-                    newlines_in_values=True,
-                    invalid_row_handler=lambda row: "skip" if holds_no_row(row.text) else "error",
-                ),
-                pyarrow.csv.ConvertOptions(decimal_point=layout.decimal, null_values=[""]),
-            )
+        try:  # Streaming holds less, but takes each column's type from the first block alone.
+            with _decoded(opener) as stream:
+                cells = pyarrow.csv.open_csv(_Body(stream, layout), *options).read_all()
+        except pa.ArrowInvalid:
+            with _decoded(opener) as stream:
+                cells = pyarrow.csv.read_csv(_Body(stream, layout), *options)
     except pa.ArrowInvalid as error:
         for line, row in _rows(opener, layout):
             if len(row) != len(layout.names):
                 raise InputError(
-                    f"{name}, line {line}: {len(row)} cells, but the header has "
-                    f"{len(layout.names)} names. Give every row a cell for each column (nan if "
+                    f"{name}, line {line}: the header has {len(layout.names)} cells and "
+                    f"this row {len(row)}. Give every row a cell for each column (nan if "
                     "it is empty), and put quotes around text that holds the separator."
                 ) from error
         raise

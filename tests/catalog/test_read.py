@@ -1,0 +1,243 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from sfpymc import InputError, read_catalog
+from sfpymc.catalog import Kind, limits
+
+NAN = np.nan
+MISSING, DETECTED, UPPER, LOWER = Kind
+
+
+def test_standard_columns(survey):
+    catalog = read_catalog(survey)
+    data = catalog.measurements
+    assert (catalog.variables, catalog.units) == (("SFR", "MHI"), ("Msun/yr", "Msun"))
+    assert data.kind.T.tolist() == [[1, 2, 1, 1, 1], [1, 1, 2, 0, 1]]
+    assert_array_equal(data.value[:, 0], [1.25, 0.06, -0.05, 0.474, 3.5])
+    assert_array_equal(data.value[:, 1], [1.5e9, 2.5e9, 1.2e9, NAN, 4.2e9])
+    assert_array_equal(data.error, survey[["e_SFR", "e_MHI"]])
+    assert catalog.counts().values.tolist() == [[4, 1, 0, 0], [3, 1, 0, 1]]
+    assert catalog.lg_mass_error is None
+
+
+def test_cuts_are_counted_and_what_they_remove_may_be_invalid(survey):
+    survey = survey.astype({"SFR": object})
+    survey.loc[3, "lgMstar"], survey.loc[4, "SFR"] = NAN, "bad"
+    catalog = read_catalog(survey, mass_range=(9.5, 11), select={"good": "yes"})
+    assert list(catalog.cuts.values()) == [1, 1]
+    assert (catalog.ids.tolist(), catalog.rows.tolist()) == ([101, 102, 103], [0, 1, 2])
+
+
+@pytest.mark.parametrize(
+    ("column", "row", "cell", "message"),
+    [
+        ("e_SFR", 3, -0.1, "cannot be negative"),
+        ("e_SFR", 3, NAN, "no error"),
+        ("e_SFR", 1, NAN, "limit_sigma"),
+        ("e_SFR", 3, 99, r"missing = \[99\]"),
+        ("SFR_limit", 1, NAN, "censored but has no limit"),
+        ("MHI_limit", 2, 0, "censored but has no limit"),
+        ("SFR_limit", 1, -1.2, "above 0"),
+        ("SFR_censored", 2, "maybe", "not a flag"),
+        ("SFR", 3, -99, r"missing = \[-99\]"),
+        ("SFR", 3, np.float32(-999.9), r"missing = \[-999.9\]"),
+        ("SFR", 3, 9999, "placeholder"),
+        ("SFR", 3, np.inf, "placeholder"),
+        ("SFR", 3, -1, "further below zero"),
+        ("MHI", 1, -1, "placeholder"),
+        ("MHI", 1, -999, "placeholder"),
+        ("lgMstar", 2, NAN, "no stellar mass"),
+        ("lgMstar", 2, -99, "placeholder"),
+        ("lgMstar", 2, 3e10, "logarithm"),
+        ("env", 2, "Field", "one spelling"),
+    ],
+)
+def test_a_bad_cell_is_named(column, row, cell, message, survey):
+    survey = survey.astype({column: object})
+    survey.loc[row, column] = cell
+    with pytest.raises(InputError, match=f"row {row + 1}, column '{column}': .*{message}"):
+        read_catalog(survey, mass_range=(9, 12), keep=["env"])
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "message"),
+    [
+        (lambda t: t.rename(columns={"lgMstar": "logMstar"}), {}, "Did you mean 'logMstar'"),
+        (lambda t: t.drop(columns="e_SFR"), {}, "no column 'e_SFR'"),
+        (lambda t: t.drop(columns="SFR"), {}, "no column 'SFR'"),
+        (lambda t: t.drop(columns="SFR_limit"), {}, "row 2.*needs its limit"),
+        (lambda t: t[["lgMstar"]], {}, "no variable"),
+        (lambda t: t.assign(MH2=NAN, e_MH2=NAN), {}, "none of the 5 rows"),
+        (lambda t: t.assign(a=1, e_a=1, b=1, e_b=1), {}, "4 variables"),
+        (lambda t: t.assign(lgMstar=10**t.lgMstar), {"mass_range": (9, 11)}, "log = false"),
+        (lambda t: t.assign(lgMstar=t.lgMstar - 10), {"mass_range": (9, 11)}, "logarithm"),
+        (lambda t: t.assign(MHI=np.log10(t.MHI), MHI_limit=9), {}, "log = true"),
+        (lambda t: t.assign(SFR=[-1.2, NAN, 0.3, -0.8, 0.5]), {}, "log = true"),
+        (lambda t: t.assign(logL=1.0, e_logL=0.1), {}, "suggests logarithms"),
+        (lambda t: t.assign(e_MHI=0.1), {}, "row 1, column 'e_MHI'.*error_in"),
+        (lambda t: t, {"columns": {"MHI": {"unit": "Msun/h"}}}, "depends on h"),
+        (lambda t: t.assign(z=-99), {"keep": ["z"]}, "placeholder"),
+        (lambda t: t, {"mass_range": (5, 6)}, "no rows are left.*9.50 to 11.20"),
+        (lambda t: t, {"mass_range": (11, 9)}, "low, high"),
+        (lambda t: t, {"select": {"env": "void"}}, "no rows are left.*'field'"),
+        (lambda t: t, {"variables": ["SFR", "SFR"]}, "twice"),
+        (lambda t: t, {"columns": {"SFR": {"eror": 1}}}, "SFR.eror: no such setting"),
+        (lambda t: t, {"columns": {"mising": [-99]}}, "mising: expected a section"),
+        (lambda t: t, {"columns": "absent.toml"}, "Cannot read the column mapping"),
+    ],
+)
+def test_a_bad_table_is_explained(change, options, message, survey):
+    with pytest.raises(InputError, match=message):
+        read_catalog(change(survey), **options)
+
+
+# Columns, settings, then the expected value, error and kind of both rows, and the dex flags.
+MAPPINGS = {
+    "log with dex errors": (
+        {"y": [0.0, -1.0], "s": [0.1, 0.2]},
+        {"log": True, "error": "s"},
+        ([1, 0.1], [0.1, 0.2], [DETECTED] * 2, [True] * 2),
+    ),
+    "linear with dex errors": (
+        {"y": [1, 2]},
+        {"error": 0.3, "error_in": "dex", "scale": 10},
+        ([10, 20], [0.3, 0.3], [DETECTED] * 2, [True] * 2),
+    ),
+    "fractional": (
+        {"y": [1.0, 2.0]},
+        {"log": True, "error": 0.1, "error_in": "fraction"},
+        ([10, 100], [1, 10], [DETECTED] * 2, [False] * 2),
+    ),
+    "asymmetric": (
+        {"y": [1, 2], "down": [-0.1, 0.2], "up": [0.3, 0.6]},
+        {"error": ["down", "up"]},
+        ([1, 2], [0.2, 0.4], [DETECTED] * 2, [False] * 2),
+    ),
+    "percentiles": (
+        {"y": [1, 2], "y_p16": [0.9, 1.5], "y_p84": [1.3, 2.5]},
+        {},
+        ([1, 2], [0.2, 0.5], [DETECTED] * 2, [False] * 2),
+    ),
+    "unit": (
+        {"y": [1, 2], "e_y": [0.1, 0.2]},
+        {"unit": "1e9 M_sun"},
+        ([1e9, 2e9], [1e8, 2e8], [DETECTED] * 2, [False] * 2),
+    ),
+    "per mass": (
+        {"y": [-10, -np.inf]},
+        {"log": True, "per_mass": True, "error": 0},
+        ([1, 0], [0, 0], [DETECTED] * 2, [False] * 2),
+    ),
+    "exact and zero": (
+        {"y": [2, 0]},
+        {"error": 0},
+        ([2, 0], [0, 0], [DETECTED] * 2, [False] * 2),
+    ),
+    "marks in the cell": (
+        {"y": ["< 3", ">6"]},
+        {"limit_sigma": 3},
+        ([3, 6], [1, 2], [UPPER, LOWER], [False] * 2),
+    ),
+    "column of marks": (
+        {"y": [1, 2], "l_y": ["", "<"]},
+        {"log": True, "error": 0.1, "limit_sigma": 5},
+        ([10, 100], [0.1, 20], [DETECTED, UPPER], [True, False]),
+    ),
+    "coded flags": (
+        {"y": [3, 6], "code": [4, 5]},
+        {"upper": {"code": [3, 4]}, "lower": {"code": 5}, "limit_sigma": np.inf},
+        ([3, 6], [0, 0], [UPPER, LOWER], [False] * 2),
+    ),
+    "column of limits": (
+        {"y": [1, -99], "e_y": [0.1, -99], "most": [-99, 4]},
+        {"limit": "most", "limit_sigma": 2, "missing": -99},
+        ([1, 4], [0.1, 2], [DETECTED, UPPER], [False] * 2),
+    ),
+    "a limit's own error wins": (
+        {"y": [3, 6], "e_y": [0.5, NAN], "lim": ["y", "y"]},
+        {"upper": "lim", "limit_sigma": 3},
+        ([3, 6], [0.5, 2], [UPPER] * 2, [False] * 2),
+    ),
+    "largest error": (
+        {"y": [0, 1], "e_y": [0.1, 150]},
+        {"log": True, "max_error": 1},
+        ([1, NAN], [0.1, NAN], [DETECTED, MISSING], [True, False]),
+    ),
+}
+
+
+@pytest.mark.parametrize("case", MAPPINGS)
+def test_mapping(case):
+    cells, settings, expected = MAPPINGS[case]
+    mapping = {"mass": "m", "X": {"column": "y", **settings}}
+    catalog = read_catalog({"m": [10.0, 9.0], **cells}, columns=mapping)
+    data = catalog.measurements[:, 0]
+    assert catalog.variables == ("X",)
+    for got, wanted in zip((data.value, data.error, data.kind, data.dex), expected, strict=True):
+        assert_allclose(got, wanted)
+
+
+def test_huge_dex_errors_need_a_decision():
+    table = {"lgMstar": [10, 9], "X": [0, 1], "e_X": [0.1, 150]}
+    with pytest.raises(InputError, match=r"row 2, column 'e_X'.*max_error"):
+        read_catalog(table, columns={"X": {"log": True}})
+
+
+def test_noisy_zeros_are_not_taken_for_logarithms():
+    rng = np.random.default_rng(0)
+    for size in (3, 30, 300, 30_000):
+        table = {"lgMstar": np.full(size, 10.0), "SFR": rng.normal(size=size), "e_SFR": 1.0}
+        assert_array_equal(read_catalog(table).measurements.value[:, 0], table["SFR"])
+
+
+def test_units_in_the_file_are_converted_and_doubtful_ones_left_unknown(survey):
+    small = survey.assign(**{c: survey[c] / 1e9 for c in ("MHI", "e_MHI", "MHI_limit")})
+    assert read_catalog(small).units == ("Msun/yr", "")
+    small.attrs["units"] = {"MHI": "1e+09 solMass"}
+    catalog = read_catalog(small)
+    assert catalog.units == ("Msun/yr", "Msun")
+    assert_allclose(catalog.measurements.value, read_catalog(survey).measurements.value)
+
+
+def test_odd_mass_errors_block_nothing(survey):
+    catalog = read_catalog(survey.assign(e_lgMstar=["0.1", "", "-99", "?", "150"]))
+    assert_array_equal(catalog.lg_mass_error, [0.1, NAN, NAN, NAN, NAN])
+    assert catalog.notes == ("stellar mass: 4 with no usable error",)
+
+
+def test_linear_masses_and_dropped_rows(survey):
+    table = survey.assign(m=[1, 10, -99, NAN, 0.1], dm=0.1)
+    mass = {"column": "m", "log": False, "scale": 1e10, "error": "dm", "drop_missing": True}
+    catalog = read_catalog(table, columns={"mass": mass, "missing": -99})
+    assert_allclose(catalog.lg_mass, [10, 11, 9])
+    assert_allclose(catalog.lg_mass_error, np.array([0.1, 0.01, 1]) / np.log(10))
+    assert dict(catalog.cuts) == {"stellar mass given": 2}
+
+
+def test_variables_can_be_picked_ordered_and_absent(survey):
+    assert read_catalog(survey, variables=["MHI", "SFR"]).variables == ("MHI", "SFR")
+    catalog = read_catalog(survey[["lgMstar"]], variables=["SFR", "MH2"], allow_absent=True)
+    assert catalog.counts()["missing"].tolist() == [5, 5]
+
+
+def test_join_by_id(survey, tmp_path):
+    other = pd.DataFrame({"key": [105.0, 101.0, 7.0], "code": [2, 0, 1], "Tag": list("bac")})
+    other.to_csv(tmp_path / "other.csv", index=False)
+    mapping = tmp_path / "columns.toml"
+    mapping.write_text('[join]\ntable = "other.csv"\nkey = "key"\ncolumns = ["code", "tag"]')
+    catalog = read_catalog(survey, columns=mapping, keep=["code", "TAG"])
+    assert_array_equal(catalog.columns["code"], [0, NAN, NAN, NAN, 2])
+    assert catalog.columns["TAG"].tolist() == ["a", "", "", "", "b"]
+    labels, index = catalog.groups("code")
+    assert (labels, index.tolist()) == (("0", "2"), [0, -1, -1, -1, 1])
+    other.assign(key=101).to_csv(tmp_path / "other.csv", index=False)
+    with pytest.raises(InputError, match=r"other.csv, row 2.*repeated"):
+        read_catalog(survey, columns=mapping)
+
+
+def test_too_many_galaxies(survey, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_GALAXIES", 4)
+    with pytest.raises(InputError, match="has 5 galaxies"):
+        read_catalog(survey)
