@@ -1,1 +1,5 @@
-""" """
+"""The star-forming sequence from Gaussian mixtures, and central galaxies (Hahn et al. 2019)."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,92 @@
+"""`sfpymc groups`: tell central galaxies from satellites."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sfpymc._errors import InputError
+from sfpymc.cli.common import Out, Overwrite, Select, console, selection
+from sfpymc.cli.sfs import LogMass, MassScale, column, option
+
+_SKY, _BOX = "A survey", "A periodic box"
+_FILES = "galaxies.csv", "groups.csv"
+
+
+def groups(
+    table: Annotated[str, typer.Argument(help="The catalogue, satellites included.")],
+    mass: Annotated[str, column("Stellar masses, by default linear and in Msun.")],
+    out: Out,
+    log_mass: LogMass = False,
+    mass_scale: MassScale = "1",
+    ra: Annotated[str | None, column("Right ascension in degrees.", _SKY)] = None,
+    dec: Annotated[str | None, column("Declination in degrees.", _SKY)] = None,
+    redshift: Annotated[str | None, column("Redshift z.", _SKY)] = None,
+    cz: Annotated[str | None, column("Instead of z, cz in km/s.", _SKY)] = None,
+    area: Annotated[float | None, option("The area in square degrees.", _SKY)] = None,
+    depth: Annotated[
+        tuple[float, float] | None, option("The sample's range of z, or of cz.", _SKY, "NEAR FAR")
+    ] = None,
+    vmax: Annotated[
+        str | None, column("Instead of area and depth, Vmax in (Mpc/h)³.", _SKY)
+    ] = None,
+    box: Annotated[float | None, option("The side in comoving Mpc/h.", _BOX)] = None,
+    position: Annotated[
+        tuple[str, str, str] | None,
+        option("Columns; the last is the line of sight.", _BOX, "X Y Z"),
+    ] = None,
+    velocity: Annotated[str | None, column("Peculiar velocity along Z in km/s.", _BOX)] = None,
+    snapshot_redshift: Annotated[float, option("The box's redshift.", _BOX)] = 0.0,
+    length_scale: Annotated[
+        float,
+        option("The unit of the box, positions and Vmax in Mpc/h: 0.001 for kpc/h, h for Mpc."),
+    ] = 1.0,
+    threshold: Annotated[float, option("Density contrast that makes a satellite.")] = 10.0,
+    cosmology: Annotated[str, option("One of colossus's cosmologies.")] = "planck18",
+    select: Select = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Find groups, central galaxies and halo masses (Tinker et al. 2011).
+
+    Example: sfpymc groups survey.csv --mass Mstar --ra RA --dec Dec --redshift z --area 4800 --depth 0.01 0.05 --out groups
+
+    Then: sfpymc sfs groups/galaxies.csv --mass Mstar --sfr SFR --select central=True --out centrals
+    """  # noqa: E501
+    from sfpymc._files import prepare_folder, write_csv
+    from sfpymc._progress import progress_bar
+    from sfpymc.catalog import read_table
+    from sfpymc.sfs import Box, Sky, Units, find_groups
+    from sfpymc.sfs.group_table import GroupTable
+    from sfpymc.sfs.sample import ratio, selected
+
+    if Path(table).resolve() in [(out / name).resolve() for name in _FILES]:
+        raise InputError(f"The results would replace {table} itself. Choose another --out.")
+    folder = prepare_folder(out, _FILES, overwrite=overwrite)
+    source = GroupTable(selected(read_table(table), selection(select)), length_scale)
+    lg_mass = source.lg_mass(mass, Units(log_mass=log_mass, mass_scale=ratio(mass_scale)))
+    space: Sky | Box
+    if ra and dec and not any([box, position, velocity, snapshot_redshift]):
+        space = source.sky(ra, dec, redshift=redshift, cz=cz, area=area, depth=depth, vmax=vmax)
+    elif box is not None and position and not any([ra, dec, redshift, cz, area, depth, vmax]):
+        space = source.box(position, box, velocity=velocity, redshift=snapshot_redshift)
+    else:
+        raise InputError(
+            "Describe either a survey (--ra, --dec, --redshift or --cz, and --area with --depth or "
+            "--vmax) or a periodic box (--box, --position, --velocity), and not both."
+        )
+    with progress_bar("Finding groups", None):
+        found = find_groups(lg_mass, space, threshold=threshold, cosmology=cosmology)
+    galaxies, renamed = source.with_groups(found)
+    write_csv(galaxies, folder / "galaxies.csv")
+    write_csv(found.groups, folder / "groups.csv")
+
+    n, centrals = len(galaxies), len(found.groups)
+    console.print(
+        f"{n:,} galaxies: {centrals:,} centrals and {n - centrals:,} satellites, "
+        f"after {found.passes} passes."
+    )
+    if found.unsettled:
+        console.print(f"{found.unsettled:,} galaxies still changed group in the last pass.")
+    for old, new in renamed.items():
+        console.print(f"The table's own column {old} is kept as {new}.")
+    console.print(f"Wrote {' and '.join(_FILES)} in {folder}", soft_wrap=True)

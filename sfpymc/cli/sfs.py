@@ -1,0 +1,166 @@
+"""`sfpymc sfs`: the star-forming sequence from Gaussian mixtures."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from sfpymc._errors import InputError
+from sfpymc.cli.common import Out, Overwrite, Seed, Select, console, selection
+
+if TYPE_CHECKING:
+    from sfpymc.sfs import Comparison, Sample
+
+
+def option(text: str, panel: str | None = None, metavar: str | None = None) -> Any:
+    """Return an option with its help, in a panel of the help page."""
+    return typer.Option(help=text, rich_help_panel=panel, metavar=metavar)
+
+
+def column(text: str, panel: str | None = None) -> Any:
+    """Return an option that names a column."""
+    return option(text, panel, "COLUMN")
+
+
+def _flag(name: str, text: str) -> Any:
+    return typer.Option(name, help=text, rich_help_panel=_UNITS)
+
+
+_UNITS, _METHOD = "What the columns hold", "The method"
+_FILES = "summary.csv", "comparison.csv", "bins.csv", "components.csv", "offsets.csv", "report.html"
+LogMass = Annotated[bool, _flag("--log-mass", "The masses are base-10 logarithms.")]
+MassScale = Annotated[str, option("Their unit in Msun, such as 1e10/0.6774.", _UNITS, "NUMBER")]
+
+
+def sfs(
+    out: Out,
+    tables: Annotated[
+        list[Path] | None, typer.Argument(help="Catalogues that share columns and units.")
+    ] = None,
+    mass: Annotated[str | None, column("Stellar masses, by default linear and in Msun.")] = None,
+    sfr: Annotated[str | None, column("SFRs, by default linear and in Msun/yr.")] = None,
+    catalogues: Annotated[
+        Path | None, option("A TOML list of catalogues, each with its own options.", None, "FILE")
+    ] = None,
+    log_mass: LogMass = False,
+    mass_scale: MassScale = "1",
+    log_sfr: Annotated[bool, _flag("--log-sfr", "The SFRs are base-10 logarithms.")] = False,
+    specific: Annotated[bool, _flag("--specific", "The SFRs are per unit mass (sSFR).")] = False,
+    sfr_scale: Annotated[str, option("Their unit; 1e-9 for per Gyr.", _UNITS, "NUMBER")] = "1",
+    missing: Annotated[list[float] | None, option("Marks no value, such as -99.", _UNITS)] = None,
+    zero: Annotated[list[float] | None, option("Marks no star formation.", _UNITS)] = None,
+    trust_units: Annotated[bool, _flag("--trust-units", "Accept implausible values.")] = False,
+    select: Select = None,
+    weight: Annotated[str | None, column("Each galaxy's weight.")] = None,
+    vmax: Annotated[str | None, column("Each galaxy's Vmax in Mpc³; weights are 1/Vmax.")] = None,
+    volume: Annotated[float | None, option("The volume in Mpc³, for the SFR density.")] = None,
+    resolution: Annotated[float | None, option("A simulation's step in SFR, in Msun/yr.")] = None,
+    mass_range: Annotated[
+        tuple[float, float] | None, option("lg M* of the power law's bins.", _METHOD, "LOW HIGH")
+    ] = None,
+    turnover: Annotated[
+        str | None, option("Let the slope change at this lg M*.", _METHOD, "LG_MASS|auto")
+    ] = None,
+    bin_width: Annotated[float, option("Width of the mass bins in dex.", _METHOD)] = 0.2,
+    min_count: Annotated[int, option("A bin needs more galaxies than this.", _METHOD)] = 100,
+    max_components: Annotated[int, option("Gaussians in the largest mixture.", _METHOD)] = 3,
+    bootstraps: Annotated[int, option("Replicates behind the errors.", _METHOD)] = 100,
+    seed: Seed = 0,
+    overwrite: Overwrite = False,
+) -> None:
+    """Find the star-forming sequence with Gaussian mixtures (Hahn et al. 2019).
+
+    Example: sfpymc sfs eagle_centrals.csv --mass Mstar --sfr SFR --out eagle
+    """
+    from sfpymc._files import prepare_folder
+    from sfpymc._progress import progress_bar
+    from sfpymc.sfs import SFSFinder, compare
+
+    finder = SFSFinder(
+        bin_width=bin_width,
+        min_count=min_count,
+        max_components=max_components,
+        mass_range=mass_range,
+        turnover=_turnover(turnover),
+        n_bootstrap=bootstraps,
+        random_state=seed,
+        check=False,  # each table's units are checked as it is read
+    )
+    options = {
+        "mass": mass,
+        "sfr": sfr,
+        "log_mass": log_mass,
+        "log_sfr": log_sfr,
+        "specific": specific,
+        "mass_scale": None if mass_scale == "1" else mass_scale,
+        "sfr_scale": None if sfr_scale == "1" else sfr_scale,
+        "trust_units": trust_units,
+        "missing": missing,
+        "zero": zero,
+        "select": selection(select) or None,
+        "weight": weight,
+        "vmax": vmax,
+        "volume": volume,
+        "resolution": resolution,
+    }
+    given = {name: v for name, v in options.items() if v is not None and v is not False}
+    folder = prepare_folder(out, _FILES, overwrite=overwrite)
+    with progress_bar("Fitting mixtures", None):
+        comparison = compare(_samples(tables or [], catalogues, given), finder)
+        _write(comparison, folder)
+    for name, analysis in comparison.analyses.items():
+        console.print(f"{name}: {analysis.census()}")
+        for quantity, value, error, *_ in analysis.finder.summary_.to_numpy():
+            console.print(f"  {quantity:<20}{value:7.3f} ± {error:.3f}")
+        if analysis.resolution:
+            console.print(f"  {'resolution limit':<20}{analysis.resolution.lg_mass_limit:7.3f}")
+        for caution in analysis.cautions():
+            console.print(f"  {caution}", style="yellow")
+    console.print(f"Open {folder / 'report.html'}; the tables are beside it.", soft_wrap=True)
+
+
+def _turnover(text: str | None) -> bool | float:
+    if text is None or text == "auto":
+        return text is not None
+    try:
+        return float(text)
+    except ValueError:
+        raise InputError(f"--turnover takes lg(M*/Msun) or auto, not {text!r}.") from None
+
+
+def _samples(tables: list[Path], listed: Path | None, options: dict) -> "dict[str, Sample]":
+    from sfpymc.sfs.sample import SampleOptions, read_samples
+
+    if listed and (tables or options):
+        raise InputError(f"With --catalogues, the tables and their options go in {listed}.")
+    if listed:
+        return read_samples(listed)
+    if not (tables and {"mass", "sfr"} <= set(options)):
+        raise InputError("Give a table with --mass COLUMN and --sfr COLUMN, or --catalogues FILE.")
+    alike = len({table.stem for table in tables}) < len(tables)
+    return {
+        str(table) if alike else table.stem: SampleOptions(table=table, **options).read()
+        for table in tables
+    }
+
+
+def _write(comparison: "Comparison", folder: Path) -> None:
+    import pandas as pd
+
+    from sfpymc._files import write_csv
+    from sfpymc.plots.sfs_report import write_report
+
+    write_report(comparison, folder / "report.html")
+    analyses = comparison.analyses
+    for file, tables in {
+        "bins.csv": {name: a.bins().reset_index() for name, a in analyses.items()},
+        "components.csv": {name: a.finder.components_ for name, a in analyses.items()},
+        "offsets.csv": {name: a.galaxies() for name, a in analyses.items()},
+    }.items():
+        if len(tables) > 1:
+            table = pd.concat(tables, names=["catalogue"]).reset_index(level=0)
+            write_csv(table.astype({"catalogue": "category"}), folder / file)
+        else:
+            write_csv(tables.popitem()[1], folder / file)
+    write_csv(comparison.table(), folder / "comparison.csv")
+    write_csv(comparison.summary(), folder / "summary.csv")

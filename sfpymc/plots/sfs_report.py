@@ -1,0 +1,73 @@
+"""The HTML report of `sfpymc sfs`."""
+
+from sfpymc._types import PathLike
+from sfpymc.plots import sfs
+from sfpymc.plots.page import Block, Picture, Preformatted, Section, Verdict, write_page
+from sfpymc.sfs import Analysis, Comparison
+
+_BINS = (
+    "lg_mass n n_unmeasurable n_components lg_sfr e_lg_sfr width e_width f_quiescent "
+    "e_f_quiescent lg_sfr_cut_median shift"
+)
+
+
+def write_report(comparison: Comparison, path: PathLike) -> None:
+    """Write the comparison's tables and figures as one HTML file."""
+    analyses = comparison.analyses
+    cautions = [f"{name}: {note}" for name, a in analyses.items() for note in a.cautions()]
+    verdict = Verdict("good", "Every mixture converged, and the power law describes the sequence.")
+    if cautions:
+        verdict = Verdict("warning", "The sequence was found, with cautions.", cautions)
+    shaded = any(analysis.resolution for analysis in analyses.values())
+    shading = " Masses below the resolution limit are shaded." if shaded else ""
+    result: list[Block] = [
+        "lg SFR = slope · (lg M* − 10.5) + intercept, in Msun/yr and Msun. The width is in dex, and "
+        "the SFR density in Msun/yr/Mpc³. Errors are from the bootstrap; the column median holds "
+        "the fit to the data.",
+        comparison.summary().round(3),
+        *(f"{name}: {analysis.census()}" for name, analysis in analyses.items()),
+        *(
+            f"{name}: resolution moves the sequence by less than 0.2 dex above "
+            f"lg M* = {analysis.resolution.lg_mass_limit:g}."
+            for name, analysis in analyses.items()
+            if analysis.resolution
+        ),
+    ]
+    sequence = [
+        Picture(
+            sfs.plot_sequences(comparison),
+            "The sequence in each bin, with bootstrap errors. Contours hold 68% and 95% of the "
+            f"measurable SFRs. The dotted line is the median above a cut in sSFR.{shading}",
+        ),
+        Picture(
+            sfs.plot_power_laws(comparison),
+            "The power law, and the width of the sequence beside the observed 0.3 dex (dashed).",
+        ),
+    ]
+    populations = [
+        Picture(
+            sfs.plot_components(comparison),
+            f"The components of each bin's best mixture. Bars show their widths.{shading}",
+        ),
+        Picture(
+            sfs.plot_fractions(comparison),
+            f"Each kind of component's share. Black points are the quiescent fraction.{shading}",
+        ),
+    ]
+    sections = [
+        Section("Result", result),
+        Section("The sequence", sequence),
+        Section("Beyond the sequence", populations),
+        *(Section(f"Mixtures: {name}", _details(a)) for name, a in analyses.items()),
+    ]
+    write_page(path, sections, title="The star-forming sequence", verdict=verdict)
+
+
+def _details(analysis: Analysis) -> list[Block]:
+    settings = analysis.finder.get_params().items()
+    return [
+        Picture(sfs.plot_method(analysis), "Two mass bins, and the best mixture in each."),
+        Picture(sfs.plot_mixtures(analysis), "Mixtures of each size. The lowest BIC is chosen."),
+        analysis.bins().filter(_BINS.split()).round(3),
+        Preformatted("\n".join(f"{name} = {value}" for name, value in settings if name != "check")),
+    ]
