@@ -9,3 +9,12 @@ from . import sfs as sfs
 from ._errors import InputError as InputError
 from .catalog import Catalog as Catalog
 from .catalog import read_catalog as read_catalog
+from .likelihood import Population as Population
+from .model import CensoredCopula as CensoredCopula
+from .model import ModelSpec as ModelSpec
+from .model import Prior as Prior
+from .model import build_model as build_model
+from .model import copula_logp as copula_logp
+from .model import correlation_matrix as correlation_matrix
+from .model import log_likelihood as log_likelihood
+from .model import synthetic_survey as synthetic_survey

@@ -49,7 +49,10 @@ def fitted_plan(kernels: Kernels, theta: Floats, form: Form, reach: Floats | flo
     lg_peak, lg_shape, outlier_shape, outlier_mean, fraction = theta[: 5 * d].reshape(5, d, -1).mT
     sharpness = np.sqrt(np.diagonal(np.linalg.inv(correlations(theta, d)), axis1=1, axis2=2))
     lognormal = (form.lognormal >> np.arange(d) & 1) == 1
-    features = [Feature(kernels.centre, kernels.sigma, 3.0), Feature(noise_floor(kernels), 1.5, 1.5)]
+    features = [
+        Feature(kernels.centre, kernels.sigma, 3.0),
+        Feature(noise_floor(kernels), 1.5, 1.5),
+    ]
     lows, highs = [], []
     main = (LN10 * lg_peak, 10**lg_shape, lognormal, True)
     outliers = (main[0] + np.log(outlier_mean), outlier_shape, False, fraction > 0)
@@ -88,7 +91,9 @@ def _zoom(plan: Plan, rule: Rule, probability: Floats, depth: Floats | float) ->
     return replace(plan, low=np.fmax(low, plan.low), high=np.fmin(high, plan.high))
 
 
-def converge(measurements: Measurements, theta: Floats, form: Form) -> tuple[Floats, Floats, Floats]:
+def converge(
+    measurements: Measurements, theta: Floats, form: Form
+) -> tuple[Floats, Floats, Floats]:
     """Return the log-likelihoods, and the window in ln y that holds each entry's integrand."""
     parts = [
         _converge(measurements[rows], theta[:, rows], form)
@@ -138,7 +143,9 @@ def refine(rule: Rule, measurements: Measurements, thetas: list[Floats], form: F
 
     The first set should be the most typical: the new nodes are fitted to it.
     """
-    exact, low, high = map(np.array, zip(*(converge(measurements, t, form) for t in thetas), strict=True))
+    exact, low, high = map(
+        np.array, zip(*(converge(measurements, t, form) for t in thetas), strict=True)
+    )
 
     def errors(rule: Rule, rows: slice | np.ndarray) -> Floats:
         found = np.array([rule.evaluate(theta[:, rows], form).logp for theta in thetas])

@@ -1,0 +1,12 @@
+from .build import build_model as build_model
+from .demo import DEMO_PARAMETERS as DEMO_PARAMETERS
+from .demo import synthetic_survey as synthetic_survey
+from .distribution import CensoredCopula as CensoredCopula
+from .distribution import copula_logp as copula_logp
+from .distribution import correlation_matrix as correlation_matrix
+from .evaluation import log_likelihood as log_likelihood
+from .evaluation import simulate as simulate
+from .prior import Prior as Prior
+from .relations import Predictors as Predictors
+from .relations import population as population
+from .spec import ModelSpec as ModelSpec
