@@ -109,13 +109,13 @@ def sfs(
         comparison = compare(_samples(tables or [], catalogues, given), finder)
         _write(comparison, folder)
     for name, analysis in comparison.analyses.items():
-        console.print(f"{name}: {analysis.census()}")
+        console.print(f"{name}: {analysis.census()}", soft_wrap=True)
         for quantity, value, error, *_ in analysis.finder.summary_.to_numpy():
             console.print(f"  {quantity:<20}{value:7.3f} ± {error:.3f}")
         if analysis.resolution:
             console.print(f"  {'resolution limit':<20}{analysis.resolution.lg_mass_limit:7.3f}")
         for caution in analysis.cautions():
-            console.print(f"  {caution}", style="yellow")
+            console.print(f"  {caution}", style="yellow", soft_wrap=True)
     console.print(f"Open {folder / 'report.html'}; the tables are beside it.", soft_wrap=True)
 
 

@@ -164,10 +164,10 @@ def _examples(analysis: Analysis, count: int) -> list[int]:
 def _plane(axes: Axes, analysis: Analysis, name: str = "") -> None:
     density, mass, sfr, levels = analysis.plane
     shades = PowerNorm(0.5, vmin=0, vmax=2.5 * density.max())
-    mesh = axes.pcolormesh(mass, sfr, density.T, cmap="Greys", norm=shades, rasterized=True)
+    axes.pcolormesh(mass, sfr, density.T, cmap="Greys", norm=shades, rasterized=True)
     centres = (mass[1:] + mass[:-1]) / 2, (sfr[1:] + sfr[:-1]) / 2
     axes.contour(*centres, density.T, np.unique(levels), colors="0.45", linewidths=0.6)
-    mesh.axes.use_sticky_edges = False
+    axes.use_sticky_edges = False
     _shade_unresolved(axes, analysis)
     axes.set(xlabel=_MASS, ylabel=_SFR, title=literal(name))
 
@@ -185,7 +185,7 @@ def _histogram(axes: Axes, analysis: Analysis, number: int) -> np.ndarray:
     row = analysis.finder.bins_.loc[number]
     axes.stairs(density, edges, fill=True, color="0.85")
     title = rf"{row['lg_mass_low']:g} ≤ lg $M_*$ < {row['lg_mass_high']:g}"
-    axes.set(xlabel=_SSFR, ylabel="Density per dex", title=title, ylim=(0, 1.5 * density.max()))
+    axes.set(xlabel=_SSFR, ylabel="Density per dex", title=title, ylim=(0, 1.6 * density.max()))
     return np.linspace(edges[0] - 0.2, edges[-1] + 0.2, 600)
 
 

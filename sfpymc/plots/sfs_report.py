@@ -5,10 +5,7 @@ from sfpymc.plots import sfs
 from sfpymc.plots.page import Block, Picture, Preformatted, Section, Verdict, write_page
 from sfpymc.sfs import Analysis, Comparison
 
-_BINS = (
-    "lg_mass n n_unmeasurable n_components lg_sfr e_lg_sfr width e_width f_quiescent "
-    "e_f_quiescent lg_sfr_cut_median shift"
-)
+_BINS = "lg_mass n n_components lg_sfr e_lg_sfr width e_width f_quiescent lg_sfr_cut_median shift"
 
 
 def write_report(comparison: Comparison, path: PathLike) -> None:
@@ -21,10 +18,9 @@ def write_report(comparison: Comparison, path: PathLike) -> None:
     shaded = any(analysis.resolution for analysis in analyses.values())
     shading = " Masses below the resolution limit are shaded." if shaded else ""
     result: list[Block] = [
-        "lg SFR = slope · (lg M* − 10.5) + intercept, in Msun/yr and Msun. The width is in dex, and "
-        "the SFR density in Msun/yr/Mpc³. Errors are from the bootstrap; the column median holds "
-        "the fit to the data.",
-        comparison.summary().round(3),
+        "lg SFR = slope · (lg M* − 10.5) + intercept, in Msun/yr and Msun. The width is in dex, "
+        "and any SFR density in Msun/yr/Mpc³. Errors are from the bootstrap.",
+        comparison.brief(),
         *(f"{name}: {analysis.census()}" for name, analysis in analyses.items()),
         *(
             f"{name}: resolution moves the sequence by less than 0.2 dex above "
@@ -54,11 +50,13 @@ def write_report(comparison: Comparison, path: PathLike) -> None:
             f"Each kind of component's share. Black points are the quiescent fraction.{shading}",
         ),
     ]
+    intervals = "The column median is the fit to the data, and the others describe the replicates."
     sections = [
         Section("Result", result),
         Section("The sequence", sequence),
         Section("Beyond the sequence", populations),
         *(Section(f"Mixtures: {name}", _details(a)) for name, a in analyses.items()),
+        Section("Bootstrap intervals", [intervals, comparison.summary().round(3)], folded=True),
     ]
     write_page(path, sections, title="The star-forming sequence", verdict=verdict)
 

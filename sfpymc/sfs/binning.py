@@ -26,6 +26,14 @@ def weighted_median(values: Floats, weight: Floats) -> float:
     return float(np.quantile(values, 0.5, weights=weight, method="inverted_cdf"))
 
 
+def effective_number(weight: Floats) -> float:
+    """Return Kish's number of equal galaxies that hold as much information as these."""
+    if not len(weight):
+        return 0.0
+    scaled = weight / weight.max()
+    return float(scaled.sum() ** 2 / np.square(scaled).sum())
+
+
 def describe_bin(
     lg_mass: Floats, lg_sfr: Floats, *, weight: Floats, ssfr_cut: float
 ) -> dict[str, float]:
@@ -37,6 +45,7 @@ def describe_bin(
         "lg_mass": weighted_median(lg_mass[placed], weight[placed]),
         "n": len(lg_mass),
         "n_unmeasurable": int((~measured).sum()),
+        "n_effective": effective_number(weight[measured]),
         "total_weight": weight.sum(),
         "f_unmeasurable": weight[~measured].sum() / weight.sum(),
         "f_below_cut": weight[~active].sum() / weight.sum(),

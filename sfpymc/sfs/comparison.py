@@ -63,7 +63,8 @@ class Analysis:
         """Return what makes the power law less sure than it looks."""
         finder, notes = self.finder, []
         low, high = finder.mass_range or (-np.inf, np.inf)
-        used = finder.bins_.dropna(subset="lg_sfr").query("@low <= lg_mass <= @high")
+        used = finder.bins_.dropna(subset="lg_sfr")
+        used = used[used["lg_mass"].between(low, high)]
         if len(used) < 4:
             notes.append(f"The power law rests on only {len(used)} bins.")
         if self.resolution and used["lg_mass"].min() < self.resolution.lg_mass_limit:
@@ -89,14 +90,15 @@ class Analysis:
         """Return a sentence that accounts for every galaxy."""
         finder, bins = self.finder, self.finder.bins_
         measurable = bins["n"] - bins["n_unmeasurable"]
-        return (
-            f"{len(self.sample.lg_mass):,} galaxies: "
-            f"{measurable[bins['n_components'] > 0].sum():,} in the mixtures of "
-            f"{len(finder.mixtures_)} bins, {measurable[bins['n_components'] == 0].sum():,} in "
-            f"bins too small to fit, {finder.n_unmeasurable_:,} unmeasurably low "
-            f"({finder.n_zero_:,} with no star formation) and {finder.n_missing_:,} left out for a "
-            "missing value or no weight."
-        )
+        fitted, zeros = bins["n_components"] > 0, f"{finder.n_zero_:,} with no star formation"
+        counts = {
+            f"in the mixtures of {fitted.sum()} bins": measurable[fitted].sum(),
+            "in bins too small to fit": measurable[~fitted].sum(),
+            f"unmeasurably low ({zeros})": finder.n_unmeasurable_,
+            "left out for a missing value or no weight": finder.n_missing_,
+        }
+        parts = ", ".join(f"{count:,} {where}" for where, count in counts.items() if count)
+        return f"{len(self.sample.lg_mass):,} galaxies: {parts}."
 
     def _measured(self, chosen: np.ndarray | bool) -> tuple[Floats, Floats, Floats | None]:
         sample = self.sample
@@ -136,14 +138,19 @@ class Comparison:
         named = [t.assign(quantity=t["quantity"] + suffix.format(n)) for n, t in tables.items()]
         return pd.concat(named, ignore_index=True)
 
+    def brief(self) -> pd.DataFrame:
+        """Return `table` for reading: each quantity as text, with its error."""
+        table = self.table()
+        for name in [name for name in table if f"e_{name}" in table]:
+            pairs = zip(table[name], table.pop(f"e_{name}"), strict=True)
+            table[name] = ["–" if np.isnan(v) else f"{v:.3f} ± {e:.3f}" for v, e in pairs]
+        return table.drop(columns=["n_missing", "n_zero", "n_unmeasurable"])
+
     def __repr__(self) -> str:
-        return self._brief().to_string(index=False, float_format="{:.3f}".format)
+        return self.brief().to_string(index=False, na_rep="–")
 
     def _repr_html_(self) -> str:
-        return self._brief().to_html(index=False, float_format="{:.3f}".format)
-
-    def _brief(self) -> pd.DataFrame:
-        return self.table().drop(columns=["n_missing", "n_zero"])
+        return self.brief().to_html(index=False, na_rep="–")
 
 
 def compare(samples: Mapping[str, Sample], finder: SFSFinder | None = None) -> Comparison:

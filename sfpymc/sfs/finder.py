@@ -16,7 +16,7 @@ from sfpymc.sfs.binning import describe_bin, in_bins
 from sfpymc.sfs.mixture import fit_bin
 from sfpymc.sfs.sequence import LABELS, PIVOT, power_law
 from sfpymc.sfs.tables import Track
-from sfpymc.sfs.units import Units, as_floats, refuse_array, refuse_first
+from sfpymc.sfs.units import Units, as_vector, as_weights, refuse_array, refuse_first
 
 _LIMITS = {
     "bin_width": (0.01, 5.0),
@@ -35,7 +35,8 @@ class SFSFinder(RegressorMixin, BaseEstimator):
     Parameters
     ----------
     bin_width, min_count
-        Bins have this width in dex, and are fitted if more than `min_count` SFRs are measurable.
+        Bins have this width in dex, and are fitted if more than `min_count` SFRs are measurable
+        (with weights, their effective number).
     max_components, n_init, min_width
         The largest mixture, its number of k-means++ starts, and the least width in dex.
     max_step
@@ -109,7 +110,7 @@ class SFSFinder(RegressorMixin, BaseEstimator):
         """
         self._check_settings()
         lg_mass, lg_sfr = self._logs(X, y)
-        weight = _weights(sample_weight, len(lg_mass))
+        weight = as_weights(sample_weight, len(lg_mass))
         usable = ~np.isnan(lg_mass + lg_sfr) & (weight > 0)
         if not usable.all():
             lg_mass, lg_sfr, weight = lg_mass[usable], lg_sfr[usable], weight[usable]
@@ -139,7 +140,7 @@ class SFSFinder(RegressorMixin, BaseEstimator):
     def predict(self, X: ArrayLike) -> Floats:
         """Return the power law's lg(SFR/(Msun/yr)) at each lg(M*/Msun)."""
         check_is_fitted(self)
-        lg_mass = _vector(X, "X")
+        lg_mass = as_vector(X, "X")
         bad = ((lg_mass < 2) | (lg_mass > 15)) & self.check
         refuse_first(bad, lg_mass, "X", "is not lg(M*/Msun).", refuse_array)
         lg_sfr = self.slope_ * (lg_mass - PIVOT) + self.intercept_
@@ -154,7 +155,7 @@ class SFSFinder(RegressorMixin, BaseEstimator):
         The columns are `offset`, `p_sfs`, `p_low`, `p_intermediate`, `p_high` and
         `p_unmeasurable`. The probabilities sum to 1, or are NaN if the galaxy's bin has no mixture.
         """
-        lg_mass, lg_sfr = _vector(X, "X"), _vector(y, "y")
+        lg_mass, lg_sfr = as_vector(X, "X"), as_vector(y, "y")
         if len(lg_mass) != len(lg_sfr):
             raise InputError(f"There are {len(lg_mass)} masses but {len(lg_sfr)} SFRs.")
         result = np.full((2 + len(LABELS), len(lg_mass)), np.nan)
@@ -187,7 +188,7 @@ class SFSFinder(RegressorMixin, BaseEstimator):
     def _logs(self, X: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats]:
         units = Units(log_mass=True, log_sfr=True, check=self.check)
         try:
-            return units.to_logs(_vector(X, "X"), _vector(y, "y"))
+            return units.to_logs(as_vector(X, "X"), as_vector(y, "y"))
         except InputError as error:
             raise InputError(
                 f"SFSFinder takes lg M* and lg SFR, which Units(...).to_logs gives. {error}"
@@ -209,13 +210,13 @@ class SFSFinder(RegressorMixin, BaseEstimator):
             low, high = np.round(np.array([number, number + 1]) * self.bin_width, 9)
             counts = describe_bin(mass, sfr, weight=w, ssfr_cut=self.ssfr_cut)
             described[number] = {"lg_mass_low": low, "lg_mass_high": high, **counts}
-            if counts["n"] - counts["n_unmeasurable"] > self.min_count:
+            if counts["n_effective"] > self.min_count:
                 fits[number] = fit_bin(sfr - mass, w, rng=rng, **settings)
         if len(fits) < 2:
-            fullest = max((b["n"] - b["n_unmeasurable"] for b in described.values()), default=0)
+            fullest = max((b["n_effective"] for b in described.values()), default=0)
             raise InputError(
                 f"A sequence needs two bins with more than {self.min_count} measurable SFRs, but "
-                f"these {len(lg_mass)} galaxies give {len(fits)}; the fullest has {fullest}. "
+                f"these {len(lg_mass)} galaxies give {len(fits)}; the fullest has {fullest:.0f}. "
                 "Try a larger --bin-width or a smaller --min-count."
             )
         rule = {name: getattr(self, name) for name in ("max_step", "min_width", "ssfr_cut")}
@@ -255,21 +256,3 @@ class SFSFinder(RegressorMixin, BaseEstimator):
         total, variance = terms.sum(), len(terms) * terms.var()
         draws = rng.gamma(total**2 / variance, variance / total, self.n_bootstrap)
         return np.log10(np.r_[total, draws])
-
-
-def _vector(values: ArrayLike, name: str) -> Floats:
-    array = as_floats(values)
-    if array.shape[1:] not in ((), (1,)):
-        raise InputError(f"{name} must have one value a galaxy, not the shape {array.shape}.")
-    return array.reshape(-1)
-
-
-def _weights(sample_weight: ArrayLike | None, n: int) -> Floats:
-    if sample_weight is None:
-        return np.ones(n)
-    weight = _vector(sample_weight, "sample_weight")
-    if len(weight) != n:
-        raise InputError(f"There are {n} galaxies but {len(weight)} weights.")
-    bad = (weight < 0) | np.isinf(weight)
-    refuse_first(bad, weight, "sample_weight", "is not a weight.", refuse_array)
-    return weight

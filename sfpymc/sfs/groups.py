@@ -97,7 +97,7 @@ def find_groups(
     total = np.bincount(host, mass, len(mass))
     lg_halo_mass = np.log10(_match_abundance(mass, host, geometry.volume, haloes))
     central = host == np.arange(len(mass))
-    centrals = np.lexsort([rank, -total])[: central.sum()]
+    centrals = np.lexsort([rank, _lightness(np.where(central, total, 1))])[: central.sum()]
     number = np.empty(len(mass), np.int64)
     number[centrals] = np.arange(len(centrals))
     galaxies = {
@@ -117,12 +117,16 @@ def find_groups(
     return Groups(pd.DataFrame(galaxies), pd.DataFrame(groups), len(seen), unsettled)
 
 
+def _lightness(total: Floats) -> Floats:
+    """Return a key that sorts the heaviest first, rounded to hide the order of each sum."""
+    return np.round(-np.log(total), 9)
+
+
 def _match_abundance(mass: Floats, host: Ints, volume: Floats, haloes: Haloes) -> Floats:
     """Return each central's halo mass, and the one that each satellite would have alone."""
     central = host == np.arange(len(host))
     total = np.where(central, np.bincount(host, mass, len(host)), mass)
-    # Groups of equal stellar mass share one rank; rounding hides the order of each sum.
-    levels, level = np.unique(np.round(-np.log(total), 9), return_inverse=True)
+    levels, level = np.unique(_lightness(total), return_inverse=True)  # equal groups share a rank
     density = np.bincount(level, central / volume, len(levels))
     return haloes.mass(np.cumsum(density) - density / 2)[level]
 

@@ -11,6 +11,7 @@ from sklearn.cluster import kmeans_plusplus
 
 from sfpymc._types import Floats
 from sfpymc.sfs._em import maximise
+from sfpymc.sfs.binning import effective_number
 
 # Cell sizes in dex. The search and the bootstrap use coarse cells, so that their cost does not
 # grow with the catalogue. The reported fit is finished on cells far below any component's width.
@@ -78,10 +79,9 @@ def fit_bin(
     """Fit mixtures of 1 to `max_components` Gaussians; lg sSFR is −inf if unmeasurably low."""
     measured = np.isfinite(lg_ssfr)
     # Weights sum to the effective number of galaxies, which is what BIC and the errors count.
-    weight = weight / weight[measured].max()
-    weight = weight * (weight[measured].sum() / np.square(weight[measured]).sum())
+    n = effective_number(weight[measured])
+    weight = weight / weight[measured].sum() * n
     values, used, low = lg_ssfr[measured], weight[measured], weight[~measured]
-    n = float(used.sum())
     coarse, fine = _cells(values, used, _COARSE), _cells(values, used, _FINE)
     search_rng, bootstrap_rng = rng.spawn(2)
     resampled, unmeasurable = _resample(coarse, low, n_bootstrap, bootstrap_rng)
@@ -159,8 +159,7 @@ def _seeded(
         return []
     x, w = cells.mean, cells.weight
     if k == 1:
-        mean = np.average(x, weights=w)
-        return [np.array([[1, mean, np.sqrt(np.average((x - mean) ** 2, weights=w))]])]
+        return [np.array([[1, x.mean(), 1]])]  # one EM step from anywhere gives the answer
     state = np.random.RandomState(rng.bit_generator)
     starts = []
     for _ in range(n_init):
@@ -189,7 +188,7 @@ def _grown(smaller: Floats, cells: Cells) -> list[Floats]:
             [[0.9, -0.1, 0.9], [0.1, 1.0, 0.4]],
             [[0.9, 0.1, 0.9], [0.1, -1.0, 0.4]],
         ):
-            starts.append(np.r_[rest, np.multiply(pair, [weight, width, width]) + [0, mean, 0]])
+            starts.append(np.r_[rest, pair * np.r_[weight, width, width] + np.r_[0, mean, 0]])
     if len(smaller):
         for end in cells.mean[[0, -1]]:
             starts.append(np.r_[smaller * [0.98, 1, 1], [[0.02, end, 0.2]]])

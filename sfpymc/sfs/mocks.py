@@ -27,7 +27,8 @@ def mock_sequence(
     rounded down to a multiple of it, as when a simulation counts young star particles.
     """
     rng = np.random.default_rng(seed)
-    lg_mass = -2 * np.log10(rng.uniform(*(10 ** (-0.5 * np.array(mass_range[::-1]))), n))
+    low, high = mass_range
+    lg_mass = -2 * np.log10(rng.uniform(10 ** (-high / 2), 10 ** (-low / 2), n))
     quiescent = rng.random(n) < 0.1 + 0.6 * expit((lg_mass - 10.4) / 0.3)
     offset = np.where(quiescent, rng.normal(-1.4, 0.4, n), rng.normal(0, width, n))
     sfr = 10 ** (slope * (lg_mass - PIVOT) + intercept + offset)
@@ -89,7 +90,7 @@ def mock_haloes(
 
 
 def _clustered(n: int, size: float, universe: Cosmology, rng: np.random.Generator) -> Floats:
-    """Return `n` points that trace the exponential of the linear density field, in 4 Mpc/h cells."""
+    """Return `n` points that trace a log-normal density field, in cells of 4 Mpc/h."""
     side = max(round(size / 4), 2)
     cell = size / side
     k1 = 2 * np.pi * np.fft.fftfreq(side, cell)

@@ -46,7 +46,7 @@ class Track:
         """Return one row a fitted bin, indexed like `lg_mass`."""
         _, mean, width = self.sfs()
         bic = np.array([[mixture.bic for mixture in fit.mixtures] for fit in self.fits])
-        columns = {"n_components": bic.argmin(axis=1) + 1}
+        columns: dict[str, np.ndarray] = {"n_components": bic.argmin(axis=1) + 1}
         columns |= {f"bic_{k + 1}": values for k, values in enumerate(bic.T)}
         quantities = {"lg_sfr": mean + lg_mass.to_numpy(), "width": width}
         quantities |= {f"f_{name}": self.fraction(label) for label, name in enumerate(LABELS)}

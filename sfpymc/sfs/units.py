@@ -24,6 +24,26 @@ def as_floats(values: ArrayLike) -> Floats:
     return array if mask is np.ma.nomask else np.where(mask, np.nan, array)
 
 
+def as_vector(values: ArrayLike, name: str) -> Floats:
+    """Return an array of shape (n,) or (n, 1) as floats of shape (n,)."""
+    array = as_floats(values)
+    if array.shape[1:] not in ((), (1,)):
+        raise InputError(f"{name} must have one value a galaxy, not the shape {array.shape}.")
+    return array.reshape(-1)
+
+
+def as_weights(sample_weight: ArrayLike | None, n: int) -> Floats:
+    """Return `n` weights, which are all 1 if none are given."""
+    if sample_weight is None:
+        return np.ones(n)
+    weight = as_vector(sample_weight, "sample_weight")
+    if len(weight) != n:
+        raise InputError(f"There are {n} galaxies but {len(weight)} weights.")
+    bad = (weight < 0) | np.isinf(weight)
+    refuse_first(bad, weight, "sample_weight", "is not a weight.", refuse_array)
+    return weight
+
+
 def refuse_array(row: int | None, quantity: str, message: str) -> NoReturn:
     """Raise the error for a value in an array."""
     raise InputError(f"{quantity}{'' if row is None else f'[{row}]'}: {message}")
@@ -118,13 +138,15 @@ class Units:
         least, low, middle, high, most = np.quantile(known, [0, 0.05, 0.5, 0.95, 1])
         upper, lower = high - middle, middle - low
         many = known.size >= 100
-        log_like = many and 0.3 < most < 4.5 and upper < 1.5 * lower
+        stops_at_zero = least > 0 and low < 0.2 * middle  # as only linear values do
+        log_like = many and 0.3 < most < 4.5 and upper < 1.5 * lower and not stops_at_zero
+        linear_like = many and least > 0 and upper > 3 * lower
         cause = None
         if not self.log_sfr and (np.mean(known < 0) > 0.35 or log_like):
             cause = "logarithms: add --log-sfr (log_sfr=True in Python)"
             if -14 < middle < -7 and not self.specific:
                 cause = "lg sSFR: add --log-sfr --specific (log_sfr=True, specific=True in Python)"
-        elif self.log_sfr and (high > 5 or (many and least > 0 and upper > 3 * lower)):
+        elif self.log_sfr and (high > 5 or max(-low, high) < 1e-3 or linear_like):
             cause = "linear values, not logarithms (leave out --log-sfr)"
         elif (measured := lg_ssfr[np.isfinite(lg_ssfr)]).size:
             active = np.quantile(measured, 0.9)
