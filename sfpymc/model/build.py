@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
+from pymc.logprob.transforms import Transform
 
 from sfpymc._errors import InputError
 from sfpymc.catalog import Catalog
@@ -18,6 +20,8 @@ from sfpymc.model.relations import Predictors, coordinates, dimensions, populati
 from sfpymc.model.spec import ModelLike, ModelSpec
 
 OBSERVED = "measurements"
+
+_origins: WeakKeyDictionary[pm.Model, tuple[Catalog, ModelSpec]] = WeakKeyDictionary()
 
 # Values for the variables that lack a component which others have.
 _UNUSED = {"outlier_shape": 1.0, "outlier_mean": 1.0, "outlier_fraction": 0.0, "lg_bend_mass": 10.0}
@@ -51,7 +55,13 @@ def build_model(catalog: Catalog, model: ModelLike = None) -> pm.Model:
         ]
         galaxies = population(spec, parameters, Predictors(lg_mass, *further), math=pt)
         CensoredCopula(OBSERVED, catalog, galaxies, weights=weights, dims=("galaxy", "variable"))
+    _origins[built] = catalog, spec
     return built
+
+
+def origin(model: pm.Model) -> tuple[Catalog, ModelSpec] | None:
+    """Return what `build_model` made this model from, if it did."""
+    return _origins.get(model)
 
 
 class _Parameters:
@@ -138,6 +148,26 @@ class _Parameters:
         return pm.Deterministic(f"group_{name}", value, dims=("group", *dims))
 
 
+class _SoftFloor(Transform):
+    """Keeps a truncated normal above its lower bound, and is linear away from the bound.
+
+    PyMC's logarithm would turn the outlier mean's posterior into a funnel.
+    """
+
+    name = "softfloor"
+
+    def backward(self, value: Any, *inputs: Any) -> Any:
+        *_, sigma, lower, _ = inputs
+        return lower + 0.4 * sigma * pt.softplus(value)
+
+    def forward(self, value: Any, *inputs: Any) -> Any:
+        *_, sigma, lower, _ = inputs
+        return pt.log(pt.expm1((value - lower) / (0.4 * sigma)))
+
+    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+        return pt.log(0.4 * inputs[-3]) - pt.softplus(-value)
+
+
 def _variable(name: str, elements: Sequence[Term], shape: tuple[int, ...], dims: Any) -> Any:
     """A random variable for priors of one kind, on the scale of the public parameter."""
     first = elements[0]
@@ -150,6 +180,8 @@ def _variable(name: str, elements: Sequence[Term], shape: tuple[int, ...], dims:
         arguments[key] = pytensor.shared(values, shape=shape) if shared else values
     if kind == "Normal" and len(arguments) > 2:
         kind = "TruncatedNormal"
+        if "upper" not in arguments:
+            arguments["default_transform"] = _SoftFloor()
     if kind == "Fixed":
         value = pt.as_tensor(arguments["value"])
     else:

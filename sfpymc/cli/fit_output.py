@@ -1,0 +1,69 @@
+"""What `sfpymc fit` writes and prints."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from rich import box
+from rich.table import Table
+
+from sfpymc import analysis
+from sfpymc._files import write_csv
+from sfpymc.cli.common import console
+from sfpymc.inference.result import FILE_NAME, Fit
+
+FILES = (FILE_NAME, "summary.csv", "report.html")
+
+
+def write_fit(result: Fit, folder: Path) -> pd.DataFrame:
+    """Write the results, the draws first since the rest follows from them; return the summary."""
+    result.save(folder / FILE_NAME, overwrite=True)
+    summary = analysis.summary(result)
+    write_csv(summary, folder / "summary.csv")
+    return summary
+
+
+def show_fit(result: Fit, summary: pd.DataFrame) -> None:
+    """Print the sequences, the correlations, the zero fraction and the verdict."""
+    assert result.spec is not None
+    cells = {
+        quantity: f"{median:.2f} ± {sd:.2f}"
+        for quantity, median, sd in summary[["quantity", "median", "sd"]].itertuples(index=False)
+    }
+    titles = {
+        "peak_slope": "slope",
+        "lg_peak": "lg peak",
+        "scatter_up": "scatter up",
+        "scatter_down": "scatter down",
+    }
+    table = Table("", *titles.values(), title="Sequences at 1e10 Msun", box=box.SIMPLE_HEAD)
+    for name in result.spec.names:
+        table.add_row(name, *(cells.get(f"{row}[{name}]", "fixed") for row in titles))
+    console.print(table)
+    for quantity, cell in cells.items():
+        if quantity.startswith(("correlation[", "zero_fraction")):
+            console.print(f"  {quantity:<24} {cell}")
+    colour = "green" if result.converged else "bold red"
+    console.print(f"\n{result.verdict}", style=colour, soft_wrap=True)
+
+
+def show_recovery(result: Fit, truth: Mapping[str, Any]) -> None:
+    """Print the fitted parameters beside those that made the synthetic survey."""
+    assert result.catalog is not None
+    table = Table(title="Recovery of a synthetic survey's parameters", box=box.SIMPLE_HEAD)
+    table.add_column("parameter")
+    for title in ("true", "fitted", "95% interval", ""):
+        table.add_column(title, justify="right")
+    index = {name: k for k, name in enumerate(result.catalog.variables)}
+    for row in result.summary().itertuples():
+        name, _, labels = row.quantity.removesuffix("]").partition("[")
+        element = [index.get(label) for label in labels.split(",") if label]
+        if name in truth and None not in element:
+            true = np.asarray(truth[name])[*element]
+            interval = f"{row.q025:.2f} to {row.q975:.2f}"
+            remark = "" if row.q025 <= true <= row.q975 else "outside"
+            table.add_row(row.quantity, f"{true:.2f}", f"{row.median:.2f}", interval, remark)
+    table.caption = "By chance, about one true value in twenty lies outside."
+    console.print(table)

@@ -1,0 +1,138 @@
+"""A PyMC model seen as functions of one vector of unconstrained parameters."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from typing import Any, cast
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+from pytensor.graph import Variable, clone_replace, graph_inputs, rewrite_graph, vectorize_graph
+
+from sfpymc._errors import InputError
+from sfpymc._types import Floats
+from sfpymc.inference.compiling import compile_graph
+
+
+def cores() -> int:
+    """The number of processor cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _value(x: Variable, logp: Variable) -> list[Variable]:
+    return [logp]
+
+
+def _value_and_gradient(x: Variable, logp: Variable) -> list[Variable]:
+    logp = rewrite_graph(logp, include=["canonicalize", "stabilize"])
+    return [logp, pt.grad(logp, x)]
+
+
+class FlatModel:
+    """The log posterior of any continuous `pm.Model`, and its variables, at flat positions.
+
+    Attributes
+    ----------
+    start : (size,)
+        The model's initial point.
+    """
+
+    def __init__(self, model: pm.Model) -> None:
+        if model.discrete_value_vars or not model.free_RVs:
+            raise InputError("A fit needs a model whose free variables are all continuous.")
+        self.model = model
+        point = model.initial_point(random_seed=0)
+        values = [point[variable.name] for variable in model.value_vars]
+        self.start = np.concatenate([np.ravel(value) for value in values]).astype(float)
+        self.x = pt.tensor("position", shape=self.start.shape, dtype="float64")
+        ends = np.cumsum([value.size for value in values])
+        self._pieces = {
+            variable: self.x[end - value.size : end].reshape(value.shape).astype(variable.dtype)
+            for variable, value, end in zip(model.value_vars, values, ends, strict=True)
+        }
+        self._straighten()
+        self.logp_graph = self.flatten([model.logp()])[0]
+
+    def _straighten(self) -> None:
+        """Move along the mixture's mean in place of its peak, where a model has the usual names.
+
+        The data fix the mean, so peak and outlier fraction lie on a curved ridge. A shift by
+        other parameters has no Jacobian: it changes how fast chains mix, and nothing else.
+        """
+        model, named = self.model, self.model.named_vars
+        if not {"lg_peak", "outlier_mean", "outlier_fraction"} <= set(named):
+            return
+        peak = model.rvs_to_values.get(named["lg_peak"])
+        excess = named["outlier_fraction"] * (named["outlier_mean"] - 1)
+        [shift] = model.replace_rvs_by_values([pt.log10(1 + excess)])
+        if peak in self._pieces and peak not in graph_inputs([shift]):
+            if self._pieces[peak].type.shape == shift.type.shape:
+                self._pieces[peak] -= self.flatten([shift])[0]
+
+    def flatten(self, graphs: Sequence[Variable]) -> list[Variable]:
+        """Rewrite graphs of the model's value variables as graphs of the flat position."""
+        return clone_replace(list(graphs), self._pieces)
+
+    def logp(self) -> Callable[[Floats], float]:
+        """Return the log posterior, with no gradient's cost, for the model's present data."""
+        function = self._logp()
+        return lambda x: float(function(np.ascontiguousarray(x, float))[0])
+
+    def logp_and_gradient(self) -> Callable[[Floats], tuple[float, Floats]]:
+        """Return the log posterior and its gradient, for the model's present data."""
+        function = self._logp_and_gradient()
+
+        def evaluate(x: Floats) -> tuple[float, Floats]:
+            logp, gradient = function(np.ascontiguousarray(x, float))
+            return float(logp), gradient
+
+        return evaluate
+
+    @cached_property
+    def _logp(self) -> Callable[[], Callable]:
+        with self.model:
+            return compile_graph(self.x, self.logp_graph, _value)
+
+    @cached_property
+    def _logp_and_gradient(self) -> Callable[[], Callable]:
+        with self.model:
+            return compile_graph(self.x, self.logp_graph, _value_and_gradient)
+
+    def variables(self, positions: Floats) -> dict[str, Floats]:
+        """Return the model's free and deterministic variables at (..., size) `positions`."""
+        flat = positions.reshape(-1, len(self.start))
+        return {
+            variable.name: x.reshape(*positions.shape[:-1], *x.shape[1:])
+            for variable, x in zip(self.model.unobserved_RVs, self._variables(flat), strict=True)
+        }
+
+    @cached_property
+    def _variables(self) -> Callable:
+        return self._vectorized(
+            self.flatten(self.model.replace_rvs_by_values(self.model.unobserved_RVs))
+        )
+
+    def _vectorized(self, graphs: Sequence[Variable]) -> Callable:
+        """A function of (draw, size) positions that runs in NumPy: compiling would take longer."""
+        many = pt.tensor(shape=(None, len(self.start)), dtype="float64")
+        batched = vectorize_graph(graphs, {self.x: many})
+        outputs = [
+            pt.broadcast_to(new, (many.shape[0], *new.shape)) if new.ndim == old.ndim else new
+            for old, new in zip(cast(Any, graphs), cast(Any, batched), strict=True)
+        ]
+        return pytensor.function([many], outputs, mode="FAST_COMPILE", on_unused_input="ignore")
+
+    def evaluate(
+        self, graphs: Sequence[Variable], positions: Floats, *, batch: int = 4096
+    ) -> list[Floats]:
+        """Evaluate graphs at (draw, size) `positions`, `batch` at a time, on all cores."""
+        parts = np.array_split(positions, -(-len(positions) // batch))
+        shares = np.array_split(np.arange(len(parts)), min(cores(), len(parts)))
+        functions = [self._vectorized(graphs) for _ in shares]
+        with ThreadPoolExecutor(len(shares)) as pool:
+            done = pool.map(lambda f, share: [f(parts[i]) for i in share], functions, shares)
+            rows = [row for share in done for row in share]
+        return [np.concatenate(column) for column in zip(*rows, strict=True)]

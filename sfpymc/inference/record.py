@@ -1,0 +1,77 @@
+"""Putting chains, data and provenance together as a `Fit`."""
+
+import json
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from arviz_base import dict_to_dataset
+from pytensor.graph import ancestors
+
+from sfpymc.catalog import Catalog
+from sfpymc.inference.result import FORMAT_VERSION, Fit
+from sfpymc.inference.sampler import Chains, Target
+from sfpymc.likelihood.op import CopulaLogp
+from sfpymc.model.spec import ModelSpec
+
+MOST_LOG_LIKELIHOODS = 30_000_000  # draws × galaxies; beyond it they are kept for fewer draws
+_LIBRARIES = ("sfpymc", "pymc", "pytensor", "nutpie", "emcee", "arviz", "numba", "numpy", "scipy")
+
+
+def record(
+    target: Target, chains: Chains, catalog: Catalog | None, spec: ModelSpec | None, **attrs: Any
+) -> Fit:
+    """Return the fit that these chains make, with further attributes such as the seed."""
+    model = target.flat.model
+    coords = {name: list(labels) for name, labels in model.coords.items() if labels is not None}
+    dims = {name: list(named) for name, named in model.named_vars_to_dims.items() if all(named)}
+    variables = target.flat.variables(chains.positions)
+    groups = {
+        "posterior": dict_to_dataset(variables, coords=coords, dims=dims),
+        "sample_stats": dict_to_dataset(chains.statistics),
+        "log_likelihood": _log_likelihood(target, chains),
+    }
+    tables = target.quadrature.measurements()
+    if len(tables) == 1:
+        arrays = {name: (("galaxy", "variable"), x) for name, x in vars(tables[0]).items()}
+        groups["observed_data"] = xr.Dataset(arrays)
+        if catalog is not None and len(catalog.variables) == tables[0].value.shape[1]:
+            groups["observed_data"].coords["variable"] = list(catalog.variables)
+    if catalog is not None:
+        groups["catalog"] = catalog.to_dataset()
+    tree = xr.DataTree.from_dict(groups)
+    tree.attrs = attrs | {
+        "format_version": FORMAT_VERSION,
+        "status": "failed" if chains.problems else "converged",
+        "problems": json.dumps(chains.problems),
+        "diagnostics": json.dumps(chains.figures | {"quadrature_error": target.quadrature.error}),
+        "specification": "null" if spec is None else spec.model_dump_json(),
+        "model": model.str_repr() if spec is None else spec.describe(catalog),
+        "versions": json.dumps({name: version(name) for name in _LIBRARIES}),
+    }
+    return Fit(tree)
+
+
+def _log_likelihood(target: Target, chains: Chains) -> xr.Dataset:
+    """The pointwise log-likelihood of each observed variable, and of each copula potential."""
+    flat, model = target.flat, target.flat.model
+    terms = model.observed_RVs + model.potentials
+    graphs, by_galaxy = {}, set()
+    for term, graph in zip(terms, flat.flatten(model.logp(terms, sum=False)), strict=True):
+        ops = (variable.owner.op for variable in ancestors([graph]) if variable.owner)
+        if graph.ndim == 1 and any(isinstance(op, CopulaLogp) for op in ops):
+            by_galaxy.add(term.name)
+        if term in model.observed_RVs or term.name in by_galaxy:
+            graphs[term.name] = graph
+    count, length, size = chains.positions.shape
+    galaxies = max(sum(map(len, target.quadrature.measurements())), 1)
+    kept = np.arange(0, length, -(-count * length * galaxies // MOST_LOG_LIKELIHOODS))
+    positions = chains.positions[:, kept].reshape(-1, size)
+    values = flat.evaluate(list(graphs.values()), positions, batch=1 + 50_000 // galaxies)
+    arrays = {
+        name: x.reshape(count, len(kept), *x.shape[1:])
+        for name, x in zip(graphs, values, strict=True)
+    }
+    dims = {name: ["galaxy" if len(by_galaxy) == 1 else f"{name}_galaxy"] for name in by_galaxy}
+    return dict_to_dataset(arrays, coords={"draw": kept}, dims=dims)

@@ -1,0 +1,159 @@
+"""A finished fit, and the file that holds it. Nothing here imports PyMC."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from html import escape
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from sfpymc._errors import InputError
+from sfpymc._files import atomic_path, prepare_folder
+from sfpymc._summary import summarize
+from sfpymc._types import Floats, PathLike
+from sfpymc.catalog import Catalog
+from sfpymc.model.relations import dimensions
+from sfpymc.model.spec import ModelSpec
+
+FORMAT_VERSION = 1
+FILE_NAME = "posterior.nc"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit:
+    """Posterior draws with the data, the model and the verdict on convergence.
+
+    Attributes
+    ----------
+    tree
+        The ArviZ DataTree, as saved: pass it to any ArviZ function. `fit["posterior"]` and
+        `fit.posterior` reach its groups.
+    """
+
+    tree: xr.DataTree
+
+    def __getitem__(self, group: str) -> Any:
+        return self.tree[group]
+
+    @property
+    def posterior(self) -> xr.Dataset:
+        """The draws, by chain and draw."""
+        return self.tree["posterior"].to_dataset()
+
+    @cached_property
+    def catalog(self) -> Catalog | None:
+        """The galaxies that were fitted; None for a user's own model that came without them."""
+        return Catalog.from_dataset(self.tree["catalog"]) if "catalog" in self.tree else None
+
+    @cached_property
+    def spec(self) -> ModelSpec | None:
+        """The model's specification; None for a user's own model."""
+        settings = json.loads(self.tree.attrs["specification"])
+        return None if settings is None else ModelSpec(**settings)
+
+    @property
+    def problems(self) -> tuple[str, ...]:
+        """The reasons not to trust this fit, if any."""
+        return tuple(json.loads(self.tree.attrs["problems"]))
+
+    @property
+    def converged(self) -> bool:
+        """Whether every check passed."""
+        return self.tree.attrs["status"] == "converged"
+
+    @property
+    def diagnostics(self) -> dict[str, Any]:
+        """The sampler's figures, such as the worst `rhat` and `ess`, and `quadrature_error`."""
+        return json.loads(self.tree.attrs["diagnostics"])
+
+    @property
+    def verdict(self) -> str:
+        """One plain statement of whether the fit can be trusted."""
+        if not self.converged:
+            return " ".join(["FAILED: do not use these results.", *self.problems])
+        figures = self.diagnostics
+        checks = {
+            "rhat": "R-hat ≤ {:.3f}",
+            "ess": "ESS ≥ {:.0f}",
+            "divergences": "{} divergences",
+            "quadrature_error": "quadrature error ≤ {:.1g} a galaxy",
+        }
+        passed = (text.format(figures[name]) for name, text in checks.items() if name in figures)
+        return f"Converged: {', '.join(passed)}."
+
+    def draws(self, count: int | None = None) -> dict[str, Floats]:
+        """Return the public parameters as (draw, ...) arrays, evenly thinned to `count` draws."""
+        posterior = self.posterior
+        total = posterior.sizes["chain"] * posterior.sizes["draw"]
+        index = np.linspace(0, total - 1, min(count or total, total)).round().astype(int)
+        names = posterior.data_vars if self.spec is None else dimensions(self.spec)
+        arrays = {str(name): posterior[name].values for name in names}
+        return {name: x.reshape(total, *x.shape[2:])[index] for name, x in arrays.items()}
+
+    def summary(self) -> pd.DataFrame:
+        """Return the parameters' medians and intervals, with rows such as `peak_slope[SFR]`.
+
+        `sfpymc.analysis.summary` adds the derived quantities.
+        """
+        draws, posterior = self.draws(), self.posterior
+        spreads = (str(name) for name in posterior.data_vars if str(name).endswith("_spread"))
+        rows: dict[str, Floats] = {}
+        for name in dict.fromkeys([*draws, *spreads]):
+            rows |= _elements(name, posterior[name])
+        return summarize(rows)
+
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Write the fit to a netCDF file, all or nothing."""
+        path = Path(path)
+        prepare_folder(path.parent, [path.name], overwrite=overwrite)
+        # Made in memory, since HDF5 does not report a full disk cleanly.
+        content = self.tree.to_netcdf(engine="h5netcdf")
+        with atomic_path(path) as partial:
+            partial.write_bytes(content)
+
+    def __repr__(self) -> str:
+        sizes, attrs = self.posterior.sizes, self.tree.attrs
+        return f"<Fit by {attrs['sampler']}: {sizes['chain']} × {sizes['draw']} draws, {attrs['status']}>"
+
+    def __str__(self) -> str:
+        return f"{self.verdict}\n{self.summary().to_string(index=False, float_format='%.3f')}"
+
+    def _repr_html_(self) -> str:
+        table = self.summary().to_html(index=False, border=0, float_format="%.3f")
+        return f"<p>{escape(self.verdict)}</p>{table}"
+
+
+def _elements(name: str, draws: xr.DataArray) -> Mapping[str, Floats]:
+    """One row for each element that varies; each pair once, for a correlation matrix."""
+    dims, rows = draws.dims[2:], {}
+    for index in np.ndindex(draws.shape[2:]):
+        values = draws.values[:, :, *index]
+        labels = ",".join(str(draws[dim].values[i]) for dim, i in zip(dims, index, strict=True))
+        mirrored = name == "correlation" and len(index) == 2 and index[0] >= index[1]
+        if not mirrored and np.ptp(values) != 0:
+            rows[f"{name}[{labels}]" if labels else name] = values
+    return rows
+
+
+def load(path: PathLike) -> Fit:
+    """Read a saved fit: a `posterior.nc`, or the folder that holds one."""
+    path = Path(path) / FILE_NAME if Path(path).is_dir() else Path(path)
+    if not path.is_file():
+        raise InputError(f"There is no saved fit at {path}.")
+    try:
+        tree = xr.load_datatree(path, engine="h5netcdf")
+    except (OSError, ValueError, KeyError, RuntimeError) as error:
+        raise InputError(f"{path} is cut short, damaged or not a netCDF file: {error}") from error
+    version = tree.attrs.get("format_version")
+    if version is None or "posterior" not in tree:
+        raise InputError(f"{path} is not a fit saved by sfpymc.")
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format {version}, and this sfpymc reads up to {FORMAT_VERSION}: upgrade it."
+        )
+    return Fit(tree)

@@ -1,0 +1,71 @@
+"""What a sampler is given, and what it returns."""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from sfpymc._types import Floats
+from sfpymc.inference.flat import FlatModel
+from sfpymc.inference.metric import Gaussian, laplace
+from sfpymc.inference.quadrature import Quadrature
+
+
+class Target(NamedTuple):
+    """A posterior that is ready to sample: compiled, located, and with its quadrature mended."""
+
+    flat: FlatModel
+    quadrature: Quadrature
+    guess: Gaussian
+
+    @classmethod
+    def locate(cls, flat: FlatModel, quadrature: Quadrature, rng: np.random.Generator) -> "Target":
+        """Find the mode, and again for as long as the quadrature about it had to be mended."""
+        start = flat.start
+        for _ in range(4):
+            guess = laplace(flat.logp_and_gradient(), start)
+            start = guess.centre
+            if quadrature.mend(starting_points(flat, guess, 16, rng)):
+                break
+        return cls(flat, quadrature, guess)
+
+
+def starting_points(
+    flat: FlatModel, guess: Gaussian, count: int, rng: np.random.Generator
+) -> Floats:
+    """Draw positions from `guess`, pulling in any that the posterior itself makes implausible."""
+    density, points = flat.logp_and_gradient(), []
+    lowest = density(guess.centre)[0] - len(guess.centre) - 5
+    for w in rng.standard_normal((count, len(guess.centre))):
+        tries = (guess.position(w * 0.7**shrink) for shrink in range(30))
+        points.append(next((x for x in tries if density(x)[0] > lowest), guess.centre))
+    return np.array(points)
+
+
+class Chains(NamedTuple):
+    """A sampler's draws.
+
+    Attributes
+    ----------
+    positions : (chain, draw, size)
+    statistics
+        ArviZ's `sample_stats`, each (chain, draw).
+    problems
+        A sentence for each reason not to trust the draws.
+    figures
+        Diagnostics and settings to keep, as JSON values.
+    resumable
+        Whether the run was cut short, and so must not be started over.
+    """
+
+    positions: Floats
+    statistics: dict[str, np.ndarray]
+    problems: list[str]
+    figures: dict[str, float | int | str]
+    resumable: bool = False
+
+
+class Sampler(Protocol):
+    """A sampler's settings, and the sampling."""
+
+    def sample(self, target: Target, rng: np.random.Generator, *, progress: bool) -> Chains:
+        """Sample until converged or out of budget."""
