@@ -12,6 +12,13 @@ if TYPE_CHECKING:
     from sfpymc.sfs import Comparison, Sample
 
 
+_UNITS, _METHOD = "What the columns hold", "The method"
+
+
+def _flag(name: str, text: str, panel: str = _UNITS) -> Any:
+    return typer.Option(name, help=text, rich_help_panel=panel)
+
+
 def option(text: str, panel: str | None = None, metavar: str | None = None) -> Any:
     """Return an option with its help, in a panel of the help page."""
     return typer.Option(help=text, rich_help_panel=panel, metavar=metavar)
@@ -22,11 +29,6 @@ def column(text: str, panel: str | None = None) -> Any:
     return option(text, panel, "COLUMN")
 
 
-def _flag(name: str, text: str) -> Any:
-    return typer.Option(name, help=text, rich_help_panel=_UNITS)
-
-
-_UNITS, _METHOD = "What the columns hold", "The method"
 _FILES = "summary.csv", "comparison.csv", "bins.csv", "components.csv", "offsets.csv", "report.html"
 LogMass = Annotated[bool, _flag("--log-mass", "The masses are base-10 logarithms.")]
 MassScale = Annotated[str, option("Their unit in Msun, such as 1e10/0.6774.", _UNITS, "NUMBER")]
@@ -61,6 +63,9 @@ def sfs(
     turnover: Annotated[
         str | None, option("Let the slope change at this lg M*.", _METHOD, "LG_MASS|auto")
     ] = None,
+    keep_unresolved: Annotated[
+        bool, _flag("--keep-unresolved", "Use bins that lie on quantised SFRs' step.", _METHOD)
+    ] = False,
     bin_width: Annotated[float, option("Width of the mass bins in dex.", _METHOD)] = 0.2,
     min_count: Annotated[int, option("A bin needs more galaxies than this.", _METHOD)] = 100,
     max_components: Annotated[int, option("Gaussians in the largest mixture.", _METHOD)] = 3,
@@ -82,6 +87,7 @@ def sfs(
         max_components=max_components,
         mass_range=mass_range,
         turnover=_turnover(turnover),
+        keep_unresolved=keep_unresolved,
         n_bootstrap=bootstraps,
         random_state=seed,
         check=False,  # each table's units are checked as it is read
@@ -108,12 +114,13 @@ def sfs(
     with progress_bar("Fitting mixtures", None):
         comparison = compare(_samples(tables or [], catalogues, given), finder)
         _write(comparison, folder)
+    brief = comparison.brief().set_index("catalogue")
     for name, analysis in comparison.analyses.items():
         console.print(f"{name}: {analysis.census()}", soft_wrap=True)
-        for quantity, value, error, *_ in analysis.finder.summary_.to_numpy():
-            console.print(f"  {quantity:<20}{value:7.3f} ± {error:.3f}")
+        for quantity in analysis.finder.summary_["quantity"]:
+            console.print(f"  {quantity:<20}{brief.loc[name, quantity]}")
         if analysis.resolution:
-            console.print(f"  {'resolution limit':<20}{analysis.resolution.lg_mass_limit:7.3f}")
+            console.print(f"  {'lg_mass_limit':<20}{analysis.resolution.lg_mass_limit:g}")
         for caution in analysis.cautions():
             console.print(f"  {caution}", style="yellow", soft_wrap=True)
     console.print(f"Open {folder / 'report.html'}; the tables are beside it.", soft_wrap=True)

@@ -5,7 +5,10 @@ from sfpymc.plots import sfs
 from sfpymc.plots.page import Block, Picture, Preformatted, Section, Verdict, write_page
 from sfpymc.sfs import Analysis, Comparison
 
-_BINS = "lg_mass n n_components lg_sfr e_lg_sfr width e_width f_quiescent lg_sfr_cut_median shift"
+_BINS = (
+    "lg_mass n n_components lg_sfr e_lg_sfr width e_width f_quiescent lg_sfr_cut_median usable "
+    "shift"
+)
 
 
 def write_report(comparison: Comparison, path: PathLike) -> None:

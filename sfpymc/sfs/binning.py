@@ -34,6 +34,12 @@ def effective_number(weight: Floats) -> float:
     return float(scaled.sum() ** 2 / np.square(scaled).sum())
 
 
+def _pile(lg_sfr: Floats) -> float:
+    """Return the least SFR if over a tenth share it, as when one star particle sets it; or NaN."""
+    least = lg_sfr.min(initial=np.inf)
+    return least if np.sum(lg_sfr < least + 0.01) > max(0.1 * len(lg_sfr), 10) else np.nan
+
+
 def describe_bin(
     lg_mass: Floats, lg_sfr: Floats, *, weight: Floats, ssfr_cut: float
 ) -> dict[str, float]:
@@ -48,6 +54,7 @@ def describe_bin(
         "n_effective": effective_number(weight[measured]),
         "total_weight": weight.sum(),
         "f_unmeasurable": weight[~measured].sum() / weight.sum(),
+        "lg_sfr_pile": _pile(lg_sfr[measured]),
         "f_below_cut": weight[~active].sum() / weight.sum(),
         "lg_sfr_cut_median": weighted_median(lg_sfr[active], weight[active]),
         "lg_sfr_median": weighted_median(lg_sfr, weight),

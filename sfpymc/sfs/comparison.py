@@ -62,9 +62,13 @@ class Analysis:
     def cautions(self) -> list[str]:
         """Return what makes the power law less sure than it looks."""
         finder, notes = self.finder, []
-        low, high = finder.mass_range or (-np.inf, np.inf)
-        used = finder.bins_.dropna(subset="lg_sfr")
-        used = used[used["lg_mass"].between(low, high)]
+        used = finder.bins_.dropna(subset="lg_sfr").query("usable")
+        if count := finder.bins_["unresolved"].sum():
+            fate = "includes" if finder.keep_unresolved else "leaves out"
+            notes.append(
+                f"The sequence lies on the SFRs' resolution in {count} bins, which the power law "
+                f"{fate}."
+            )
         if len(used) < 4:
             notes.append(f"The power law rests on only {len(used)} bins.")
         if self.resolution and used["lg_mass"].min() < self.resolution.lg_mass_limit:
@@ -143,7 +147,7 @@ class Comparison:
         table = self.table()
         for name in [name for name in table if f"e_{name}" in table]:
             pairs = zip(table[name], table.pop(f"e_{name}"), strict=True)
-            table[name] = ["–" if np.isnan(v) else f"{v:.3f} ± {e:.3f}" for v, e in pairs]
+            table[name] = [_with_error(*pair) for pair in pairs]
         return table.drop(columns=["n_missing", "n_zero", "n_unmeasurable"])
 
     def __repr__(self) -> str:
@@ -151,6 +155,13 @@ class Comparison:
 
     def _repr_html_(self) -> str:
         return self.brief().to_html(index=False, na_rep="–")
+
+
+def _with_error(value: float, error: float) -> str:
+    if np.isnan(value):
+        return "–"
+    digits = 3 if not 0 < error < 0.002 else 4 if error > 0.0002 else 5
+    return f"{value:.{digits}f}" + ("" if np.isnan(error) else f" ± {error:.{digits}f}")
 
 
 def compare(samples: Mapping[str, Sample], finder: SFSFinder | None = None) -> Comparison:

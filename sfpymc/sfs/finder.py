@@ -49,6 +49,8 @@ class SFSFinder(RegressorMixin, BaseEstimator):
         Only the bins whose median lg(M*/Msun) is in this range enter the power law and the width.
     turnover
         Let the slope change at this lg(M*/Msun) or, if True, at the mass that fits best.
+    keep_unresolved
+        Let the power law use the bins whose SFS lies on the step of quantised SFRs.
     volume
         In Mpc³, for the SFR density. With weights of 1/Vmax in Mpc⁻³, give 1.
     n_bootstrap, random_state
@@ -83,6 +85,7 @@ class SFSFinder(RegressorMixin, BaseEstimator):
         lg_sfr_floor: float = -4.0,
         mass_range: tuple[float, float] | None = None,
         turnover: bool | float = False,
+        keep_unresolved: bool = False,
         volume: float | None = None,
         n_bootstrap: int = 100,
         random_state: Seed = 0,
@@ -98,6 +101,7 @@ class SFSFinder(RegressorMixin, BaseEstimator):
         self.lg_sfr_floor = lg_sfr_floor
         self.mass_range = mass_range
         self.turnover = turnover
+        self.keep_unresolved = keep_unresolved
         self.volume = volume
         self.n_bootstrap = n_bootstrap
         self.random_state = random_state
@@ -111,20 +115,20 @@ class SFSFinder(RegressorMixin, BaseEstimator):
         self._check_settings()
         lg_mass, lg_sfr = self._logs(X, y)
         weight = as_weights(sample_weight, len(lg_mass))
-        usable = ~np.isnan(lg_mass + lg_sfr) & (weight > 0)
-        if not usable.all():
-            lg_mass, lg_sfr, weight = lg_mass[usable], lg_sfr[usable], weight[usable]
+        known = ~np.isnan(lg_mass + lg_sfr) & (weight > 0)
+        if not known.all():
+            lg_mass, lg_sfr, weight = lg_mass[known], lg_sfr[known], weight[known]
         rng = np.random.default_rng(self.random_state)
         bins, track, fitted = self._fit_bins(lg_mass, lg_sfr, weight, rng)
+        bins = self._choose_bins(bins.join(track.bin_table(bins["lg_mass"][fitted])))
         values = self._overall(bins, track, fitted)
         if self.volume is not None:
             values["lg_sfr_density"] = self._sfr_density(weight * 10**lg_sfr / self.volume, rng)
 
         self.n_features_in_ = 1
-        self.n_missing_, self.n_zero_ = int((~usable).sum()), int(np.isneginf(lg_sfr).sum())
+        self.n_missing_, self.n_zero_ = int((~known).sum()), int(np.isneginf(lg_sfr).sum())
         self.n_unmeasurable_ = int(bins["n_unmeasurable"].sum())
-        self.bins_ = bins.join(track.bin_table(bins["lg_mass"][fitted]))
-        self.bins_["n_components"] = self.bins_["n_components"].fillna(0).astype(int)
+        self.bins_ = bins.fillna({"n_components": 0}).astype({"n_components": int})
         self.components_ = track.component_table(bins["lg_mass"][fitted])
         self.mixtures_ = {b: fit.mixtures for b, fit in zip(fitted, track.fits, strict=True)}
         table = pd.DataFrame(values)
@@ -223,21 +227,28 @@ class SFSFinder(RegressorMixin, BaseEstimator):
         bins = pd.DataFrame.from_dict(described, orient="index").rename_axis("bin")
         return bins, Track.follow(list(fits.values()), **rule), list(fits)
 
+    def _choose_bins(self, bins: pd.DataFrame) -> pd.DataFrame:
+        """Add the columns `unresolved` and `usable`."""
+        # Within three typical widths of a pile, the mixture fits the pile and not the sequence.
+        unresolved = bins["lg_sfr"] < bins.pop("lg_sfr_pile") + 0.75
+        low, high = (-np.inf, np.inf) if self.mass_range is None else self.mass_range
+        wanted = bins["lg_mass"].between(low, high) & (~unresolved | bool(self.keep_unresolved))
+        return bins.assign(unresolved=unresolved, usable=wanted & bins["bic_1"].notna())
+
     def _overall(self, bins: pd.DataFrame, track: Track, fitted: list[int]) -> dict[str, Floats]:
         """Return the quantities over all bins, for the data and then for each replicate."""
         lg_mass = bins["lg_mass"][fitted].to_numpy()
-        low, high = (-np.inf, np.inf) if self.mass_range is None else self.mass_range
-        share, mean, width = np.where((lg_mass >= low) & (lg_mass <= high), track.sfs(), np.nan)
+        share, mean, width = np.where(bins["usable"][fitted], track.sfs(), np.nan)
         error = width / np.sqrt(share * [fit.n_effective for fit in track.fits])
         turnover = bool(self.turnover) if self.turnover in (None, 0, 1) else float(self.turnover)
         line = power_law(lg_mass, mean + lg_mass, error=error, turnover=turnover)
         if np.isnan(line["slope"][0]):
-            found = lg_mass[~np.isnan(track.sfs()[1, 0])]
-            where = f"lg M* = {found[0]:.2f} to {found[-1]:.2f}" if len(found) else "no mass"
+            found = bins.dropna(subset="lg_sfr")["lg_mass"].round(2).tolist()
             raise InputError(
                 "The power law needs the sequence in two bins, within the mass range and on each "
-                f"side of any turnover. It was found at {where} ({len(found)} bins); it starts "
-                f"at the first component with lg(sSFR·yr) above {self.ssfr_cut:g}."
+                "side of any turnover. Starting at the first component with lg(sSFR·yr) above "
+                f"{self.ssfr_cut:g}, it was found at lg M* = {found}, and "
+                f"{bins['unresolved'].sum()} of those bins are unresolved (see --keep-unresolved)."
             )
         # A bin too small for a mixture still counts, by the plain cut in sSFR.
         rest = bins.drop(index=fitted)

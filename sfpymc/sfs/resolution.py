@@ -39,8 +39,8 @@ def resolution_effect(finder: SFSFinder, sample: Sample, *, n_draws: int = 9) ->
     if step is None or not 0 < step <= 100:
         raise InputError(f"The SFR resolution must be above 0 and at most 100 Msun/yr, not {step}.")
     rng = np.random.default_rng(finder.random_state)
-    plain = {"n_bootstrap": 0, "mass_range": None, "turnover": False, "check": False}
-    refit = clone(finder).set_params(**plain, random_state=rng)
+    plain = {"n_bootstrap": 0, "mass_range": None, "turnover": False}
+    refit = clone(finder).set_params(**plain, keep_unresolved=True, check=False, random_state=rng)
     found = finder.bins_.dropna(subset="lg_sfr")
     sfr, draws = 10**sample.lg_sfr, []
     for _ in range(n_draws):

@@ -112,6 +112,22 @@ def test_a_turnover_is_fitted_or_left_out_by_the_range():
     assert below.slope_ == pytest.approx(0.8, abs=0.015)
 
 
+@pytest.mark.parametrize("step", [0.018, 0.1])
+def test_quantised_sfrs_do_not_drag_the_power_law(step):
+    lg_mass, lg_sfr = logs(mock_sequence(20_000, mass_range=(8, 11.2), resolution=step, seed=6))
+    finder = SFSFinder(n_bootstrap=0).fit(lg_mass, lg_sfr)
+    assert finder.bins_["unresolved"].any()
+    assert (finder.slope_, finder.intercept_) == pytest.approx((0.8, 0.3), abs=0.05)
+    assert abs(finder.set_params(keep_unresolved=True).fit(lg_mass, lg_sfr).slope_ - 0.8) > 0.05
+
+
+def test_a_pile_far_below_the_sequence_costs_no_bin(mock):
+    lg_mass, lg_sfr = logs(mock)
+    finder = SFSFinder(n_bootstrap=0).fit(lg_mass, np.where(mock["quiescent"], -3, lg_sfr))
+    assert not finder.bins_["unresolved"].any()
+    assert finder.slope_ == pytest.approx(0.8, abs=0.02)
+
+
 def test_the_resolution_limit_is_where_the_step_matches_the_sequence():
     def analyse(step):
         mock = mock_sequence(10_000, mass_range=(8, 10.6), resolution=step, seed=5)
