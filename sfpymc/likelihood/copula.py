@@ -26,6 +26,7 @@ from sfpymc.likelihood.special import LN2, quick_exp2
 # Out: the sum of the terms that hold the node, and of their exponents' slopes by its score.
 Z, OWN, SUM, SLOPE = range(4)
 SLOT_ROWS = 4
+BLOCK = 2 * WIDTH  # slots are read in whole blocks, so they end in nodes of no weight
 
 # Each of the three factors of a term is scaled to at most 2**_HEADROOM. If the sum exceeds
 # _SAFE_SUM, no term that matters can have had a factor that underflowed.
@@ -48,7 +49,7 @@ def _fill_pair(
     first, last = coupling * item(rows, (Z, 0)), coupling * item(rows, (Z, n - 1))
     low, high = item(columns, (Z, 0)), item(columns, (Z, m - 1))
     shift = max(max(first * low, first * high), max(last * low, last * high)) - _HEADROOM
-    for j in range(0, m, WIDTH):
+    for j in range(0, m if own > 1 else m + -m % BLOCK, WIDTH):
         z = coupling * load(columns, (Z, j))
         offset = load(columns, (OWN, j)) - shift if own > 0 else spread(-shift)
         for i in range(n):
@@ -70,23 +71,29 @@ def _sweep(
     for i in range(counts[a]):
         z = item(slots, (a, Z, i))
         row = row_b = row_last = spread(0.0)
-        for k in range(0, counts[2], WIDTH):
-            plain = weighted = spread(0.0)
+        for k in range(0, counts[2], BLOCK):
+            # Two vectors at a time give the processor eight independent sums.
+            low = low_b = high = high_b = spread(0.0)
             for j in range(counts[b]):
                 link = item(pairs, (2, i, j) if a == 0 else (2, j, i))
-                column = load(pairs, (b, j, k))
-                plain += link * column
+                first, second = load(pairs, (b, j, k)), load(pairs, (b, j, k + WIDTH))
+                low += link * first
+                high += link * second
                 if gradient:
-                    weighted += link * item(slots, (b, Z, j)) * column
-            factor = load(pairs, (a, i, k))
-            terms = plain * factor
-            row += terms
+                    link *= item(slots, (b, Z, j))
+                    low_b += link * first
+                    high_b += link * second
+            first, second = load(pairs, (a, i, k)), load(pairs, (a, i, k + WIDTH))
+            low, high = low * first, high * second
+            row += low + high
             if gradient:
-                row_b += weighted * factor
-                row_last += terms * load(slots, (2, Z, k))
-                _add(slots, 2, SLOPE, k, terms * (couplings[1 + a] * z))
+                row_b += low_b * first + high_b * second
+                row_last += low * load(slots, (2, Z, k)) + high * load(slots, (2, Z, k + WIDTH))
+                _add(slots, 2, SLOPE, k, low * (couplings[1 + a] * z))
+                _add(slots, 2, SLOPE, k + WIDTH, high * (couplings[1 + a] * z))
                 if a == 0:
-                    _add(slots, 2, SUM, k, terms)
+                    _add(slots, 2, SUM, k, low)
+                    _add(slots, 2, SUM, k + WIDTH, high)
         everything += row
         if gradient:
             slots[a, SUM, i] = total(row)
@@ -103,7 +110,7 @@ def _add(slots: Array, slot: int, row: int, k: int, lanes: Lanes) -> None:
 
 @inline
 def _clear(slots: Array, slot: int, count: int) -> None:
-    for k in range(0, count, WIDTH):
+    for k in range(0, count + -count % BLOCK, WIDTH):
         store(slots, (slot, SUM, k), spread(0.0))
         store(slots, (slot, SLOPE, k), spread(0.0))
 

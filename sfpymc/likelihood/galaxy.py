@@ -2,7 +2,7 @@
 
 import math
 
-from sfpymc.likelihood.copula import OWN, SLOPE, SUM, Z, sum_triples
+from sfpymc.likelihood.copula import BLOCK, OWN, SLOPE, SUM, Z, sum_triples
 from sfpymc.likelihood.lanes import WIDTH, Array, inline, item, load, spread, store, total
 from sfpymc.likelihood.scores import (
     LN10,
@@ -16,8 +16,9 @@ from sfpymc.likelihood.scores import (
 )
 from sfpymc.likelihood.special import LOG2E
 
-# Columns of `state[variable]`. Index ABSENT stands for a variable that is missing or zero.
-COUNT, FIRST, KEPT = range(3)
+# Columns of `state[variable]`: its nodes in the work table, and those that matter.
+# Index ABSENT stands for a variable that is missing or zero.
+BEGIN, END, FIRST, KEPT = range(4)
 ABSENT = 3
 
 # A node or a zero pattern is skipped when it cannot hold more than exp(−_NEGLIGIBLE) of the total.
@@ -30,10 +31,10 @@ type Order = tuple[int, int, int]
 @inline
 def _trim(work: Array, state: Array, k: int, cut: float) -> int:
     """Drop the nodes at either end whose log weight is below `cut`; return how many are left."""
-    first, last = 0, item(state, (k, COUNT)) - 1
-    while first < last and item(work, (k, LOG_WEIGHT, first)) < cut:
+    first, last = item(state, (k, BEGIN)), item(state, (k, END)) - 1
+    while first < last and item(work, (LOG_WEIGHT, first)) < cut:
         first += 1
-    while first < last and item(work, (k, LOG_WEIGHT, last)) < cut:
+    while first < last and item(work, (LOG_WEIGHT, last)) < cut:
         last -= 1
     state[k, FIRST], state[k, KEPT] = first, last + 1 - first
     return last + 1 - first
@@ -51,20 +52,18 @@ def _shortest_first(state: Array, a: int, b: int, c: int) -> Order:
 
 
 @inline
-def _fill_slot(slot: Array, work: Array, first: int, count: int, precision: float) -> float:
-    """Copy a variable's nodes into a slot; return the log of the factor taken out of them."""
-    top = -math.inf
-    for j in range(count):
-        z = item(work, (SCORE, first + j))
-        top = max(top, item(work, (LOG_WEIGHT, first + j)) - 0.5 * (precision - 1.0) * z * z)
+def _fill_slot(
+    slot: Array, work: Array, first: int, count: int, precision: float, top: float
+) -> None:
+    """Copy a variable's nodes into a slot, with their weights in units of exp(`top`)."""
     for j in range(0, count, WIDTH):
-        z8 = load(work, (SCORE, first + j))
-        own = load(work, (LOG_WEIGHT, first + j)) - 0.5 * (precision - 1.0) * z8 * z8
-        store(slot, (Z, j), z8)
+        z = load(work, (SCORE, first + j))
+        own = load(work, (LOG_WEIGHT, first + j)) - 0.5 * (precision - 1.0) * z * z
+        store(slot, (Z, j), z)
         store(slot, (OWN, j), (own - top) * LOG2E)
-    store(slot, (Z, count), spread(item(work, (SCORE, first + count - 1))))
-    store(slot, (OWN, count), spread(-1e300))
-    return top
+    for j in range(count, count + BLOCK, WIDTH):
+        store(slot, (Z, j), spread(item(work, (SCORE, first + count - 1))))
+        store(slot, (OWN, j), spread(-1e300))
 
 
 @inline
@@ -86,9 +85,9 @@ def _collect(work: Array, slot: Array, first: int, count: int, w: float, scale: 
 @inline
 def _rescale(work: Array, state: Array, by_correlation: Array, factor: float) -> None:
     for k in range(ABSENT):
-        for j in range(0, item(state, (k, COUNT)), WIDTH):
-            store(work, (k, PROBABILITY, j), load(work, (k, PROBABILITY, j)) * factor)
-            store(work, (k, PULL, j), load(work, (k, PULL, j)) * factor)
+        for j in range(item(state, (k, BEGIN)), item(state, (k, END)), WIDTH):
+            store(work, (PROBABILITY, j), load(work, (PROBABILITY, j)) * factor)
+            store(work, (PULL, j), load(work, (PULL, j)) * factor)
         for other in range(ABSENT):
             by_correlation[k, other] *= factor
 
@@ -138,7 +137,8 @@ def add_pattern(
         value = 0.0
         for s in range(3):
             k = order[s]
-            value += _fill_slot(slots[s], work[k], item(state, (k, FIRST)), counts[s], diagonal[s])
+            _fill_slot(slots[s], work, item(state, (k, FIRST)), counts[s], diagonal[s], tops[k])
+            value += tops[k]
         couplings = (-LOG2E * w01, -LOG2E * w02, -LOG2E * w12)
         shift, mass, moments = sum_triples(slots, pairs, counts, couplings, gradient)
         value += shift + math.log(mass * math.sqrt(inverse))
@@ -152,9 +152,9 @@ def add_pattern(
         if so_far > -math.inf:
             _rescale(work, state, by_correlation, 1.0 - share)
         scale = share / mass
-        m00 = _collect(work[a], slots[0], item(state, (a, FIRST)), counts[0], w00, scale)
-        m11 = _collect(work[b], slots[1], item(state, (b, FIRST)), counts[1], w11, scale)
-        m22 = _collect(work[c], slots[2], item(state, (c, FIRST)), counts[2], w22, scale)
+        m00 = _collect(work, slots[0], item(state, (a, FIRST)), counts[0], w00, scale)
+        m11 = _collect(work, slots[1], item(state, (b, FIRST)), counts[1], w11, scale)
+        m22 = _collect(work, slots[2], item(state, (c, FIRST)), counts[2], w22, scale)
         m = (m00, m11, m22, moments[0] * scale, moments[1] * scale, moments[2] * scale)
         # The derivative of a Gaussian's log density by R is (W·zzᵀ·W − W)/2, with W = R⁻¹.
         row0, row1, row2 = (w00, w01, w02), (w01, w11, w12), (w02, w12, w22)
@@ -199,7 +199,7 @@ def _form(u: tuple[float, ...], m: tuple[float, ...], v: tuple[float, ...]) -> f
 
 @inline
 def marginal_gradient(
-    out: Array, theta: Array, column: int, k: int, d: int, work: Array, count: int
+    out: Array, theta: Array, column: int, k: int, d: int, work: Array, begin: int, end: int
 ) -> None:
     """Apply the chain rule from a variable's nodes to its five parameters."""
     f = item(theta, (4 * d + k, column))
@@ -212,7 +212,7 @@ def marginal_gradient(
     )
     for p in range(MARGINAL):
         slope = spread(0.0)
-        for j in range(0, count, WIDTH):
+        for j in range(begin, end, WIDTH):
             slope += load(work, (PROBABILITY, j)) * load(work, (WEIGHT_SLOPE + p, j))
             slope += load(work, (PULL, j)) * load(work, (SCORE_SLOPE + p, j))
         out[p * d + k, column] = total(slope) / steps[p]

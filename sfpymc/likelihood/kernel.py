@@ -19,23 +19,36 @@ import numba
 import numpy as np
 from numba import types
 
-from sfpymc.likelihood.copula import SLOT_ROWS
+from sfpymc.likelihood.copula import BLOCK, SLOT_ROWS
 from sfpymc.likelihood.galaxy import (
     ABSENT,
-    COUNT,
+    BEGIN,
+    END,
     KEPT,
     add_pattern,
     add_point_mass,
     marginal_gradient,
 )
-from sfpymc.likelihood.lanes import WIDTH, Array, inline, item, load, maximum, spread, store
+from sfpymc.likelihood.lanes import (
+    WIDTH,
+    Array,
+    inline,
+    item,
+    largest,
+    load,
+    maximum,
+    spread,
+    store,
+)
 from sfpymc.likelihood.scores import (
     CONSTANTS,
+    FRACTION,
+    LOG_WEIGHT,
     MARGINAL,
     PROBABILITY,
-    SHARE,
     WEIGHT_SLOPE,
     WORK_ROWS,
+    component_parts,
     prepare,
     score_nodes,
 )
@@ -45,6 +58,10 @@ MAX_VARIABLES = 3
 MAX_NODES = 512  # for one entry
 VALUE, GRADIENT, NODE_POSTERIOR = range(3)  # what to compute; each includes those before it
 
+_TOGETHER = 4  # galaxies whose nodes are scored in one go: as many as the fastest cache holds
+_FIRST_NODE = WIDTH  # in the work table; the node before stands in for absent variables
+_WORK_WIDTH = _TOGETHER * MAX_VARIABLES * MAX_NODES + 5 * WIDTH
+
 # The last axis of a rule's `entries[galaxy, variable]`.
 START, LENGTH, LOG_SCALE, LOG_AT_ZERO = range(4)
 
@@ -53,23 +70,23 @@ SIGNATURE = types.void(*[types.intp] * 7, *[types.voidptr] * 6)
 
 
 @inline
-def _is_valid(theta: Array, column: int, d: int, correlation: Array) -> bool:
-    """Check one galaxy's parameters, and copy its correlations. NaN fails every comparison."""
+def _is_valid(theta: Array, column: int, d: int) -> bool:
+    """Whether one galaxy's parameters are in range. NaN fails every comparison."""
     valid = True
-    row = MARGINAL * d
     for k in range(d):
-        valid &= abs(item(theta, (k, column))) < 150.0 and abs(item(theta, (d + k, column))) <= 6.0
+        valid &= abs(item(theta, (k, column))) < 150.0
+        valid &= abs(item(theta, (d + k, column))) <= 6.0
         valid &= 1e-6 <= item(theta, (2 * d + k, column)) <= 1e6
         valid &= 1e-30 <= item(theta, (3 * d + k, column)) <= 1e30
         valid &= 0.0 <= item(theta, (4 * d + k, column)) < 1.0
-        for other in range(k):
-            r = correlation[k, other] = correlation[other, k] = item(theta, (row, column))
-            valid &= abs(r) < 1.0
-            row += 1
-    for logit in range(row, len(theta)):
+    row = MARGINAL * d
+    for logit in range(row + d * (d - 1) // 2, len(theta)):
         valid &= item(theta, (logit, column)) < 1e300
-    r01, r02, r12 = correlation[0, 1], correlation[0, 2], correlation[1, 2]
-    return valid and 1.0 - r01 * r01 - r02 * r02 - r12 * r12 + 2.0 * r01 * r02 * r12 > 1e-14
+    r01 = item(theta, (row, column)) if d > 1 else 0.0
+    r02 = item(theta, (row + 1, column)) if d > 2 else 0.0
+    r12 = item(theta, (row + 2, column)) if d > 2 else 0.0
+    determinant = 1.0 - r01 * r01 - r02 * r02 - r12 * r12 + 2.0 * r01 * r02 * r12
+    return valid and abs(r01) < 1.0 and determinant > 1e-14
 
 
 @inline
@@ -99,10 +116,10 @@ def _run(
 ) -> None:
     zeros, theta, entries, nodes, out, posterior = problem
     work, state, tops, correlation, by_correlation = scratch[:5]
-    constants, priors, terms = block
+    constants, priors, terms, valid = block
     d, gradient = entries.shape[1], mode >= GRADIENT
     logits = len(theta) - len(zeros)
-    galaxy = -1
+    galaxy, at = -1, 0
     for column in range(columns):
         galaxy = galaxy + 1 if galaxy + 1 < len(entries) else 0
         lane = column % WIDTH
@@ -110,20 +127,42 @@ def _run(
             for k in range(d):
                 prepare(constants[k], theta, k, d, column, lognormal >> k & 1 == 1)
             _pattern_priors(priors, theta, logits, column)
-        if not _is_valid(theta, column, d, correlation):
+        if lane % _TOGETHER == 0:
+            at = _FIRST_NODE
+            for ahead in range(min(_TOGETHER, columns - column)):
+                valid[ahead] = _is_valid(theta, column + ahead, d)
+                row = galaxy + ahead
+                while row >= len(entries):
+                    row -= len(entries)
+                for k in range(d * valid[ahead]):
+                    start, count = (
+                        int(item(entries, (row, k, START))),
+                        int(item(entries, (row, k, LENGTH))),
+                    )
+                    family = lognormal >> k & 1 == 1
+                    component_parts(
+                        work, at, nodes, start, count, constants[k], lane + ahead, family
+                    )
+                    at += padded(count)
+            score_nodes(work, _FIRST_NODE, at, gradient)
+            at = _FIRST_NODE
+        if not valid[lane % _TOGETHER]:
             out[-1, column] = -math.inf
             continue
 
-        measured = 0
+        measured, row = 0, MARGINAL * d
         for k in range(d):
-            count = state[k, COUNT] = int(item(entries, (galaxy, k, LENGTH)))
-            if count:
-                measured |= 1 << k
-                start = int(item(entries, (galaxy, k, START)))
-                family = lognormal >> k & 1 == 1
-                tops[k] = score_nodes(
-                    work[k], nodes, start, count, constants[k], lane, family, gradient
-                )
+            count = int(item(entries, (galaxy, k, LENGTH)))
+            state[k, BEGIN], state[k, END] = at, at + count
+            top = spread(-math.inf)
+            for j in range(at, at + count, WIDTH):
+                top = maximum(top, load(work, (LOG_WEIGHT, j)))
+            tops[k] = largest(top)
+            measured |= (count > 0) << k
+            at += padded(count)
+            for other in range(k):
+                correlation[k, other] = correlation[other, k] = item(theta, (row, column))
+                row += 1
         for k in range(ABSENT + 1):
             for other in range(ABSENT + 1):
                 by_correlation[k, other] = 0.0
@@ -144,8 +183,8 @@ def _run(
 
         row = MARGINAL * d
         for k in range(d):
-            if state[k, COUNT]:
-                marginal_gradient(out, theta, column, k, d, work[k], state[k, COUNT])
+            if measured >> k & 1:
+                marginal_gradient(out, theta, column, k, d, work, state[k, BEGIN], state[k, END])
             for other in range(k):
                 out[row, column] = by_correlation[k, other] + by_correlation[other, k]
                 row += 1
@@ -153,10 +192,10 @@ def _run(
             out[logits + c - 1, column] = math.exp(terms[c] - logp) - item(priors, (c, 1, lane))
         if mode == NODE_POSTERIOR:
             for k in range(d):
-                start, f = int(entries[galaxy, k, START]), constants[k, 1, SHARE, lane]
-                for j in range(state[k, COUNT]):
-                    posterior[0, start + j] = work[k, PROBABILITY, j]
-                    posterior[1, start + j] = work[k, WEIGHT_SLOPE + MARGINAL - 1, j] + f
+                shift = int(entries[galaxy, k, START]) - state[k, BEGIN]
+                for j in range(state[k, BEGIN], state[k, END]):
+                    posterior[0, shift + j] = work[PROBABILITY, j]
+                    posterior[1, shift + j] = work[WEIGHT_SLOPE + 4, j] + work[FRACTION, j]
 
 
 def source_hash() -> str:
@@ -205,23 +244,24 @@ def compiled() -> Any:
             for k in range(d):
                 longest = max(longest, int(entries[galaxy, k, LENGTH]))
         room = padded(longest) + WIDTH
-        state = np.zeros((ABSENT + 1, 3), np.int64)
+        state = np.zeros((ABSENT + 1, 4), np.int64)
         state[ABSENT, KEPT] = 1
-        work = np.empty((ABSENT + 1, WORK_ROWS, MAX_NODES + WIDTH))  # fixed strides are faster
-        work[:, :, :room] = 0.0
+        work = np.empty((WORK_ROWS, _WORK_WIDTH))  # fixed strides are faster
+        work[:, : _FIRST_NODE + _TOGETHER * d * padded(longest) + WIDTH] = 0.0
         scratch = (
             work,
             state,
-            np.zeros(ABSENT),
+            np.zeros(ABSENT + 1),
             np.zeros((ABSENT + 1, ABSENT + 1)),
             np.zeros((ABSENT + 1, ABSENT + 1)),
-            np.empty((3, SLOT_ROWS, MAX_NODES + WIDTH)),
+            np.empty((3, SLOT_ROWS, MAX_NODES + BLOCK + WIDTH)),
             np.empty((3, room, room)),
         )
         block = (
             np.zeros((d, 2, CONSTANTS, WIDTH)),
             np.zeros((patterns + 1, 2, WIDTH)),
             np.zeros(patterns + 1),
+            np.zeros(_TOGETHER, np.int64),
         )
         _run(problem, columns, lognormal, mode, scratch, block)
 

@@ -32,6 +32,7 @@ from sfpymc.likelihood.scores import (
     SHARE,
     WORK_ROWS,
     Y,
+    component_parts,
     prepare,
     score_nodes,
 )
@@ -80,7 +81,8 @@ def _solve(
     for _ in range(200):
         store(nodes, (LN_Y, 0), u)
         store(nodes, (Y, 0), exp(-maximum(-u, -500.0)))
-        score_nodes(work, nodes, 0, WIDTH, constants, lane, lognormal, True)
+        component_parts(work, 0, nodes, 0, WIDTH, constants, lane, lognormal)
+        score_nodes(work, 0, WIDTH, True)
         if not invert:
             return
         miss = load(work, (SCORE, 0)) - target

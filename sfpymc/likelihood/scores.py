@@ -2,8 +2,18 @@
 
 import math
 
-from sfpymc.likelihood.lanes import WIDTH, Array, Lanes, inline, item, load, spread, store, where
-from sfpymc.likelihood.lanes import largest as largest_lane
+from sfpymc.likelihood.lanes import (
+    WIDTH,
+    Array,
+    Lanes,
+    inline,
+    item,
+    load,
+    spread,
+    sqrt,
+    store,
+    where,
+)
 from sfpymc.likelihood.lanes import maximum as larger
 from sfpymc.likelihood.special import (
     HALF_LN_2PI,
@@ -12,6 +22,7 @@ from sfpymc.likelihood.special import (
     gamma_switch,
     gamma_tail,
     log,
+    log1p,
     normal_score,
 )
 
@@ -29,7 +40,7 @@ CONSTANTS = 7
 # derivatives, by the logarithms of peak, shape, outlier shape and outlier mean, and logit f.
 SCORE, LOG_WEIGHT, PROBABILITY, PULL, WEIGHT_SLOPE = range(5)
 SCORE_SLOPE = WEIGHT_SLOPE + MARGINAL
-_LESSER, _UNIT, _TAIL, _LOG_TAIL, _LOG_LOG_TAIL, _PARTS = range(SCORE_SLOPE + MARGINAL, 20)
+FRACTION, _LESSER, _UNIT, _TAIL, _LOG_TAIL, _RADIUS, _LOG_RADIUS, _PARTS = range(14, 22)
 WORK_ROWS = _PARTS + 12
 
 # The six parts of a component, as `_component` returns them.
@@ -93,21 +104,39 @@ def _component(
 
 
 @inline
-def _components(
-    work: Array, nodes: Array, start: int, count: int, constants: Array, lane: int, lognormal: bool
+def component_parts(
+    work: Array,
+    at: int,
+    nodes: Array,
+    start: int,
+    count: int,
+    constants: Array,
+    lane: int,
+    lognormal: bool,
 ) -> None:
-    """First pass: the parts of both components. Without outliers, theirs are given no weight."""
-    for c in range(2):
-        row = _PARTS + 6 * c
-        for j in range(0, count, WIDTH):
-            y, ln_y = load(nodes, (Y, start + j)), load(nodes, (LN_Y, start + j))
-            if item(constants, (c, SHARE, lane)) > 0.0:
-                parts = _component(constants[c], lane, y, ln_y, lognormal and c == 0)
-            else:
-                zero = spread(0.0)
-                parts = (spread(-1e300), zero, zero, load(work, (_PARTS + _BASE, j)), zero, zero)
-            for p in range(6):
-                store(work, (row + p, j), parts[p])
+    """Put one entry's `count` nodes in the work table at `at`, with the parts of both components."""
+    f = item(constants, (1, SHARE, lane))
+    for j in range(0, count, WIDTH):
+        y, ln_y = load(nodes, (Y, start + j)), load(nodes, (LN_Y, start + j))
+        store(work, (LOG_WEIGHT, at + j), load(nodes, (LOG_KERNEL, start + j)))
+        store(work, (FRACTION, at + j), spread(f))
+        parts = _component(constants[0], lane, y, ln_y, lognormal)
+        _store_parts(work, _PARTS, at + j, parts)
+        if f > 0.0:
+            parts = _component(constants[1], lane, y, ln_y, False)
+        else:
+            parts = (spread(-1e300), parts[1], parts[2], parts[3], parts[4], parts[5])
+        _store_parts(work, _PARTS + 6, at + j, parts)
+
+
+@inline
+def _store_parts(work: Array, row: int, j: int, parts: tuple[Lanes, ...]) -> None:
+    store(work, (row, j), parts[0])
+    store(work, (row + 1, j), parts[1])
+    store(work, (row + 2, j), parts[2])
+    store(work, (row + 3, j), parts[3])
+    store(work, (row + 4, j), parts[4])
+    store(work, (row + 5, j), parts[5])
 
 
 @inline
@@ -116,66 +145,51 @@ def _both(work: Array, part: int, j: int) -> tuple[Lanes, Lanes]:
 
 
 @inline
-def score_nodes(
-    work: Array,
-    nodes: Array,
-    start: int,
-    count: int,
-    constants: Array,
-    lane: int,
-    lognormal: bool,
-    gradient: bool,
-) -> float:
-    """Fill one variable's work table for one galaxy, and return the largest log weight.
+def score_nodes(work: Array, begin: int, end: int, gradient: bool) -> None:
+    """Mix the components' parts into scores and log weights, for many entries at once.
 
     The work is cut into short passes so that the processor overlaps their long chains.
     """
-    _components(work, nodes, start, count, constants, lane, lognormal)
-    f = item(constants, (1, SHARE, lane))
-    for j in range(0, count, WIDTH):
+    for j in range(begin, end, WIDTH):
         log1, log2 = _both(work, _LOG_DENSITY, j)
         store(work, (_LESSER, j), exp(-abs(log1 - log2)))
         store(work, (_UNIT, j), exp(larger(log1, log2)))
 
     # The smaller tail is base ± unit·part. Where its base is 0, the unit stays a logarithm.
-    for j in range(0, count, WIDTH):
+    for j in range(begin, end, WIDTH):
         (log1, log2), (base1, base2) = _both(work, _LOG_DENSITY, j), _both(work, _BASE, j)
         (ratio1, ratio2), lesser = _both(work, _RATIO, j), load(work, (_LESSER, j))
         part = where(log1 > log2, ratio1 + lesser * ratio2, ratio2 + lesser * ratio1)
+        f, unit, log_unit = load(work, (FRACTION, j)), load(work, (_UNIT, j)), larger(log1, log2)
         below = (1.0 - f) * base1 + f * base2
         above = (1.0 - f) * (1.0 - base1) + f * (1.0 - base2)
-        unit = load(work, (_UNIT, j))
         lower = below + unit * part < 0.5
         base, sign = where(lower, below, above), where(lower, -1.0, 1.0)
         unit = where(base > 0.0, unit, 1.0)
-        tail = base - sign * unit * part
         store(work, (_UNIT, j), unit)
-        store(work, (_TAIL, j), tail)
+        store(work, (_TAIL, j), base - sign * unit * part)
         store(work, (SCORE, j), sign)
-        store(work, (_LOG_TAIL, j), log(tail) + where(base > 0.0, 0.0, larger(log1, log2)))
-
-    top = spread(-math.inf)
-    for j in range(0, count, WIDTH):
-        log1, log2 = _both(work, _LOG_DENSITY, j)
-        log_density = larger(log1, log2) + log(1.0 + load(work, (_LESSER, j)))
-        log_weight = load(nodes, (LOG_KERNEL, start + j)) + log_density
-        top = larger(top, log_weight)
-        store(work, (LOG_WEIGHT, j), log_weight)
-        store(work, (_LOG_LOG_TAIL, j), log(-2.0 * load(work, (_LOG_TAIL, j))))
-
-    for j in range(0, count, WIDTH):
-        distance, slope = normal_score(load(work, (_LOG_TAIL, j)), load(work, (_LOG_LOG_TAIL, j)))
+        store(work, (_LOG_TAIL, j), where(base > 0.0, 0.0, log_unit))
+        store(work, (LOG_WEIGHT, j), load(work, (LOG_WEIGHT, j)) + (log_unit + log1p(lesser)))
+    for j in range(begin, end, WIDTH):
+        store(work, (_LOG_TAIL, j), load(work, (_LOG_TAIL, j)) + log(load(work, (_TAIL, j))))
+    for j in range(begin, end, WIDTH):
+        square = -2.0 * load(work, (_LOG_TAIL, j))
+        store(work, (_RADIUS, j), sqrt(square))
+        store(work, (_LOG_RADIUS, j), 0.5 * log(square))
+    for j in range(begin, end, WIDTH):
+        distance, slope = normal_score(load(work, (_RADIUS, j)), load(work, (_LOG_RADIUS, j)))
         store(work, (SCORE, j), load(work, (SCORE, j)) * distance)
         if gradient:
-            store(work, (_TAIL, j), slope / load(work, (_TAIL, j)))
+            store(work, (_RADIUS, j), slope)
     if gradient:
-        for j in range(0, count, WIDTH):
-            _derivatives(work, j, f)
-    return largest_lane(top)
+        for j in range(begin, end, WIDTH):
+            _derivatives(work, j)
 
 
 @inline
-def _derivatives(work: Array, j: int, f: float) -> None:
+def _derivatives(work: Array, j: int) -> None:
+    f = load(work, (FRACTION, j))
     (log1, log2), lesser = _both(work, _LOG_DENSITY, j), load(work, (_LESSER, j))
     (mean1, mean2), (shape1, shape2) = _both(work, _BY_MEAN, j), _both(work, _BY_SHAPE, j)
     (base1, base2), (ratio1, ratio2) = _both(work, _BASE, j), _both(work, _RATIO, j)
@@ -190,7 +204,7 @@ def _derivatives(work: Array, j: int, f: float) -> None:
     store(work, (WEIGHT_SLOPE + 2, j), r2 * shape2)
     store(work, (WEIGHT_SLOPE + 3, j), r2 * mean2)
     store(work, (WEIGHT_SLOPE + 4, j), r2 - f)
-    slope, unit = load(work, (_TAIL, j)), load(work, (_UNIT, j))
+    slope, unit = load(work, (_RADIUS, j)) / load(work, (_TAIL, j)), load(work, (_UNIT, j))
     k1, k2 = slope * unit * e1, slope * unit * e2
     by_logit = (1.0 - f) * (k2 * ratio2 + f * slope * (base2 - base1)) - f * k1 * ratio1
     store(work, (SCORE_SLOPE, j), -(k1 + k2))

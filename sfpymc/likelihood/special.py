@@ -34,15 +34,21 @@ def _fit(function: Callable[[Floats], Floats], low: float, high: float, degree: 
 
 
 def _score_remainder(w: Floats) -> Floats:
-    """ψ(w) in |z| = r − (ln r + ψ(1/r))/r, where Φ(−|z|) = exp(−r²/2)."""
+    """ψ(w) in |z| = r − (ln r + m²/2 + ψ)/r, where Φ(−|z|) = exp(−r²/2) and w = 1/r.
+
+    The term in m = (ln r + ln √(2π) − 1)/r leaves a ψ that is smooth as r grows.
+    """
     r = 1 / w
-    return r * (r + ndtri_exp(-r * r / 2)) - np.log(r)
+    return (
+        r * (r + ndtri_exp(-r * r / 2)) - np.log(r) - ((np.log(r) + HALF_LN_2PI - 1) * w) ** 2 / 2
+    )
 
 
-_EXP2 = tuple(_fit(np.exp2, -0.5, 0.5, 11).coef)
+_EXP2 = tuple(_fit(np.exp2, -0.5, 0.5, 9).coef)
 _EXP2_QUICK = tuple(_fit(np.exp2, -0.5, 0.5, 6).coef)
+_LOG1P = tuple(_fit(np.log1p, 0, 1, 9).coef)
 _ATANH = tuple(_fit(lambda q: 2 * np.arctanh(q**0.5) / q**0.5, 1e-20, 0.0295, 6).coef)
-_REMAINDER = _fit(_score_remainder, 1e-3, (2 * LN2) ** -0.5, 15)
+_REMAINDER = _fit(_score_remainder, 1e-3, (2 * LN2) ** -0.5, 8)
 _PSI, _PSI_SLOPE = tuple(_REMAINDER.coef), tuple(_REMAINDER.deriv().coef)
 _STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)
 _STIRLING_SLOPE = tuple(-(2 * i + 1) * c for i, c in enumerate(_STIRLING))
@@ -57,7 +63,7 @@ def _exp2(x: Lanes, coefficients: tuple[float, ...]) -> Lanes:
 
 @inline
 def exp(x: Lanes) -> Lanes:
-    """exp(x) for x < 709, to rounding error; 2**-1021 where it would underflow."""
+    """exp(x) for x < 709, to 1e-13; 2**-1021 where it would underflow."""
     return _exp2(x * LOG2E, _EXP2)
 
 
@@ -77,15 +83,18 @@ def log(x: Lanes) -> Lanes:
 
 
 @inline
-def normal_score(log_tail: Lanes, log_log: Lanes) -> tuple[Lanes, Lanes]:
-    """Return |z| with ln Φ(−|z|) = `log_tail` ≤ ln ½, and its slope −d|z|/d`log_tail`.
+def log1p(x: Lanes) -> Lanes:
+    """ln(1 + x) for x from 0 to 1, to 1e-8."""
+    return polynomial(x, _LOG1P)
 
-    `log_log` is ln(−2·`log_tail`).
-    """
-    r = sqrt(-2.0 * log_tail)
+
+@inline
+def normal_score(r: Lanes, ln_r: Lanes) -> tuple[Lanes, Lanes]:
+    """Return |z| for the tail Φ(−|z|) = exp(−r²/2) ≤ ½, and its slope by minus the tail's log."""
     w = 1.0 / r
-    shortfall = 0.5 * log_log + polynomial(w, _PSI)
-    slope = 1.0 + w * w * (shortfall - 1.0 + w * polynomial(w, _PSI_SLOPE))
+    m = (ln_r + (HALF_LN_2PI - 1.0)) * w
+    shortfall = ln_r + 0.5 * m * m + polynomial(w, _PSI)
+    slope = 1.0 + w * w * (shortfall - 1.0 + m * (m - w) + w * polynomial(w, _PSI_SLOPE))
     return r - shortfall * w, slope * w
 
 
@@ -128,7 +137,7 @@ def gamma_tail(a: float, switch: float, x: Lanes) -> tuple[Lanes, Lanes, Lanes]:
             term *= near_x * step
             ratio += term
             slope -= term * harmonic
-        if not anywhere(term > 1e-12 * ratio):
+        if not anywhere(term * (a + 1.0) > 1e-9):
             break
     if anywhere(far):
         far_x = maximum(x, switch) - a
