@@ -11,8 +11,10 @@ from .catalog import Catalog as Catalog
 from .catalog import read_catalog as read_catalog
 from .likelihood import Population as Population
 from .model import CensoredCopula as CensoredCopula
+from .model import GammaMixture as GammaMixture
 from .model import ModelSpec as ModelSpec
 from .model import Prior as Prior
+from .model import ZeroInflatedGammaMixture as ZeroInflatedGammaMixture
 from .model import build_model as build_model
 from .model import copula_logp as copula_logp
 from .model import correlation_matrix as correlation_matrix

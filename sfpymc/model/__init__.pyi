@@ -6,6 +6,8 @@ from .distribution import copula_logp as copula_logp
 from .distribution import correlation_matrix as correlation_matrix
 from .evaluation import log_likelihood as log_likelihood
 from .evaluation import simulate as simulate
+from .mixtures import GammaMixture as GammaMixture
+from .mixtures import ZeroInflatedGammaMixture as ZeroInflatedGammaMixture
 from .prior import Prior as Prior
 from .relations import Predictors as Predictors
 from .relations import population as population
