@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import nutpie
@@ -17,8 +17,12 @@ from sfpymc.inference.flat import FlatModel
 from sfpymc.inference.metric import Gaussian, updated
 from sfpymc.inference.sampler import Chains, Target, starting_points
 
-ATTEMPTS = 3
-_PILOT = (40, 50)  # tuning steps and draws a chain, to learn the dense metric
+type _Outcome = Literal["finished", "interrupted", "diverged", "slow"]
+
+ATTEMPTS = 4
+_FIRST_LOOK = 60  # draws a chain
+_SLOW = 36  # steps a draw, above which the metric from the mode is worth replacing
+_FIRST_DEPTH = 7  # so that a poor first metric cannot cost much
 _STATISTICS = {
     "diverging": "diverging",
     "energy": "energy",
@@ -34,8 +38,9 @@ _STATISTICS = {
 class Nuts:
     """The No-U-Turn sampler, and its budget.
 
-    A short pilot run learns a dense metric. The chains then run until R-hat and the effective
-    sample size pass. A divergence starts them over with smaller steps, twice at most.
+    The chains start about the mode, whitened by its Hessian, and run until R-hat and the effective
+    sample size pass. If they diverge or need many steps, they start over with a dense metric
+    learnt from their draws: four attempts at most.
 
     Attributes
     ----------
@@ -44,14 +49,14 @@ class Nuts:
     draws, max_draws
         The fewest and the most draws a chain.
     target_accept
-        The first attempt's acceptance rate. Each further one rejects a quarter as often.
+        The first attempt's acceptance rate. After a divergence, a third as many are rejected.
     """
 
     chains: int = 4
-    tune: int = 80
+    tune: int = 70
     draws: int = 300
     max_draws: int = 5000
-    target_accept: float = 0.9
+    target_accept: float = 0.95
 
     def __post_init__(self) -> None:
         if self.chains < 2 or self.tune < 20 or not 4 <= self.draws <= self.max_draws:
@@ -62,37 +67,39 @@ class Nuts:
     def sample(self, target: Target, rng: np.random.Generator, *, progress: bool) -> Chains:
         """Sample until converged or out of budget. Ctrl-C returns the draws so far."""
         flat, guess = target.flat, target.guess
-        with closing(_Run(flat, guess, rng, self.chains, *_PILOT, 0.8)) as run:
-            trace = run.wait(_PILOT[1], "Learning the posterior's shape", progress)
-        steps = 0
+        accept, steps = self.target_accept, 0
         for attempt in range(ATTEMPTS):
+            depth = 10 if attempt else _FIRST_DEPTH
+            run = _Run(flat, guess, rng, self, accept, depth)
+            with closing(run):
+                trace, outcome = self._follow(run, attempt, progress)
+            steps += run.evaluations
+            if outcome in ("finished", "interrupted"):
+                break
             w = trace["w"].reshape(-1, len(flat.start))
             target.quadrature.mend(guess.position(w))
             guess = updated(guess, w, trace["gradient"].reshape(w.shape))
-            accept = 1 - (1 - self.target_accept) / 4**attempt
-            steps += run.evaluations
-            run = _Run(flat, guess, rng, self.chains, self.tune, self.max_draws, accept)
-            with closing(run):
-                trace, problems = self._follow(run, attempt + 1 < ATTEMPTS, progress)
-            if problems or not trace["diverging"].any():
-                break
+            accept = 1 - (1 - accept) / 3 if outcome == "diverged" else accept
 
-        positions, interrupted = guess.position(trace["w"]), bool(problems)
+        positions, interrupted = guess.position(trace["w"]), outcome == "interrupted"
+        problems = ["Sampling was interrupted."] * interrupted
         mixing, divergences = Mixing.of(flat.variables(positions)), int(trace["diverging"].sum())
         problems += mixing.problems() + [f"{divergences} draws diverged."] * (divergences > 0)
         figures: dict[str, Any] = {"rhat": mixing.rhat, "ess": mixing.ess}
         figures |= {"divergences": divergences, "attempts": attempt + 1, "target_accept": accept}
-        figures["evaluations"] = steps + run.evaluations
+        figures["evaluations"] = steps
         statistics = {new: trace[old] for old, new in _STATISTICS.items()}
         return Chains(positions, statistics, problems, figures, interrupted)
 
-    def _follow(self, run: "_Run", can_retry: bool, show: bool) -> tuple[dict[str, Any], list[str]]:
+    def _follow(self, run: "_Run", attempt: int, show: bool) -> tuple[dict[str, Any], _Outcome]:
         """Look at the chains at fixed lengths, so that the seed alone decides where they stop."""
         try:
             for length in self._lengths():
                 trace = run.wait(length, f"Sampling to {length} draws a chain", show)
-                if can_retry and trace["diverging"].any():
-                    break
+                if attempt + 1 < ATTEMPTS and trace["diverging"].any():
+                    return trace, "diverged"
+                if attempt == 0 and trace["n_steps"][:, :_FIRST_LOOK].mean() > _SLOW:
+                    return trace, "slow"
                 if length >= self.draws:
                     variables = run.flat.variables(run.guess.position(trace["w"]))
                     if not Mixing.of(variables).problems():
@@ -100,14 +107,14 @@ class Nuts:
         except KeyboardInterrupt:
             if run.done < 4:
                 raise
-            return run.wait(run.done, "", False), ["Sampling was interrupted."]
-        return trace, []
+            return run.wait(run.done, "", False), "interrupted"
+        return trace, "finished"
 
     def _lengths(self) -> Iterator[int]:
-        length = min(100, self.draws)
+        length = min(_FIRST_LOOK, self.draws)
         while length < self.max_draws:
             yield length
-            longer = length + max(100, length // 8)
+            longer = length + max(_FIRST_LOOK, length // 10)
             length = min(longer, self.draws) if length < self.draws else longer
         yield self.max_draws
 
@@ -120,13 +127,12 @@ class _Run:
         flat: FlatModel,
         guess: Gaussian,
         rng: np.random.Generator,
-        chains: int,
-        tune: int,
-        draws: int,
+        settings: Nuts,
         accept: float,
+        depth: int,
     ) -> None:
         self.flat, self.guess, self.evaluations = flat, guess, 0
-        self._tune, self._finished = tune, 0
+        self._tune, self._finished = settings.tune, 0
         density, size = flat.logp_and_gradient(), len(guess.centre)
 
         def whitened(w: Floats) -> tuple[float, Floats]:
@@ -151,12 +157,13 @@ class _Run:
         )
         self._sampler = nutpie.sample(
             model,
-            draws=draws,
-            tune=tune,
-            chains=chains,
-            cores=chains,  # all chains advance together, however many processors there are
+            draws=settings.max_draws,
+            tune=settings.tune,
+            chains=settings.chains,
+            cores=settings.chains,  # all chains advance together, however many processors there are
             seed=int(rng.integers(1, 2**62)),
             target_accept=accept,
+            maxdepth=depth,
             store_gradient=True,
             blocking=False,
             progress_bar=False,
