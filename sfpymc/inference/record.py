@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from arviz_base import dict_to_dataset
+from pymc.backends.arviz import find_observations
 from pytensor.graph import ancestors
 
 from sfpymc.catalog import Catalog
@@ -38,6 +39,8 @@ def record(
         groups["observed_data"] = xr.Dataset(arrays)
         if catalog is not None and len(catalog.variables) == tables[0].value.shape[1]:
             groups["observed_data"].coords["variable"] = list(catalog.variables)
+    else:
+        groups["observed_data"] = dict_to_dataset(find_observations(model), sample_dims=[])
     if catalog is not None:
         groups["catalog"] = catalog.to_dataset()
     tree = xr.DataTree.from_dict(groups)

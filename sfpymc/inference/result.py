@@ -95,17 +95,21 @@ class Fit:
         arrays = {str(name): posterior[name].values for name in names}
         return {name: x.reshape(total, *x.shape[2:])[index] for name, x in arrays.items()}
 
-    def summary(self) -> pd.DataFrame:
-        """Return the parameters' medians and intervals, with rows such as `peak_slope[SFR]`.
-
-        `sfpymc.analysis.summary` adds the derived quantities.
-        """
+    def quantities(self) -> dict[str, Floats]:
+        """Return the (chain, draw) values of each parameter, named like `peak_slope[SFR]`."""
         draws, posterior = self.draws(), self.posterior
         spreads = (str(name) for name in posterior.data_vars if str(name).endswith("_spread"))
         rows: dict[str, Floats] = {}
         for name in dict.fromkeys([*draws, *spreads]):
             rows |= _elements(name, posterior[name])
-        return summarize(rows)
+        return rows
+
+    def summary(self) -> pd.DataFrame:
+        """Return the medians and intervals of the `quantities`.
+
+        `sfpymc.analysis.summary` adds the derived quantities.
+        """
+        return summarize(self.quantities())
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write the fit to a netCDF file, all or nothing."""
