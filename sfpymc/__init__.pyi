@@ -21,5 +21,6 @@ from .model import correlation_matrix as correlation_matrix
 from .model import log_likelihood as log_likelihood
 from .model import synthetic_survey as synthetic_survey
 from .inference import Fit as Fit
+from .inference import compare as compare
 from .inference import fit as fit
 from .inference import load as load

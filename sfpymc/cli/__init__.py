@@ -6,6 +6,7 @@ import typer
 
 from sfpymc._errors import InputError
 from sfpymc.cli.common import errors
+from sfpymc.cli.compare import compare
 from sfpymc.cli.fit import fit
 from sfpymc.cli.groups import groups
 from sfpymc.cli.inspect import inspect
@@ -14,6 +15,7 @@ from sfpymc.cli.sfs import sfs
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(fit)
 app.command()(inspect)
+app.command()(compare)
 app.command()(sfs)
 app.command()(groups)
 

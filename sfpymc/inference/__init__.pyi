@@ -1,3 +1,6 @@
+from .compare_priors import prior_sensitivity as prior_sensitivity
+from .comparison import Comparison as Comparison
+from .comparison import compare as compare
 from .fitting import ConvergenceWarning as ConvergenceWarning
 from .fitting import fit as fit
 from .flat import FlatModel as FlatModel

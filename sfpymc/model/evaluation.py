@@ -1,6 +1,6 @@
 """A model at given parameters, without PyMC: its exact log-likelihood, and simulated surveys."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,9 +9,10 @@ from scipy.special import logsumexp
 
 from sfpymc import likelihood
 from sfpymc._errors import InputError
-from sfpymc._types import Floats, Seed
+from sfpymc._types import Floats, Ints, Seed
 from sfpymc.catalog import Catalog
 from sfpymc.likelihood.error_laws import Kernels, as_measurements
+from sfpymc.likelihood.refinement import converge
 from sfpymc.model.relations import Predictors, checked_parameters, population
 from sfpymc.model.spec import ModelLike, ModelSpec
 
@@ -37,27 +38,55 @@ def log_likelihood(
     catalog, spec, values = _settled(catalog, parameters, model)
     predictors = Predictors.of(catalog, spec)
 
-    def at(rows: Any, shift: Floats | float) -> Floats:
-        chosen = Predictors(*(None if column is None else column[rows] for column in predictors))
-        shifted = chosen._replace(lg_mass=chosen.lg_mass + shift)
-        measurements = catalog.measurements[rows]
-        return likelihood.log_likelihood(measurements, population(spec, values, shifted))
+    def at(rows: Ints, shift: Floats | float) -> Floats:
+        galaxies = population(spec, values, _shifted(predictors, rows, shift))
+        return likelihood.log_likelihood(catalog.measurements[rows], galaxies)
 
+    return _over_masses(at, catalog, spec, np.arange(len(catalog)))
+
+
+def log_likelihood_of_draws(
+    catalog: Catalog, draws: Mapping[str, Floats], *, model: ModelSpec, rows: Ints
+) -> Floats:
+    """Return the (draw, galaxy) log-likelihood of a few `rows` of a fit's catalogue."""
+    predictors, count = Predictors.of(catalog, model), len(draws["lg_peak"])
+
+    def at(rows: Ints, shift: Floats | float) -> Floats:
+        galaxies = population(model, draws, _shifted(predictors, rows, shift))
+        theta = galaxies.matrix((count, len(rows), len(catalog.variables)))
+        form = galaxies.form(len(catalog.variables))
+        repeated = catalog.measurements[np.tile(rows, count)]
+        return converge(repeated, theta, form)[0].reshape(count, -1)
+
+    return _over_masses(at, catalog, model, rows)
+
+
+def _shifted(predictors: Predictors, rows: Ints, shift: Floats | float) -> Predictors:
+    chosen = Predictors(*(None if column is None else column[rows] for column in predictors))
+    return chosen._replace(lg_mass=chosen.lg_mass + shift)
+
+
+def _over_masses(at: Callable, catalog: Catalog, spec: ModelSpec, rows: Ints) -> Floats:
+    """Average the (..., galaxy) likelihood `at(rows, shift of lg M*)` over the true masses."""
     if not spec.mass_errors:
-        return at(slice(None), 0.0)
-    errors, logp, rows = (
-        mass_errors(catalog),
-        np.full(len(catalog), np.inf),
-        np.arange(len(catalog)),
-    )
-    for count in MASS_NODES:
-        nodes, weights = mass_rule(count)
-        finer = logsumexp([at(rows, errors[rows] * node) for node in nodes], 0, weights[:, None])
-        moving = ~np.isclose(finer, logp[rows], rtol=0, atol=MASS_TOLERANCE / 4)
-        logp[rows], rows = finer, rows[moving]
-        if not rows.size:
+        return at(rows, 0.0)
+    errors = mass_errors(catalog)
+
+    def averaged(rows: Ints, count: int) -> Floats:
+        terms = (
+            at(rows, errors[rows] * x) + np.log(w) for x, w in zip(*mass_rule(count), strict=True)
+        )
+        return logsumexp(list(terms), axis=0)
+
+    logp, moving = averaged(rows, MASS_NODES[0]), np.arange(len(rows))
+    for count in MASS_NODES[1:]:
+        finer = averaged(rows[moving], count)
+        settled = np.isclose(finer, logp[..., moving], rtol=0, atol=MASS_TOLERANCE / 4)
+        logp[..., moving], moving = finer, moving[~np.atleast_2d(settled).all(axis=0)]
+        if not moving.size:
             return logp
-    raise catalog.fail(rows[0], "lgMstar", "the integral over this mass's error does not converge.")
+    message = "the integral over this mass's error does not converge."
+    raise catalog.fail(rows[moving[0]], "lgMstar", message)
 
 
 def simulate(

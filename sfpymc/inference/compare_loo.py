@@ -1,0 +1,130 @@
+"""Leave-one-out by Pareto-smoothed importance sampling, and its repair where that fails."""
+
+import warnings
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from arviz_stats.base import array_stats
+from scipy.optimize import brentq
+from scipy.special import expit, logsumexp
+
+from sfpymc._errors import InputError
+from sfpymc._types import Floats, Ints
+from sfpymc.catalog import Kind
+from sfpymc.inference.result import Fit
+from sfpymc.model.evaluation import log_likelihood_of_draws
+
+MOST_REPAIRED = 20  # galaxies; more of them mean that the model or the sampling is at fault
+_REPAIR_DRAWS = 2000
+_EVEN = 0.01  # log weights within this range need no smoothing, and their tail is rounding error
+
+
+class Loo(NamedTuple):
+    """Each galaxy's expected log predictive density, when it is left out of the fit.
+
+    Attributes
+    ----------
+    elpd, within_sample : (galaxy,)
+        The log predictive density without the galaxy in the fit, and with it.
+    pareto_k : (galaxy,)
+        `elpd` cannot be trusted where this is above `good_k`.
+    """
+
+    elpd: Floats
+    within_sample: Floats
+    pareto_k: Floats
+    good_k: float
+    repaired: int = 0
+
+    @property
+    def doubtful(self) -> Ints:
+        """The galaxies whose importance weights are too uneven."""
+        return np.flatnonzero(~(self.pareto_k <= self.good_k))
+
+
+def pointwise(fit: Fit) -> Floats:
+    """Return a fit's (chain, draw, galaxy) log-likelihood."""
+    terms = dict(fit["log_likelihood"].data_vars) if "log_likelihood" in fit.tree else {}
+    # Beside a copula likelihood, other observed variables are outside data and stay in the fit.
+    chosen = [x for x in terms.values() if x.dims[2:] == ("galaxy",)] or list(terms.values())
+    if not chosen or "observed_data" not in fit.tree or not fit["observed_data"].data_vars:
+        raise InputError(
+            "it has no log-likelihood for each galaxy. Give the model an observed variable, or "
+            "a pm.Potential of copula_logp that is not summed."
+        )
+    return np.concatenate([x.values.reshape(*x.shape[:2], -1) for x in chosen], axis=-1)
+
+
+def leave_one_out(log_likelihood: Floats) -> Loo:
+    """Estimate leave-one-out from a (chain, draw, galaxy) log-likelihood."""
+    count = log_likelihood.shape[0] * log_likelihood.shape[1]
+    if count < 100 or not np.isfinite(log_likelihood).all():
+        raise InputError("leave-one-out needs 100 draws or more, with finite log-likelihoods.")
+    efficiency, rows = _efficiency(log_likelihood), []
+    for own in log_likelihood.reshape(count, -1).T:
+        rows.append((*_weighted(own, -own, efficiency), logsumexp(own) - np.log(count)))
+    elpd, k, within_sample = np.transpose(rows)
+    return Loo(elpd, within_sample, k, min(1 - 1 / np.log10(count), 0.7))
+
+
+def _efficiency(log_likelihood: Floats) -> float:
+    """Effective draws over draws, from a few galaxies. It only sets the length of the tail."""
+    some = log_likelihood[..., np.argsort(np.ptp(log_likelihood, axis=(0, 1)))[-16:]]
+    ess = array_stats.ess(some, chain_axis=0, draw_axis=1, method="mean", relative=True)
+    return float(np.clip(np.nan_to_num(np.median(ess), nan=1.0), 1e-3, 1.0))
+
+
+def _weighted(own: Floats, log_weights: Floats, efficiency: float) -> tuple[float, float]:
+    """ln of the importance-weighted mean of a galaxy's likelihood, and the weights' Pareto k."""
+    k = 0.0
+    if np.ptp(log_weights) > _EVEN:
+        k = np.inf
+        with suppress(ValueError), np.errstate(all="ignore"):  # a stuck chain has no tail to fit
+            log_weights, k = array_stats.psislw(-log_weights, r_eff=efficiency)
+    return logsumexp(own + log_weights) - logsumexp(log_weights), float(k)
+
+
+def repair(loo: Loo, fit: Fit, *, seed: int, progress: bool) -> Loo:
+    """Refit once without all the doubtful galaxies, and estimate theirs from both posteriors."""
+    rows, catalog, spec = loo.doubtful, fit.catalog, fit.spec
+    if catalog is None or spec is None or not fit.converged or not 0 < len(rows) <= MOST_REPAIRED:
+        return loo
+    from sfpymc.inference import fitting  # imports PyMC, which takes seconds
+
+    # Gaps in place of the galaxies keep every group, and the compiled model.
+    data, gone = catalog.measurements, np.isin(np.arange(len(catalog)), rows)[:, None]
+    value, error = (np.where(gone, np.nan, x) for x in (data.value, data.error))
+    rest = replace(data, value=value, error=error, kind=np.where(gone, Kind.MISSING, data.kind))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", fitting.ConvergenceWarning)
+        refit = fitting.fit(catalog.with_measurements(rest), spec, seed=seed, progress=progress)
+    if not refit.converged:
+        return loo
+    with_them, without = (
+        log_likelihood_of_draws(catalog, each.draws(_REPAIR_DRAWS), model=spec, rows=rows)
+        for each in (fit, refit)
+    )
+    elpd, pareto_k = loo.elpd.copy(), loo.pareto_k.copy()
+    elpd[rows], pareto_k[rows] = bridged(with_them, without)
+    mended = int((pareto_k[rows] <= loo.good_k).sum())
+    return loo._replace(elpd=elpd, pareto_k=pareto_k, repaired=mended)
+
+
+def bridged(with_them: Floats, without: Floats) -> tuple[Floats, Floats]:
+    """Return the leave-one-out densities of a set of galaxies, and their Pareto k.
+
+    The arguments are their (draw, galaxy) log-likelihoods under the posteriors with and without
+    the whole set. Each leave-one-out posterior lies between those two, so their mixture is a good
+    proposal. Bridge sampling (Meng and Wong 1996) gives the mixture's one unknown constant.
+    """
+    each = np.vstack([with_them, without])
+    total = each.sum(axis=1)
+    bounds = total.min() - 50, total.max() + 50
+    constant = brentq(lambda c: expit(total - c).sum() - len(with_them), *bounds)
+    proposal = np.logaddexp(0.0, total - constant)
+    elpd, k = np.transpose([_weighted(own, total - own - proposal, 1.0) for own in each.T])
+    # The constant rests on the draws that either posterior could have given.
+    overlap = (expit(total - constant) * expit(constant - total)).sum()
+    return elpd, k if overlap > 10 or each.shape[1] == 1 else np.maximum(k, 1.0)

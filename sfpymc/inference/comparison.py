@@ -1,0 +1,236 @@
+"""Which model predicts new galaxies best: leave-one-out cross-validation, galaxy by galaxy."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from html import escape
+from pathlib import Path
+
+import arviz_stats
+import numpy as np
+import pandas as pd
+import xarray as xr
+from arviz_stats.utils import ELPDDataLOO
+
+from sfpymc._errors import InputError
+from sfpymc._types import Floats, PathLike
+from sfpymc.inference import compare_loo
+from sfpymc.inference.compare_data import Alignment, align, measurements_of
+from sfpymc.inference.compare_loo import Loo
+from sfpymc.inference.result import FILE_NAME, Fit, load
+
+# A lead counts from 4 (Sivula et al. 2020), and from two of its standard errors.
+_LEAST_LEAD, _LEAST_ERRORS = 4.0, 2.0
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison:
+    """The result of `compare`. Densities are in the units of the first fit given.
+
+    Attributes
+    ----------
+    table
+        A row for each model, the best first. `elpd` is the sum of the galaxies' leave-one-out log
+        predictive densities, `elpd_diff` ± `dse` its difference from the best, `p_loo` the
+        effective number of parameters, and `weight` the model's share in the best blend (stacking).
+        `high_k` galaxies have estimates that cannot be trusted, and `repaired` ones had.
+    galaxies
+        A row for each galaxy: its ID, mass and values, then `elpd[model]` and `pareto_k[model]`.
+    posteriors
+        Each model's `Fit.quantities`, in common units, for `plots.comparison.posteriors`.
+    problems
+        The reasons not to trust the ranking, if any.
+    """
+
+    table: pd.DataFrame
+    galaxies: pd.DataFrame
+    posteriors: Mapping[str, Mapping[str, Floats]]
+    problems: tuple[str, ...]
+
+    @property
+    def ranking(self) -> tuple[str, ...]:
+        """The models' names, the best first."""
+        return tuple(self.table["model"])
+
+    @property
+    def reliable(self) -> bool:
+        """Whether every fit converged and every galaxy's estimate can be trusted."""
+        return not self.problems
+
+    @property
+    def verdict(self) -> str:
+        """One plain statement of what the data prefer."""
+        if self.problems:
+            return " ".join(["UNRELIABLE: do not trust this ranking.", *self.problems])
+        best, others = self.ranking[0], self.table[1:]
+        close = -others["elpd_diff"] < np.maximum(_LEAST_LEAD, _LEAST_ERRORS * others["dse"])
+        if close.any():
+            return f"The data cannot tell {best} from {', '.join(others['model'][close])}."
+        name, lag, error = others[["model", "elpd_diff", "dse"]].iloc[0]
+        return f"{best} predicts best: {-lag:.1f} ± {error:.1f} ahead of {name}."
+
+    def differences(self, model: str | None = None) -> Floats:
+        """Return each galaxy's elpd under the best model less that under `model`, or the second."""
+        model = self.ranking[1] if model is None else model
+        if model not in self.ranking:
+            raise InputError(f"{model!r} is not one of the models: {', '.join(self.ranking)}.")
+        best, other = (self.galaxies[f"elpd[{name}]"] for name in (self.ranking[0], model))
+        return (best - other).to_numpy()
+
+    def drivers(self, model: str | None = None, *, count: int = 10) -> pd.DataFrame:
+        """Return the galaxies with the largest `differences`; positive ones favour the best."""
+        table = self.galaxies.iloc[:, : -2 * len(self.table)]
+        table = table.assign(elpd_diff=self.differences(model))
+        return table.sort_values("elpd_diff", key=abs, ascending=False).head(count)
+
+    def __repr__(self) -> str:
+        status = "" if self.reliable else ", unreliable"
+        return f"<Comparison on {len(self.galaxies):,} galaxies: {', '.join(self.ranking)}{status}>"
+
+    def __str__(self) -> str:
+        return f"{self.table.to_string(index=False, float_format='%.2f')}\n{self.verdict}"
+
+    def _repr_html_(self) -> str:
+        table = self.table.to_html(index=False, border=0, float_format="%.2f")
+        return f"{table}<p>{escape(self.verdict)}</p>"
+
+
+def compare(
+    fits: Mapping[str, Fit | PathLike] | Sequence[Fit | PathLike],
+    *,
+    repair: bool = True,
+    seed: int = 0,
+    progress: bool = True,
+) -> Comparison:
+    """Rank fits of the same galaxies by PSIS-LOO (Vehtari, Gelman and Gabry 2017).
+
+    Parameters
+    ----------
+    fits
+        Fits or their folders, by name or as a list. Their units and the order of their variables
+        and galaxies may differ.
+    repair, seed
+        Refit a model, once and with this seed, if up to 20 of its galaxies have a high Pareto k.
+        Whatever is not repaired makes the comparison unreliable.
+
+    Raises
+    ------
+    InputError
+        If the fits are of different data.
+    """
+    loaded = named_fits(fits)
+    if len(loaded) < 2:
+        raise InputError("A comparison needs two fits or more.")
+    first, base = next(iter(loaded.items()))
+    estimates, alignments = {}, {}
+    for name, fit in loaded.items():
+        try:
+            estimates[name] = compare_loo.leave_one_out(compare_loo.pointwise(fit))
+        except InputError as error:
+            raise InputError(f"{name} cannot be compared: {error}") from None
+        try:
+            alignments[name] = align(fit, base)
+        except InputError as error:
+            raise InputError(f"{name} and {first} are not fits of the same data: {error}") from None
+
+    problems = []
+    for name, fit in loaded.items():
+        loo, (rows, log_jacobian, _) = estimates[name], alignments[name]
+        if repair:
+            loo = compare_loo.repair(loo, fit, seed=seed, progress=progress)
+        estimates[name] = loo._replace(
+            elpd=loo.elpd[rows] + log_jacobian,
+            within_sample=loo.within_sample[rows] + log_jacobian,
+            pareto_k=loo.pareto_k[rows],
+        )
+        if not fit.converged:
+            problems.append(" ".join([f"The fit {name} failed its checks.", *fit.problems]))
+        if count := len(loo.doubtful):
+            galaxies = "1 galaxy" if count == 1 else f"{count:,} galaxies"
+            problems.append(f"In {name}, Pareto k is above {loo.good_k:.2f} for {galaxies}.")
+    table = _table(estimates)
+    table["converged"] = [loaded[name].converged for name in table["model"]]
+    posteriors = {name: _in_base_units(loaded[name], alignments[name]) for name in table["model"]}
+    return Comparison(table, _galaxies(base, estimates), posteriors, tuple(problems))
+
+
+def named_fits(fits: Mapping[str, Fit | PathLike] | Sequence[Fit | PathLike]) -> dict[str, Fit]:
+    """Load fits. Those in a list are named after their folders, or else numbered."""
+    if not isinstance(fits, Mapping):
+        listed = [fits] if isinstance(fits, str | Path | Fit) else list(fits)
+        names = [f"fit {i}" if isinstance(x, Fit) else _name(x) for i, x in enumerate(listed, 1)]
+        if len(set(names)) < len(names):
+            names = [
+                n if isinstance(x, Fit) else str(x) for n, x in zip(names, listed, strict=True)
+            ]
+        for name in (name for name in names if names.count(name) > 1):
+            raise InputError(f"{name} is given twice.")
+        fits = dict(zip(names, listed, strict=True))
+    return {str(name): x if isinstance(x, Fit) else load(x) for name, x in fits.items()}
+
+
+def _name(path: PathLike) -> str:
+    path = Path(path).absolute()
+    return path.parent.name if path.name == FILE_NAME else path.name.removesuffix(".nc")
+
+
+def _table(estimates: Mapping[str, Loo]) -> pd.DataFrame:
+    # Relative to each galaxy's best, the stacking weights neither underflow nor feel the units.
+    ceiling = np.max([loo.elpd for loo in estimates.values()], axis=0)
+    relative = {
+        name: ELPDDataLOO(
+            elpd=(loo.elpd - ceiling).sum(),
+            se=0.0,
+            p=0.0,
+            n_samples=0,
+            n_data_points=len(ceiling),
+            scale="log",
+            warning=False,
+            good_k=loo.good_k,
+            elpd_i=xr.DataArray(loo.elpd - ceiling),
+            pareto_k=xr.DataArray(loo.pareto_k),
+        )
+        for name, loo in estimates.items()
+    }
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # the verdict says which models are too close to call
+        ranked = arviz_stats.compare(relative, round_to="none")
+    rows = [
+        {
+            "model": name,
+            "elpd": loo.elpd.sum(),
+            "elpd_diff": ranked.at[name, "elpd_diff"],
+            "dse": ranked.at[name, "dse"],
+            "p_loo": (loo.within_sample - loo.elpd).sum(),
+            "weight": ranked.at[name, "weight"],
+            "max_k": loo.pareto_k.max(),
+            "high_k": len(loo.doubtful),
+            "repaired": loo.repaired,
+        }
+        for name, loo in ((name, estimates[name]) for name in ranked.index)
+    ]
+    return pd.DataFrame(rows)
+
+
+def _galaxies(base: Fit, estimates: Mapping[str, Loo]) -> pd.DataFrame:
+    columns = {}
+    for name, loo in estimates.items():
+        columns |= {f"elpd[{name}]": loo.elpd, f"pareto_k[{name}]": loo.pareto_k}
+    results, catalog = pd.DataFrame(columns), base.catalog
+    about = pd.DataFrame({"ID": results.index + 1})
+    if catalog is not None and len(catalog) == len(results) and measurements_of(base) is not None:
+        about = pd.DataFrame({"ID": catalog.ids, "lgMstar": catalog.lg_mass})
+        signs = np.array(["", "", "<", ">"])[catalog.measurements.kind]
+        for k, name in enumerate(catalog.variables):
+            about[f"l_{name}"], about[name] = signs[:, k], catalog.measurements.value[:, k]
+    return about.join(results)
+
+
+def _in_base_units(fit: Fit, alignment: Alignment) -> dict[str, Floats]:
+    quantities = fit.quantities()
+    for variable, lg_unit in alignment.lg_units:
+        for name in quantities:
+            grouped = name.startswith("group_lg_peak[") and name.endswith(f",{variable}]")
+            if grouped or name == f"lg_peak[{variable}]":
+                quantities[name] = quantities[name] - lg_unit
+    return quantities

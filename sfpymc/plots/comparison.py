@@ -1,0 +1,120 @@
+"""Figures and the report of a comparison of models."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+
+from sfpymc._errors import InputError
+from sfpymc._types import Floats, PathLike
+from sfpymc.inference.comparison import Comparison
+from sfpymc.plots.page import Picture, Section, Verdict, write_page
+from sfpymc.plots.style import PALETTE, literal, style
+
+_MOST_PANELS = 40
+
+
+def ranking(comparison: Comparison) -> Figure:
+    """Draw each model's elpd less the best one's, with one and two standard errors."""
+    table = comparison.table
+    with style():
+        figure = Figure(figsize=(6.4, 1.2 + 0.35 * len(table)), layout="constrained")
+        axes = figure.subplots()
+        axes.axvline(0, color="0.7", linewidth=0.8)
+        doubted = (table["high_k"] > 0) | ~table["converged"]
+        for y, row in table.iterrows():
+            colour = PALETTE[3 if doubted[y] else 0]
+            for errors, width in ((2, 0.8), (1, 2.5)):
+                axes.errorbar(row["elpd_diff"], y, xerr=errors * row["dse"], c=colour, lw=width)
+            axes.plot(row["elpd_diff"], y, "o", color=colour)
+        labels = table["model"].map(literal) + np.where(doubted, " (unreliable)", "")
+        axes.set_yticks(table.index, labels)
+        axes.set(ylim=(len(table) - 0.5, -0.5), xlabel="elpd relative to the best model")
+    return figure
+
+
+def galaxies(comparison: Comparison, model: str | None = None) -> Figure:
+    """Draw where the best model gains on `model`, or the second, against mass and each value."""
+    gain, drivers = comparison.differences(model), comparison.drivers(model, count=3)
+    best, other = map(literal, (comparison.ranking[0], model or comparison.ranking[1]))
+    table = comparison.galaxies
+    names = [name for name in drivers if name == "lgMstar" or f"l_{name}" in drivers] or ["ID"]
+    with style():
+        figure = Figure(figsize=(0.8 + 2.7 * len(names), 3.2), layout="constrained")
+        panels = figure.subplots(1, len(names), sharey=True, squeeze=False)[0]
+        for axes, name in zip(panels, names, strict=True):
+            signs = table.get(f"l_{name}", pd.Series("", table.index))
+            x = table[name].where(table[name] > 0)
+            axes.axhline(0, color="0.7", linewidth=0.8)
+            for sign, marker, colour in (("", "o", 0), ("<", "<", 1), (">", ">", 2)):
+                shown = signs == sign
+                axes.plot(x[shown], gain[shown], marker, ms=3, alpha=0.6, mew=0, c=PALETTE[colour])
+            for row, label in drivers["ID"].items():
+                options = {"xytext": (3, 2), "textcoords": "offset points", "fontsize": "x-small"}
+                axes.annotate(literal(label), (x[row], gain[row]), **options)
+            is_value = f"l_{name}" in table
+            axes.set(xlabel=literal(name), xscale="log" if is_value else "linear")
+        panels[0].set_ylabel("elpd difference")
+        figure.suptitle(f"Above 0, {best} predicts a galaxy better than {other} does")
+    return figure
+
+
+def posteriors(
+    draws: Mapping[str, Mapping[str, Floats]], quantities: Sequence[str] | None = None
+) -> Figure:
+    """Overlay the fits' posteriors, with a panel for each quantity.
+
+    Parameters
+    ----------
+    draws
+        `Fit.quantities()` of each fit, by name; or `Comparison.posteriors`.
+    quantities
+        By default those that two fits or more have, up to 40.
+    """
+    known = pd.Series([name for each in draws.values() for name in each])
+    if quantities is None:
+        shared = list(known[known.duplicated(keep=False)])
+        quantities = list(dict.fromkeys(shared or known))[:_MOST_PANELS]
+    for name in sorted(set(quantities) - set(known)):
+        raise InputError(f"None of the fits has the quantity {name!r}.")
+    columns = min(len(quantities), 3 if len(quantities) < 10 else 6)
+    rows, colours = -(-len(quantities) // columns), [PALETTE[i % 10] for i in range(len(draws))]
+    with style():
+        figure = Figure(figsize=(0.5 + 2.0 * columns, 0.5 + 1.5 * rows), layout="constrained")
+        for place, name in enumerate(quantities, 1):
+            axes = figure.add_subplot(rows, columns, place, xlabel=literal(name), yticks=[])
+            axes.spines[["left", "top", "right"]].set_visible(False)
+            for each, colour in zip(draws.values(), colours, strict=True):
+                if name in each:
+                    values = np.ravel(each[name])
+                    heights, edges = np.histogram(values, 25, np.quantile(values, [0.002, 0.995]))
+                    heights = heights / np.diff(edges) / len(values)
+                    axes.stairs(heights, edges, fill=True, facecolor=(*colour, 0.25))
+                    axes.stairs(heights, edges, color=colour)
+        handles = [Patch(facecolor=(*colour, 0.25), edgecolor=colour) for colour in colours]
+        labels = list(map(literal, draws))
+        figure.legend(handles, labels, loc="outside upper center", ncols=4, frameon=False)
+    return figure
+
+
+def write_report(
+    comparison: Comparison, path: PathLike, *, sensitivity: pd.DataFrame | None = None
+) -> None:
+    """Write the verdict, the tables and the figures as one HTML page."""
+    best, second = comparison.ranking[:2]
+    leaders = {name: comparison.posteriors[name] for name in (best, second)}
+    about = "Leave-one-out predictive accuracy (elpd), with one and two standard errors."
+    sections = [
+        Section("Ranking", [comparison.table, Picture(ranking(comparison), about)]),
+        Section(
+            f"The galaxies that set {best} apart from {second}",
+            [Picture(galaxies(comparison), "Triangles are limits."), comparison.drivers()],
+        ),
+        Section("Posteriors", [Picture(posteriors(leaders), "The two leading models.")]),
+    ]
+    if sensitivity is not None:
+        sections.append(Section("Sensitivity to the priors", [sensitivity], folded=True))
+    verdict = Verdict("good" if comparison.reliable else "bad", comparison.verdict)
+    write_page(path, sections, title="Comparison of models", verdict=verdict)
