@@ -88,7 +88,8 @@ def _solve(
         miss = load(work, (SCORE, 0)) - target
         move = miss / load(work, (SCORE_SLOPE, 0))
         if not anywhere(abs(miss) > 1e-5):
-            store(work, (SCORE, 0), u + move)
+            # Between two narrow components the score is flat, and a last step would fly off.
+            store(work, (SCORE, 0), u + where(abs(move) < 0.01, move, 0.0))
             return
         low, high = where(miss < 0.0, u, low), where(miss > 0.0, u, high)
         halfway = 0.5 * (low + high) - u

@@ -71,11 +71,11 @@ def fitted_plan(kernels: Kernels, theta: Floats, form: Form, reach: Floats | flo
     return Plan.of(kernels, features, np.minimum(low, high - 1e-9), high)
 
 
-def place(plan: Plan, step: float, most: int) -> tuple[Rule, Floats]:
+def place(plan: Plan, step: float, most: int, least: int = 4) -> tuple[Rule, Floats]:
     """Return a rule of this `step` in t, with at `most` nodes an entry, and the steps it got."""
     kernels, steps = plan.kernels, plan.steps()
     point = (kernels.kind == Kind.DETECTED) & (kernels.blur <= POINTLIKE)
-    counts = np.where(point, 1, np.clip(np.ceil(steps / step), 4, most)).astype(np.int64)
+    counts = np.where(point, 1, np.clip(np.ceil(steps / step), least, most)).astype(np.int64)
     reached = np.where(point | (kernels.kind == Kind.MISSING), 0.0, steps / counts)
     return plan.place(counts, point), reached.max(axis=1)
 
@@ -122,10 +122,12 @@ def _converge(measurements: Measurements, theta: Floats, form: Form) -> tuple[Fl
     for attempt in range(14):
         if not rows.size:
             return logp, low, high
-        rule, reached = place(plan, 1.7 * 0.65**attempt, 64 + 32 * attempt)
+        # Every entry gets finer, also one that lies far from all of its features.
+        most = int(64 * 1.17**attempt)
+        rule, reached = place(plan, 1.7 * 0.65**attempt, most, min(int(4 * 1.7**attempt), most))
         result = rule.evaluate(theta[:, rows], form, kernel.NODE_POSTERIOR)
-        agrees = abs(result.logp - logp[rows]) < _AGREEMENT + 1e-9 * abs(result.logp)
-        done = agrees & (step[rows] < 1.71) & (reached < 0.85 * step[rows] + 1e-12)
+        agrees = abs(result.logp - logp[rows]) < _AGREEMENT + 1e-8 * abs(result.logp)
+        done = agrees & (step[rows] < 1.71)
         logp[rows], step[rows] = result.logp, reached
         narrow = _zoom(plan, rule, result.probability, 12.0)
         low[rows], high[rows] = narrow.low, narrow.high
