@@ -26,7 +26,7 @@ def _value(x: Variable, logp: Variable) -> list[Variable]:
     return [logp]
 
 
-def _value_and_gradient(x: Variable, logp: Variable) -> list[Variable]:
+def _value_and_gradient(x: Variable, logp: Any) -> list[Any]:
     logp = rewrite_graph(logp, include=["canonicalize", "stabilize"])
     return [logp, pt.grad(logp, x)]
 
@@ -38,6 +38,8 @@ class FlatModel:
     ----------
     start : (size,)
         The model's initial point.
+    names
+        Each coordinate's value variable, and its flat index in that.
     """
 
     def __init__(self, model: pm.Model) -> None:
@@ -47,6 +49,11 @@ class FlatModel:
         point = model.initial_point(random_seed=0)
         values = [point[variable.name] for variable in model.value_vars]
         self.start = np.concatenate([np.ravel(value) for value in values]).astype(float)
+        self.names = [
+            f"{variable.name}[{i}]"
+            for variable, value in zip(model.value_vars, values, strict=True)
+            for i in range(value.size)
+        ]
         self.x = pt.tensor("position", shape=self.start.shape, dtype="float64")
         ends = np.cumsum([value.size for value in values])
         self._pieces = {
@@ -68,9 +75,9 @@ class FlatModel:
         peak = model.rvs_to_values.get(named["lg_peak"])
         excess = named["outlier_fraction"] * (named["outlier_mean"] - 1)
         [shift] = model.replace_rvs_by_values([pt.log10(1 + excess)])
-        if peak in self._pieces and peak not in graph_inputs([shift]):
-            if self._pieces[peak].type.shape == shift.type.shape:
-                self._pieces[peak] -= self.flatten([shift])[0]
+        free = peak in self._pieces and peak not in graph_inputs([shift])
+        if free and self._pieces[peak].type.shape == shift.type.shape:
+            self._pieces[peak] -= self.flatten([shift])[0]
 
     def flatten(self, graphs: Sequence[Variable]) -> list[Variable]:
         """Rewrite graphs of the model's value variables as graphs of the flat position."""
@@ -123,7 +130,9 @@ class FlatModel:
             pt.broadcast_to(new, (many.shape[0], *new.shape)) if new.ndim == old.ndim else new
             for old, new in zip(cast(Any, graphs), cast(Any, batched), strict=True)
         ]
-        return pytensor.function([many], outputs, mode="FAST_COMPILE", on_unused_input="ignore")
+        # Even in this mode, composite Ops such as logaddexp would call the C compiler.
+        with pytensor.config.change_flags(cxx=""):
+            return pytensor.function([many], outputs, mode="FAST_COMPILE", on_unused_input="ignore")
 
     def evaluate(
         self, graphs: Sequence[Variable], positions: Floats, *, batch: int = 4096
