@@ -7,6 +7,7 @@ import typer
 from sfpymc._errors import InputError
 from sfpymc.cli.common import errors
 from sfpymc.cli.compare import compare
+from sfpymc.cli.evolve import evolve
 from sfpymc.cli.fit import fit
 from sfpymc.cli.groups import groups
 from sfpymc.cli.inspect import inspect
@@ -18,6 +19,7 @@ app.command()(inspect)
 app.command()(compare)
 app.command()(sfs)
 app.command()(groups)
+app.command()(evolve)
 
 
 @app.callback()

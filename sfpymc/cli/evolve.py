@@ -1,0 +1,106 @@
+"""`sfpymc evolve`: galaxies through cosmic time, from the fitted relations."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from sfpymc._errors import InputError
+from sfpymc.cli.common import Out, Overwrite, console
+
+if TYPE_CHECKING:
+    from sfpymc.evolution import Evolution, Relations
+
+_HISTORIES = "equilibrium", "downsizing"
+_TABLES = "sequences.csv", "slopes.csv", "curves.csv", "tracks.csv", "depletion.csv", "summary.csv"
+_FIGURES = "sequences.pdf", "slopes.pdf", "depletion.pdf", "tracks.pdf"
+
+
+def _option(text: str, metavar: str | None = None, **more: Any) -> Any:
+    return typer.Option(help=text, metavar=metavar, **more)
+
+
+def evolve(
+    out: Out,
+    history: Annotated[
+        str, _option("The gas masses through time.", "equilibrium|downsizing|TABLE")
+    ] = "downsizing",
+    fit: Annotated[
+        str | None,
+        _option("The fit to use; by default representative.", "DIR|representative|extended"),
+    ] = None,
+    relations: Annotated[
+        str | None, _option("In place of a fit: the paper's exponents, or yours.", "paper|FILE")
+    ] = None,
+    molecular_fraction: Annotated[
+        float | None, _option("A constant MH2/Mgas, in place of the gas sequences' ratio.")
+    ] = None,
+    recycled: Annotated[float, _option("The fraction of mass that stars give back.")] = 0.0,
+    draws: Annotated[int, _option("A fit's draws behind the bands.", min=2, max=1000)] = 200,
+    mass_range: Annotated[
+        tuple[float, float], _option("Range of lg(M*/Msun) for the slopes.", "LOW HIGH")
+    ] = (9.0, 11.0),
+    cosmology: Annotated[str, _option("One of astropy's, such as WMAP9.", "NAME")] = "Planck18",
+    overwrite: Overwrite = False,
+) -> None:
+    """Evolve galaxies from z = 6 to 0 with the analytic model of Feldmann (2020).
+
+    Example: sfpymc evolve --history downsizing --out tracks
+    """
+    from astropy import cosmology as cosmologies
+
+    from sfpymc import evolution
+    from sfpymc._files import prepare_folder
+    from sfpymc._progress import progress_bar
+
+    if cosmology not in cosmologies.available:
+        raise InputError(f"--cosmology takes one of {', '.join(cosmologies.available)}.")
+    given = _relations(fit, relations, draws, molecular_fraction).replace(recycled=recycled)
+    folder = prepare_folder(out, [*_TABLES, *_FIGURES, "report.html"], overwrite=overwrite)
+    settings: dict[str, Any] = {
+        "mass_range": mass_range,
+        "cosmology": getattr(cosmologies, cosmology),
+    }
+    with progress_bar("Evolving", None):
+        result = evolution.evolve(history, given, **settings)
+        beside, notes = [], []
+        for other in (name for name in _HISTORIES if name != history.lower()):
+            try:
+                beside.append(evolution.evolve(other, given, **settings))
+            except InputError as error:
+                notes.append(f"The figures leave out the {other} history. {error}")
+        _write(result, beside, folder)
+    console.print(str(result), soft_wrap=True)
+    for note in notes:
+        console.print(note, style="yellow", soft_wrap=True)
+    console.print(f"Open {folder / 'report.html'}; the tables are beside it.", soft_wrap=True)
+
+
+def _relations(
+    fit: str | None, source: str | None, draws: int, fraction: float | None
+) -> "Relations":
+    from sfpymc import analysis, evolution
+
+    if fit and source:
+        raise InputError("Give --fit or --relations, not both.")
+    if source == "paper":
+        return evolution.paper_relations().replace(molecular_fraction=fraction)
+    if source:
+        return evolution.read_relations(source, molecular_fraction=fraction)
+    opened = analysis.open_fit(fit) if fit else None
+    return evolution.fitted_relations(opened, draws=draws, molecular_fraction=fraction)
+
+
+def _write(result: "Evolution", beside: "list[Evolution]", folder: Path) -> None:
+    from sfpymc._files import atomic_path, write_csv
+    from sfpymc.plots.evolution import all_figures, write_report
+
+    slopes, figures = result.slopes(), all_figures(result, beside)
+    brief = slopes[["z", "sfs_slope", "ngs_slope", "mgs_slope"]]
+    tables = brief, slopes, result.sequences(), result.tracks(), result.depletion()
+    for name, table in zip(_TABLES, [*tables, result.summary()], strict=True):
+        write_csv(table, folder / name)
+    for name, figure in figures.items():
+        with atomic_path(folder / f"{name}.pdf") as partial:
+            figure.savefig(partial)
+    write_report(folder / "report.html", result, figures)

@@ -1,0 +1,16 @@
+from .histories import Downsizing as Downsizing
+from .histories import GasTable as GasTable
+from .histories import equilibrium as equilibrium
+from .histories import read_history as read_history
+from .inverse import fit_downsizing as fit_downsizing
+from .model import evolve as evolve
+from .relations import DepletionLaw as DepletionLaw
+from .relations import Line as Line
+from .relations import ReciprocalLaw as ReciprocalLaw
+from .relations import Relations as Relations
+from .result import Evolution as Evolution
+from .solver import Tracks as Tracks
+from .solver import solve as solve
+from .sources import fitted_relations as fitted_relations
+from .sources import paper_relations as paper_relations
+from .sources import read_relations as read_relations

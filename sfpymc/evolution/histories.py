@@ -1,0 +1,174 @@
+"""Gas histories: the total gas mass M_gas(t, s) of the track s.
+
+A history is any function of the cosmic time (a number, Gyr) and the labels s (an array) that
+returns masses in Msun, helium included.
+"""
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from astropy.cosmology import FLRW, Planck18
+from astropy.units import Unit
+
+from sfpymc._errors import InputError
+from sfpymc._types import Floats
+from sfpymc.catalog import Table, read_table
+from sfpymc.evolution.relations import Parameter, Parameters
+
+type History = Callable[[float, Floats], Any]
+
+MAX_TIMES = 2000
+MAX_TRACKS = 5000
+
+
+def equilibrium(time: float, s: Floats) -> Floats:
+    """Return the gas mass `s`, in Msun, at every time."""
+    return s
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Downsizing(Parameters):
+    """A gas mass that peaks at s, and earlier for larger s.
+
+    M_gas = s·[u·exp(1 − u)]², where u = t/τ and τ = earliest + delay·(s/1e10 Msun)^−index.
+    `earliest` and `delay` are in Gyr.
+    """
+
+    earliest: Parameter
+    delay: Parameter
+    _: KW_ONLY
+    index: Parameter
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if np.any(self.earliest < 0) or np.any(self.delay <= 0):
+            raise InputError("A downsizing history needs earliest ≥ 0 and delay > 0, in Gyr.")
+
+    def peak_time(self, s: Any) -> Floats:
+        """Return τ, the cosmic time in Gyr at which the gas mass reaches `s`."""
+        return self.earliest + self.delay * (s / 1e10) ** -self.index
+
+    def __call__(self, time: float, s: Floats) -> Floats:
+        """Return the gas masses in Msun."""
+        u = time / self.peak_time(s)
+        return s * (u * np.exp(1 - u)) ** 2
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GasTable:
+    """Gas masses that are linear in time between a table's rows; from `read_history`.
+
+    Attributes
+    ----------
+    names
+        Each track's name. Its label s is its position, from 0.
+    time, gas
+        Cosmic times (time,) in Gyr, rising from 0, and gas masses (time, track) in Msun.
+    """
+
+    names: tuple[str, ...]
+    time: Floats
+    gas: Floats
+
+    def __call__(self, time: float, s: Floats) -> Floats:
+        """Return the gas masses in Msun."""
+        place = np.interp(time, self.time, np.arange(len(self.time)))
+        row = min(int(place), len(self.time) - 2)
+        gas = (row + 1 - place) * self.gas[row] + (place - row) * self.gas[row + 1]
+        return gas[s.astype(int)]
+
+    def __repr__(self) -> str:
+        return f"<GasTable: {len(self.names):,} tracks at {len(self.time):,} times>"
+
+
+def read_history(source: Any, *, cosmology: FLRW = Planck18) -> GasTable:
+    """Read gas histories from a table with the columns `track`, `Mgas`, and `time_gyr` or `z`.
+
+    Parameters
+    ----------
+    source
+        Anything that `sfpymc.catalog.read_table` takes. `Mgas` is in Msun, with helium. Before
+        a track's first row its gas rises linearly from none at t = 0. Its last row must be
+        within 2% of the age of the universe, and holds from there on.
+    cosmology
+        Turns redshifts into times.
+    """
+    table = read_table(source)
+    column, time = _times(table, cosmology)
+    gas = _in_unit(table, "Mgas", "Msun")
+    table.refuse(gas < 0, "Mgas", "a gas mass cannot be negative: {cell}.")
+    if gas.max() < 1e3:
+        raise InputError(
+            f"{table.name}, column 'Mgas': no value reaches 1000. Give gas masses in Msun, not "
+            "their logarithms or another unit."
+        )
+    names = table.labels("track")
+    table.refuse((names == "").to_numpy(), "track", "the row names no track.")
+    rows = pd.DataFrame({"track": names.to_numpy(), "time": time, "gas": gas})
+    table.refuse(
+        rows.duplicated(["track", "time"]).to_numpy(), column, "the track has {cell} twice."
+    )
+    age = cosmology.age(0).value
+    last = rows.groupby("track")["time"].transform("max").to_numpy()
+    table.refuse(
+        (time == last) & (time < 0.98 * age),
+        column,
+        f"the track ends at {{cell}}, but must reach z = 0, a cosmic time of {age:.2f} Gyr.",
+    )
+    times, tracks = np.union1d(time, 0.0), rows.groupby("track", sort=False)
+    if len(times) > MAX_TIMES + 1 or tracks.ngroups > MAX_TRACKS:
+        raise InputError(
+            f"{table.name} has {tracks.ngroups:,} tracks and {len(np.unique(time)):,} different "
+            f"times. The limits are {MAX_TRACKS:,} and {MAX_TIMES:,}."
+        )
+    columns = []
+    for _, track in tracks:
+        known = track.set_index("time")["gas"]
+        known = known.reindex(np.union1d(known.index, 0.0), fill_value=0.0)
+        columns.append(np.interp(times, known.index, known))
+    return GasTable(tuple(names.unique()), times, np.column_stack(columns))
+
+
+def _times(table: Table, cosmology: FLRW) -> tuple[str, Floats]:
+    """Return the column that gives the times, and each row's cosmic time in Gyr."""
+    if table.find("time_gyr"):
+        time = _in_unit(table, "time_gyr", "Gyr")
+        table.refuse((time < 0) | (time > 100), "time_gyr", "{cell} is no cosmic time in Gyr.")
+        if table.find("z"):
+            # A look-back time under this name would otherwise run the history backwards.
+            apart = np.abs(_ages(table, cosmology) - time) > 0.1 * time + 0.1
+            table.refuse(apart, "time_gyr", "{cell} is not the age of the universe at the row's z.")
+        return "time_gyr", time
+    if table.find("z"):
+        return "z", _ages(table, cosmology)
+    raise InputError(f"{table.name} needs a column 'time_gyr' (cosmic time in Gyr) or 'z'.")
+
+
+def _ages(table: Table, cosmology: FLRW) -> Floats:
+    z = _finite(table, "z")
+    table.refuse(z < -1e-6, "z", "a redshift cannot be negative: {cell}.")
+    distinct, index = np.unique(z, return_inverse=True)
+    if len(distinct) > MAX_TIMES:
+        raise InputError(f"{table.name} has more than {MAX_TIMES:,} different redshifts.")
+    return cosmology.age(distinct).value[index]
+
+
+def _in_unit(table: Table, column: str, unit: str) -> Floats:
+    """Return a column in `unit`, converted if the file states another."""
+    stated = table.units.get(table.column(column)) or unit
+    try:
+        factor = Unit(stated).to(unit)
+    except ValueError as error:
+        raise InputError(
+            f"{table.name}, column {column!r}: cannot turn its unit {stated!r} into {unit}."
+        ) from error
+    return _finite(table, column) * factor
+
+
+def _finite(table: Table, column: str) -> Floats:
+    values = table.numbers(column)
+    table.refuse(~np.isfinite(values), column, "every row needs a finite number here.")
+    return values

@@ -1,0 +1,95 @@
+"""From a history and relations to tracks and sequences."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from astropy.cosmology import FLRW, Planck18
+from numpy.typing import ArrayLike
+
+from sfpymc._errors import InputError
+from sfpymc._types import Floats
+from sfpymc.evolution.histories import Downsizing, GasTable, History, equilibrium, read_history
+from sfpymc.evolution.inverse import check_mass_range, fit_downsizing
+from sfpymc.evolution.labels import spanning_labels
+from sfpymc.evolution.relations import Parameter, Relations
+from sfpymc.evolution.result import Evolution
+from sfpymc.evolution.solver import solve
+from sfpymc.evolution.sources import fitted_relations
+
+# Closer together at low redshift, where most of cosmic time passes.
+REDSHIFTS = np.concatenate([np.arange(60, 10, -1) / 10, np.arange(20, -1, -1) / 20])
+_MARGIN, _STEP = 0.5, 0.05  # in lg M*: beyond the mass range, and between tracks
+
+
+def evolve(
+    history: Any = "downsizing",
+    relations: Relations | None = None,
+    *,
+    s: ArrayLike | None = None,
+    redshifts: ArrayLike = REDSHIFTS,
+    mass_range: tuple[float, float] = (9.0, 11.0),
+    cosmology: FLRW = Planck18,
+) -> Evolution:
+    """Grow galaxies from M* = 0, and measure the sequences that they form.
+
+    Parameters
+    ----------
+    history
+        "equilibrium"; "downsizing", which is fitted to the SFS at z = 0 draw by draw; a table, as
+        for `read_history`; or a function of a cosmic time in Gyr and an array of labels s, which
+        returns gas masses in Msun.
+    relations
+        By default those of the shipped fit, with 200 draws.
+    s
+        The tracks' labels. By default they are a table's own tracks, or else are sought between
+        1e5 and 1e16 so that the tracks cover `mass_range` at every redshift.
+    redshifts
+        Where results are wanted; by default from 6 to 0.
+    mass_range
+        The range of lg(M*/Msun) over which slopes are measured.
+    cosmology
+        Turns redshifts into cosmic times.
+    """
+    check_mass_range(mass_range)
+    z = np.unique(np.asarray(redshifts, float))[::-1]
+    if not (z.size and z.min() >= 0 and z.max() <= 100):
+        raise InputError("Give one redshift or more, from 0 to 100.")
+    time = cosmology.age(z).value
+    relations = fitted_relations() if relations is None else relations
+    # The central curves are a true solution, at the median parameters: it goes first.
+    stacked = relations.map(_median_first)
+    history = _history(history, stacked, mass_range=mass_range, cosmology=cosmology)
+    if isinstance(history, GasTable):
+        if s is not None:
+            raise InputError("A table of gas histories has its own tracks, so it takes no s.")
+        s = np.arange(len(history.names))
+    elif s is None:
+        span = mass_range[0] - _MARGIN, mass_range[1] + _MARGIN
+        s = spanning_labels(history, stacked, time=time, span=span, step=_STEP)
+    solution = solve(history, stacked, s=s, time=time)
+    if solution.mh2.any() and not solution.mhi.any():
+        raise InputError("With a molecular fraction of 1 there is no NGS. Use 0.999, or `solve`.")
+    return Evolution(history, relations, z, mass_range, solution)
+
+
+def _history(
+    given: Any, relations: Relations, *, mass_range: tuple[float, float], cosmology: FLRW
+) -> History:
+    if isinstance(given, Downsizing):
+        return replace(given, **{name: _median_first(x) for name, x in vars(given).items()})
+    if callable(given):
+        return given
+    if isinstance(given, str):
+        if given.lower() == "downsizing":
+            return fit_downsizing(relations, mass_range=mass_range, cosmology=cosmology)
+        if given.lower() == "equilibrium":
+            return equilibrium
+        if given.isalpha() and not Path(given).is_file():
+            raise InputError(f"The history is equilibrium, downsizing or a table, not {given!r}.")
+    return read_history(given, cosmology=cosmology)
+
+
+def _median_first(draws: Parameter) -> Floats:
+    return np.append(np.median(draws), draws) if np.size(draws) > 1 else np.asarray(draws)

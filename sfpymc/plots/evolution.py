@@ -1,0 +1,180 @@
+"""Figures of galaxies through cosmic time, and their report."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from sfpymc._types import PathLike
+from sfpymc.evolution.result import TACCONI_LIMIT, Evolution
+from sfpymc.plots.page import Picture, Preformatted, Section, write_page
+from sfpymc.plots.style import PALETTE, style
+
+_MASS = r"lg $M_*$ [M$_\odot$]"
+_ROWS = {
+    "sfs": ("SFR", r"lg SFR [M$_\odot$/yr]"),
+    "ngs": ("MHI", r"lg $M_\mathrm{HI}$ [M$_\odot$]"),
+    "mgs": ("MH2", r"lg $M_\mathrm{H_2}$ [M$_\odot$]"),
+}
+_DEPLETION = r"$t_\mathrm{dep,H_2}$ [Gyr]"
+_REDSHIFTS = (6, 4, 2, 1, 0.5, 0)
+
+
+def plot_sequences(*evolutions: Evolution) -> Figure:
+    """Draw figure 6 of Feldmann (2020): the SFS, NGS and MGS, with a column for each history."""
+    with style():
+        figure = Figure(figsize=(0.8 + 3.6 * max(len(evolutions), 1.5), 9), layout="constrained")
+        grid = figure.subplots(3, len(evolutions), sharex=True, sharey="row", squeeze=False)
+        for axes, evolution in zip(grid.T, evolutions, strict=True):
+            handles = _sequences(axes, evolution)
+            axes[0].set_title(evolution.name)
+            axes[-1].set_xlabel(_MASS)
+        for axes, (_, label) in zip(grid, _ROWS.values(), strict=True):
+            axes[0].set_ylabel(label)
+        figure.legend(handles=handles, loc="outside upper center", ncols=4, frameon=False)
+    return figure
+
+
+def _sequences(axes: Sequence[Axes], evolution: Evolution) -> list[Line2D]:
+    curves, tracks = evolution.sequences(), _some_tracks(evolution, 7)
+    shown = np.unique([evolution.z[np.argmin(abs(evolution.z - z))] for z in _REDSHIFTS])
+    colours = colormaps["viridis"](np.linspace(0, 0.9, len(shown)))
+    ends = np.array(evolution.mass_range)
+    single: dict[str, Any] = {"color": "0.5", "linestyle": "--", "linewidth": 0.7}
+    fitted: dict[str, Any] = {"color": PALETTE[3], "linestyle": ":", "linewidth": 2.5}
+    for ax, (name, (column, _)) in zip(axes, _ROWS.items(), strict=True):
+        for z, colour in zip(shown, colours, strict=True):
+            curve = curves[curves["z"] == z]
+            _banded(ax, curve["lg_mass"], curve, f"lg_{column}", color=colour)
+        if line := getattr(evolution.relations.median(), name):
+            ax.plot(ends, line(ends), **fitted)
+        for track in tracks:
+            points = np.log10(track.loc[track[column] > 0, ["Mstar", column]].clip(lower=1e-30))
+            # The sequences set the limits, unless the tracks form none.
+            ax.add_artist(Line2D(points["Mstar"], points[column], **single))
+            if curves.empty:
+                ax.update_datalim(points.to_numpy())
+                ax.autoscale_view()
+        ax.margins(x=0)
+    return [
+        *(Line2D([], [], color=c, label=f"z = {z:g}") for z, c in zip(shown, colours, strict=True)),
+        Line2D([], [], label="one galaxy", **single),
+        Line2D([], [], label="given at z = 0", **fitted),
+    ]
+
+
+def plot_slopes(*evolutions: Evolution) -> Figure:
+    """Draw the slopes of the three sequences against redshift."""
+    with style():
+        figure = Figure(figsize=(9, 3.2), layout="constrained")
+        axes = figure.subplots(1, 3, sharey=True)
+        for evolution, colour in zip(evolutions, PALETTE, strict=False):
+            slopes = evolution.slopes()
+            for ax, name in zip(axes, _ROWS, strict=True):
+                _banded(
+                    ax, slopes["z"], slopes, f"{name}_slope", color=colour, label=evolution.name
+                )
+        for ax, name in zip(axes, _ROWS, strict=True):
+            if line := getattr(evolutions[0].relations.median(), name):
+                ax.plot(0, line.slope, "o", color="k", label="given at z = 0")
+            ax.set(xlabel="z", title=name.upper())
+        axes[0].set_ylabel("slope")
+        axes[0].legend(frameon=False)
+    return figure
+
+
+def plot_depletion(*evolutions: Evolution) -> Figure:
+    """Draw the depletion time on the SFS against redshift, beside Tacconi et al. (2018)."""
+    with style():
+        figure = Figure(figsize=(5.5, 4), layout="constrained")
+        ax = figure.subplots()
+        tables = [evolution.depletion() for evolution in evolutions]
+        for evolution, table, colour in zip(evolutions, tables, PALETTE, strict=False):
+            _banded(ax, table["z"], table, "tdep_H2_gyr", color=colour, label=evolution.name)
+        last = tables[-1]
+        measured = last[last["z"] <= TACCONI_LIMIT]
+        label = r"Tacconi et al. (2018): $\propto (1+z)^{-0.62}$"
+        ax.plot(measured["z"], measured["tacconi_2018"], "k--", label=label)
+        ax.plot(last["z"], last["observed_sfs"], "k:", label=r"Law on an SFS $\propto (1+z)^{2.5}$")
+        ax.set(xlabel="z", ylabel=_DEPLETION, ylim=(0, None))
+        ax.set_title(f"On the SFS at lg $M_*$ = {evolutions[-1].lg_mass:g}")
+        ax.legend(frameon=False)
+    return figure
+
+
+def plot_tracks(evolution: Evolution) -> Figure:
+    """Draw a few galaxies' mass, SFR, gas and depletion time against cosmic time."""
+    labels = {
+        "Mstar": r"$M_*$ [M$_\odot$]",
+        "SFR": r"SFR [M$_\odot$/yr]",
+        "tdep_H2_gyr": _DEPLETION,
+        "Mgas": r"$M_\mathrm{gas}$ [M$_\odot$]",
+        "MHI": r"$M_\mathrm{HI}$ [M$_\odot$]",
+        "MH2": r"$M_\mathrm{H_2}$ [M$_\odot$]",
+    }
+    with style():
+        figure = Figure(figsize=(9, 5.4), layout="constrained")
+        grid = figure.subplots(2, 3, sharex=True)
+        for track, colour in zip(_some_tracks(evolution, 3, margin=0), PALETTE, strict=False):
+            label = f"{np.log10(max(track['Mstar'].iloc[-1], 1)):.1f}"
+            for ax, column in zip(grid.flat, labels, strict=True):
+                _banded(ax, track["time_gyr"], track, column, color=colour, label=label)
+        for ax, label in zip(grid.flat, labels.values(), strict=True):
+            logarithmic = label != _DEPLETION and ax.dataLim.y1 > 0
+            ax.set(ylabel=label, yscale="log" if logarithmic else "linear")
+        for ax in grid[-1]:
+            ax.set_xlabel("cosmic time [Gyr]")
+        grid[0, 0].legend(title="final lg $M_*$", frameon=False)
+        figure.suptitle(evolution.name)
+    return figure
+
+
+def write_report(path: PathLike, evolution: Evolution, figures: dict[str, Figure]) -> None:
+    """Write one page with the summary and the figures, by the names that `all_figures` gives."""
+    bands = " Bands hold 68% of the posterior draws." if evolution.relations.draws > 1 else ""
+    captions = {
+        "sequences": "The three sequences, as in figure 6 of Feldmann (2020).",
+        "slopes": "Their slopes over lg M* = {:g} to {:g}.".format(*evolution.mass_range),
+        "depletion": "The molecular depletion time. The black scalings start from the last curve.",
+        "tracks": "Single galaxies.",
+    }
+    blocks = [Picture(figures[name], text + bands) for name, text in captions.items()]
+    sections = [
+        Section("Summary", [evolution.summary(), *evolution.notes()]),
+        Section("Figures", blocks),
+        Section("Relations", [Preformatted(repr(evolution.relations))]),
+    ]
+    write_page(path, sections, title=f"{evolution.name}: galaxies through cosmic time")
+
+
+def all_figures(evolution: Evolution, beside: Sequence[Evolution] = ()) -> dict[str, Figure]:
+    """Return the four figures by name, with other histories `beside` this one."""
+    order = {"Equilibrium": 0, "Downsizing": 1}
+    every = sorted([*beside, evolution], key=lambda one: order.get(one.name, 2))
+    return {
+        "sequences": plot_sequences(*every),
+        "slopes": plot_slopes(*every),
+        "depletion": plot_depletion(*every),
+        "tracks": plot_tracks(evolution),
+    }
+
+
+def _some_tracks(evolution: Evolution, count: int, margin: float = 1) -> list[pd.DataFrame]:
+    """Return the tracks that end nearest to evenly spaced masses."""
+    low, high = evolution.mass_range
+    tracks = evolution.tracks().groupby("track", sort=False)
+    ends = np.log10(tracks["Mstar"].last().clip(lower=1))
+    nearest = ((ends - x).abs().idxmin() for x in np.linspace(low, high + margin, count))
+    return [tracks.get_group(name) for name in dict.fromkeys(nearest)]
+
+
+def _banded(ax: Axes, x: pd.Series, table: pd.DataFrame, column: str, **look: Any) -> None:
+    ax.plot(x, table[column], **look)
+    if f"{column}_q16" in table:
+        band = table[f"{column}_q16"], table[f"{column}_q84"]
+        ax.fill_between(x, *band, color=look["color"], alpha=0.25, linewidth=0)
