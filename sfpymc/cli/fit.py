@@ -2,14 +2,21 @@
 
 import warnings
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from sfpymc._errors import InputError
 from sfpymc.cli.common import Columns, MassRange, Overwrite, Seed, Select, console, selection
 
+if TYPE_CHECKING:
+    from sfpymc import Catalog, Fit, ModelSpec
+
 DEMO_SEED = 1
+
+
+def _emcee(text: str, **more: Any) -> Any:
+    return typer.Option(help=text, rich_help_panel="emcee", **more)
 
 
 def fit(
@@ -30,47 +37,105 @@ def fit(
     max_draws: Annotated[
         int | None, typer.Option(min=4, help="NUTS: the most draws a chain. 5000 by default.")
     ] = None,
+    sampler: Annotated[
+        str, typer.Option(metavar="nuts|emcee", help="emcee also runs under mpiexec or srun.")
+    ] = "nuts",
+    walkers: Annotated[int | None, _emcee("64 for the default model.")] = None,
+    steps: Annotated[int | None, _emcee("A fixed length. By default, until converged.")] = None,
+    max_steps: Annotated[int | None, _emcee("The limit without --steps. 20000 by default.")] = None,
+    discard: Annotated[int | None, _emcee("Burn-in, if more than a tenth of the steps.")] = None,
+    moves: Annotated[
+        str | None, _emcee("learned by default.", metavar="learned|de|stretch")
+    ] = None,
+    preset: Annotated[str | None, _emcee("Feldmann's (2020) settings.", metavar="paper")] = None,
+    threads: Annotated[int | None, _emcee("A process. All cores, or under MPI one.")] = None,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Continue the chain in --out.", rich_help_panel="emcee")
+    ] = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Fit the joint distribution of SFR and gas masses against stellar mass.
 
     Writes posterior.nc, summary.csv and report.html. A fit that fails its checks is saved too,
-    and the exit status is 1.
+    and the exit status is 1. So are the draws so far, on Ctrl-C or SIGTERM.
 
     Example: sfpymc fit survey.csv --mass-range 9 11 --select in_C18=True --seed 1 --out fiducial
     """
     import sfpymc as sf
-    from sfpymc._files import prepare_folder
-    from sfpymc.cli.fit_output import FILES, show_fit, show_recovery, write_fit
+    from sfpymc.inference.ranks import Team
+    from sfpymc.inference.signals import interruptions
 
-    spec = sf.ModelSpec.read(model)
+    given = {"max_draws": max_draws, "draws": max_draws and min(max_draws, 300)}
+    given |= {"walkers": walkers, "steps": steps, "max_steps": max_steps, "threads": threads}
+    options: dict[str, Any] = {**given, "discard": discard, "moves": moves, "preset": preset}
+    options = {name: value for name, value in options.items() if value is not None}
+    options |= {"resume": resume, "overwrite": overwrite}
+    seed = DEMO_SEED if demo and seed is None else seed
+
+    # Under MPI the first rank reads, prints and writes, and the others only compute.
+    team, job, status = Team.launched(), None, None
+    with team.failing_together(), interruptions(raising=False):
+        if team.leads:
+            with interruptions(raising=True):
+                spec = sf.ModelSpec.read(model)
+                cuts = {"mass_range": mass_range, "select": selection(select), "columns": columns}
+                catalog = _catalog(table, out, spec, cuts, demo)
+                if out is not None:
+                    options["checkpoint"] = _claim(out, sampler, resume, overwrite)
+                console.print(str(catalog), end="\n\n", soft_wrap=True)
+                job = catalog, spec
+        catalog, spec = team.share(job)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", sf.inference.ConvergenceWarning)  # shown below
+            result = sf.fit(catalog, spec, seed=seed, sampler=sampler, **options)
+        if result is not None:
+            _finish(result, out, demo)
+            status = 0 if result.converged else 1
+        status = team.share(status)
+    raise typer.Exit(status)
+
+
+def _catalog(
+    table: str | None, out: Path | None, spec: "ModelSpec", cuts: dict[str, Any], demo: bool
+) -> "Catalog":
+    import sfpymc as sf
+
+    if demo and (table or any(cuts.values())):
+        raise InputError("--demo makes its own catalogue: leave out the table and its cuts.")
     if demo:
-        if table or mass_range or select or columns:
-            raise InputError("--demo makes its own catalogue: leave out the table and its cuts.")
-        catalog, seed = sf.synthetic_survey(), DEMO_SEED if seed is None else seed
-    elif table is None or out is None:
+        return sf.synthetic_survey()
+    if table is None or out is None:
         raise InputError("Give a table and --out FOLDER, or try `sfpymc fit --demo`.")
-    else:
-        catalog = sf.read_catalog(
-            table,
-            mass_range=mass_range,
-            select=selection(select),
-            columns=columns,
-            variables=spec.variables,
-            keep=spec.columns,
-        )
-    if out is not None:
-        prepare_folder(out, FILES, overwrite=overwrite)
-    console.print(str(catalog), end="\n\n", soft_wrap=True)
+    return sf.read_catalog(table, **cuts, variables=spec.variables, keep=spec.columns)
 
-    settings = {} if max_draws is None else {"max_draws": max_draws, "draws": min(max_draws, 300)}
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", sf.inference.ConvergenceWarning)  # shown below
-        result = sf.fit(catalog, spec, seed=seed, **settings)
+
+def _claim(out: Path, sampler: str, resume: bool, overwrite: bool) -> Path | None:
+    """Check the folder, and return the place of emcee's checkpoint."""
+    from sfpymc._files import prepare_folder
+    from sfpymc.cli.fit_output import FILES
+    from sfpymc.inference.checkpoint import FILE_NAME
+
+    checkpoint = out / FILE_NAME
+    if sampler != "emcee":
+        prepare_folder(out, [*FILES, FILE_NAME], overwrite=overwrite or resume)
+        return None
+    if not checkpoint.exists():  # else the fit asks for --resume or --overwrite
+        prepare_folder(out, FILES, overwrite=overwrite)
+        if resume:
+            console.print(f"{out} has no checkpoint yet: starting a new chain.", soft_wrap=True)
+    return checkpoint
+
+
+def _finish(result: "Fit", out: Path | None, demo: bool) -> None:
+    import sfpymc as sf
+    from sfpymc.cli.fit_output import FILES, show_fit, show_recovery, write_fit
+    from sfpymc.inference.checkpoint import FILE_NAME
+
     summary = sf.analysis.summary(result) if out is None else write_fit(result, out)
+    if out is not None and result.tree.attrs["sampler"] != "emcee":
+        (out / FILE_NAME).unlink(missing_ok=True)  # of the run that --overwrite has replaced
     if demo:
         show_recovery(result, sf.model.DEMO_PARAMETERS)
     show_fit(result, summary)
     if out is not None:
         console.print(f"Saved {', '.join(FILES)} in {out}", soft_wrap=True)
-    raise typer.Exit(0 if result.converged else 1)

@@ -1,6 +1,8 @@
+from .checkpoint import read_checkpoint as read_checkpoint
 from .compare_priors import prior_sensitivity as prior_sensitivity
 from .comparison import Comparison as Comparison
 from .comparison import compare as compare
+from .ensemble import Emcee as Emcee
 from .fitting import ConvergenceWarning as ConvergenceWarning
 from .fitting import fit as fit
 from .flat import FlatModel as FlatModel

@@ -31,14 +31,22 @@ class Quadrature:
         self.nodes = [node for node in owners if node and isinstance(node.op, CopulaLogp)]
         named = flat.model.named_vars
         self._mass = [named[name] for name in ("mass_nodes", "mass_weights") if name in named]
+        self._shared = [*self._mass, *(rule for node in self.nodes for rule in node.inputs[1:3])]
 
     def __enter__(self) -> Self:
-        shared = [*self._mass, *(variable for node in self.nodes for variable in node.inputs[1:3])]
-        self._before = {variable: variable.get_value(borrow=True) for variable in shared}
+        self._before = self.state()
         return self
 
     def __exit__(self, *_: object) -> None:
-        for variable, value in self._before.items():
+        self.restore(self._before)
+
+    def state(self) -> list[Floats]:
+        """Return the arrays that make up the present rules."""
+        return [variable.get_value(borrow=True) for variable in self._shared]
+
+    def restore(self, state: list[Floats]) -> None:
+        """Set the rules to a `state` of this model, from this process or another."""
+        for variable, value in zip(self._shared, state, strict=True):
             variable.set_value(value, borrow=True)
 
     def measurements(self) -> list[Measurements]:
@@ -54,7 +62,7 @@ class Quadrature:
                 accurate &= self._mend_masses(node, chosen)
             entries, nodes = node.inputs[1:3]
             rule = Rule(entries.get_value(borrow=True), nodes.get_value(borrow=True))
-            thetas = []
+            thetas: list[Floats] = []
             for blocks in zip(*self.flat.evaluate(node.inputs[3:], chosen), strict=True):
                 theta = node.op.matrix(blocks, len(measurements))
                 sets = np.hsplit(theta, theta.shape[1] // len(measurements))

@@ -1,7 +1,11 @@
 """Putting chains, data and provenance together as a `Fit`."""
 
 import json
+import tempfile
+import warnings
+from collections.abc import Callable
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,6 +14,8 @@ from arviz_base import dict_to_dataset
 from pymc.backends.arviz import find_observations
 from pytensor.graph import ancestors
 
+from sfpymc._errors import InputError
+from sfpymc._types import Floats
 from sfpymc.catalog import Catalog
 from sfpymc.inference.result import FORMAT_VERSION, Fit
 from sfpymc.inference.sampler import Chains, Target
@@ -17,6 +23,8 @@ from sfpymc.likelihood.op import CopulaLogp
 from sfpymc.model.spec import ModelSpec
 
 MOST_LOG_LIKELIHOODS = 30_000_000  # draws × galaxies; beyond it they are kept for fewer draws
+MOST_IN_MEMORY = 50_000_000  # bytes of one variable's draws; more go to a temporary file
+_BLOCK = 100_000  # draws at a time
 _LIBRARIES = ("sfpymc", "pymc", "pytensor", "nutpie", "emcee", "arviz", "numba", "numpy", "scipy")
 
 
@@ -27,12 +35,15 @@ def record(
     model = target.flat.model
     coords = {name: list(labels) for name, labels in model.coords.items() if labels is not None}
     dims = {name: list(named) for name, named in model.named_vars_to_dims.items() if all(named)}
-    variables = target.flat.variables(chains.positions)
-    groups = {
-        "posterior": dict_to_dataset(variables, coords=coords, dims=dims),
-        "sample_stats": dict_to_dataset(chains.statistics),
-        "log_likelihood": _log_likelihood(target, chains),
-    }
+    path = target.checkpoint.path if target.checkpoint else None
+    variables = _in_blocks(target.flat.variables, chains.positions, path and path.parent)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Found chain dimension")  # walkers may outnumber draws
+        groups = {
+            "posterior": dict_to_dataset(variables, coords=coords, dims=dims),
+            "sample_stats": dict_to_dataset(chains.statistics),
+            "log_likelihood": _log_likelihood(target, chains),
+        }
     tables = target.quadrature.measurements()
     if len(tables) == 1:
         arrays = {name: (("galaxy", "variable"), x) for name, x in vars(tables[0]).items()}
@@ -56,6 +67,34 @@ def record(
     return Fit(tree)
 
 
+def _in_blocks(
+    function: Callable[[Floats], dict[str, Floats]], positions: Floats, folder: Path | None
+) -> dict[str, Floats]:
+    """Apply `function` to a few chains at a time, with large results on disk in `folder`."""
+    count, length, _ = positions.shape
+    group, results = 1 + _BLOCK // length, {}
+    for first in range(0, count, group):
+        for name, block in function(positions[first : first + group]).items():
+            if name not in results:
+                results[name] = _empty((count, *block.shape[1:]), block.dtype, folder)
+            results[name][first : first + group] = block
+    return results
+
+
+def _empty(shape: tuple[int, ...], dtype: np.dtype, folder: Path | None) -> np.ndarray:
+    size = int(np.prod(shape)) * dtype.itemsize
+    if size <= MOST_IN_MEMORY:
+        return np.empty(shape, dtype)
+    try:
+        with tempfile.TemporaryFile(dir=folder) as file:
+            for _ in range(1 + size // 2**20):  # a full disk would crash a write to the map
+                file.write(bytes(2**20))
+            file.flush()
+            return np.asarray(np.memmap(file, dtype, "r+", shape=shape))
+    except OSError as error:
+        raise InputError(f"Cannot keep the draws on disk: {error.strerror}.") from error
+
+
 def _log_likelihood(target: Target, chains: Chains) -> xr.Dataset:
     """The pointwise log-likelihood of each observed variable, and of each copula potential."""
     flat, model = target.flat, target.flat.model
@@ -69,7 +108,8 @@ def _log_likelihood(target: Target, chains: Chains) -> xr.Dataset:
             graphs[term.name] = graph
     count, length, size = chains.positions.shape
     galaxies = max(sum(map(len, target.quadrature.measurements())), 1)
-    kept = np.arange(0, length, -(-count * length * galaxies // MOST_LOG_LIKELIHOODS))
+    most = min(chains.scored or count * length, 1 + MOST_LOG_LIKELIHOODS // galaxies)
+    kept = np.arange(0, length, -(-count * length // most))
     positions = chains.positions[:, kept].reshape(-1, size)
     values = flat.evaluate(list(graphs.values()), positions, batch=1 + 50_000 // galaxies)
     arrays = {

@@ -1,6 +1,7 @@
 """A finished fit, and the file that holds it. Nothing here imports PyMC."""
 
 import json
+import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,6 +23,7 @@ from sfpymc.model.spec import ModelSpec
 
 FORMAT_VERSION = 1
 FILE_NAME = "posterior.nc"
+_MOST_IN_MEMORY = 500_000_000  # bytes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -79,6 +81,7 @@ class Fit:
         figures = self.diagnostics
         checks = {
             "rhat": "R-hat ≤ {:.3f}",
+            "autocorrelation_times": "{:.0f} autocorrelation times",
             "ess": "ESS ≥ {:.0f}",
             "divergences": "{} divergences",
             "quadrature_error": "quadrature error ≤ {:.1g} a galaxy",
@@ -97,7 +100,7 @@ class Fit:
 
     def quantities(self) -> dict[str, Floats]:
         """Return the (chain, draw) values of each parameter, named like `peak_slope[SFR]`."""
-        draws, posterior = self.draws(), self.posterior
+        draws, posterior = self.draws(1), self.posterior
         spreads = (str(name) for name in posterior.data_vars if str(name).endswith("_spread"))
         rows: dict[str, Floats] = {}
         for name in dict.fromkeys([*draws, *spreads]):
@@ -115,14 +118,19 @@ class Fit:
         """Write the fit to a netCDF file, all or nothing."""
         path = Path(path)
         prepare_folder(path.parent, [path.name], overwrite=overwrite)
-        # Made in memory, since HDF5 does not report a full disk cleanly.
-        content = self.tree.to_netcdf(engine="h5netcdf")
         with atomic_path(path) as partial:
-            partial.write_bytes(content)
+            # HDF5 does not report a full disk cleanly: make the file in memory, if that is modest.
+            if self.tree.nbytes < _MOST_IN_MEMORY:
+                partial.write_bytes(self.tree.to_netcdf(engine="h5netcdf"))
+            elif shutil.disk_usage(path.parent).free < 1.01 * self.tree.nbytes:
+                raise OSError(f"it needs {self.tree.nbytes / 1e9:.1f} GB of disk space")
+            else:
+                self.tree.to_netcdf(partial, engine="h5netcdf")
 
     def __repr__(self) -> str:
         sizes, attrs = self.posterior.sizes, self.tree.attrs
-        return f"<Fit by {attrs['sampler']}: {sizes['chain']} × {sizes['draw']} draws, {attrs['status']}>"
+        draws = f"{sizes['chain']} × {sizes['draw']} draws"
+        return f"<Fit by {attrs['sampler']}: {draws}, {attrs['status']}>"
 
     def __str__(self) -> str:
         return f"{self.verdict}\n{self.summary().to_string(index=False, float_format='%.3f')}"
@@ -158,6 +166,6 @@ def load(path: PathLike) -> Fit:
         raise InputError(f"{path} is not a fit saved by sfpymc.")
     if version > FORMAT_VERSION:
         raise InputError(
-            f"{path} has format {version}, and this sfpymc reads up to {FORMAT_VERSION}: upgrade it."
+            f"{path} has format {version}, newer than this sfpymc's {FORMAT_VERSION}: upgrade it."
         )
     return Fit(tree)

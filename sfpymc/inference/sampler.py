@@ -5,17 +5,24 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from sfpymc._types import Floats
+from sfpymc.inference.checkpoint import Checkpoint
 from sfpymc.inference.flat import FlatModel
 from sfpymc.inference.metric import Gaussian, laplace
 from sfpymc.inference.quadrature import Quadrature
+from sfpymc.inference.ranks import Team
 
 
 class Target(NamedTuple):
-    """A posterior that is ready to sample: compiled, located, and with its quadrature mended."""
+    """A posterior that is ready to sample: compiled, located, and with its quadrature mended.
+
+    `team` and `checkpoint` are for a sampler that can use MPI ranks and be resumed.
+    """
 
     flat: FlatModel
     quadrature: Quadrature
     guess: Gaussian
+    team: Team = Team()
+    checkpoint: Checkpoint | None = None
 
     @classmethod
     def locate(cls, flat: FlatModel, quadrature: Quadrature, rng: np.random.Generator) -> "Target":
@@ -41,12 +48,19 @@ def starting_points(
     return np.array(points)
 
 
+def some(positions: Floats, most: int) -> Floats:
+    """Return (chain, draw, size) `positions` as (draw, size), evenly thinned to about `most`."""
+    count, length, size = positions.shape
+    return positions[:, :: -(-count * length // most)].reshape(-1, size)
+
+
 class Chains(NamedTuple):
     """A sampler's draws.
 
     Attributes
     ----------
     positions : (chain, draw, size)
+        Possibly the memory map of a file that is larger than memory.
     statistics
         ArviZ's `sample_stats`, each (chain, draw).
     problems
@@ -55,6 +69,8 @@ class Chains(NamedTuple):
         Diagnostics and settings to keep, as JSON values.
     resumable
         Whether the run was cut short, and so must not be started over.
+    scored
+        About how many draws are worth the cost of each galaxy's log-likelihood; None for all.
     """
 
     positions: Floats
@@ -62,6 +78,7 @@ class Chains(NamedTuple):
     problems: list[str]
     figures: dict[str, float | int | str]
     resumable: bool = False
+    scored: int | None = None
 
 
 class Sampler(Protocol):
