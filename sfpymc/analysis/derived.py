@@ -1,0 +1,104 @@
+"""The headline values of a fit, as a table."""
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from sfpymc._summary import summarize
+from sfpymc._types import Floats
+from sfpymc.analysis import depletion, fitted, planes, sequence
+from sfpymc.inference.result import Fit
+
+CURVE_DRAWS = 1000
+_TEX = {c: f"\\{c}" for c in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "\n": " ",
+}
+
+
+def summary(fit: Fit) -> pd.DataFrame:
+    """Return the parameters, then whichever derived quantities apply, all at 1e10 Msun.
+
+    The columns are `quantity,median,sd,q025,q16,q84,q975`; docs/analysis.md lists the rows.
+    """
+    if fit.spec is None:
+        return fit.summary()
+    rows = _sequences(fit) | _depletion(fit) | _plane(fit)
+    return pd.concat([fit.summary(), summarize(rows)], ignore_index=True)
+
+
+def latex_table(table: pd.DataFrame) -> str:
+    """Return a summary as a LaTeX `tabular` of medians with their 68% and 95% intervals."""
+    lines = [
+        r"\begin{tabular}{lrr}",
+        r"\hline",
+        r"Quantity & Median and 68\% & 95\% interval \\",
+        r"\hline",
+    ]
+    for row in table.itertuples():
+        name = "".join(_TEX.get(c, c) for c in row.quantity)
+        spread = (row.q84 - row.q16) / 2
+        places = int(np.clip(1 - np.floor(np.log10(spread)), 0, 8)) if 0 < spread < np.inf else 3
+        numbers = (row.median, row.q84 - row.median, row.median - row.q16, row.q025, row.q975)
+        median, up, down, low, high = (f"{x:.{places}f}" for x in numbers)
+        lines.append(f"{{{name}}} & ${median}^{{+{up}}}_{{-{down}}}$ & ${low}$ to ${high}$ \\\\")
+    return "\n".join([*lines, r"\hline", r"\end{tabular}", ""])
+
+
+def _sequences(fit: Fit) -> dict[str, Floats]:
+    spec, lines = fitted.model_of(fit), sequence.sequences(fit)
+    wanted = {
+        "local_slope": (lines.slope, spec.chosen("bending")),
+        "scatter_up": (lines.scatter_up, spec.names),
+        "scatter_down": (lines.scatter_down, spec.names),
+        "zero_fraction": (lines.zero_fraction, spec.names if spec.zeros == "separate" else ()),
+    }
+    rows = {
+        f"{quantity}[{name}]": draws[:, 0, spec.names.index(name)]
+        for quantity, (draws, names) in wanted.items()
+        for name in names
+    }
+    if spec.zeros == "joint":
+        rows["zero_fraction"] = lines.zero_fraction[:, 0, 0]
+    lg_unit = fitted.lg_to_standard(fit)
+    if np.isfinite([lg_unit.get(role, np.nan) for role in ("atomic", "molecular")]).all():
+        rows["molecular_fraction"] = sequence.molecular_fraction(fit)[:, 0]
+    return rows
+
+
+def _depletion(fit: Fit) -> dict[str, Floats]:
+    if not depletion.gases(fit):
+        return {}
+    curves, rows = depletion.depletion_times(fit, draws=CURVE_DRAWS), {}
+    for gas, lg_time in curves.lg_time.items():
+        rows[f"tdep_{gas}_slope"] = curves.slope(gas)
+        if fit.catalog is not None:
+            seen = depletion.apparent_depletion(fit, fit.catalog, gas=gas)
+            if np.isfinite(seen.slope):  # a least-squares estimate, shown with its Gaussian error
+                normal = ndtri((np.arange(2001) + 0.5) / 2001)
+                rows[f"tdep_{gas}_slope_apparent"] = seen.slope + seen.slope_error * normal
+        if curves.physical:
+            rows[f"tdep_{gas}_gyr"] = 10 ** lg_time[:, curves.offset == 0]
+    if "H2" in curves.lg_time:
+        line, law = curves.broken_line(), depletion.power_law_of(fit, curves)
+        rows |= {"alpha_1": line.alpha_1, "alpha_2": line.alpha_2, "alpha_break": line.knee}
+        for form, each in (("power_law", law), ("reciprocal", law.reciprocal())):
+            rows |= {f"{form}_alpha": each.alpha, f"{form}_beta": each.beta}
+            if curves.physical:
+                rows[f"{form}_t0_gyr"] = each.t0
+        rows["reciprocal_alpha_direct"] = depletion.direct_alpha(fit, draws=CURVE_DRAWS)
+    return rows
+
+
+def _plane(fit: Fit) -> dict[str, Floats]:
+    names = fitted.model_of(fit).names
+    if len(names) < 3:
+        return {}
+    low, middle, high = (planes.plane(fit, lg_mass, draws=120) for lg_mass in (9.5, 10, 10.5))
+    rows = {f"plane_normal[{name}]": middle.normal[:, k] for k, name in enumerate(names)}
+    return rows | {"plane_thickness": middle.thickness, "plane_tilt_per_dex": low.tilt(high)}

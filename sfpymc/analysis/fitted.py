@@ -1,0 +1,115 @@
+"""What every analysis asks of a fit: its model, units, survey and populations."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sfpymc._errors import InputError
+from sfpymc._types import Floats
+from sfpymc.catalog import Catalog
+from sfpymc.catalog.survey import Survey
+from sfpymc.inference.result import Fit
+from sfpymc.likelihood import Population
+from sfpymc.model.relations import Predictors, population
+from sfpymc.model.spec import ModelSpec
+
+HELIUM = 1.36  # neutral gas with its helium, over the HI alone
+_STANDARD_UNITS = {"sfr": "Msun/yr", "atomic": "Msun", "molecular": "Msun"}
+
+
+def model_of(fit: Fit) -> ModelSpec:
+    """Return the fit's specification, without which its parameters have no known meaning."""
+    if fit.spec is None:
+        raise InputError(
+            "This needs a fit of a ModelSpec. For a PyMC model of your own, put its draws in a "
+            "Population, which gives quantiles, scores and true values."
+        )
+    return fit.spec
+
+
+def fitted_survey(fit: Fit) -> Survey:
+    """Return the masses, errors, limits and gaps of the catalogue that was fitted."""
+    if fit.catalog is not None:
+        return Survey.of(fit.catalog)
+    if "survey" not in fit.tree.attrs:
+        raise InputError("This fit was saved without its galaxies, so its survey is unknown.")
+    return Survey.model_validate_json(fit.tree.attrs["survey"])
+
+
+def units(fit: Fit) -> dict[str, str]:
+    """Return each variable's unit; "" if it is unknown."""
+    if fit.catalog is None and "survey" not in fit.tree.attrs:
+        return dict.fromkeys(model_of(fit).names, "")
+    source = fitted_survey(fit) if fit.catalog is None else fit.catalog
+    return dict(zip(source.variables, source.units, strict=True))
+
+
+def mass_range(fit: Fit) -> tuple[float, float]:
+    """Return the least and the greatest lg M* that was fitted."""
+    masses = fitted_survey(fit).mass_quantiles if fit.catalog is None else fit.catalog.lg_mass
+    return float(np.min(masses)), float(np.max(masses))
+
+
+def conversion(unit: str, wanted: str) -> float:
+    """Return the factor from one unit to another; NaN if either is unknown or of another kind."""
+    if unit == wanted and unit:
+        return 1.0
+    from astropy.units import Unit
+
+    try:
+        return float(Unit(unit).to(wanted)) if unit and wanted else np.nan
+    except ValueError:
+        return np.nan
+
+
+def lg_to_standard(fit: Fit) -> dict[str, float]:
+    """Return, by role, lg of the factor to Msun or Msun/yr; NaN where the unit is unknown."""
+    known = units(fit)
+    return {
+        role: float(np.log10(conversion(known[name], _STANDARD_UNITS[role])))
+        for role, name in model_of(fit).roles.items()
+    }
+
+
+def typical_parameters(fit: Fit) -> dict[str, Floats]:
+    """Return one set of parameters: posterior medians, and the mean correlation matrix.
+
+    A mean of correlation matrices is always a valid one, which a median need not be.
+    """
+    model_of(fit)
+    return {
+        name: np.asarray((np.mean if name == "correlation" else np.median)(draws, axis=0))
+        for name, draws in fit.draws().items()
+    }
+
+
+def predictors(fit: Fit, catalog: Catalog) -> Predictors:
+    """Return what the fitted relations need to know of a catalogue's galaxies."""
+    spec = model_of(fit)
+    groups = [str(label) for label in fit.posterior["group"].values] if spec.group else []
+    return Predictors.of(catalog, spec, groups)
+
+
+def take(galaxies: Predictors, rows: Any) -> Predictors:
+    """Return the predictors of some galaxies."""
+    return Predictors(*(None if column is None else column[rows] for column in galaxies))
+
+
+def at_masses(fit: Fit, parameters: Mapping[str, Floats], lg_mass: ArrayLike) -> Population:
+    """Return the (..., mass, variable) population of the average group at reference covariates."""
+    masses = np.atleast_1d(np.asarray(lg_mass, float))
+    if masses.ndim > 1 or not np.all(abs(masses) < 20):
+        raise InputError("Give lg(M*/Msun) as one number or a list, such as 10 for 1e10 Msun.")
+    return population(model_of(fit), parameters, Predictors(masses))
+
+
+def marginal(joint: Population, k: int) -> Population:
+    """Return variable `k` of the continuous component alone, with its last axis of length one."""
+    names = ("lg_peak", "lg_shape", "outlier_shape", "outlier_mean", "outlier_fraction")
+    shape = joint.shape
+    return Population(
+        **{name: np.broadcast_to(getattr(joint, name), shape)[..., k : k + 1] for name in names},
+        lognormal=bool(np.broadcast_to(joint.lognormal, shape[-1])[k]),
+    )

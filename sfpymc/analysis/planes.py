@@ -1,0 +1,139 @@
+"""The star-forming plane, and other shapes of the true density in offsets from the sequences."""
+
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtri
+
+from sfpymc._errors import InputError
+from sfpymc._types import Floats
+from sfpymc.analysis import fitted
+from sfpymc.inference.result import Fit
+from sfpymc.likelihood import Population
+from sfpymc.likelihood.error_laws import LN10
+from sfpymc.model.relations import PIVOT
+
+SHARES = (0.1, 0.5, 0.9)
+_POINTS = 4096
+_GRID = (72, 56, 40)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Plane:
+    """The principal axes of the continuous component inside its 50% isodensity surface.
+
+    Attributes
+    ----------
+    centre : (draw, variable)
+        In offsets from the sequences, Δlg y.
+    axes : (draw, axis, variable)
+        Unit vectors, from the longest axis to the normal.
+    widths : (draw, axis)
+        The rms extent along each, in dex.
+    """
+
+    variables: tuple[str, ...]
+    lg_mass: float
+    centre: Floats
+    axes: Floats
+    widths: Floats
+
+    @property
+    def normal(self) -> Floats:
+        """The (draw, variable) normal of the plane."""
+        return self.axes[:, -1]
+
+    @property
+    def thickness(self) -> Floats:
+        """Each draw's rms distance from the plane, in dex."""
+        return self.widths[:, -1]
+
+    def tilt(self, other: "Plane") -> Floats:
+        """Return each draw's angle, in degrees, to the plane at another mass."""
+        cosine = abs((self.normal * other.normal).sum(axis=1))
+        return np.degrees(np.arccos(np.minimum(cosine, 1)))
+
+    def __repr__(self) -> str:
+        normal = ", ".join(f"{x:.2f}" for x in np.median(self.normal, axis=0))
+        return f"<Plane at lg M* = {self.lg_mass:g} with the normal ({normal})>"
+
+
+class Isosurfaces(NamedTuple):
+    """The density on a grid along the plane's `axes`, about the point where the offsets are zero.
+
+    The surface `log_density == levels[i]` encloses `SHARES[i]` of the continuous component.
+    """
+
+    axes: Floats  # (axis, variable)
+    grid: tuple[Floats, ...]
+    log_density: Floats
+    levels: Floats
+
+
+def plane(fit: Fit, lg_mass: float = PIVOT, *, draws: int | None = 200) -> Plane:
+    """Return the plane of a fit of three variables, at one mass."""
+    joint = _centred(fit, fit.draws(draws), lg_mass)
+    centre, axes, widths = _principal(*_sample(joint))
+    return Plane(fitted.model_of(fit).names, float(lg_mass), centre, axes, widths)
+
+
+def isosurfaces(fit: Fit, lg_mass: float = PIVOT) -> Isosurfaces:
+    """Return the 10, 50 and 90% isodensity surfaces for the typical parameters."""
+    typical = {name: value[None] for name, value in fitted.typical_parameters(fit).items()}
+    joint = _centred(fit, typical, lg_mass)
+    points, density = _sample(joint, 8 * _POINTS)
+    axes = _principal(points, density)[1][0]
+    levels = np.quantile(density, 1 - np.array(SHARES))
+    inside = axes @ points[0][:, density[0] >= levels[-1]]
+    margins = 0.08 * np.ptp(inside, axis=1)
+    grid = tuple(
+        map(np.linspace, inside.min(axis=1) - margins, inside.max(axis=1) + margins, _GRID)
+    )
+    nodes = axes.T @ np.reshape(np.meshgrid(*grid, indexing="ij"), (3, -1))
+    return Isosurfaces(axes, grid, _log_density(joint, nodes[None]).reshape(_GRID), levels)
+
+
+def _centred(fit: Fit, parameters: dict[str, Floats], lg_mass: float) -> Population:
+    """The (draw, 1, variable) population of y/peak."""
+    if len(fitted.model_of(fit).names) != 3:
+        raise InputError("The plane needs a fit of three variables.")
+    joint = fitted.at_masses(fit, parameters, float(lg_mass))
+    return replace(joint, lg_peak=np.zeros_like(joint.lg_peak))
+
+
+@cache
+def _normal_points(count: int) -> Floats:
+    """Evenly spread standard normal (3, point) vectors, from Roberts's additive recurrence."""
+    steps = 1.2207440846057596 ** -np.arange(1.0, 4.0)  # the real root of x⁴ = x + 1
+    return ndtri((0.5 + steps[:, None] * np.arange(1, count + 1)) % 1)
+
+
+def _sample(joint: Population, count: int = _POINTS) -> tuple[Floats, Floats]:
+    """(draw, variable, point) offsets that follow the density, and the log density at each."""
+    z = np.linalg.cholesky(joint.correlation) @ _normal_points(count)
+    points = np.log10(np.maximum(joint.quantile(z)[:, 0], 1e-300))
+    return points, _log_density(joint, points)
+
+
+def _log_density(joint: Population, points: Floats) -> Floats:
+    """ln of the density per dex³ at (draw, variable, point) offsets."""
+    z, marginals = (array[:, 0] for array in joint.score(10 ** points[:, None].clip(-300, 100)))
+    correlation = joint.correlation[:, 0]
+    coupling = (z * ((np.linalg.inv(correlation) - np.eye(3)) @ z)).sum(axis=1)
+    copula = -0.5 * (coupling + np.linalg.slogdet(correlation)[1][:, None])
+    return copula + marginals.sum(axis=1) + 3 * np.log(LN10)
+
+
+def _principal(points: Floats, density: Floats) -> tuple[Floats, Floats, Floats]:
+    inside = (density >= np.median(density, axis=1, keepdims=True))[:, None]
+    count = inside.sum(axis=2, keepdims=True)
+    centre = (points * inside).sum(axis=2, keepdims=True) / count
+    spread = (points - centre) * inside
+    variances, vectors = np.linalg.eigh(spread @ spread.mT / count)
+    axes = vectors.mT[:, ::-1]
+    # An axis has no sign of its own: point each along its largest component over all draws.
+    largest = abs(axes).mean(axis=0).argmax(axis=1)
+    axes = axes * np.where(axes[:, np.arange(3), largest] < 0, -1.0, 1.0)[..., None]
+    return centre[..., 0], axes, np.sqrt(variances[:, ::-1])
