@@ -23,7 +23,7 @@ class _NoGilLinker(NumbaLinker):
     nutpie's own wrapper would do that too, but it is not cached and costs seconds on every run.
     """
 
-    def fgraph_convert(self, fgraph: Any, **options: Any) -> Any:
+    def fgraph_convert(self, fgraph: Any, *_: Any, **options: Any) -> Any:
         return numba_funcify_and_cache_key(fgraph, **options)
 
     def jit_compile(self, converted: Any) -> Callable:
@@ -47,7 +47,7 @@ def compile_graph(
     """
     shared = [v for v in graph_inputs([key]) if isinstance(v, SharedVariable)]
     inputs = [x, *(variable.type() for variable in shared)]
-    graph = clone_replace(key, dict(zip(shared, inputs[1:], strict=True)))
+    graph = clone_replace(key, list(zip(shared, inputs[1:], strict=True)))
     graph.tag.derive = derive
     for old_inputs, [old_graph], function in _recent:  # noqa: B007
         alike = [v.type for v in inputs] == [v.type for v in old_inputs]

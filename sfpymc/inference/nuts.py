@@ -1,21 +1,17 @@
 """NUTS by nutpie, in whitened coordinates, until the chains pass their checks."""
 
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
-import nutpie
-from nutpie.compiled_pyfunc import from_pyfunc
 
 from sfpymc._errors import InputError
-from sfpymc._progress import progress_bar
-from sfpymc._types import Floats
 from sfpymc.inference.diagnostics import Mixing
-from sfpymc.inference.flat import FlatModel
-from sfpymc.inference.metric import Gaussian, updated
-from sfpymc.inference.sampler import Chains, Target, starting_points
+from sfpymc.inference.metric import updated
+from sfpymc.inference.nutpie_run import STATISTICS, Run
+from sfpymc.inference.sampler import Chains, Target
 
 type _Outcome = Literal["finished", "interrupted", "diverged", "slow"]
 
@@ -23,15 +19,6 @@ ATTEMPTS = 4
 _FIRST_LOOK = 60  # draws a chain
 _SLOW = 36  # steps a draw, above which the metric from the mode is worth replacing
 _FIRST_DEPTH = 7  # so that a poor first metric cannot cost much
-_STATISTICS = {
-    "diverging": "diverging",
-    "energy": "energy",
-    "logp": "lp",
-    "mean_tree_accept": "acceptance_rate",
-    "n_steps": "n_steps",
-    "step_size": "step_size",
-    "depth": "tree_depth",
-}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,7 +57,7 @@ class Nuts:
         accept, steps = self.target_accept, 0
         for attempt in range(ATTEMPTS):
             depth = 10 if attempt else _FIRST_DEPTH
-            run = _Run(flat, guess, rng, self, accept, depth)
+            run = Run(flat, guess, rng, self.chains, self.tune, self.max_draws, accept, depth)
             with closing(run):
                 trace, outcome = self._follow(run, attempt, progress)
             steps += run.evaluations
@@ -88,10 +75,10 @@ class Nuts:
         figures: dict[str, Any] = {"rhat": mixing.rhat, "ess": mixing.ess}
         figures |= {"divergences": divergences, "attempts": attempt + 1, "target_accept": accept}
         figures["evaluations"] = steps
-        statistics = {new: trace[old] for old, new in _STATISTICS.items()}
+        statistics = {name: trace[name] for name in STATISTICS.values()}
         return Chains(positions, statistics, problems, figures, interrupted)
 
-    def _follow(self, run: "_Run", attempt: int, show: bool) -> tuple[dict[str, Any], _Outcome]:
+    def _follow(self, run: Run, attempt: int, show: bool) -> tuple[dict[str, Any], _Outcome]:
         """Look at the chains at fixed lengths, so that the seed alone decides where they stop."""
         try:
             for length in self._lengths():
@@ -117,81 +104,3 @@ class Nuts:
             longer = length + max(_FIRST_LOOK, length // 10)
             length = min(longer, self.draws) if length < self.draws else longer
         yield self.max_draws
-
-
-class _Run:
-    """Chains that run in the background, each in a thread, until closed."""
-
-    def __init__(
-        self,
-        flat: FlatModel,
-        guess: Gaussian,
-        rng: np.random.Generator,
-        settings: Nuts,
-        accept: float,
-        depth: int,
-    ) -> None:
-        self.flat, self.guess, self.evaluations = flat, guess, 0
-        self._tune, self._finished = settings.tune, 0
-        density, size = flat.logp_and_gradient(), len(guess.centre)
-
-        def whitened(w: Floats) -> tuple[float, Floats]:
-            logp, gradient = density(guess.position(w))
-            return logp, gradient @ guess.root
-
-        def start(seed: int) -> Floats:
-            [point] = starting_points(flat, guess, 1, np.random.default_rng(seed))
-            return np.linalg.solve(guess.root, point - guess.centre)
-
-        def count(states: Any) -> None:
-            self._finished = min(state.finished_draws for state in states)
-
-        model = from_pyfunc(
-            size,
-            lambda: whitened,
-            lambda *seeds: lambda w: {"w": w},
-            [np.dtype(float)],
-            [(size,)],
-            ["w"],
-            make_initial_point_fn=start,
-        )
-        self._sampler = nutpie.sample(
-            model,
-            draws=settings.max_draws,
-            tune=settings.tune,
-            chains=settings.chains,
-            cores=settings.chains,  # all chains advance together, however many processors there are
-            seed=int(rng.integers(1, 2**62)),
-            target_accept=accept,
-            maxdepth=depth,
-            store_gradient=True,
-            blocking=False,
-            progress_bar=False,
-            progress_callback=count,
-            progress_rate=30,
-        )
-        self._trace: Any = None
-
-    @property
-    def done(self) -> int:
-        """The number of draws that every chain has."""
-        return self._finished - self._tune
-
-    def wait(self, length: int, label: str, show: bool) -> dict[str, Any]:
-        """Return the first `length` draws `w` of each chain, and their statistics."""
-        with progress_bar(label, self._tune + length, show=show) as update:
-            while self._trace is None and self.done < length:
-                update(completed=self._finished)
-                with suppress(TimeoutError):
-                    self._trace = self._sampler.wait(timeout=0.03)
-        trace = self._sampler.inspect() if self._trace is None else self._trace
-        arrays = {**trace["sample_stats"].data_vars, "w": trace["posterior"]["w"]}
-        kept = {name: arrays[name].values[:, :length] for name in ("w", "gradient", *_STATISTICS)}
-        tuning = trace["warmup_sample_stats"]["n_steps"].values
-        self.evaluations = int(tuning.sum() + kept["n_steps"].sum())
-        return kept
-
-    def close(self) -> None:
-        """Stop the chains."""
-        if self._trace is None:
-            self._sampler.cancel()

@@ -9,10 +9,10 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-import numba
+import numba.extending
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 WIDTH = 8
 
@@ -20,7 +20,10 @@ WIDTH = 8
 type Lanes = Any
 type Array = Any
 
-inline = numba.njit(
+# An intrinsic's callers leave out its first argument, which numba's type hints do not allow for.
+intrinsic: Callable[[Callable], Callable] = numba.extending.intrinsic
+
+inline: Callable[[Callable], Callable] = numba.njit(  # type: ignore[call-overload]
     forceinline=True,
     error_model="numpy",
     fastmath={"contract"},
@@ -66,7 +69,7 @@ def _define(function: Callable, result: types.Type, emit: Callable, arity: int) 
         ours = [isinstance(argument, _Vector) for argument in arguments]
         return result if any(ours) else None
 
-    typers = {
+    typers: dict[int, Callable] = {
         1: lambda a: resolve(a),
         2: lambda a, b: resolve(a, b),
         3: lambda a, b, c: resolve(a, b, c),

@@ -22,7 +22,7 @@ from sfpymc.likelihood.population import Form, stack
 from sfpymc.likelihood.rule import Rule
 
 _SYMBOL = "sfpymc_likelihood_kernel"
-_linked_kernel = numba.types.ExternalFunction(_SYMBOL, kernel.SIGNATURE)
+_linked_kernel: Any = numba.types.ExternalFunction(_SYMBOL, kernel.SIGNATURE)
 _SOURCE = int(hashlib.sha256(Path(__file__).read_bytes()).hexdigest(), 16)
 
 

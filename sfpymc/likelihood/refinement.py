@@ -105,7 +105,7 @@ def converge(
 
 def _converge(measurements: Measurements, theta: Floats, form: Form) -> tuple[Floats, ...]:
     kernels = Kernels.of(measurements)
-    nothing = Measurements(np.full(kernels.kind.shape, np.nan), np.nan, Kind.MISSING, False)  # type: ignore[arg-type]
+    nothing = replace(measurements, kind=np.full_like(kernels.kind, Kind.MISSING))
     if not np.isfinite(default_rule(nothing).evaluate(theta, form).logp).all():
         raise InputError(
             "The parameters are out of range. They must be finite, with shapes from 1e-6 to 1e6, "

@@ -125,7 +125,7 @@ class Rule:
     def by_entry(self, values: Floats, fill: float) -> Floats:
         """Arrange one value a node as (galaxy, variable, node), with `fill` after the last."""
         counts = self.counts
-        index = np.arange(max(counts.max(), 1))
+        index = np.arange(counts.max(initial=1))
         at = self.entries[..., START, None].astype(np.int64) + index
         return np.append(values, fill)[np.where(index < counts[..., None], at, -1)]
 

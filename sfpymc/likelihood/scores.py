@@ -40,7 +40,7 @@ CONSTANTS = 7
 # derivatives, by the logarithms of peak, shape, outlier shape and outlier mean, and logit f.
 SCORE, LOG_WEIGHT, PROBABILITY, PULL, WEIGHT_SLOPE = range(5)
 SCORE_SLOPE = WEIGHT_SLOPE + MARGINAL
-FRACTION, _LESSER, _UNIT, _TAIL, _LOG_TAIL, _RADIUS, _LOG_RADIUS, _PARTS = range(14, 22)
+FRACTION, _LESSER, _UNIT, _TAIL, _LOG_TAIL, _RADIUS, _LOG_RADIUS, _PARTS = range(14, 22)  # its own
 WORK_ROWS = _PARTS + 12
 
 # The six parts of a component, as `_component` returns them.
@@ -114,7 +114,7 @@ def component_parts(
     lane: int,
     lognormal: bool,
 ) -> None:
-    """Put one entry's `count` nodes in the work table at `at`, with the parts of both components."""
+    """Put an entry's `count` nodes in the work table at `at`, with both components' parts."""
     f = item(constants, (1, SHARE, lane))
     for j in range(0, count, WIDTH):
         y, ln_y = load(nodes, (Y, start + j)), load(nodes, (LN_Y, start + j))
