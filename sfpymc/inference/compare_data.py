@@ -88,7 +88,7 @@ def _is_named(fit: Fit) -> bool:
 
 
 def _names(fit: Fit) -> list[str]:
-    labels = fit["observed_data"]["variable"].values
+    labels = fit["observed_data"].to_dataset()["variable"].values
     return [str(label) if _is_named(fit) else f"variable {label + 1}" for label in labels]
 
 

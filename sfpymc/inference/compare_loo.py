@@ -8,16 +8,17 @@ from typing import NamedTuple
 import numpy as np
 from arviz_stats.base import array_stats
 from scipy.optimize import brentq
-from scipy.special import expit, logsumexp
+from scipy.special import expit, log_softmax, logsumexp
 
 from sfpymc._errors import InputError
-from sfpymc._types import Floats, Ints
+from sfpymc._types import Bools, Floats, Ints
 from sfpymc.catalog import Kind
 from sfpymc.inference.result import Fit
 from sfpymc.model.evaluation import log_likelihood_of_draws
 
 MOST_REPAIRED = 20  # galaxies; more of them mean that the model or the sampling is at fault
 _REPAIR_DRAWS = 2000
+_LEAST_EFFECTIVE, _WORST_ERROR = 100, 0.5  # draws behind a repaired estimate, and its error
 _EVEN = 0.01  # log weights within this range need no smoothing, and their tail is rounding error
 
 
@@ -64,7 +65,7 @@ def leave_one_out(log_likelihood: Floats) -> Loo:
         raise InputError("leave-one-out needs 100 draws or more, with finite log-likelihoods.")
     efficiency, rows = _efficiency(log_likelihood), []
     for own in log_likelihood.reshape(count, -1).T:
-        rows.append((*_weighted(own, -own, efficiency), logsumexp(own) - np.log(count)))
+        rows.append((*_smoothed(own, efficiency), logsumexp(own) - np.log(count)))
     elpd, k, within_sample = np.transpose(rows)
     return Loo(elpd, within_sample, k, min(1 - 1 / np.log10(count), 0.7))
 
@@ -76,13 +77,13 @@ def _efficiency(log_likelihood: Floats) -> float:
     return float(np.clip(np.nan_to_num(np.median(ess), nan=1.0), 1e-3, 1.0))
 
 
-def _weighted(own: Floats, log_weights: Floats, efficiency: float) -> tuple[float, float]:
+def _smoothed(own: Floats, efficiency: float) -> tuple[float, float]:
     """ln of the importance-weighted mean of a galaxy's likelihood, and the weights' Pareto k."""
-    k = 0.0
-    if np.ptp(log_weights) > _EVEN:
+    log_weights, k = -own, 0.0
+    if np.ptp(own) > _EVEN:
         k = np.inf
         with suppress(ValueError), np.errstate(all="ignore"):  # a stuck chain has no tail to fit
-            log_weights, k = array_stats.psislw(-log_weights, r_eff=efficiency)
+            log_weights, k = array_stats.psislw(own, r_eff=efficiency)
     return logsumexp(own + log_weights) - logsumexp(log_weights), float(k)
 
 
@@ -107,24 +108,25 @@ def repair(loo: Loo, fit: Fit, *, seed: int, progress: bool) -> Loo:
         for each in (fit, refit)
     )
     elpd, pareto_k = loo.elpd.copy(), loo.pareto_k.copy()
-    elpd[rows], pareto_k[rows] = bridged(with_them, without)
-    mended = int((pareto_k[rows] <= loo.good_k).sum())
-    return loo._replace(elpd=elpd, pareto_k=pareto_k, repaired=mended)
+    found, trusted = bridged(with_them, without)
+    elpd[rows[trusted]], pareto_k[rows[trusted]] = found[trusted], 0.0  # as in ArviZ's reloo
+    return loo._replace(elpd=elpd, pareto_k=pareto_k, repaired=int(trusted.sum()))
 
 
-def bridged(with_them: Floats, without: Floats) -> tuple[Floats, Floats]:
-    """Return the leave-one-out densities of a set of galaxies, and their Pareto k.
+def bridged(with_them: Floats, without: Floats) -> tuple[Floats, Bools]:
+    """Return the leave-one-out densities of a set of galaxies, and which of them can be trusted.
 
     The arguments are their (draw, galaxy) log-likelihoods under the posteriors with and without
     the whole set. Each leave-one-out posterior lies between those two, so their mixture is a good
     proposal. Bridge sampling (Meng and Wong 1996) gives the mixture's one unknown constant.
     """
     each = np.vstack([with_them, without])
-    total = each.sum(axis=1)
+    total = each.sum(axis=1, keepdims=True)
     bounds = total.min() - 50, total.max() + 50
     constant = brentq(lambda c: expit(total - c).sum() - len(with_them), *bounds)
-    proposal = np.logaddexp(0.0, total - constant)
-    elpd, k = np.transpose([_weighted(own, total - own - proposal, 1.0) for own in each.T])
-    # The constant rests on the draws that either posterior could have given.
+    log_weights = log_softmax(total - each - np.logaddexp(0.0, total - constant), axis=0)
+    effective = np.exp(-logsumexp(2 * log_weights, axis=0))
+    # The constant's variance is 1 over the number of draws that either posterior could have given.
     overlap = (expit(total - constant) * expit(constant - total)).sum()
-    return elpd, k if overlap > 10 or each.shape[1] == 1 else np.maximum(k, 1.0)
+    trusted = (effective >= _LEAST_EFFECTIVE) & (overlap >= _WORST_ERROR**-2)
+    return logsumexp(each + log_weights, axis=0), trusted

@@ -1,5 +1,7 @@
 """How much a posterior owes to its priors, by power scaling (Kallioinen et al. 2024)."""
 
+import warnings
+
 import arviz_stats
 import numpy as np
 import pandas as pd
@@ -60,8 +62,10 @@ def prior_sensitivity(fit: Fit | PathLike, model: pm.Model | None = None) -> pd.
     }
     tree = xr.DataTree.from_dict(groups)
     table = pd.DataFrame({"quantity": list(quantities)})
-    for group in ("prior", "likelihood"):
-        table[group] = arviz_stats.psense(tree, group=group)["value"].values
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "DataTree.ds is deprecated")  # inside ArviZ
+        for group in ("prior", "likelihood"):
+            table[group] = arviz_stats.psense(tree, group=group)["value"].values
     matters = np.where(
         table["likelihood"] > THRESHOLD, "prior and data both matter", "set by the prior"
     )

@@ -213,7 +213,7 @@ def _table(estimates: Mapping[str, Loo]) -> pd.DataFrame:
 
 
 def _galaxies(base: Fit, estimates: Mapping[str, Loo]) -> pd.DataFrame:
-    columns = {}
+    columns: dict[str, Floats] = {}
     for name, loo in estimates.items():
         columns |= {f"elpd[{name}]": loo.elpd, f"pareto_k[{name}]": loo.pareto_k}
     results, catalog = pd.DataFrame(columns), base.catalog

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from arviz_base import dict_to_dataset
-from pymc.backends.arviz import find_observations
+from pymc.backends.arviz import find_constants, find_observations
 from pytensor.graph import ancestors
 
 from sfpymc._errors import InputError
@@ -33,8 +33,8 @@ def record(
 ) -> Fit:
     """Return the fit that these chains make, with further attributes such as the seed."""
     model = target.flat.model
-    coords = {name: list(labels) for name, labels in model.coords.items() if labels is not None}
-    dims = {name: list(named) for name, named in model.named_vars_to_dims.items() if all(named)}
+    coords: Any = {name: list(labels) for name, labels in model.coords.items() if labels is not None}
+    dims: Any = {name: list(named) for name, named in model.named_vars_to_dims.items() if all(named)}
     path = target.checkpoint.path if target.checkpoint else None
     variables = _in_blocks(target.flat.variables, chains.positions, path and path.parent)
     with warnings.catch_warnings():
@@ -52,6 +52,8 @@ def record(
             groups["observed_data"].coords["variable"] = list(catalog.variables)
     else:
         groups["observed_data"] = dict_to_dataset(find_observations(model), sample_dims=[])
+    if constants := find_constants(model):  # PyMC's predictive sampling looks for them
+        groups["constant_data"] = dict_to_dataset(constants, dims=dims, sample_dims=[])
     if catalog is not None:
         groups["catalog"] = catalog.to_dataset()
     tree = xr.DataTree.from_dict(groups)
@@ -102,7 +104,7 @@ def _log_likelihood(target: Target, chains: Chains) -> xr.Dataset:
     graphs, by_galaxy = {}, set()
     for term, graph in zip(terms, flat.flatten(model.logp(terms, sum=False)), strict=True):
         ops = (variable.owner.op for variable in ancestors([graph]) if variable.owner)
-        if graph.ndim == 1 and any(isinstance(op, CopulaLogp) for op in ops):
+        if graph.type.ndim == 1 and any(isinstance(op, CopulaLogp) for op in ops):
             by_galaxy.add(term.name)
         if term in model.observed_RVs or term.name in by_galaxy:
             graphs[term.name] = graph
@@ -116,5 +118,5 @@ def _log_likelihood(target: Target, chains: Chains) -> xr.Dataset:
         name: x.reshape(count, len(kept), *x.shape[1:])
         for name, x in zip(graphs, values, strict=True)
     }
-    dims = {name: ["galaxy" if len(by_galaxy) == 1 else f"{name}_galaxy"] for name in by_galaxy}
+    dims: Any = {name: ["galaxy" if len(by_galaxy) == 1 else f"{name}_galaxy"] for name in by_galaxy}
     return dict_to_dataset(arrays, coords={"draw": kept}, dims=dims)

@@ -6,7 +6,6 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 import pymc as pm
-import pytensor
 import pytensor.tensor as pt
 from pymc.logprob.transforms import Transform
 
@@ -140,7 +139,7 @@ class _Parameters:
             raise InputError(f"The column {self.spec.group!r} has one value: nothing to pool.")
         spread = self._parameter(f"{name}_spread", () if name == POOLED[-1] else dims)
         noise = _GALAXY_SCATTER[name] ** 2 * groups / len(self.catalog)
-        power = pytensor.shared(np.asarray(noise / (noise + (_GALAXY_SCATTER[name] / 6) ** 2)))
+        power = pm.Data(f"{name}_power", noise / (noise + (_GALAXY_SCATTER[name] / 6) ** 2))
         shape = (*(len(self.labels[dim]) for dim in dims), groups)
         sigma = (spread ** (1 - power))[..., None]
         raw = pm.ZeroSumNormal(f"{name}_offset", sigma, shape=shape, dims=(*dims, "group"))
@@ -177,7 +176,7 @@ def _variable(name: str, elements: Sequence[Term], shape: tuple[int, ...], dims:
         values = np.reshape([term.prior.arguments[key] for term in elements], shape)
         # What depends on the data is shared, so that compiled code serves every catalogue.
         shared = any(term.from_data for term in elements)
-        arguments[key] = pytensor.shared(values, shape=shape) if shared else values
+        arguments[key] = pm.Data(f"{name}_{key}", values, shape=shape) if shared else values
     if kind == "Normal" and len(arguments) > 2:
         kind = "TruncatedNormal"
         if "upper" not in arguments:

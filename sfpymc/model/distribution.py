@@ -9,6 +9,7 @@ import pytensor
 import pytensor.tensor as pt
 from pymc.distributions.distribution import _support_point
 from pymc.logprob.abstract import _logprob
+from pymc.pytensorf import normalize_rng_param
 from pytensor.graph import Apply, Op
 from pytensor.tensor import TensorConstant, TensorVariable
 from pytensor.tensor.random.op import RandomVariable
@@ -140,8 +141,9 @@ class CensoredCopula(pm.distributions.distribution.Continuous):
         return super().__new__(cls, name, data, population, **options)
 
     @classmethod
-    def rv_op(cls, form: Form, *inputs: Any, **options: Any) -> Any:
-        return CensoredCopulaRV(form)(*inputs, **options)
+    def rv_op(cls, form: Form, *inputs: Any, rng: Any = None, **options: Any) -> Any:
+        options |= {"rng": normalize_rng_param(rng), "return_next_rng": True}
+        return CensoredCopulaRV(form)(*inputs, **options)[1]
 
     @classmethod
     def dist(  # type: ignore[override]

@@ -142,18 +142,17 @@ def check_possible(catalog: Catalog, spec: ModelSpec) -> None:
     kernels = Kernels.of(catalog.measurements)
     zero = kernels.log_scale == -np.inf
     positive = kernels.log_at_zero < kernels.log_scale - 12.5  # five sigma from zero
-    if spec.zeros == "none":
-        for row, k in np.argwhere(zero)[:1]:
-            message = (
-                'a model with zeros = "none" cannot give exactly 0. Use "joint" or "separate".'
-            )
-            raise catalog.fail(row, k, message)
-    if spec.zeros == "joint":
-        for row, k in np.argwhere(zero & positive.any(axis=1, keepdims=True))[:1]:
+    mixed = zero & positive.any(axis=1, keepdims=True)
+    if spec.zeros != "separate":
+        for row, k in np.argwhere(mixed)[:1]:
             other = catalog.variables[np.argmax(positive[row])]
             raise catalog.fail(
                 row,
                 k,
-                f"it is exactly 0 but {other} is not, which the joint zero component cannot give. "
+                f"it is exactly 0 but {other} is not, which this model cannot give. "
                 'Use zeros = "separate" (--model eight-components).',
             )
+    if spec.zeros == "none":
+        for row, k in np.argwhere(zero)[:1]:
+            message = 'a model with no zero component cannot give exactly 0. Use zeros = "joint".'
+            raise catalog.fail(row, k, message)

@@ -36,11 +36,11 @@ class Prior(BaseModel):
 
     distribution: Distribution
     mu: float | None = None
-    sigma: float | None = Field(None, gt=0)
-    nu: float | None = Field(None, gt=0)
-    alpha: float | None = Field(None, gt=0)
-    beta: float | None = Field(None, gt=0)
-    eta: float | None = Field(None, gt=0)
+    sigma: float | None = Field(default=None, gt=0)
+    nu: float | None = Field(default=None, gt=0)
+    alpha: float | None = Field(default=None, gt=0)
+    beta: float | None = Field(default=None, gt=0)
+    eta: float | None = Field(default=None, gt=0)
     lower: float | None = None
     upper: float | None = None
     value: float | None = None

@@ -27,6 +27,7 @@ _DOMAINS = {
     **{f"{name}_spread": (0, math.inf) for name in POOLED},
     **{f"{line}_angle": (-math.pi / 2, math.pi / 2) for line in ("scale", "shape", "zero")},
 }
+_NO_OUTLIERS = ("outlier_fraction", 0.0)
 
 
 class Term(NamedTuple):
@@ -135,6 +136,10 @@ def _checked(term: Term) -> Term:
     low, high = _DOMAINS.get(term.parameter, (-math.inf, math.inf))
     if term.prior.support[0] < low or term.prior.support[1] > high:
         raise InputError(f"The prior of {term.key} must lie between {low:.4g} and {high:.4g}.")
+    if term.prior.value in (low, high) and (term.parameter, term.prior.value) != _NO_OUTLIERS:
+        raise InputError(
+            f"{term.key} cannot be fixed at {term.prior.value:g}, the end of its range."
+        )
     if (term.prior.distribution == "LKJ") != (term.parameter == "correlation"):
         raise InputError(f"The correlation, and nothing else, takes an LKJ prior: see {term.key}.")
     return term

@@ -14,6 +14,12 @@ from sfpymc.model.spec import ModelSpec, covariate_values
 
 PIVOT = 10.0  # lg(M*/Msun) at which the intercepts hold
 UNLABELLED = "(none)"  # the group of the galaxies that have none
+_RANGES: dict[str, Any] = {
+    "outlier_shape": lambda x: x > 0,
+    "outlier_mean": lambda x: x > 0,
+    "outlier_fraction": lambda x: (x >= 0) & (x < 1),
+    "correlation": lambda x: np.linalg.eigvalsh(x) > 1e-12,
+}
 
 
 class Predictors(NamedTuple):
@@ -155,4 +161,8 @@ def checked_parameters(
     matrix = arrays.get("correlation", np.eye(1))
     if not (np.allclose(matrix, matrix.T) and np.allclose(matrix.diagonal(), 1)):
         raise InputError("The correlation matrix must be symmetric, with ones on its diagonal.")
+    for name, array in arrays.items():
+        valid = np.isfinite(array).all() and _RANGES.get(name, np.isfinite)(array).all()
+        if not valid:
+            raise InputError(f"The parameter {name} is out of range: {array.tolist()}.")
     return arrays

@@ -96,14 +96,22 @@ class ModelSpec(BaseModel):
             super().__init__(**settings)
         except ValidationError as error:
             first = error.errors()[0]
-            where = ".".join(str(part) for part in first["loc"])
-            reason = first["msg"].removeprefix("Value error, ")
+            path, reason = list(first["loc"]), first["msg"].removeprefix("Value error, ")
+            if path[1:2] == ["bool"]:
+                path, reason = path[:1], 'give true, false or a list of variables, like ["SFR"]'
+            if path[:1] == ["priors"] and path[2:] and isinstance(settings["priors"], Mapping):
+                path[1:3] = [list(settings["priors"])[int(path[1])]]
+            where = ".".join(map(str, path))
             if first["type"] == "extra_forbidden" and len(first["loc"]) == 1:
                 reason = f"unknown setting; the settings are {', '.join(type(self).model_fields)}"
             raise InputError(f"{where}: {reason}." if where else reason) from None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        if len({covariate.name for covariate in self.covariates}) < len(self.covariates):
+            raise ValueError("A covariate is listed twice.")
+        if len(set(self.roles.values())) < len(self.roles):
+            raise ValueError("sfr, atomic and molecular must be different variables.")
         if self.variables is None:
             return self
         if not 1 <= len(set(self.variables)) == len(self.variables) <= 3:
@@ -189,9 +197,11 @@ class ModelSpec(BaseModel):
             peak = "bending" if name in spec.chosen("bending") else "linear"
             lines.append(f"{name}: {family} {tail} outliers, {peak} peak")
         lines.append(f"Zero components: {spec.zeros}")
-        lines += [
-            f"Covariate: {c.name}, from {c.reference or 'its median'}" for c in spec.covariates
-        ]
+        for covariate in spec.covariates:
+            reference = (
+                "its median" if covariate.reference is None else f"{covariate.reference:.4g}"
+            )
+            lines.append(f"Covariate: {covariate.name}, from {reference}")
         lines += [f"Partially pooled by: {spec.group}"] * bool(spec.group)
         lines += ["Stellar-mass errors: integrated out"] * spec.mass_errors
         shared: dict[tuple[str, str], list[str]] = {}

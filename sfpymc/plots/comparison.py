@@ -89,11 +89,12 @@ def posteriors(
             for each, colour in zip(draws.values(), colours, strict=True):
                 if name in each:
                     values = np.ravel(each[name])
-                    heights, edges = np.histogram(values, 25, np.quantile(values, [0.002, 0.995]))
-                    heights = heights / np.diff(edges) / len(values)
-                    axes.stairs(heights, edges, fill=True, facecolor=(*colour, 0.25))
+                    low, high = np.quantile(values, [0.002, 0.995])
+                    edges = np.linspace(low, high, 26)
+                    heights = np.histogram(values, edges)[0] / np.diff(edges) / len(values)
+                    axes.stairs(heights, edges, fill=True, facecolor=(colour, 0.25))
                     axes.stairs(heights, edges, color=colour)
-        handles = [Patch(facecolor=(*colour, 0.25), edgecolor=colour) for colour in colours]
+        handles = [Patch(facecolor=(colour, 0.25), edgecolor=colour) for colour in colours]
         labels = list(map(literal, draws))
         figure.legend(handles, labels, loc="outside upper center", ncols=4, frameon=False)
     return figure

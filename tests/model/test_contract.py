@@ -1,0 +1,158 @@
+"""What every model must do, whatever its options, on data with every kind of measurement.
+
+By default the cases are each ready variant and combinations that hold every pair of options.
+With SFPYMC_ALL_MODELS=1 they are the whole cross product, which takes far longer.
+"""
+
+import itertools
+import os
+from dataclasses import replace
+from importlib import resources
+
+import numpy as np
+import pytensor
+import pytest
+import reference
+
+import sfpymc as sf
+from sfpymc.catalog import Kind, Measurements
+from sfpymc.inference import FlatModel
+from sfpymc.inference.quadrature import Quadrature
+from sfpymc.inference.record import record
+from sfpymc.inference.sampler import Chains, Target
+from sfpymc.model import simulate
+
+OPTIONS = {
+    "variables": (("SFR", "MHI", "MH2"), ("MH2", "SFR"), ("SFR",)),
+    "lognormal": (False, True, ("SFR",)),
+    "outliers": (True, False, ("SFR",)),
+    "zeros": ("joint", "separate", "none"),
+    "bending": (False, ("SFR",)),
+    "covariates": ((), ("z",)),
+    "group": (None, "env_code_B"),
+    "mass_errors": (False, True),
+    "defaults": ("weak", "paper"),
+}
+PRODUCT = [dict(zip(OPTIONS, row, strict=True)) for row in itertools.product(*OPTIONS.values())]
+
+
+def covering_pairs():
+    """Few rows of the cross product that between them hold every pair of choices."""
+    pairs = [set(itertools.combinations(row.items(), 2)) for row in PRODUCT]
+    left = set().union(*pairs)
+    while left:
+        best = max(range(len(pairs)), key=lambda i: len(pairs[i] & left))
+        left -= pairs[best]
+        yield PRODUCT[best]
+
+
+READY = sorted(f.name for f in resources.files("sfpymc.models").iterdir() if ".toml" in f.name)
+ROWS = PRODUCT if os.environ.get("SFPYMC_ALL_MODELS") else covering_pairs()
+SPECS = [*map(sf.ModelSpec.read, READY), *(sf.ModelSpec(**row) for row in ROWS)]
+
+# (kind, error as a share of the value or in dex, whether in dex)
+ENTRIES = [
+    (Kind.DETECTED, 0.1, False),
+    (Kind.UPPER_LIMIT, 0.3, False),
+    (Kind.DETECTED, 0.2, True),
+    (Kind.LOWER_LIMIT, 0.2, False),
+    (Kind.DETECTED, 0.0, False),
+    (Kind.MISSING, np.nan, False),
+    (Kind.DETECTED, 0.8, False),
+    (Kind.UPPER_LIMIT, 0.0, False),
+    (Kind.LOWER_LIMIT, 0.15, True),
+    (Kind.UPPER_LIMIT, 0.15, True),
+    (Kind.LOWER_LIMIT, 0.0, False),
+]
+
+
+def design(names):
+    """A galaxy for each kind of entry in the first variable, with other kinds in the others."""
+    rng, n = np.random.default_rng(0), len(ENTRIES)
+    table = np.array(ENTRIES, float)[(np.arange(n)[:, None] * [1, 2, 5] + [0, 3, 1]) % n]
+    kind, error, dex = np.moveaxis(table, -1, 0)
+    value = np.where(kind == Kind.MISSING, np.nan, 10 ** rng.normal([0, 9.4, 8.8], 0.3, (n, 3)))
+    measurements = Measurements(value, np.where(dex, error, error * value), kind, dex)
+    columns = {"z": rng.uniform(0.01, 0.05, n), "env_code_B": np.arange(n) % 3}
+    masses = rng.uniform(9, 11, n), rng.uniform(0, 0.15, n)
+    catalog = sf.Catalog(("SFR", "MHI", "MH2"), masses[0], measurements, masses[1], columns)
+    return catalog.with_variables(names)
+
+
+def with_exact_zeros(catalog, spec):
+    """Add galaxies that only a zero component can give."""
+    if spec.zeros == "none":
+        return catalog
+    more = catalog.subset([*range(len(catalog)), 0, 1])
+    value, error, kind, dex = (x.copy() for x in vars(more.measurements).values())
+    for where in (np.s_[-1, :], np.s_[-2, :1] if spec.zeros == "separate" else np.s_[-2, :]):
+        value[where], error[where], kind[where], dex[where] = 0, 0, Kind.DETECTED, False
+    return more.with_measurements(Measurements(value, error, kind, dex))
+
+
+class Case:
+    """A model of the small catalogue, and a fit whose draws lie about a random position."""
+
+    def __init__(self, spec):
+        self.design = design(spec.names)
+        self.catalog = with_exact_zeros(self.design, spec)
+        self.spec = spec.for_catalog(self.catalog)
+        self.flat = flat = FlatModel(sf.build_model(self.catalog, spec))
+        rng = np.random.default_rng(1)
+        # An angle's range is mostly slopes that no galaxies have.
+        step = 0.15 if spec.defaults == "paper" else 0.3
+        self.x = flat.start + step * rng.standard_normal(len(flat.start))
+        positions = np.broadcast_to(self.x, (1, 1, len(self.x)))
+        quadrature = Quadrature(flat)
+        quadrature.mend(positions[0])  # as every fit does
+        chains = Chains(positions, {"lp": np.zeros((1, 1))}, [], {})
+        target = Target(flat, quadrature, None)
+        self.fit = record(target, chains, self.catalog, self.spec, seed="1", sampler="nuts")
+        self.parameters = {name: x[0] for name, x in self.fit.draws().items()}
+
+
+@pytest.fixture(scope="module", params=SPECS, ids=repr)
+def case(request):
+    return Case(request.param)
+
+
+def test_agrees_with_the_slow_reference(case):
+    slow = reference.model_log_likelihood(case.catalog, case.parameters, case.spec, order=4)
+    assert np.isfinite(slow).all()
+    direct = sf.log_likelihood(case.catalog, case.parameters, model=case.spec)
+    np.testing.assert_allclose(direct, slow, rtol=0, atol=0.01)
+    in_pymc = case.fit["log_likelihood"]["measurements"].values[0, 0]
+    np.testing.assert_allclose(in_pymc, slow, rtol=0, atol=0.01)
+
+
+def test_gradient_matches_differences(case):
+    flat = case.flat
+    outputs = [flat.logp_graph, pytensor.grad(flat.logp_graph, flat.x)]
+    function = pytensor.function([flat.x], outputs, mode=pytensor.Mode("py", None))
+    gradient = function(case.x)[1]
+    for direction in np.random.default_rng(2).standard_normal((3, len(case.x))):
+        ahead, behind = (function(case.x + h * direction)[0] for h in (1e-5, -1e-5))
+        assert gradient @ direction == pytest.approx((ahead - behind) / 2e-5, rel=1e-4, abs=1e-4)
+
+
+def test_simulator_follows_the_density(case):
+    """Each galaxy's chance to lie beyond all of its thresholds at once is a likelihood."""
+    data, copies = case.design.measurements, 1500
+    kind = np.where(data.kind == Kind.DETECTED, Kind.UPPER_LIMIT, data.kind)
+    limits = case.design.with_measurements(replace(data, kind=kind))
+    chance = np.exp(sf.log_likelihood(limits, case.parameters, model=case.spec))
+    many = limits.subset(np.tile(np.arange(len(limits)), copies))
+    seen = simulate(many, case.parameters, model=case.spec, seed=3).measurements
+    share = (seen.kind == many.measurements.kind).all(axis=1).reshape(copies, -1).mean(axis=0)
+    assert (abs(share - chance) <= 4 * np.sqrt(chance * (1 - chance) / copies) + 1e-3).all()
+
+
+def test_saving_and_loading_lose_nothing(case, tmp_path):
+    case.fit.save(tmp_path / "posterior.nc")
+    loaded = sf.load(tmp_path)
+    assert loaded.spec == case.spec
+    parameters = {name: x[0] for name, x in loaded.draws().items()}
+    np.testing.assert_equal(parameters, case.parameters)
+    again = sf.log_likelihood(loaded.catalog, parameters, model=loaded.spec)
+    stored = loaded["log_likelihood"]["measurements"].values[0, 0]
+    np.testing.assert_allclose(again, stored, rtol=0, atol=0.01)

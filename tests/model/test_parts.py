@@ -1,0 +1,109 @@
+"""A user's own `pm.Model`, from public parts."""
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+import pytest
+import reference
+from scipy import stats
+
+import sfpymc as sf
+from sfpymc.catalog import Kind
+from sfpymc.likelihood.error_laws import as_measurements
+
+SURVEY = sf.synthetic_survey(40)
+
+
+def default_model(catalog):
+    values = catalog.measurements.value
+    typical = np.nanmedian(np.log10(np.where(values > 0, values, np.nan)), axis=0)
+    x = catalog.lg_mass - 10
+    with pm.Model(coords={"variable": catalog.variables}) as model:
+
+        def line(name, slope_name, mu, sigma, slope_mu, slope_sigma):
+            slope = pm.Normal(slope_name, slope_mu, slope_sigma, dims="variable")
+            return pm.Normal(name, mu, sigma, dims="variable") + slope * x[:, None]
+
+        lg_a = pm.Normal("lg_outlier_shape", 0.3, 0.4, dims="variable")
+        lg_s = pm.TruncatedNormal("lg_outlier_mean", 0.5, 0.25, lower=0, dims="variable")
+        logit_f = pm.TruncatedNormal("logit_outlier_fraction", -3, 1, upper=0, dims="variable")
+        population = sf.Population(
+            lg_peak=line("lg_peak", "peak_slope", typical, 1.5, 0.5, 1.5),
+            lg_shape=line("lg_shape", "shape_slope", 0.3, 0.7, 0, 0.5),
+            outlier_shape=10**lg_a,
+            outlier_mean=10**lg_s,
+            outlier_fraction=pm.math.sigmoid(logit_f),
+            correlation=sf.correlation_matrix("correlation", 3),
+            zero_logit=pm.Normal("zero_logit", -1.5, 2) + pm.Normal("zero_slope", 0, 1.5) * x,
+        )
+        sf.CensoredCopula("measurements", catalog, population)
+    return model
+
+
+def test_the_default_model_from_public_parts_has_the_same_logp():
+    untransformed = pm.model.transform.conditioning.remove_value_transforms
+    ours, theirs = (untransformed(m) for m in (sf.build_model(SURVEY), default_model(SURVEY)))
+    logps, start = [model.compile_logp() for model in (ours, theirs)], ours.initial_point()
+    rng = np.random.default_rng(0)
+    for _ in range(3):
+        point = {name: rng.normal(value, 0.1) for name, value in start.items()}
+        assert np.isfinite(logps[0](point))
+        assert logps[0](point) == pytest.approx(logps[1](point), abs=1e-9)
+
+
+def test_any_parameter_can_differ_between_galaxies():
+    rng, n = np.random.default_rng(0), len(SURVEY)
+    r = rng.uniform(-0.3, 0.7, n)[:, None, None]
+    keywords = {
+        "lg_peak": rng.normal([0, 9.5, 8.8], 0.2, (n, 3)),
+        "lg_shape": rng.normal(0.1, 0.1, (n, 1)),
+        "outlier_mean": 4.0,
+        "outlier_fraction": rng.uniform(0, 0.2, (n, 3)),
+        "correlation": r + (1 - r) * np.eye(3),
+        "zero_logit": rng.normal(-1, 1, n),
+    }
+    population = sf.Population(**{name: pt.as_tensor(x) for name, x in keywords.items()})
+    slow = reference.log_likelihood(SURVEY.measurements, **keywords)
+    np.testing.assert_allclose(sf.copula_logp(SURVEY, population).eval(), slow, atol=0.01)
+
+
+def test_a_parameter_of_the_wrong_shape_is_refused():
+    with pytest.raises(sf.InputError, match=r"does not broadcast to \(40, 3\)"):
+        sf.copula_logp(SURVEY, sf.Population(lg_peak=pt.zeros(40), lg_shape=0.0))
+
+
+def test_the_logp_of_a_draw_reads_its_limits_and_gaps():
+    keywords = {"lg_peak": np.array([0, 9.5, 8.8]), "lg_shape": 0.1, "zero_logit": -1.0}
+    distribution = sf.CensoredCopula.dist(SURVEY, sf.Population(**keywords))
+    draw = pm.draw(distribution, random_seed=1)
+    slow = reference.log_likelihood(as_measurements(draw, SURVEY.measurements), **keywords)
+    np.testing.assert_allclose(pm.logp(distribution, draw).eval(), slow, atol=0.01)
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [sf.ModelSpec(), sf.ModelSpec(group="environment", mass_errors=True, zeros="separate")],
+    ids=repr,
+)
+@pytest.mark.filterwarnings("error")
+def test_pymc_draws_predictions_and_log_likelihoods(spec):
+    data = SURVEY.measurements
+    with sf.build_model(SURVEY, spec):
+        tree = pm.sample_prior_predictive(20, random_seed=1)
+        tree["posterior"] = tree["prior"]
+        posterior = pm.sample_posterior_predictive(tree, random_seed=1, progressbar=False)
+        pm.compute_log_likelihood(tree, progressbar=False)
+    for group in (tree["prior_predictive"], posterior["posterior_predictive"]):
+        assert group["measurements"].dims == ("chain", "draw", "galaxy", "variable")
+        draws = group["measurements"].values[0]
+        assert (np.isfinite(draws) == (data.kind != Kind.MISSING)).all()
+        assert (draws >= data.value)[:, data.kind == Kind.UPPER_LIMIT].all()
+        typical = np.log10(np.nanmax(draws[..., 1], axis=1))
+        assert stats.spearmanr(typical, tree["prior"]["lg_peak"][0, :, 1]).statistic > 0.5
+    found = tree["log_likelihood"]["measurements"].values[0]
+    assert found.shape == (20, len(SURVEY))
+    best = int(found.sum(axis=1).argmax())
+    names = sf.model.relations.dimensions(spec)
+    parameters = {name: tree["prior"][name].values[0, best] for name in names}
+    exact = sf.log_likelihood(SURVEY, parameters, model=spec)
+    assert np.median(abs(found[best] - exact)) < 0.01
