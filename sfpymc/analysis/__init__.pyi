@@ -1,3 +1,5 @@
+from .checks import Check as Check
+from .checks import predictive_check as predictive_check
 from .depletion import BrokenLine as BrokenLine
 from .depletion import Depletion as Depletion
 from .depletion import PowerLaw as PowerLaw
@@ -8,9 +10,17 @@ from .derived import latex_table as latex_table
 from .derived import summary as summary
 from .fitted import fitted_survey as fitted_survey
 from .fitted import typical_parameters as typical_parameters
+from .mocks import Mock as Mock
+from .mocks import mock as mock
+from .mocks import mock_parts as mock_parts
+from .mocks import observe as observe
+from .mocks import read_simulation as read_simulation
 from .planes import Plane as Plane
 from .planes import isosurfaces as isosurfaces
 from .planes import plane as plane
+from .prediction import Prediction as Prediction
+from .prediction import check_limit as check_limit
+from .prediction import predict as predict
 from .sequence import Sequences as Sequences
 from .sequence import molecular_fraction as molecular_fraction
 from .sequence import offsets as offsets

@@ -1,6 +1,7 @@
 """What every analysis asks of a fit: its model, units, survey and populations."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -112,4 +113,25 @@ def marginal(joint: Population, k: int) -> Population:
     return Population(
         **{name: np.broadcast_to(getattr(joint, name), shape)[..., k : k + 1] for name in names},
         lognormal=bool(np.broadcast_to(joint.lognormal, shape[-1])[k]),
+    )
+
+
+def in_units_of(fit: Fit, catalog: Catalog) -> Catalog:
+    """Return a catalogue of some of the fit's variables, converted to the fit's units.
+
+    Where either unit is unknown, the two are taken to be the same.
+    """
+    wanted, factors = units(fit), []
+    for name, unit in zip(catalog.variables, catalog.units, strict=True):
+        factors.append(conversion(unit, wanted[name]) if unit and wanted[name] else 1.0)
+        if np.isnan(factors[-1]):
+            raise InputError(
+                f"{catalog.source} has {name} in {unit}, but the fit has {wanted[name]}."
+            )
+    data = catalog.measurements
+    error = np.where(data.dex, data.error, data.error * factors)
+    return replace(
+        catalog,
+        measurements=replace(data, value=data.value * factors, error=error),
+        units=tuple(wanted[name] for name in catalog.variables),
     )

@@ -4,6 +4,7 @@ from typing import Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
+from scipy.optimize import minimize
 
 from sfpymc._errors import InputError
 from sfpymc._types import Floats, Seed
@@ -48,7 +49,7 @@ class ErrorModel(_Frozen):
     Attributes
     ----------
     lg_floor, lg_fraction
-        lg of the floor and of c. None stands for zero.
+        lg of the floor and of c, which is at most 1/(`cut` + 2). None stands for zero.
     dex
         The error is c dex, with no floor.
     cut
@@ -101,6 +102,9 @@ class ErrorModel(_Frozen):
             np.zeros(true.shape) if trend is None else trend.draw_power(lg_mass, rng)
             for trend in (self.lg_floor, self.lg_fraction)
         )
+        if self.cut is not None:
+            # Or the scatter of c would turn bright galaxies into limits far above any real one.
+            fraction = np.minimum(fraction, 1 / (self.cut + 2))
         error = fraction if self.dex else np.hypot(floor, fraction * scale)
         noise = error * rng.standard_normal(true.shape)
         value = true * 10 ** noise.clip(-30, 30) if self.dex else true + noise
@@ -190,8 +194,6 @@ def _hats(lg_mass: Floats) -> tuple[Floats, Floats]:
 
 def _regress(lg_mass: Floats, data: Measurements, floor: Trend | None) -> tuple[Trend, Trend]:
     """Fit lg σ of detections for c and its scatter; and for the floor, unless limits gave it."""
-    from scipy.optimize import minimize
-
     lg_error, lg_value = np.log10(data.error), np.log10(np.maximum(data.value, 1e-3 * data.error))
     guess = floor or Trend.of(lg_mass, lg_error)
 

@@ -11,11 +11,17 @@ from sfpymc.cli.evolve import evolve
 from sfpymc.cli.fit import fit
 from sfpymc.cli.groups import groups
 from sfpymc.cli.inspect import inspect
+from sfpymc.cli.mock import mock
+from sfpymc.cli.predict import predict
+from sfpymc.cli.report import report
 from sfpymc.cli.sfs import sfs
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(fit)
 app.command()(inspect)
+app.command()(report)
+app.command()(predict)
+app.command()(mock)
 app.command()(compare)
 app.command()(sfs)
 app.command()(groups)

@@ -23,6 +23,9 @@ Select = Annotated[
     list[str] | None,
     typer.Option(metavar="COLUMN=VALUE", help="Keep the rows with this value. Repeatable."),
 ]
+FitSource = Annotated[
+    str, typer.Option(metavar="DIR|representative|extended", help="A saved or a shipped fit.")
+]
 Columns = Annotated[
     Path | None,
     typer.Option(metavar="FILE", help="A TOML column mapping; `sfpymc inspect` prints one."),

@@ -11,7 +11,7 @@ from rich.table import Table
 
 from sfpymc import analysis
 from sfpymc._files import write_csv
-from sfpymc.cli.common import console
+from sfpymc.cli.common import console, errors
 from sfpymc.inference.result import FILE_NAME, Fit
 
 FILES = (FILE_NAME, "summary.csv", "report.html")
@@ -20,8 +20,20 @@ FILES = (FILE_NAME, "summary.csv", "report.html")
 def write_fit(result: Fit, folder: Path) -> pd.DataFrame:
     """Write the results, the draws first since the rest follows from them; return the summary."""
     result.save(folder / FILE_NAME, overwrite=True)
-    summary = analysis.summary(result)
-    write_csv(summary, folder / "summary.csv")
+    for name in FILES[1:]:  # so that an earlier fit's values never stand beside these draws
+        (folder / name).unlink(missing_ok=True)
+    try:
+        summary = analysis.summary(result)
+        write_csv(summary, folder / "summary.csv")
+        from sfpymc.plots.report import write_report
+
+        write_report(result, folder / "report.html", summary=summary)
+    except BaseException:
+        errors.print(
+            f"The draws are safe in {folder / FILE_NAME}; `sfpymc report` makes the rest from them.",
+            soft_wrap=True,
+        )
+        raise
     return summary
 
 
@@ -45,6 +57,11 @@ def show_fit(result: Fit, summary: pd.DataFrame) -> None:
     for quantity, cell in cells.items():
         if quantity.startswith(("correlation[", "zero_fraction")):
             console.print(f"  {quantity:<24} {cell}")
+    for gas in ("H2", "gas"):
+        if true := cells.get(f"tdep_{gas}_slope"):
+            seen = cells.get(f"tdep_{gas}_slope_apparent")
+            beside = f"  (detections alone give {seen})" if seen else ""
+            console.print(f"  {f'tdep_{gas}_slope':<24} {true}{beside}", soft_wrap=True)
     colour = "green" if result.converged else "bold red"
     console.print(f"\n{result.verdict}", style=colour, soft_wrap=True)
 

@@ -1,0 +1,159 @@
+"""True values given a galaxy's entries, from the likelihood kernel's posterior over its nodes.
+
+A missing entry is given a kernel that is 1 everywhere, so that it gets nodes like any other.
+"""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numba
+import numpy as np
+from scipy.special import logsumexp, ndtr, softmax
+
+from sfpymc._types import Floats, Ints
+from sfpymc.catalog import Kind, Measurements
+from sfpymc.likelihood import Rule, default_rule, kernel
+from sfpymc.likelihood.error_laws import Kernels
+from sfpymc.likelihood.population import Form
+from sfpymc.likelihood.refinement import fitted_plan, place
+from sfpymc.likelihood.rule import Plan
+from sfpymc.likelihood.scores import LN_Y
+
+SCORES = np.linspace(-4, 4, 41)  # each distribution is kept as its quantiles at these normal scores
+_STEP, _AGREEMENT, _DEPTH = 1.25, 0.01, 11.0
+_SCOUTS = 4  # parameter sets that find where the nodes are needed
+_PIECES = 6  # that the gap between two nodes is cut into
+
+
+class Conditional(NamedTuple):
+    """Arrays by (galaxy, variable); `ln_y` has the quantiles at `SCORES` of values above zero."""
+
+    ln_y: Floats
+    zero: Floats
+    outlier: Floats
+    logp: Floats  # (galaxy,); NaN if the integral did not converge
+
+
+def condition(
+    data: Measurements, thetas: Floats, form: Form, *, mass_weights: Floats, fitted: bool
+) -> Conditional:
+    """Average over (draw, mass node, parameter, galaxy) kernel matrices.
+
+    The draws already know the `fitted` galaxies. For others each is weighted by its likelihood.
+    """
+    sets = thetas.reshape(-1, *thetas.shape[2:])
+    spread = np.linspace(0, len(thetas) - 1, _SCOUTS).astype(int)
+    nodes = np.linspace(0, thetas.shape[1] - 1, _SCOUTS).round().astype(int)
+    rule, converged = _rule(data, thetas[spread, nodes], sets.mean(axis=0), form)
+
+    logp, nodal = np.empty((len(sets), len(data))), np.empty((2, len(sets), rule.nodes.shape[1]))
+    for i, theta in enumerate(sets):
+        result = rule.evaluate(theta, form, kernel.NODE_POSTERIOR)
+        logp[i], nodal[0, i] = result.logp, result.probability
+        nodal[1, i] = result.probability * result.outlier_share
+    joint = logp.reshape(*thetas.shape[:2], -1) + np.log(mass_weights)[:, None]
+    total = logsumexp(joint, axis=(0, 1)) - np.log(len(thetas))
+    joint = np.maximum(joint, -1e300)
+    weights = softmax(joint, axis=1) / len(thetas) if fitted else softmax(joint, axis=(0, 1))
+    room = kernel.padded(rule.counts).sum(axis=1)
+    by_node = np.repeat(weights.reshape(len(sets), -1), room, axis=1)
+    probability, outlier = np.einsum("sn,qsn->qn", by_node, nodal)
+
+    starts, counts = rule.entries[..., kernel.START].astype(np.int64), rule.counts
+    ln_y = _quantiles(probability, rule.nodes[LN_Y], starts.ravel(), counts.ravel(), ndtr(SCORES))
+    positive, outliers = (rule.by_entry(x, 0.0).sum(axis=-1) for x in (probability, outlier))
+    return Conditional(
+        ln_y.reshape(*counts.shape, -1),
+        np.where(positive > 1 - 1e-9, 0.0, 1 - positive),
+        outliers.clip(0, 1),
+        np.where(converged, total, np.nan),
+    )
+
+
+def _rule(data: Measurements, scouts: Floats, mean: Floats, form: Form) -> tuple[Rule, np.ndarray]:
+    """Nodes for every variable, refined until two rules agree; and whether each galaxy's did."""
+    kernels = Kernels.of(data)
+    ceiling = np.where(np.isfinite(kernels.log_scale), kernels.log_scale, 0.0).sum(axis=1)
+    logp = default_rule(data).evaluate(scouts[0], form).logp
+    surprise = np.where(np.isfinite(logp), np.maximum(ceiling - logp, 0.0), 0.0)
+    reach = np.sqrt(2 * (surprise[:, None] + _DEPTH + 2))
+    free = (kernels.kind == Kind.MISSING) & np.isfinite(kernels.log_scale)
+    anything = (-1e102, 1e100, Kind.LOWER_LIMIT, False)
+    entries = (
+        np.where(free, new, old) for new, old in zip(anything, vars(data).values(), strict=True)
+    )
+    kernels = Kernels.of(Measurements(*entries))
+    plans = [fitted_plan(kernels, theta, form, reach) for theta in (mean, *scouts)]
+    low, high = np.min([p.low for p in plans], axis=0), np.max([p.high for p in plans], axis=0)
+    plan = replace(plans[0], low=low, high=high)
+
+    coarse = place(plan, 2.0, 48)[0]
+    found = [coarse.evaluate(theta, form, kernel.NODE_POSTERIOR) for theta in scouts]
+    plan = _narrowed(plan, coarse, np.max([each.probability for each in found], axis=0), surprise)
+    rule = trial = place(plan, _STEP, 128)[0]
+    rows, before = np.arange(len(data)), logp
+    for attempt in range(1, 8):
+        after = trial.evaluate(scouts[0][:, rows], form).logp
+        moving = ~np.isclose(after, before, rtol=1e-6, atol=_AGREEMENT)
+        rows, before = rows[moving], after[moving]
+        if not rows.size:
+            break
+        trial = place(plan[rows], _STEP * 0.7**attempt, 128 + 32 * attempt)[0]
+        rule = rule.replace(rows, trial)
+    return rule, ~np.isin(np.arange(len(data)), rows)
+
+
+def _narrowed(plan: Plan, rule: Rule, probability: Floats, surprise: Floats) -> Plan:
+    """Cut each window at the first negligible node on either side."""
+    weight, ln_y = rule.by_entry(probability, 0.0), rule.by_entry(rule.nodes[LN_Y], np.nan)
+    depth = _DEPTH + np.minimum(0.3 * surprise, 600)[:, None, None]
+    matters = weight >= weight.max(axis=-1, keepdims=True) * np.exp(-depth)
+    below = ~np.logical_or.accumulate(matters, axis=-1)
+    above = ~np.logical_or.accumulate(matters[..., ::-1], axis=-1)[..., ::-1]
+    low = np.fmax(plan.low, np.fmax.reduce(np.where(below, ln_y, np.nan), axis=-1))
+    high = np.fmin(plan.high, np.fmin.reduce(np.where(above, ln_y, np.nan), axis=-1))
+    return replace(plan, low=low, high=high)
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _cubic(values: Floats, j: int, t: float) -> float:
+    """Interpolate at j + t through the four nearest values."""
+    first = min(max(j - 1, 0), len(values) - 4)
+    x = j + t - first
+    ends = (x - 1) * (x - 2) * (x * values[first + 3] - (x - 3) * values[first]) / 6
+    return ends + x * (x - 3) * ((x - 2) * values[first + 1] - (x - 1) * values[first + 2]) / 2
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _quantiles(
+    probability: Floats, ln_y: Floats, starts: Ints, counts: Ints, levels: Floats
+) -> Floats:
+    """Return each entry's quantiles of ln y; −inf if it has no weight above zero.
+
+    The nodes are evenly spaced in a smooth coordinate, in which the log density is nearly
+    quadratic, so it is interpolated there.
+    """
+    out = np.full((len(starts), len(levels)), -np.inf)
+    for e in range(len(starts)):
+        p, u = probability[starts[e] :][: counts[e]], ln_y[starts[e] :][: counts[e]]
+        if counts[e] == 0 or not p.max() > 0:
+            continue
+        if counts[e] == 1:
+            out[e] = u[0]
+            continue
+        log_p = np.log(p / p.max() + 1e-14)
+        running = np.zeros((counts[e] - 1) * _PIECES + 1)
+        for i in range(len(running) - 1):
+            j = i // _PIECES
+            value = _cubic(log_p, j, (i % _PIECES + 0.5) / _PIECES)
+            running[i + 1] = running[i] + math.exp(min(value, max(log_p[j], log_p[j + 1]) + 0.5))
+        i = 0
+        for q in range(len(levels)):
+            target = levels[q] * running[-1]
+            while running[i + 1] < target:
+                i += 1
+            j, part = i // _PIECES, (target - running[i]) / (running[i + 1] - running[i])
+            value = min(max(_cubic(u, j, (i % _PIECES + part) / _PIECES), u[j]), u[j + 1])
+            out[e, q] = max(value, out[e, q - 1]) if q else value
+    return out

@@ -1,0 +1,208 @@
+"""Predictions for single galaxies, given whatever is known of each."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy.special import ndtr, ndtri
+
+from sfpymc._errors import InputError
+from sfpymc._progress import progress_bar
+from sfpymc._types import Bools, Floats
+from sfpymc.analysis import fitted
+from sfpymc.analysis.conditional import SCORES, Conditional, condition
+from sfpymc.catalog import Catalog, Kind, Measurements
+from sfpymc.catalog.conventions import MASS
+from sfpymc.inference.result import Fit
+from sfpymc.model.evaluation import check_possible, mass_rule
+from sfpymc.model.relations import population
+
+QUANTILES = {"q025": 0.025, "q16": 0.16, "median": 0.5, "q84": 0.84, "q975": 0.975}
+_EVALUATIONS = 24_000  # galaxies × parameter sets in one piece of work, which bounds its memory
+_MOST_THREADS = 8
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Prediction:
+    """The distribution of each galaxy's true values: a point mass at zero and a continuous part.
+
+    Attributes
+    ----------
+    catalog
+        The galaxies, in the fit's variables and units.
+    zero, outlier : (galaxy, variable)
+        The probabilities of being in the zero component, and in the component of outliers.
+    extrapolated : (galaxy,)
+        Whether the mass lies outside the range that was fitted.
+    ln_quantiles : (galaxy, variable, 41)
+        ln y of the continuous part at normal scores from −4 to 4.
+    """
+
+    catalog: Catalog
+    zero: Floats
+    outlier: Floats
+    extrapolated: Bools
+    ln_quantiles: Floats
+
+    def quantile(self, variable: str, q: ArrayLike) -> Floats:
+        """Return each galaxy's quantile `q` of the true value: 0 if it falls in the point mass."""
+        k, q = self._index(variable), np.asarray(q, float)
+        if not np.all((q > 0) & (q < 1)):
+            raise InputError("A quantile's level lies between 0 and 1.")
+        zero = self.zero[:, k]
+        level = np.maximum(q - zero, 0) / np.maximum(1 - zero, 1e-300)
+        return np.where(q > zero, self._at(k, ndtri(np.minimum(level, 1))), 0.0)
+
+    def cdf(self, variable: str, value: ArrayLike) -> Floats:
+        """Return each galaxy's probability that its true value is at most `value`."""
+        k, rows = self._index(variable), np.arange(len(self.catalog))
+        table, value = self.ln_quantiles[:, k], np.broadcast_to(np.asarray(value, float), len(rows))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            u = np.log(value)
+            passed = (table <= u[:, None]).sum(axis=1)
+            j = np.clip(passed - 1, 0, len(SCORES) - 2)
+            part = (u - table[rows, j]) / (table[rows, j + 1] - table[rows, j])
+        z = SCORES[j] + part * (SCORES[1] - SCORES[0])
+        share = np.select([passed == 0, passed == len(SCORES)], [0.0, 1.0], ndtr(z))
+        below = self.zero[:, k] + (1 - self.zero[:, k]) * share
+        return np.select([value >= 0, value < 0], [below, 0.0], np.nan)
+
+    def detection_probability(
+        self, variable: str, limit: ArrayLike, *, sigma: float = np.inf
+    ) -> Floats:
+        """Return the chance that a new measurement exceeds `limit`, one value or one a galaxy.
+
+        The limit is `sigma` times the measurement's error. By default there is no noise.
+        """
+        k, limit = self._index(variable), np.asarray(limit, float)
+        if np.any(limit <= 0) or not sigma > 0:
+            raise InputError("A detection limit, which is linear, and its sigma are above zero.")
+        if sigma == np.inf:
+            return 1 - self.cdf(variable, limit)
+        scores = np.linspace(-4, 4, int(np.clip(16 * sigma, 81, 801)))
+        weights = np.exp(-0.5 * scores**2) / np.exp(-0.5 * scores**2).sum()
+        chances = (ndtr(sigma * (self._at(k, z) / limit - 1)) for z in scores)
+        positive = sum(w * chance for w, chance in zip(weights, chances, strict=True))
+        return self.zero[:, k] * ndtr(-sigma) + (1 - self.zero[:, k]) * positive
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return a row a galaxy: for each variable X, `X_q025` to `X_q975`, `X_p_zero` and so on."""
+        columns = {
+            "ID": self.catalog.ids,
+            MASS: self.catalog.lg_mass,
+            "extrapolated": self.extrapolated,
+        }
+        for k, name in enumerate(self.catalog.variables):
+            columns |= {f"{name}_{label}": self.quantile(name, q) for label, q in QUANTILES.items()}
+            columns |= {f"{name}_p_zero": self.zero[:, k], f"{name}_p_outlier": self.outlier[:, k]}
+        return pd.DataFrame(columns)
+
+    def __repr__(self) -> str:
+        names = ", ".join(self.catalog.variables)
+        return f"<Prediction of {names} for {len(self.catalog):,} galaxies>"
+
+    def _repr_html_(self) -> str:
+        return self.to_frame().to_html(index=False, border=0, max_rows=12, float_format="%.3g")
+
+    def _index(self, variable: str) -> int:
+        if variable not in self.catalog.variables:
+            raise InputError(
+                f"The fit has no {variable!r}, only {', '.join(self.catalog.variables)}."
+            )
+        return self.catalog.variables.index(variable)
+
+    def _at(self, k: int, z: Floats) -> Floats:
+        """Each galaxy's value at a normal score of its continuous part."""
+        at = np.interp(z, SCORES, np.arange(len(SCORES)))
+        j, rows = np.minimum(np.int64(at), len(SCORES) - 2), np.arange(len(self.catalog))
+        low, high = (np.maximum(self.ln_quantiles[rows, k, i], -800) for i in (j, j + 1))
+        return np.exp(low + (at - j) * (high - low))
+
+
+def predict(
+    fit: Fit, catalog: Catalog | None = None, *, draws: int = 32, progress: bool = False
+) -> Prediction:
+    """Return the distribution of each galaxy's true values, given its mass and its entries.
+
+    Parameters
+    ----------
+    catalog
+        By default the fitted galaxies. A new catalogue may lack any entry or variable; each of
+        its galaxies weights the posterior draws by its own likelihood.
+    draws
+        The number of posterior draws to average over. The time grows in proportion.
+    """
+    spec, known = fitted.model_of(fit), catalog is None or catalog is fit.catalog
+    given = fit.catalog if catalog is None else catalog
+    if given is None:
+        raise InputError("This fit holds no galaxies: give a table of the ones to predict.")
+    if draws < 1:
+        raise InputError(f"A prediction needs at least one draw, not {draws}.")
+    galaxies = fitted.in_units_of(fit, _completed(given, spec.names))
+    check_possible(galaxies, spec)
+    predictors = fitted.predictors(fit, galaxies)
+    parameters = {name: value[:, None] for name, value in fit.draws(draws).items()}
+    errors = np.zeros(len(galaxies))
+    if spec.mass_errors and galaxies.lg_mass_error is not None:
+        errors = np.nan_to_num(galaxies.lg_mass_error)
+    nodes, weights = mass_rule(1 + 2 * int(np.ceil(min(errors.max(), 1.0) / 0.07)))
+    size = max(_EVALUATIONS // (len(parameters["lg_peak"]) * len(nodes)), 1)
+
+    def piece(start: int) -> Conditional:
+        rows = slice(start, start + size)
+        some = fitted.take(predictors, rows)
+        some = some._replace(lg_mass=some.lg_mass + nodes[:, None] * errors[rows])
+        joint = population(spec, parameters, some)
+        shape = joint.shape
+        thetas = np.moveaxis(joint.matrix(shape).reshape(-1, *shape[:-1]), 0, 2)
+        data, form = galaxies.measurements[rows], joint.form(shape[-1])
+        return condition(data, thetas, form, mass_weights=weights, fitted=known)
+
+    ln_y = np.empty((*galaxies.measurements.value.shape, len(SCORES)))
+    zero, outlier = np.empty((2, *ln_y.shape[:2]))
+    starts = range(0, len(galaxies), size)
+    with (
+        progress_bar("Predicting", len(starts), show=progress) as update,
+        ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool,
+    ):
+        for start, found in zip(starts, pool.map(piece, starts), strict=True):
+            for row in start + np.flatnonzero(~np.isfinite(found.logp))[:1]:
+                pool.shutdown(cancel_futures=True)
+                reason = "the fitted model cannot give this galaxy's values. Check their units."
+                raise galaxies.fail(
+                    row, int(np.argmax(galaxies.measurements.kind[row] > 0)), reason
+                )
+            rows = slice(start, start + size)
+            ln_y[rows], zero[rows], outlier[rows] = found[:3]
+            update(advance=1)
+    low, high = fitted.mass_range(fit)
+    beyond = (galaxies.lg_mass < low - 0.01) | (galaxies.lg_mass > high + 0.01)
+    return Prediction(galaxies, zero, outlier, beyond, ln_y)
+
+
+def _completed(catalog: Catalog, names: tuple[str, ...]) -> Catalog:
+    """The catalogue with exactly these variables; those that it lacks are missing throughout."""
+    index = [catalog.variables.index(name) if name in catalog.variables else -1 for name in names]
+    blank = (np.nan, np.nan, Kind.MISSING, False)
+    arrays = (
+        np.pad(array, ((0, 0), (0, 1)), constant_values=fill)[:, index]
+        for array, fill in zip(vars(catalog.measurements).values(), blank, strict=True)
+    )
+    units = tuple((*catalog.units, "")[k] for k in index)
+    return replace(catalog, variables=names, measurements=Measurements(*arrays), units=units)
+
+
+def check_limit(fit: Fit, variable: str, limit: np.ndarray) -> None:
+    """Refuse detection limits that are not positive numbers, or that can only be logarithms."""
+    if limit.dtype.kind not in "fiu" or np.any(limit <= 0):
+        raise InputError(f"The limits for {variable} must be linear numbers above zero.")
+    k = fitted.model_of(fit).names.index(variable)
+    lg_peak = fitted.typical_parameters(fit)["lg_peak"][k]
+    if np.any((limit < 20) & (np.log10(limit) < lg_peak - 5)):
+        raise InputError(
+            f"A limit of {np.nanmin(limit):g} for {variable} looks like a logarithm. Limits are "
+            f"linear, in the fit's units, in which a typical value is {10**lg_peak:.1g}."
+        )

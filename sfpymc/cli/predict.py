@@ -1,0 +1,122 @@
+"""`sfpymc predict`"""
+
+from typing import Annotated
+
+import typer
+
+from sfpymc._errors import InputError
+from sfpymc.cli.common import (
+    Columns,
+    FitSource,
+    MassRange,
+    Out,
+    Overwrite,
+    Select,
+    console,
+    selection,
+)
+
+FILE = "predictions.csv"
+
+
+def predict(
+    out: Out,
+    table: Annotated[
+        str | None,
+        typer.Argument(help="Galaxies, with at least lgMstar. By default the fitted ones."),
+    ] = None,
+    fit: FitSource = "representative",
+    limit: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="VARIABLE=LIMIT",
+            help="Give the chance of a detection above a linear limit: a number, or a column of the table. Repeatable.",
+        ),
+    ] = None,
+    sigma: Annotated[
+        float | None,
+        typer.Option(
+            help="The limits' significance. By default the fitted survey's; inf for no noise."
+        ),
+    ] = None,
+    mass_range: MassRange = None,
+    select: Select = None,
+    columns: Columns = None,
+    draws: Annotated[int, typer.Option(min=1, help="Posterior draws to average over.")] = 32,
+    overwrite: Overwrite = False,
+) -> None:
+    """Predict each galaxy's true SFR and gas masses from whatever is known of it.
+
+    Writes predictions.csv: quantiles, and the chances of zero, of an outlier and of a detection.
+
+    Example: sfpymc predict targets.csv --limit MH2=3e8 --out proposal
+    """
+    import numpy as np
+    import pandas as pd
+
+    from sfpymc import analysis, read_catalog
+    from sfpymc._files import prepare_folder, write_csv
+    from sfpymc.analysis import fitted
+
+    result = analysis.open_fit(fit)
+    spec, survey = fitted.model_of(result), analysis.fitted_survey(result)
+    texts = _limits(limit or [], spec.names)
+    numbers = {name: pd.to_numeric(text, errors="coerce") for name, text in texts.items()}
+    kept = [text for name, text in texts.items() if np.isnan(numbers[name])]
+    if table is None and (mass_range or select or columns or kept):
+        raise InputError("Cuts, a column mapping and limits in a column need a table.")
+    if sigma is not None and not (texts and sigma > 0):
+        raise InputError("--sigma is a number above zero, and goes with --limit.")
+    catalog = None
+    if table is not None:
+        catalog = read_catalog(
+            table,
+            mass_range=mass_range,
+            select=selection(select),
+            columns=columns,
+            variables=spec.names,
+            keep=[*spec.columns, *kept],
+            allow_absent=True,
+        )
+        console.print(str(catalog), end="\n\n", soft_wrap=True)
+    limits = {}
+    for name, text in texts.items():
+        limits[name] = (
+            catalog.columns[text]
+            if catalog is not None and text in kept
+            else np.array(numbers[name])
+        )
+        analysis.check_limit(result, name, limits[name])
+    prepare_folder(out, [FILE], overwrite=overwrite)
+
+    prediction = analysis.predict(result, catalog, draws=draws, progress=True)
+    frame = prediction.to_frame()
+    for name, values in limits.items():
+        significance = sigma or survey.errors[spec.names.index(name)].cut or np.inf
+        chance = frame[f"{name}_p_detect"] = prediction.detection_probability(
+            name, values, sigma=significance
+        )
+        noise = "without noise" if significance == np.inf else f"at {significance:g}σ"
+        console.print(
+            f"{name} above {texts[name]}, {noise}: expect {np.nansum(chance):,.1f} detections "
+            f"among {np.isfinite(chance).sum():,} galaxies.",
+            soft_wrap=True,
+        )
+    write_csv(frame, out / FILE)
+    if count := prediction.extrapolated.sum():
+        low, high = fitted.mass_range(result)
+        warning = f"{count:,} galaxies lie outside the fitted lg M* of {low:.2f} to {high:.2f}."
+        console.print(f"{warning} They are marked as extrapolated.", style="yellow", soft_wrap=True)
+    console.print(f"Saved {len(frame):,} galaxies in {out / FILE}", soft_wrap=True)
+
+
+def _limits(terms: list[str], names: tuple[str, ...]) -> dict[str, str]:
+    chosen: dict[str, str] = {}
+    for term in terms:
+        name, _, text = (part.strip() for part in term.partition("="))
+        if not text or name not in names or name in chosen:
+            raise InputError(
+                f"--limit takes VARIABLE=LIMIT, once for any of {', '.join(names)}; not {term!r}."
+            )
+        chosen[name] = text
+    return chosen

@@ -1,0 +1,58 @@
+"""`sfpymc report`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sfpymc._errors import InputError
+from sfpymc.cli.common import Overwrite, console
+
+
+def report(
+    fit: Annotated[
+        str, typer.Argument(metavar="DIR", help="A fit's folder, or representative or extended.")
+    ],
+    out: Annotated[
+        Path | None, typer.Option(help="Folder for the report. By default the fit's own.")
+    ] = None,
+    title: Annotated[str | None, typer.Option(help="The page's heading.")] = None,
+    latex: Annotated[
+        bool, typer.Option("--latex", help="Also write the values as summary.tex.")
+    ] = False,
+    overwrite: Overwrite = False,
+) -> None:
+    """Write a saved fit's report.html, one page that works offline, and summary.csv if it is absent.
+
+    In the fit's own folder the page is made afresh, since it follows from posterior.nc.
+
+    Example: sfpymc report fiducial --latex
+    """
+    from sfpymc import analysis
+    from sfpymc._files import atomic_path, prepare_folder, write_csv
+
+    result = analysis.open_fit(fit, allow_failed=True)
+    source = Path(fit) if Path(fit).is_file() else Path(fit) / "posterior.nc"
+    if out is None and not source.is_file():
+        raise InputError("A shipped fit has no folder of its own: give --out FOLDER.")
+    folder = out or source.parent
+    own = source.is_file() and (folder / "posterior.nc").resolve() == source.resolve()
+    # Only the page is remade unasked; a table may have been edited.
+    names = ["report.html"] * (not own) + ["summary.tex"] * latex
+    prepare_folder(folder, names, overwrite=overwrite)
+
+    from sfpymc.plots.report import TITLE, write_report
+
+    summary = analysis.summary(result)
+    written = ["report.html"]
+    write_report(result, folder / "report.html", summary=summary, title=title or TITLE)
+    if overwrite or not (folder / "summary.csv").exists():
+        write_csv(summary, folder / "summary.csv")
+        written.append("summary.csv")
+    if latex:
+        warning = "" if result.converged else "% FAILED: this fit did not pass its checks.\n"
+        with atomic_path(folder / "summary.tex") as partial:
+            partial.write_text(warning + analysis.latex_table(summary), encoding="utf-8")
+        written.append("summary.tex")
+    console.print(result.verdict, style="green" if result.converged else "bold red", soft_wrap=True)
+    console.print(f"Saved {', '.join(written)} in {folder}", soft_wrap=True)

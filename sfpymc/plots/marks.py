@@ -1,0 +1,81 @@
+"""What the figures of a fit share: colours, labels, limits and credible bands."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.markers import MarkerStyle
+from matplotlib.path import Path
+
+from sfpymc._types import Bools, Floats
+from sfpymc.plots.style import PALETTE, literal
+
+TRUE, MOCK, SECOND, DATA = PALETTE[0], PALETTE[3], PALETTE[2], "0.35"
+MASS_LABEL = r"lg $M_\star$ [M$_\odot$]"
+GAS_NAMES = {"H2": "H$_2$", "HI": "HI", "gas": "total gas"}
+GAS_COLOURS = {"H2": PALETTE[0], "HI": PALETTE[2], "gas": PALETTE[1]}
+MOST_POINTS = 5000
+
+_NAMES = {"MHI": r"$M_\mathrm{HI}$", "MH2": r"$M_\mathrm{H_2}$"}
+_UNITS = {"Msun": r"M$_\odot$", "Msun/yr": r"M$_\odot$ yr$^{-1}$"}
+_ARROW = Path([(0, 0), (0, -1), (-0.3, -0.6), (0, -1), (0.3, -0.6)], [1, 2, 1, 2, 2])
+
+
+def name(variable: str) -> str:
+    """Return a variable's name for a label."""
+    return _NAMES.get(variable, literal(variable))
+
+
+def lg_label(variable: str, unit: str) -> str:
+    """Return the label of an axis in lg of a variable."""
+    return f"lg {name(variable)}" + (f" [{_UNITS.get(unit, literal(unit))}]" if unit else "")
+
+
+def thinned(rows: Bools) -> Bools:
+    """Return a mask of at most `MOST_POINTS` of the rows, the same on every call."""
+    return rows & (np.random.default_rng(0).random(len(rows)) * rows.sum() < MOST_POINTS)
+
+
+def points(ax: Axes, x: Floats, y: Floats, *, label: str | None = None, colour: Any = DATA) -> None:
+    """Draw detections."""
+    if len(x):
+        ax.plot(x, y, "o", ms=2.2, mew=0, color=colour, alpha=0.6, label=label, zorder=1)
+
+
+def arrows(
+    ax: Axes,
+    x: Floats,
+    y: Floats,
+    *,
+    turn: float = 0,
+    label: str | None = None,
+    colour: Any = "0.65",
+) -> None:
+    """Draw limits as arrows that point down, or `turn` degrees anticlockwise from there."""
+    if len(x):
+        marker = MarkerStyle(_ARROW).rotated(deg=turn)
+        ax.plot(
+            x,
+            y,
+            ls="",
+            marker=marker,
+            ms=10,
+            mew=0.6,
+            mfc="none",
+            mec=colour,
+            label=label,
+            zorder=0.9,
+        )
+
+
+def band(ax: Axes, x: Floats, draws: Floats, *, colour: Any, label: str | None = None) -> None:
+    """Draw the median and the 95% interval of (draw, x) curves."""
+    low, middle, high = np.quantile(draws, [0.025, 0.5, 0.975], axis=0)
+    ax.fill_between(x, low, high, color=colour, alpha=0.3, lw=0, zorder=2)
+    ax.plot(x, middle, color=colour, lw=1.8, label=label, zorder=3)
+
+
+def legend(ax: Axes, where: str = "best", **settings: Any) -> None:
+    """Add a legend, if anything has a label."""
+    if ax.get_legend_handles_labels()[0]:
+        ax.legend(loc=where, fontsize="x-small", framealpha=0.85, edgecolor="none", **settings)

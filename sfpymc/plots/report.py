@@ -1,0 +1,214 @@
+"""The HTML report of a fit."""
+
+import json
+
+import numpy as np
+import pandas as pd
+
+from sfpymc import analysis
+from sfpymc._types import PathLike
+from sfpymc.analysis import depletion as gas_curves
+from sfpymc.analysis import fitted
+from sfpymc.inference.result import Fit
+from sfpymc.plots import depletion, figures, marks
+from sfpymc.plots.page import Block, Picture, Preformatted, Section, Verdict, write_page
+from sfpymc.plots.rotatable import rotatable_plane
+from sfpymc.plots.style import style
+
+TITLE = "Star formation and gas against stellar mass"
+_SEQUENCE_COLUMNS = {
+    "lg_peak": "lg peak",
+    "peak_slope": "slope",
+    "local_slope": "local slope",
+    "scatter_up": "scatter up [dex]",
+    "scatter_down": "scatter down [dex]",
+    "outlier_fraction": "outliers",
+    "zero_fraction": "zero fraction",
+}
+_DEPLETION_COLUMNS = {
+    "slope": "true slope",
+    "slope_apparent": "apparent slope",
+    "gyr": "on the sequence [Gyr]",
+}
+_SAMPLER_CREDITS = {
+    "nuts": "NUTS: Hoffman & Gelman (2014), JMLR 15, 1593; run by nutpie.",
+    "emcee": "emcee: Foreman-Mackey et al. (2013), PASP 125, 306.",
+}
+
+
+def write_report(
+    fit: Fit, path: PathLike, *, summary: pd.DataFrame | None = None, title: str = TITLE
+) -> None:
+    """Write one self-contained page with whatever applies to the fit.
+
+    Pass `analysis.summary(fit)` as `summary` if it is at hand.
+    """
+    summary = analysis.summary(fit) if summary is None else summary
+    cells = {row.quantity: f"{row.median:.3f} ± {row.sd:.3f}" for row in summary.itertuples()}
+    verdict = Verdict("good", fit.verdict)
+    if not fit.converged:
+        verdict = Verdict("bad", "FAILED: do not use these results.", fit.problems)
+        title = f"FAILED: {title}"
+    with style():
+        blocks = {"Data": _data(fit)}
+        if fit.spec is not None:
+            blocks |= {
+                "Sequences": _sequences(fit, cells),
+                "The plane": _plane(fit, cells),
+                "Two variables": _pair(fit),
+                "Depletion times": _depletion(fit, cells),
+                "Predictive checks": _checks(fit),
+            }
+        blocks["All values"] = ["Posterior medians, standard deviations and quantiles.", summary]
+        blocks |= {"Model and priors": _model(fit), "What to cite": _credits(fit)}
+        sections = [Section(name, content) for name, content in blocks.items() if content]
+        write_page(path, sections, title=title, verdict=verdict)
+
+
+def _data(fit: Fit) -> list[Block]:
+    catalog = fit.catalog
+    if catalog is None:
+        return ["This fit holds no catalogue, so the figures show the model alone."] * (
+            fit.spec is not None
+        )
+    low, high = fitted.mass_range(fit)
+    blocks: list[Block] = [
+        f"{len(catalog):,} galaxies from {catalog.source}, with lg M* from {low:.2f} to {high:.2f}.",
+        catalog.counts().assign(unit=catalog.units).reset_index(),
+        *(f"Cut {label}: {count:,} rows removed." for label, count in catalog.cuts.items()),
+        *catalog.notes,
+    ]
+    if len(catalog) > marks.MOST_POINTS:
+        blocks.append(f"The figures show about {marks.MOST_POINTS:,} galaxies, taken at random.")
+    return (
+        blocks if fit.spec is not None else [*blocks, Picture(figures.data(catalog), "The data.")]
+    )
+
+
+def _table(index: str, rows: dict[str, dict[str, str | None]]) -> pd.DataFrame:
+    table = pd.DataFrame.from_dict(rows, orient="index").dropna(axis=1, how="all")
+    return table.fillna("–").rename_axis(index).reset_index()
+
+
+def _sequences(fit: Fit, cells: dict[str, str]) -> list[Block]:
+    spec, (low, high) = fitted.model_of(fit), fitted.mass_range(fit)
+    rows = {
+        name: {
+            label: cells.get(f"{key}[{name}]", cells.get(key))
+            for key, label in _SEQUENCE_COLUMNS.items()
+        }
+        for name in spec.names
+    }
+    text = "True values at 1e10 Msun, with errors and limits accounted for."
+    text += " They are for the average group." * bool(spec.group)
+    text += " Covariates are at their reference values." * bool(spec.covariates)
+    text += " That mass lies outside the data, so they are extrapolated." * (not low <= 10 <= high)
+    caption = "Each sequence with its 95% band, and the scatter of the main component (dashed)."
+    return [text, _table("variable", rows), Picture(figures.sequences(fit), caption)]
+
+
+def _plane(fit: Fit, cells: dict[str, str]) -> list[Block]:
+    names = fitted.model_of(fit).names
+    if len(names) < 3:
+        return []
+    surfaces = analysis.isosurfaces(fit)
+    normal = ", ".join(f"{cells[f'plane_normal[{name}]']} ({name})" for name in names)
+    return [
+        f"In offsets from the sequences, the plane's normal is {normal}. Its rms thickness is "
+        f"{cells['plane_thickness']} dex. From lg M* = 9.5 to 10.5 it turns by "
+        f"{cells['plane_tilt_per_dex']} degrees.",
+        Picture(
+            figures.plane(fit, surfaces=surfaces),
+            "The surfaces that hold 10, 50 and 90% of the true non-zero population at 1e10 Msun.",
+        ),
+        "Drag the plane to turn it. The points are the galaxies detected in every variable.",
+        rotatable_plane(fit, surfaces),
+    ]
+
+
+def _pair(fit: Fit) -> list[Block]:
+    spec, (low, high) = fitted.model_of(fit), fitted.mass_range(fit)
+    if len(spec.names) < 2:
+        return []
+    y = spec.roles.get("sfr", spec.names[0])
+    x = next(name for name in (spec.roles.get("molecular"), *spec.names) if name and name != y)
+    lg_mass = 10.0 if low <= 10 <= high else round(fitted.fitted_survey(fit).mass_quantiles[10], 1)
+    caption = (
+        "Contours hold 68 and 95% of the true non-zero population, and of the mock galaxies "
+        "detected in both variables. The marginals are fractions of all entries, limits included."
+    )
+    return [Picture(figures.pair(fit, x=x, y=y, lg_mass=lg_mass), caption)]
+
+
+def _depletion(fit: Fit, cells: dict[str, str]) -> list[Block]:
+    if not (gases := gas_curves.gases(fit)):
+        return []
+    curves = depletion.default_curves(fit)
+    rows = {
+        gas: {label: cells.get(f"tdep_{gas}_{key}") for key, label in _DEPLETION_COLUMNS.items()}
+        for gas in gases
+    }
+    blocks: list[Block] = [
+        "The slope of lg t against Δlg SFR. The true one holds within 0.5 dex of the sequence at "
+        "1e10 Msun. The apparent one is by least squares on all detections.",
+        _table("gas", rows),
+        Picture(
+            figures.depletion_times(fit, curves=curves),
+            "Points with bars are binned means of the data, dashed lines those of a mock survey, "
+            f"and bands the 95% intervals of {len(next(iter(curves.lg_time.values())))} draws.",
+        ),
+    ]
+    if "H2" in gases:
+        blocks += [
+            f"Near the sequence, t(H2) ∝ M*^β · SFR^α with α = {cells['power_law_alpha']} and "
+            f"β = {cells['power_law_beta']}. The broken line has α1 = {cells['alpha_1']} and "
+            f"α2 = {cells['alpha_2']}; only a sample rich in starbursts constrains α2.",
+            Picture(
+                figures.broken_line(fit, curves=curves), "The inset shows the posterior of α1."
+            ),
+        ]
+    return blocks
+
+
+def _checks(fit: Fit) -> list[Block]:
+    if fit.catalog is None:
+        return []
+    check = analysis.predictive_check(fit)
+    outside = check.bins[check.bins.outside].drop(columns="outside")
+    return [
+        "Mock surveys have the catalogue's masses and gaps, and errors from a regression on it. "
+        "On both sides a value below the survey's cut counts as a limit. "
+        f"{len(outside)} of {len(check.bins)} statistics by mass bin lie outside the mocks' 95% "
+        "range. A difference can come from that regression as well as from the fitted model.",
+        Picture(figures.checks(fit, check=check), "The data in black, and the mocks' 95% range."),
+        *([outside.round(2)] if len(outside) else []),
+    ]
+
+
+def _model(fit: Fit) -> list[Block]:
+    attrs, sizes = fit.tree.attrs, fit.posterior.sizes
+    versions = ", ".join(
+        f"{name} {number}" for name, number in json.loads(attrs["versions"]).items()
+    )
+    figures_ = {
+        k: f"{v:.4g}" if isinstance(v, float) else str(v)
+        for k, v in fit.diagnostics.items()
+        if np.isscalar(v)
+    }
+    return [
+        Preformatted(attrs["model"]),
+        f"{sizes['chain']} chains of {sizes['draw']} draws by {attrs['sampler']}, seed {attrs['seed']}.",
+        *([pd.DataFrame([figures_])] if figures_ else []),
+        f"Versions: {versions}.",
+    ]
+
+
+def _credits(fit: Fit) -> list[Block]:
+    sampler = _SAMPLER_CREDITS.get(fit.tree.attrs["sampler"])
+    return [
+        "The model: Feldmann (2020), Communications Physics 3, 226, doi:10.1038/s42005-020-00493-0.",
+        "PyMC: Abril-Pla et al. (2023), PeerJ Computer Science 9, e1516.",
+        *([sampler] if sampler else []),
+        "The surveys that your catalogue comes from. For the shipped fits, these are xGASS "
+        "(Catinella et al. 2018, MNRAS 476, 875) and xCOLD GASS (Saintonge et al. 2017, ApJS 233, 22).",
+    ]
