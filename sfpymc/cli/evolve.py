@@ -103,4 +103,5 @@ def _write(result: "Evolution", beside: "list[Evolution]", folder: Path) -> None
     for name, figure in figures.items():
         with atomic_path(folder / f"{name}.pdf") as partial:
             figure.savefig(partial)
+        figure.set_layout_engine("none")  # laid out now, so the report need not do it again
     write_report(folder / "report.html", result, figures)

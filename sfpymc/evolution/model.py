@@ -1,6 +1,5 @@
 """From a history and relations to tracks and sequences."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -78,7 +77,7 @@ def _history(
     given: Any, relations: Relations, *, mass_range: tuple[float, float], cosmology: FLRW
 ) -> History:
     if isinstance(given, Downsizing):
-        return replace(given, **{name: _median_first(x) for name, x in vars(given).items()})
+        return given.map(_median_first)
     if callable(given):
         return given
     if isinstance(given, str):

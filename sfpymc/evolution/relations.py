@@ -37,7 +37,8 @@ class Parameters:
     def _values(self) -> dict[str, Parameter]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
-    def _map(self, change: Callable[[Any], Any]) -> Self:
+    def map(self, change: Callable[[Any], Any]) -> Self:
+        """Return a copy with `change` applied to each parameter."""
         return replace(self, **{name: change(x) for name, x in self._values().items()})
 
     def __repr__(self) -> str:
@@ -160,7 +161,7 @@ class Relations:
 
     def map(self, change: Callable[[Any], Any]) -> Self:
         """Return the relations with `change` applied to the draws of each parameter."""
-        return replace(self, **{name: part._map(change) for name, part in self._parts().items()})
+        return self.replace(**{name: part.map(change) for name, part in self._parts().items()})
 
     def fraction(self, mass: Floats, time: float) -> Floats:
         """Return the molecular fraction at stellar masses (..., draw) in Msun and a time in Gyr."""

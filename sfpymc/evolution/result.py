@@ -167,7 +167,7 @@ class Evolution:
 
 
 def _table(keys: Mapping[str, np.ndarray], values: Mapping[str, Floats]) -> pd.DataFrame:
-    """Tabulate arrays (..., draw), leaving out the rows that the tracks of any draw do not reach."""
+    """Tabulate arrays (..., draw), without the rows that some draw's tracks do not reach."""
     flat = {name: x.reshape(-1, x.shape[-1]) for name, x in values.items()}
     columns = {name: x[:, 0] for name, x in flat.items()}
     for name, x in flat.items():

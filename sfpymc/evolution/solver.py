@@ -90,7 +90,7 @@ def solve(
         mass = equation.masses(tolerance=tolerance, initial_mass=initial_mass)
         sfr, mhi, mh2 = (np.empty_like(mass) for _ in range(3))
         for row, now in enumerate(time):
-            floored = np.maximum(mass[row], PIVOT * np.exp(_LN_FLOOR))
+            floored = np.where(mass[row] > 0, mass[row], PIVOT * np.exp(_LN_FLOOR))
             gas, fraction = equation.gas(now), equation.fraction(floored, now)
             if fraction.max() > 1:
                 at = floored[np.broadcast_to(fraction > 1, floored.shape)].min()

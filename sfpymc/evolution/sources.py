@@ -3,7 +3,7 @@
 import tomllib
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -36,7 +36,7 @@ def fitted_relations(
     fit = analysis.shipped_fit() if fit is None else fit
     law, found = analysis.power_law(fit, draws=draws), analysis.sequences(fit, draws=draws)
     roles, lg_unit = model_of(fit).roles, lg_to_standard(fit)
-    lines = {}
+    lines: dict[str, Any] = {}
     for name, role in _ROLES.items():
         if role in roles:
             k = found.variables.index(roles[role])
@@ -91,7 +91,8 @@ def read_relations(path: PathLike, *, molecular_fraction: float | None = None) -
         file = _File.model_validate(tomllib.loads(Path(path).read_text(encoding="utf-8-sig")))
         given = file.depletion
         form = ReciprocalLaw if given.reciprocal else DepletionLaw
-        lines = {name: Line(**dict(line)) for name in _ROLES if (line := getattr(file, name))}
+        sections = {name: getattr(file, name) for name in _ROLES}
+        lines = {name: x and Line(**dict(x)) for name, x in sections.items()}
         law = form(given.t0, alpha=given.alpha, beta=given.beta)
         return Relations(law, **lines, molecular_fraction=molecular_fraction)
     except ValidationError as error:

@@ -54,7 +54,7 @@ def _sequences(axes: Sequence[Axes], evolution: Evolution) -> list[Line2D]:
         if line := getattr(evolution.relations.median(), name):
             ax.plot(ends, line(ends), **fitted)
         for track in tracks:
-            points = np.log10(track.loc[track[column] > 0, ["Mstar", column]].clip(lower=1e-30))
+            points = _logarithms(track[["Mstar", column]]).dropna()
             # The sequences set the limits, unless the tracks form none.
             ax.add_artist(Line2D(points["Mstar"], points[column], **single))
             if curves.empty:
@@ -110,23 +110,22 @@ def plot_depletion(*evolutions: Evolution) -> Figure:
 def plot_tracks(evolution: Evolution) -> Figure:
     """Draw a few galaxies' mass, SFR, gas and depletion time against cosmic time."""
     labels = {
-        "Mstar": r"$M_*$ [M$_\odot$]",
-        "SFR": r"SFR [M$_\odot$/yr]",
-        "tdep_H2_gyr": _DEPLETION,
-        "Mgas": r"$M_\mathrm{gas}$ [M$_\odot$]",
-        "MHI": r"$M_\mathrm{HI}$ [M$_\odot$]",
-        "MH2": r"$M_\mathrm{H_2}$ [M$_\odot$]",
+        "Mstar": _MASS,
+        "SFR": _ROWS["sfs"][1],
+        "tdep_H2_gyr": f"lg {_DEPLETION}",
+        "Mgas": r"lg $M_\mathrm{gas}$ [M$_\odot$]",
+        "MHI": _ROWS["ngs"][1],
+        "MH2": _ROWS["mgs"][1],
     }
     with style():
         figure = Figure(figsize=(9, 5.4), layout="constrained")
         grid = figure.subplots(2, 3, sharex=True)
         for track, colour in zip(_some_tracks(evolution, 3, margin=0), PALETTE, strict=False):
-            label = f"{np.log10(max(track['Mstar'].iloc[-1], 1)):.1f}"
-            for ax, column in zip(grid.flat, labels, strict=True):
-                _banded(ax, track["time_gyr"], track, column, color=colour, label=label)
-        for ax, label in zip(grid.flat, labels.values(), strict=True):
-            logarithmic = label != _DEPLETION and ax.dataLim.y1 > 0
-            ax.set(ylabel=label, yscale="log" if logarithmic else "linear")
+            lg = _logarithms(track)
+            look = {"color": colour, "label": f"{lg['Mstar'].iloc[-1]:.1f}"}
+            for ax, (column, label) in zip(grid.flat, labels.items(), strict=True):
+                _banded(ax, track["time_gyr"], lg, column, **look)
+                ax.set_ylabel(label)
         for ax in grid[-1]:
             ax.set_xlabel("cosmic time [Gyr]")
         grid[0, 0].legend(title="final lg $M_*$", frameon=False)
@@ -171,6 +170,12 @@ def _some_tracks(evolution: Evolution, count: int, margin: float = 1) -> list[pd
     ends = np.log10(tracks["Mstar"].last().clip(lower=1))
     nearest = ((ends - x).abs().idxmin() for x in np.linspace(low, high + margin, count))
     return [tracks.get_group(name) for name in dict.fromkeys(nearest)]
+
+
+def _logarithms(track: pd.DataFrame) -> pd.DataFrame:
+    """Return lg of a track's numbers, with gaps where it has no stars or no gas."""
+    numbers = track.select_dtypes("float")
+    return np.log10(numbers.where(numbers > 0))
 
 
 def _banded(ax: Axes, x: pd.Series, table: pd.DataFrame, column: str, **look: Any) -> None:
