@@ -31,7 +31,8 @@ class Target(NamedTuple):
         for _ in range(4):
             guess = laplace(flat.logp_and_gradient(), start)
             start = guess.centre
-            if quadrature.mend(starting_points(flat, guess, 16, rng)):
+            wide = guess._replace(root=2 * guess.root)  # posteriors have longer tails than it
+            if quadrature.mend(starting_points(flat, wide, 64, rng)):
                 break
         return cls(flat, quadrature, guess)
 

@@ -15,12 +15,12 @@ from sfpymc.likelihood.population import Form, Population, correlations
 from sfpymc.likelihood.rule import Feature, Plan, Rule
 from sfpymc.likelihood.scores import LN_Y
 
-TOLERANCE = 0.005  # the largest error that `refine` leaves in one galaxy's log-likelihood
+TOLERANCE = 0.01  # the largest error allowed in one galaxy's log-likelihood
 TOTAL_TOLERANCE = 0.05  # and the scatter of the total's error between parameter sets
 
 _AGREEMENT = 3e-4  # between successive rules, for the finer one to count as converged
 _CHUNK = 2000  # galaxies at a time, so that memory does not grow with the catalogue
-_STEPS = (2.4, 1.8, 1.3, 0.95, 0.7, 0.5, 0.35, 0.2)
+_STEPS = (1.8, 1.3, 0.95, 0.7, 0.5, 0.35, 0.2)
 
 
 class Refined(NamedTuple):
@@ -159,7 +159,7 @@ def refine(rule: Rule, measurements: Measurements, thetas: list[Floats], form: F
     plan = replace(plan, low=low.min(axis=0), high=high.max(axis=0))
     while True:
         # Mend with a margin, for parameters other than the ones tried.
-        rows = np.flatnonzero(abs(after).max(axis=0) > tolerance / 2)
+        rows = np.flatnonzero(abs(after).max(axis=0) > tolerance / 10)
         for step in _STEPS:
             if not rows.size:
                 break
@@ -169,8 +169,8 @@ def refine(rule: Rule, measurements: Measurements, thetas: list[Floats], form: F
             better = worst < abs(after[:, rows]).max(axis=0)
             rule = rule.replace(rows[better], trial[better])
             after[:, rows[better]] = found[:, better]
-            rows = rows[worst > tolerance / 5]
-        if after.sum(axis=1).std() < TOTAL_TOLERANCE / 2 or tolerance < TOLERANCE / 20:
+            rows = rows[worst > tolerance / 30]
+        if after.sum(axis=1).std() < TOTAL_TOLERANCE / 2 or tolerance < TOLERANCE / 8:
             return Refined(rule, before, after)
         tolerance /= 3
 
