@@ -92,7 +92,7 @@ def read_relations(path: PathLike, *, molecular_fraction: float | None = None) -
         given = file.depletion
         form = ReciprocalLaw if given.reciprocal else DepletionLaw
         sections = {name: getattr(file, name) for name in _ROLES}
-        lines = {name: x and Line(**dict(x)) for name, x in sections.items()}
+        lines: dict[str, Any] = {name: x and Line(**dict(x)) for name, x in sections.items()}
         law = form(given.t0, alpha=given.alpha, beta=given.beta)
         return Relations(law, **lines, molecular_fraction=molecular_fraction)
     except ValidationError as error:

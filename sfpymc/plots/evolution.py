@@ -122,13 +122,11 @@ def plot_tracks(evolution: Evolution) -> Figure:
         grid = figure.subplots(2, 3, sharex=True)
         for track, colour in zip(_some_tracks(evolution, 3, margin=0), PALETTE, strict=False):
             lg = _logarithms(track)
-            look = {"color": colour, "label": f"{lg['Mstar'].iloc[-1]:.1f}"}
             for ax, (column, label) in zip(grid.flat, labels.items(), strict=True):
-                _banded(ax, track["time_gyr"], lg, column, **look)
+                _banded(ax, track["time_gyr"], lg, column, color=colour)
                 ax.set_ylabel(label)
         for ax in grid[-1]:
             ax.set_xlabel("cosmic time [Gyr]")
-        grid[0, 0].legend(title="final lg $M_*$", frameon=False)
         figure.suptitle(evolution.name)
     return figure
 
