@@ -117,7 +117,7 @@ class Team:
             print(message, file=sys.stderr, flush=True)
             time.sleep(0.2)  # the launcher drops any output that it has not yet passed on
             self.world.Abort(status)
-            raise
+            os._exit(status)  # MPICH's Abort returns, and the launcher's kill comes later
 
 
 def _wait(request: Any) -> None:

@@ -33,8 +33,12 @@ def record(
 ) -> Fit:
     """Return the fit that these chains make, with further attributes such as the seed."""
     model = target.flat.model
-    coords: Any = {name: list(labels) for name, labels in model.coords.items() if labels is not None}
-    dims: Any = {name: list(named) for name, named in model.named_vars_to_dims.items() if all(named)}
+    coords: Any = {
+        name: list(labels) for name, labels in model.coords.items() if labels is not None
+    }
+    dims: Any = {
+        name: list(named) for name, named in model.named_vars_to_dims.items() if all(named)
+    }
     path = target.checkpoint.path if target.checkpoint else None
     variables = _in_blocks(target.flat.variables, chains.positions, path and path.parent)
     with warnings.catch_warnings():
@@ -118,5 +122,7 @@ def _log_likelihood(target: Target, chains: Chains) -> xr.Dataset:
         name: x.reshape(count, len(kept), *x.shape[1:])
         for name, x in zip(graphs, values, strict=True)
     }
-    dims: Any = {name: ["galaxy" if len(by_galaxy) == 1 else f"{name}_galaxy"] for name in by_galaxy}
+    dims: Any = {
+        name: ["galaxy" if len(by_galaxy) == 1 else f"{name}_galaxy"] for name in by_galaxy
+    }
     return dict_to_dataset(arrays, coords={"draw": kept}, dims=dims)
