@@ -3,8 +3,8 @@
 It is a benchmark-only dependency: run with `uv run --group bench`.
 """
 
-import time
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from sfpymc.likelihood import Population
 
 
 def leopy_likelihood(catalog: sf.Catalog, population: Population) -> Callable[[], np.ndarray]:
-    """Return a function for LEO-Py's likelihood of each galaxy, without the zero component."""
+    """Return a function for LEO-Py's log-likelihood of each galaxy, without the zero component."""
     vars(np).update(float=float, infty=np.inf)  # names that LEO-Py needs and NumPy has dropped
     import leopy
 
@@ -40,20 +40,12 @@ def leopy_likelihood(catalog: sf.Catalog, population: Population) -> Callable[[]
     shapes = np.array(
         np.broadcast_arrays(a, population.outlier_shape, outlier_scale, population.outlier_fraction)
     )
-    return lambda: likelihood.p(
+    compute = partial(
+        likelihood.p,
         [0] * len(unit),
         [column[:, None] for column in scale.T],
         shape_true=[shapes[:, :, k, None] for k in range(len(unit))],
-        R_true=population.correlation,
+        R_true=np.squeeze(population.correlation),
     )
-
-
-def seconds(function: Callable[[], object], repeats: int) -> float:
-    """The median time of a call, after one call to warm up."""
-    function()
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        function()
-        times.append(time.perf_counter() - start)
-    return float(np.median(times))
+    jacobian = (data.kind == Kind.DETECTED) @ np.log(unit)
+    return lambda: np.log(compute().ravel()) - jacobian

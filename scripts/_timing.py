@@ -1,0 +1,36 @@
+"""Timing a call, and timing a command."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import timeit
+from collections.abc import Callable, Sequence
+from statistics import median
+
+
+def seconds(function: Callable[[], object], repeats: int) -> float:
+    """The median time of a call, after one call to warm up."""
+    function()
+    return median(timeit.repeat(function, number=1, repeat=repeats))
+
+
+def timed_command(arguments: Sequence[object], *, cold: bool = False) -> tuple[float, float]:
+    """Run `sfpymc` with these arguments; return its wall time in s and its peak memory in MB.
+
+    With `cold`, numba and PyTensor start from empty caches, as on a new machine.
+    """
+    with tempfile.TemporaryDirectory() as cache:
+        empty = {"NUMBA_CACHE_DIR": cache, "PYTENSOR_FLAGS": f"base_compiledir={cache}"}
+        command = [sys.executable, "-m", "sfpymc", *map(str, arguments)]
+        start = time.perf_counter()
+        process = subprocess.Popen(
+            command, env=os.environ | (empty if cold else {}), stdout=subprocess.DEVNULL
+        )
+        _, status, usage = os.wait4(process.pid, 0)
+        took = time.perf_counter() - start
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        raise SystemExit(f"{' '.join(command)} ended with status {process.returncode}.")
+    return took, usage.ru_maxrss / 1024

@@ -1,0 +1,119 @@
+"""Time the likelihood and the whole `fit` command against LEO-Py, on the paper's 1,012 galaxies.
+
+    uv run --group bench python scripts/benchmark_fit.py feldmann2020.csv [--parts PART ...]
+
+evaluation: the log posterior and its gradient, as NUTS calls it, on one thread.
+command: `sfpymc fit` with three seeds, and how well they agree.
+cold: the same command with empty compile caches.
+scaling: time and memory for 1e2 to 1e5 synthetic galaxies, each size in a process of its own.
+"""
+
+import argparse
+import resource
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from _timing import seconds, timed_command
+from leopy_peer import leopy_likelihood
+
+import sfpymc as sf
+from sfpymc.likelihood import Population
+
+PARTS = ("evaluation", "command", "cold", "scaling")
+HEADLINES = [f"peak_slope[{name}]" for name in ("SFR", "MHI", "MH2")]
+HEADLINES += ["scatter_up[SFR]", "scatter_down[SFR]", "scatter_up[MH2]"]
+
+
+def typical_population(catalog: sf.Catalog, **changes: None) -> Population:
+    """The galaxies' populations at the medians of the shipped fit."""
+    fit = sf.analysis.shipped_fit()
+    medians = {name: np.median(draws, axis=0) for name, draws in fit.draws().items()}
+    galaxies = sf.model.population(fit.spec, medians, sf.model.Predictors(catalog.lg_mass))
+    return Population(**vars(galaxies) | {"correlation": medians["correlation"]} | changes)
+
+
+def at_mode(catalog: sf.Catalog) -> partial:
+    """The function that NUTS calls, at the mode and with the rule that `fit` mends there."""
+    from sfpymc.inference.quadrature import Quadrature
+    from sfpymc.inference.sampler import Target
+
+    flat = sf.inference.FlatModel(sf.build_model(catalog))
+    target = Target.locate(flat, Quadrature(flat), np.random.default_rng(1))
+    return partial(flat.logp_and_gradient(), target.guess.centre)
+
+
+def evaluation(catalog: sf.Catalog, peer: float) -> None:
+    ours = seconds(at_mode(catalog), 1000)
+    print(f"logp and gradient: {1e3 * ours:.2f} ms, {peer / ours:.0f}× LEO-Py's value alone")
+    galaxies = typical_population(catalog, zero_logit=None)
+    exact = sf.likelihood.log_likelihood(catalog.measurements, galaxies)
+    difference = leopy_likelihood(catalog, galaxies)() - exact
+    print(
+        f"LEO-Py less the integral, a galaxy, with no zero component: rms {difference.std():.2f}, "
+        f"worst {abs(difference).max():.1f}, above 0.1 for {(abs(difference) > 0.1).sum()}"
+    )
+
+
+def command(table: Path, seeds: list[int], peer: float, *, cold: bool = False) -> None:
+    summaries = []
+    for seed in seeds:
+        with tempfile.TemporaryDirectory() as folder:
+            cuts = ["--mass-range", 9, 11, "--select", "in_C18=True"]
+            took, memory = timed_command(
+                ["fit", table, *cuts, "--seed", seed, "--out", folder], cold=cold
+            )
+            fit = sf.load(folder)
+            summaries.append(pd.read_csv(Path(folder) / "summary.csv", index_col="quantity"))
+        print(
+            f"{'cold' if cold else 'warm'}, seed {seed}: {took:.1f} s = {took / peer:.0f} LEO-Py "
+            f"evaluations, {memory:.0f} MB, {fit.diagnostics['evaluations']:,} gradients. "
+            f"{fit.verdict}"
+        )
+    if len(seeds) > 1:
+        medians = pd.concat([each["median"] for each in summaries], axis=1, keys=seeds)
+        print(medians.loc[HEADLINES].to_string(float_format="%.3f"))
+        apart = (np.ptp(medians, axis=1) / summaries[0]["sd"])[fit.summary()["quantity"]]
+        print(f"Medians differ by at most {apart.max():.2f} sd ({apart.idxmax()}).")
+
+
+def one_size(size: int) -> dict[str, float]:
+    catalog = sf.synthetic_survey(size)
+    flat = sf.inference.FlatModel(sf.build_model(catalog))
+    gradient = seconds(partial(flat.logp_and_gradient(), flat.start), 5 + 100_000 // size)
+    exact = seconds(partial(sf.log_likelihood, catalog, sf.model.DEMO_PARAMETERS), 1)
+    return {
+        "galaxies": size,
+        "logp and gradient (ms)": 1e3 * gradient,
+        "µs a galaxy": 1e6 * gradient / size,
+        "log_likelihood (s)": exact,
+        "peak memory (MB)": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("table", type=Path)
+    parser.add_argument("--parts", nargs="+", default=PARTS, choices=PARTS)
+    args = parser.parse_args()
+    if "scaling" in args.parts:  # first, since a child starts from its parent's peak memory
+        with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
+            rows = pool.map(one_size, [100, 1000, 10_000, 100_000])
+            print(pd.DataFrame(rows).to_string(index=False, float_format="%.2f"))
+    catalog = sf.read_catalog(args.table, mass_range=(9, 11), select={"in_C18": True})
+    peer = seconds(leopy_likelihood(catalog, typical_population(catalog)), 5)
+    print(f"LEO-Py, value alone, {len(catalog):,} galaxies: {peer:.2f} s")
+    if "evaluation" in args.parts:
+        evaluation(catalog, peer)
+    if "command" in args.parts:
+        command(args.table, [1, 2, 3], peer)
+    if "cold" in args.parts:
+        command(args.table, [1], peer, cold=True)
+
+
+if __name__ == "__main__":
+    main()
