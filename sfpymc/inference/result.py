@@ -90,10 +90,13 @@ class Fit:
         return f"Converged: {', '.join(passed)}."
 
     def draws(self, count: int | None = None) -> dict[str, Floats]:
-        """Return the public parameters as (draw, ...) arrays, evenly thinned to `count` draws."""
+        """Return the public parameters as (draw, ...) arrays, evenly thinned to `count` draws.
+
+        By default that is 100,000, which only a large ensemble of emcee's exceeds.
+        """
         posterior = self.posterior
         total = posterior.sizes["chain"] * posterior.sizes["draw"]
-        index = np.linspace(0, total - 1, min(count or total, total)).round().astype(int)
+        index = np.linspace(0, total - 1, min(count or 100_000, total)).round().astype(int)
         names = posterior.data_vars if self.spec is None else dimensions(self.spec)
         arrays = {str(name): posterior[name].values for name in names}
         return {name: x.reshape(total, *x.shape[2:])[index] for name, x in arrays.items()}
