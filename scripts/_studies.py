@@ -1,0 +1,50 @@
+"""What the studies of model variants share."""
+
+import time
+import warnings
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import sfpymc as sf
+
+
+def ready_variants() -> list[str]:
+    """The names of the files in models/, the default first."""
+    files = (Path(file.name) for file in resources.files("sfpymc.models").iterdir())
+    names = (file.stem for file in files if file.suffix == ".toml")
+    return sorted(names, key=lambda name: (name != "default", name))
+
+
+def synthetic_spec(name: str) -> sf.ModelSpec:
+    """A ready variant, or "redshift", for the columns of `synthetic_survey`."""
+    spec = sf.ModelSpec(covariates=["z"]) if name == "redshift" else sf.ModelSpec.read(name)
+    return spec.replace(group="environment") if spec.group else spec
+
+
+def timed_fit(catalog: sf.Catalog, spec: sf.ModelSpec, **settings: Any) -> sf.Fit:
+    """Fit, and keep the time taken among the attributes. The studies report failed checks."""
+    cpu, wall = time.process_time(), time.perf_counter()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", sf.inference.ConvergenceWarning)
+        fit = sf.fit(catalog, spec, progress=False, **settings)
+    fit.tree.attrs |= {"cpu_s": time.process_time() - cpu, "wall_s": time.perf_counter() - wall}
+    return fit
+
+
+def saved_fit(folder: Path, catalog: sf.Catalog, spec: sf.ModelSpec) -> sf.Fit:
+    """The fit in `folder`, which is made first unless an earlier run finished it."""
+    if not (folder / "posterior.nc").exists():
+        timed_fit(catalog, spec, seed=1).save(folder / "posterior.nc")
+    fit = sf.load(folder)
+    if fit.spec != spec.for_catalog(catalog) or len(fit.catalog) != len(catalog):
+        raise SystemExit(f"{folder} holds a fit with other settings. Choose another --out.")
+    print(f"{folder.name}: {fit.verdict}", flush=True)
+    return fit
+
+
+def effort(fit: sf.Fit) -> dict[str, Any]:
+    """What a fit cost, and its diagnostics."""
+    times = {name: fit.tree.attrs.get(name) for name in ("cpu_s", "wall_s")}
+    names = ("evaluations", "attempts", "divergences", "rhat", "ess")
+    return times | {name: fit.diagnostics[name] for name in names} | {"converged": fit.converged}
