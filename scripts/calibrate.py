@@ -92,7 +92,9 @@ def plot(uniform: pd.DataFrame, path: Path) -> None:
             axes.set_title(name, fontsize="small")
         for axes in panels[uniform.shape[1] :]:
             axes.remove()
-        figure.suptitle(f"{len(uniform)} synthetic surveys; 95% of right curves stay in the band")
+        figure.suptitle(
+            f"{len(uniform)} synthetic surveys; uniform ranks stay in the band 95% of the time"
+        )
         figure.supxlabel("Fractional rank of the true value")
         figure.supylabel("Cumulative share of surveys, less the uniform share")
         figure.savefig(path, dpi=110)

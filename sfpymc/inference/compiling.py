@@ -56,7 +56,7 @@ def compile_graph(
             break
     else:
         mode = Mode(_NoGilLinker(), NUMBA.provided_optimizer)
-        outputs = list(derive(x, graph))
+        outputs = list(derive(x, clone_replace(graph)))  # a copy, since rewrites work in place
         function = compile_pymc(inputs, outputs, mode=mode, on_unused_input="ignore").vm.jit_fn
         _recent.append((inputs, [graph], function))
 

@@ -207,7 +207,7 @@ def test_own_models_are_fitted_saved_and_compared(tmp_path):
     assert (table["diagnosis"] == "").all() and (table["likelihood"] > 0.05).all()
 
 
-def test_a_refit_repairs_a_gross_outlier():
+def test_a_refit_repairs_a_gross_outlier_without_compiling_again(monkeypatch):
     catalog = sf.synthetic_survey(80).with_variables(["SFR"])
     catalog = sf.model.simulate(catalog, TRUTH, model=GAMMA, seed=1)
     value, kind = catalog.measurements.value.copy(), catalog.measurements.kind.copy()
@@ -216,6 +216,7 @@ def test_a_refit_repairs_a_gross_outlier():
     fit = sf.fit(catalog, GAMMA, seed=1)
     loo = compare_loo.leave_one_out(compare_loo.pointwise(fit))
     assert 0 in loo.doubtful
+    monkeypatch.delattr("sfpymc.inference.compiling.compile_pymc")
     repaired = compare_loo.repair(loo, fit, seed=1, progress=False)
     assert not len(repaired.doubtful) and repaired.repaired == len(loo.doubtful)
     # Importance sampling misses the tail that matters, and so flatters the model.
