@@ -10,6 +10,7 @@ from sfpymc.inference.flat import FlatModel
 from sfpymc.inference.metric import Gaussian, laplace
 from sfpymc.inference.quadrature import Quadrature
 from sfpymc.inference.ranks import Team
+from sfpymc.likelihood.refinement import TOLERANCE
 
 
 class Target(NamedTuple):
@@ -32,7 +33,8 @@ class Target(NamedTuple):
             guess = laplace(flat.logp_and_gradient(), start)
             start = guess.centre
             wide = guess._replace(root=2 * guess.root)  # posteriors have longer tails than it
-            if quadrature.mend(starting_points(flat, wide, 64, rng)):
+            quadrature.mend(starting_points(flat, wide, 64, rng))
+            if quadrature.error <= TOLERANCE:
                 break
         return cls(flat, quadrature, guess)
 

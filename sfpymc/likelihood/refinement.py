@@ -20,7 +20,7 @@ TOTAL_TOLERANCE = 0.05  # and the scatter of the total's error between parameter
 
 _AGREEMENT = 3e-4  # between successive rules, for the finer one to count as converged
 _CHUNK = 2000  # galaxies at a time, so that memory does not grow with the catalogue
-_STEPS = (1.8, 1.3, 0.95, 0.7, 0.5, 0.35, 0.2)
+_STEPS = (3.2, 2.4, 1.8, 1.3, 0.95, 0.7, 0.5, 0.35, 0.2)
 
 
 class Refined(NamedTuple):
