@@ -22,8 +22,10 @@ from sfpymc.likelihood.scores import LN_Y
 
 SCORES = np.linspace(-4, 4, 41)  # each distribution is kept as its quantiles at these normal scores
 _STEP, _AGREEMENT, _DEPTH = 1.25, 0.01, 11.0
+_FEWEST = 16  # nodes of an entry that is not exact
 _SCOUTS = 4  # parameter sets that find where the nodes are needed
-_PIECES = 6  # that the gap between two nodes is cut into
+_ORDER = 6
+_PIECES = 8  # that the gap between two nodes is cut into
 
 
 class Conditional(NamedTuple):
@@ -66,7 +68,7 @@ def condition(
     return Conditional(
         ln_y.reshape(*counts.shape, -1),
         np.where(positive > 1 - 1e-9, 0.0, 1 - positive),
-        outliers.clip(0, 1),
+        outliers.clip(0, 1).round(15),
         np.where(converged, total, np.nan),
     )
 
@@ -91,7 +93,7 @@ def _rule(data: Measurements, scouts: Floats, mean: Floats, form: Form) -> tuple
     coarse = place(plan, 2.0, 48)[0]
     found = [coarse.evaluate(theta, form, kernel.NODE_POSTERIOR) for theta in scouts]
     plan = _narrowed(plan, coarse, np.max([each.probability for each in found], axis=0), surprise)
-    rule = trial = place(plan, _STEP, 128)[0]
+    rule = trial = place(plan, _STEP, 128, _FEWEST)[0]
     rows, before = np.arange(len(data)), logp
     for attempt in range(1, 8):
         after = trial.evaluate(scouts[0][:, rows], form).logp
@@ -99,7 +101,9 @@ def _rule(data: Measurements, scouts: Floats, mean: Floats, form: Form) -> tuple
         rows, before = rows[moving], after[moving]
         if not rows.size:
             break
-        trial = place(plan[rows], _STEP * 0.7**attempt, 128 + 32 * attempt)[0]
+        trial = place(plan[rows], _STEP * 0.7**attempt, 128 + 32 * attempt, _FEWEST + 8 * attempt)[
+            0
+        ]
         rule = rule.replace(rows, trial)
     return rule, ~np.isin(np.arange(len(data)), rows)
 
@@ -117,12 +121,17 @@ def _narrowed(plan: Plan, rule: Rule, probability: Floats, surprise: Floats) -> 
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")
-def _cubic(values: Floats, j: int, t: float) -> float:
-    """Interpolate at j + t through the four nearest values."""
-    first = min(max(j - 1, 0), len(values) - 4)
-    x = j + t - first
-    ends = (x - 1) * (x - 2) * (x * values[first + 3] - (x - 3) * values[first]) / 6
-    return ends + x * (x - 3) * ((x - 2) * values[first + 1] - (x - 1) * values[first + 2]) / 2
+def _between(values: Floats, j: int, t: float) -> float:
+    """Interpolate at j + t, by the polynomial through the `_ORDER` nearest values."""
+    first = min(max(j + 1 - _ORDER // 2, 0), len(values) - _ORDER)
+    x, total = j + t - first, 0.0
+    for a in range(_ORDER):
+        term, norm = values[first + a], 1.0
+        for b in range(_ORDER):
+            if b != a:
+                term, norm = term * (x - b), norm * (a - b)
+        total += term * (1 / norm)
+    return total
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")
@@ -146,7 +155,7 @@ def _quantiles(
         running = np.zeros((counts[e] - 1) * _PIECES + 1)
         for i in range(len(running) - 1):
             j = i // _PIECES
-            value = _cubic(log_p, j, (i % _PIECES + 0.5) / _PIECES)
+            value = _between(log_p, j, (i % _PIECES + 0.5) / _PIECES)
             running[i + 1] = running[i] + math.exp(min(value, max(log_p[j], log_p[j + 1]) + 0.5))
         i = 0
         for q in range(len(levels)):
@@ -154,6 +163,6 @@ def _quantiles(
             while running[i + 1] < target:
                 i += 1
             j, part = i // _PIECES, (target - running[i]) / (running[i + 1] - running[i])
-            value = min(max(_cubic(u, j, (i % _PIECES + part) / _PIECES), u[j]), u[j + 1])
+            value = min(max(_between(u, j, (i % _PIECES + part) / _PIECES), u[j]), u[j + 1])
             out[e, q] = max(value, out[e, q - 1]) if q else value
     return out

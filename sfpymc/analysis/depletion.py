@@ -17,6 +17,7 @@ from sfpymc.model.relations import PIVOT
 
 OFFSETS = np.arange(-5, 11) / 10  # the range of the broken line; slopes use −0.5 to 0.5
 GASES = {"H2": "molecular", "HI": "atomic"}
+CURVE_DRAWS = 800
 _NODES, _INNER_NODES = 32, 8
 
 
@@ -68,15 +69,17 @@ class Depletion:
         """
         inside = _within(self.offset, -0.5, 1.0, fewest=6)
         s, curves = self.offset[inside], self.lg_time[gas][:, inside]
-        grid = np.meshgrid(np.linspace(-0.5, 1.2, 86), np.geomspace(0.01, 1, 41))
+        grid = np.meshgrid(np.linspace(-0.5, 1.2, 171), np.geomspace(0.01, 1, 41))
         knees, widths = (axis.reshape(-1, 1) for axis in grid)
         line, bends = np.column_stack([np.ones(len(s)), s]), _bend(s, knees, widths)
         solver = np.linalg.pinv(line).T
         curved = bends - bends @ solver @ line.T
         # The small ridge gives a straight curve α2 = α1, where any bend would fit its noise.
-        overlap, norm = curves @ curved.T, (curved**2).sum(axis=1) + 1e-9
-        best = np.argmax(overlap**2 / norm, axis=1)
-        change = overlap[np.arange(len(best)), best] / norm[best]
+        norm = np.sqrt((curved**2).sum(axis=1) + 1e-9)
+        units = (curved / norm[:, None]).T
+        parts = np.array_split(curves, 1 + len(curves) // 200)
+        best = np.concatenate([abs(part @ units).argmax(axis=1) for part in parts])
+        change = (curves * curved[best]).sum(axis=1) / norm[best] ** 2
         intercept, low = ((curves - change[:, None] * bends[best]) @ solver).T
         knee = knees[best, 0]
         return BrokenLine(intercept + low * knee, low, low + change, knee, widths[best, 0])
@@ -156,6 +159,12 @@ def depletion_times(
     return Depletion(float(lg_mass), s, lg_gas, lg_time, physical)
 
 
+@fitted.remembered
+def standard_curves(fit: Fit) -> Depletion:
+    """Return the curves behind the summary and the figures: 1e10 Msun, offsets from −1 to 1.5."""
+    return depletion_times(fit, offset=np.arange(-10, 16) / 10, draws=CURVE_DRAWS)
+
+
 def power_law(fit: Fit, *, draws: int | None = None) -> PowerLaw:
     """Return the power law that matches the molecular depletion time near the SFS at 1e10 Msun."""
     if "H2" not in gases(fit) or not _lg_units(fit)[1]:
@@ -164,7 +173,7 @@ def power_law(fit: Fit, *, draws: int | None = None) -> PowerLaw:
 
 
 def power_law_of(fit: Fit, curves: Depletion) -> PowerLaw:
-    """Return the power law from the fit's default curves; `t0` is in their units."""
+    """Return the power law from curves at 1e10 Msun through offset 0; `t0` is in their units."""
     spec, alpha = fitted.model_of(fit), curves.slope()
     sfr, molecular = (spec.names.index(spec.roles[role]) for role in ("sfr", "molecular"))
     lines = sequence.sequences(fit, draws=len(alpha))
@@ -179,8 +188,9 @@ def direct_alpha(fit: Fit, *, draws: int | None = None) -> Floats:
     spec, (x, weights) = fitted.model_of(fit), mass_rule(_NODES)
     sfr, molecular = (spec.names.index(spec.roles[role]) for role in ("sfr", "molecular"))
     joint = fitted.at_masses(fit, fit.draws(draws), PIVOT)
-    z = _conditional(joint, molecular, sfr, _scores(joint, molecular, OFFSETS), x)
-    return 1 - _slope(OFFSETS, _lg_values(joint, sfr, z) @ weights)
+    near = OFFSETS[OFFSETS <= 0.5]
+    z = _conditional(joint, molecular, sfr, _scores(joint, molecular, near), x)
+    return 1 - _slope(near, _lg_values(joint, sfr, z) @ weights)
 
 
 def apparent_depletion(fit: Fit, catalog: Catalog, *, gas: str = "H2") -> Apparent:

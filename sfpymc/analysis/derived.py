@@ -1,5 +1,7 @@
 """The headline values of a fit, as a table."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
@@ -9,7 +11,6 @@ from sfpymc._types import Floats
 from sfpymc.analysis import depletion, fitted, planes, sequence
 from sfpymc.inference.result import Fit
 
-CURVE_DRAWS = 1000
 _TEX = {c: f"\\{c}" for c in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -28,7 +29,10 @@ def summary(fit: Fit) -> pd.DataFrame:
     """
     if fit.spec is None:
         return fit.summary()
-    rows = _sequences(fit) | _depletion(fit) | _plane(fit)
+    rows = _sequences(fit)
+    with ThreadPoolExecutor(1) as pool:  # the compiled quantiles release the GIL
+        plane = pool.submit(_plane, fit)
+        rows |= _depletion(fit) | plane.result()
     return pd.concat([fit.summary(), summarize(rows)], ignore_index=True)
 
 
@@ -51,7 +55,7 @@ def latex_table(table: pd.DataFrame) -> str:
 
 
 def _sequences(fit: Fit) -> dict[str, Floats]:
-    spec, lines = fitted.model_of(fit), sequence.sequences(fit)
+    spec, lines = fitted.model_of(fit), sequence.sequences(fit, draws=fitted.ENOUGH_DRAWS)
     wanted = {
         "local_slope": (lines.slope, spec.chosen("bending")),
         "scatter_up": (lines.scatter_up, spec.names),
@@ -67,14 +71,16 @@ def _sequences(fit: Fit) -> dict[str, Floats]:
         rows["zero_fraction"] = lines.zero_fraction[:, 0, 0]
     lg_unit = fitted.lg_to_standard(fit)
     if np.isfinite([lg_unit.get(role, np.nan) for role in ("atomic", "molecular")]).all():
-        rows["molecular_fraction"] = sequence.molecular_fraction(fit)[:, 0]
+        rows["molecular_fraction"] = sequence.molecular_fraction(fit, draws=fitted.ENOUGH_DRAWS)[
+            :, 0
+        ]
     return rows
 
 
 def _depletion(fit: Fit) -> dict[str, Floats]:
     if not depletion.gases(fit):
         return {}
-    curves, rows = depletion.depletion_times(fit, draws=CURVE_DRAWS), {}
+    curves, rows = depletion.standard_curves(fit), {}
     for gas, lg_time in curves.lg_time.items():
         rows[f"tdep_{gas}_slope"] = curves.slope(gas)
         if fit.catalog is not None:
@@ -91,7 +97,7 @@ def _depletion(fit: Fit) -> dict[str, Floats]:
             rows |= {f"{form}_alpha": each.alpha, f"{form}_beta": each.beta}
             if curves.physical:
                 rows[f"{form}_t0_gyr"] = each.t0
-        rows["reciprocal_alpha_direct"] = depletion.direct_alpha(fit, draws=CURVE_DRAWS)
+        rows["reciprocal_alpha_direct"] = depletion.direct_alpha(fit, draws=depletion.CURVE_DRAWS)
     return rows
 
 
@@ -99,6 +105,6 @@ def _plane(fit: Fit) -> dict[str, Floats]:
     names = fitted.model_of(fit).names
     if len(names) < 3:
         return {}
-    low, middle, high = (planes.plane(fit, lg_mass, draws=120) for lg_mass in (9.5, 10, 10.5))
+    low, middle, high = (planes.plane(fit, lg_mass, draws=100) for lg_mass in (9.5, 10, 10.5))
     rows = {f"plane_normal[{name}]": middle.normal[:, k] for k, name in enumerate(names)}
     return rows | {"plane_thickness": middle.thickness, "plane_tilt_per_dex": low.tilt(high)}

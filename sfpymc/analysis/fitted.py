@@ -1,8 +1,10 @@
 """What every analysis asks of a fit: its model, units, survey and populations."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import wraps
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,6 +19,7 @@ from sfpymc.model.relations import Predictors, population
 from sfpymc.model.spec import ModelSpec
 
 HELIUM = 1.36  # neutral gas with its helium, over the HI alone
+ENOUGH_DRAWS = 8000  # for any median or interval; an ensemble sampler can leave millions
 _STANDARD_UNITS = {"sfr": "Msun/yr", "atomic": "Msun", "molecular": "Msun"}
 
 
@@ -30,6 +33,20 @@ def model_of(fit: Fit) -> ModelSpec:
     return fit.spec
 
 
+def remembered[T](compute: Callable[[Fit], T]) -> Callable[[Fit], T]:
+    """Keep a function's result for as long as its fit lives, since several figures share it."""
+    known: WeakKeyDictionary[Fit, T] = WeakKeyDictionary()
+
+    @wraps(compute)
+    def recall(fit: Fit) -> T:
+        if fit not in known:
+            known[fit] = compute(fit)
+        return known[fit]
+
+    return recall
+
+
+@remembered
 def fitted_survey(fit: Fit) -> Survey:
     """Return the masses, errors, limits and gaps of the catalogue that was fitted."""
     if fit.catalog is not None:
@@ -82,7 +99,7 @@ def typical_parameters(fit: Fit) -> dict[str, Floats]:
     model_of(fit)
     return {
         name: np.asarray((np.mean if name == "correlation" else np.median)(draws, axis=0))
-        for name, draws in fit.draws().items()
+        for name, draws in fit.draws(ENOUGH_DRAWS).items()
     }
 
 

@@ -16,7 +16,7 @@ from sfpymc.catalog.limits import MAX_GALAXIES, MAX_ROWS
 from sfpymc.catalog.survey import Survey
 from sfpymc.inference.result import Fit
 from sfpymc.likelihood import Population
-from sfpymc.model.relations import population
+from sfpymc.model.relations import checked_parameters, population
 
 PART = 100_000  # galaxies made at a time
 SOURCE = "a mock survey"
@@ -59,7 +59,7 @@ def mock(
     size
         Up to a catalogue's limit of 1,000,000. `mock_parts` makes more.
     parameters
-        One set of the model's parameters; by default `typical_parameters(fit)`.
+        Replacements for any of `typical_parameters(fit)`, such as one posterior draw.
     independent_errors
         Take each error from another galaxy of the same mass. Real errors grow with the true
         value and so betray it a little, which the likelihood does not model: tests of recovery
@@ -67,8 +67,8 @@ def mock(
     """
     if size > MAX_GALAXIES:
         raise InputError(f"A catalogue holds up to {MAX_GALAXIES:,} galaxies; use mock_parts.")
-    settings = {"parameters": parameters, "independent_errors": independent_errors}
-    parts = list(mock_parts(fit, size, seed=seed, **settings))  # type: ignore[arg-type]
+    settings: dict[str, Any] = {"parameters": parameters, "independent_errors": independent_errors}
+    parts = list(mock_parts(fit, size, seed=seed, **settings))
     first, seen = parts[0], [part.apparent for part in parts]
     if len(parts) == 1:
         return first
@@ -100,11 +100,11 @@ def mock_parts(
     if not 1 <= size <= MAX_ROWS:
         raise InputError(f"A mock has 1 to {MAX_ROWS:,} galaxies, not {size:,}.")
     values, survey = fitted.typical_parameters(fit), fitted.fitted_survey(fit)
-    for name, given in (parameters or {}).items():
-        if name not in values or np.shape(given) != values[name].shape:
-            shapes = ", ".join(f"{key} {value.shape}" for key, value in values.items())
-            raise InputError(f"The parameter {name!r} does not fit the model, which has {shapes}.")
-        values[name] = np.asarray(given, float)
+    if parameters is not None:
+        if tuple(parameters.get("variables", survey.variables)) != survey.variables:
+            raise InputError(f"The parameters are not for {', '.join(survey.variables)}.")
+        example = fit.catalog or _design(fit, survey, np.arange(1), np.random.default_rng(0))
+        values = checked_parameters(fitted.model_of(fit), example, {**values, **parameters})
     rng = np.random.default_rng(seed)
     for start in range(0, size, PART):
         design = _design(fit, survey, np.arange(start, min(start + PART, size)), rng)

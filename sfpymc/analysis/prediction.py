@@ -71,25 +71,27 @@ class Prediction:
         return np.select([value >= 0, value < 0], [below, 0.0], np.nan)
 
     def detection_probability(
-        self, variable: str, limit: ArrayLike, *, sigma: float = np.inf
+        self, variable: str, limit: ArrayLike, *, sigma: ArrayLike | None = None
     ) -> Floats:
-        """Return the chance that a new measurement exceeds `limit`, one value or one a galaxy.
+        """Return the chance that a new measurement exceeds `limit`.
 
-        The limit is `sigma` times the measurement's error. By default there is no noise.
+        The limit is `sigma` times the measurement's error. By default there is no noise. Each
+        is one number, or one a galaxy.
         """
         k, limit = self._index(variable), np.asarray(limit, float)
-        if np.any(limit <= 0) or not sigma > 0:
+        sigma = np.asarray(np.inf if sigma is None else sigma, float)
+        if np.any(limit <= 0) or np.any(sigma <= 0):
             raise InputError("A detection limit, which is linear, and its sigma are above zero.")
-        if sigma == np.inf:
+        if np.all(sigma == np.inf):
             return 1 - self.cdf(variable, limit)
-        scores = np.linspace(-4, 4, int(np.clip(16 * sigma, 81, 801)))
+        scores = np.linspace(-4, 4, int(np.clip(16 * np.nanmax(sigma), 81, 801)))
         weights = np.exp(-0.5 * scores**2) / np.exp(-0.5 * scores**2).sum()
         chances = (ndtr(sigma * (self._at(k, z) / limit - 1)) for z in scores)
         positive = sum(w * chance for w, chance in zip(weights, chances, strict=True))
         return self.zero[:, k] * ndtr(-sigma) + (1 - self.zero[:, k]) * positive
 
     def to_frame(self) -> pd.DataFrame:
-        """Return a row a galaxy: for each variable X, `X_q025` to `X_q975`, `X_p_zero` and so on."""
+        """Return a row a galaxy, with `X_q025` to `X_q975`, `X_p_zero`, `X_p_outlier`."""
         columns = {
             "ID": self.catalog.ids,
             MASS: self.catalog.lg_mass,

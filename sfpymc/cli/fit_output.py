@@ -30,7 +30,7 @@ def write_fit(result: Fit, folder: Path) -> pd.DataFrame:
         write_report(result, folder / "report.html", summary=summary)
     except BaseException:
         errors.print(
-            f"The draws are safe in {folder / FILE_NAME}; `sfpymc report` makes the rest from them.",
+            f"The draws are safe in {folder / FILE_NAME}; `sfpymc report` makes the rest.",
             soft_wrap=True,
         )
         raise

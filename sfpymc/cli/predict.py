@@ -30,7 +30,8 @@ def predict(
         list[str] | None,
         typer.Option(
             metavar="VARIABLE=LIMIT",
-            help="Give the chance of a detection above a linear limit: a number, or a column of the table. Repeatable.",
+            help="Give the chance of a detection above a linear limit: "
+            "a number, or a column of the table. Repeatable.",
         ),
     ] = None,
     sigma: Annotated[

@@ -22,7 +22,7 @@ def report(
     ] = False,
     overwrite: Overwrite = False,
 ) -> None:
-    """Write a saved fit's report.html, one page that works offline, and summary.csv if it is absent.
+    """Write a saved fit's report.html, which works offline, and summary.csv if it is absent.
 
     In the fit's own folder the page is made afresh, since it follows from posterior.nc.
 

@@ -10,7 +10,6 @@ from sfpymc.catalog import Catalog
 from sfpymc.inference.result import Fit
 from sfpymc.plots import marks
 
-OFFSETS = np.arange(-10, 16) / 10
 _EDGES = np.arange(-1, 1.6, 0.25)
 
 
@@ -35,7 +34,7 @@ def plot_apparent(ax: Axes, fit: Fit, *, mock: Catalog | None = None) -> None:
 
 def plot_true(ax: Axes, fit: Fit, *, curves: Depletion | None = None) -> None:
     """Figure 4b: the true mean depletion times at 1e10 Msun, with 95% bands."""
-    curves = curves or default_curves(fit)
+    curves = curves or depletion.standard_curves(fit)
     for gas, lg_time in curves.lg_time.items():
         slope = curves.slope(gas)
         label = f"{marks.GAS_NAMES[gas]}: slope {np.median(slope):.2f} ± {slope.std():.2f}"
@@ -46,7 +45,7 @@ def plot_true(ax: Axes, fit: Fit, *, curves: Depletion | None = None) -> None:
 
 def plot_gas(ax: Axes, fit: Fit, *, gas: str = "H2", curves: Depletion | None = None) -> None:
     """Figures 4c and d: the true mean gas mass, and the data within 0.3 dex of its stellar mass."""
-    curves, catalog = curves or default_curves(fit), fit.catalog
+    curves, catalog = curves or depletion.standard_curves(fit), fit.catalog
     if catalog is not None and (near := abs(catalog.lg_mass - curves.lg_mass) <= 0.3).any():
         seen = analysis.apparent_depletion(fit, catalog.subset(near), gas=gas)
         shown = marks.thinned(np.ones(len(seen.limit), bool))
@@ -62,7 +61,7 @@ def plot_gas(ax: Axes, fit: Fit, *, gas: str = "H2", curves: Depletion | None = 
 
 def plot_broken_line(ax: Axes, fit: Fit, *, curves: Depletion | None = None) -> None:
     """Figure 5: the true molecular depletion time for 100 draws, its broken line, and α1."""
-    curves = curves or default_curves(fit)
+    curves = curves or depletion.standard_curves(fit)
     line, lg_time = curves.broken_line(), curves.lg_time["H2"]
     some = lg_time[np.linspace(0, len(lg_time) - 1, min(len(lg_time), 100)).astype(int)]
     drawn = ax.plot(curves.offset, some.T, color=marks.TRUE, lw=0.5, alpha=0.25)
@@ -86,16 +85,11 @@ def plot_broken_line(ax: Axes, fit: Fit, *, curves: Depletion | None = None) -> 
     inset.tick_params(labelsize="x-small")
 
 
-def default_curves(fit: Fit) -> Depletion:
-    """Return the curves that these figures draw unless they are given others."""
-    return analysis.depletion_times(fit, offset=OFFSETS, draws=300)
-
-
 def _label(ax: Axes, fit: Fit, what: str, *, title: str) -> None:
     known = np.isfinite(list(fitted.lg_to_standard(fit).values())).all()
     symbol, unit = (r"$t_\mathrm{dep}$", "Gyr") if what == "time" else ("$M$", r"M$_\odot$")
     ax.set(title=title, ylabel=f"lg {symbol} [{unit if known else 'units of the table'}]")
     ax.set(
         xlabel=f"Δlg {marks.name(fitted.model_of(fit).roles['sfr'])}",
-        xlim=(OFFSETS[0], OFFSETS[-1]),
+        xlim=(_EDGES[0], _EDGES[-1]),
     )

@@ -25,7 +25,7 @@ def _styled[**P](draw: Callable[P, Figure]) -> Callable[P, Figure]:
         with style():
             figure = draw(*args, **kwargs)
             for ax in figure.axes:
-                ax.locator_params(nbins=5)
+                ax.locator_params(nbins=6, steps=[1, 2, 5, 10])
             return figure
 
     return styled
@@ -78,14 +78,17 @@ def plane(fit: Fit, *, surfaces: Isosurfaces | None = None) -> Figure:
         colours = population.plot_plane(ax, fit, edge_on=edge_on, surfaces=surfaces)
     if fit.catalog is not None:
         marks.legend(axes[0, 0], "upper left")
-        figure.colorbar(colours, ax=axes, label=marks.MASS_LABEL, fraction=0.06, pad=0.02)
+        bar = axes[0, 1].inset_axes((0.05, 0.16, 0.4, 0.03))
+        figure.colorbar(colours, bar, orientation="horizontal").set_label(
+            marks.MASS_LABEL, labelpad=1
+        )
     return figure
 
 
 @_styled
 def pair(fit: Fit, *, x: str, y: str, lg_mass: float = 10.0) -> Figure:
     """Figure 3: two variables in a slice of mass, with both marginals."""
-    figure = Figure(figsize=(6.2, 5.6))
+    figure = Figure(figsize=(5.6, 5.0))
     ratios = {"width_ratios": (4, 1), "height_ratios": (1, 4), "wspace": 0.06, "hspace": 0.06}
     grid = figure.add_gridspec(2, 2, left=0.13, right=0.97, bottom=0.1, top=0.98, **ratios)
     ax = figure.add_subplot(grid[1, 0])
@@ -99,7 +102,7 @@ def pair(fit: Fit, *, x: str, y: str, lg_mass: float = 10.0) -> Figure:
 @_styled
 def depletion_times(fit: Fit, *, curves: Depletion | None = None) -> Figure:
     """Figure 4: apparent and true depletion times, and gas masses."""
-    curves = curves or depletion.default_curves(fit)
+    curves = curves or gas_curves.standard_curves(fit)
     gases = gas_curves.gases(fit)
     gases = ("H2", "gas") if len(gases) == 3 else gases
     figure, axes = _panels(

@@ -4,7 +4,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
-from matplotlib.patches import FancyArrowPatch
 
 from sfpymc import analysis
 from sfpymc.analysis import fitted, views
@@ -58,13 +57,13 @@ def plot_plane(
     up, hidden = (2, 1) if edge_on else (1, 2)
     outline = surfaces.log_density.max(axis=hidden).T
     grid, levels = (surfaces.grid[0], surfaces.grid[up]), surfaces.levels[::-1]
-    shades = [(*marks.TRUE, alpha) for alpha in (0.12, 0.28, 0.5)]
+    shades = ["0.94", "0.84", "0.7"]
     ax.contourf(*grid, outline, [*levels, np.inf], colors=shades)
-    lines = ax.contour(*grid, outline, levels, colors=[marks.TRUE], linestyles="-", linewidths=0.8)
+    lines = ax.contour(*grid, outline, levels, colors="0.25", linestyles="-", linewidths=0.8)
     ax.clabel(
         lines, fmt={x: f"{s:.0%}" for x, s in zip(surfaces.levels, SHARES, strict=True)}, fontsize=7
     )
-    colours = ScalarMappable(Normalize(*fitted.mass_range(fit)), "magma")
+    colours = ScalarMappable(Normalize(*fitted.mass_range(fit)), "viridis")
     if fit.catalog is not None:
         at = analysis.offsets(fit, fit.catalog) @ surfaces.axes[[0, up]].T
         shown = marks.thinned(np.isfinite(at).all(axis=1))
@@ -76,26 +75,22 @@ def plot_plane(
         )
         rows = shown & found
         ax.scatter(*at[rows].T, s=9, c=rgba[rows], ec="0.3", lw=0.2, label="detected in all")
-    for variable, tip in zip(
-        fitted.model_of(fit).names, surfaces.axes[[0, up]].T * 1.2, strict=True
-    ):
-        ax.add_patch(
-            FancyArrowPatch((0, 0), tip, arrowstyle="->", mutation_scale=8, color="k", zorder=5)
-        )
-        ax.annotate(
-            f"Δlg {marks.name(variable)}",
-            tip,
-            fontsize="small",
-            zorder=6,
-            xytext=(2, 0),
-            textcoords="offset points",
-            va="center",
-            bbox={"fc": "w", "ec": "none", "alpha": 0.7, "pad": 0.5},
-        )
+    _compass(ax, fitted.model_of(fit).names, surfaces.axes[[0, up]].T)
     ax.set(xlabel="along the long axis [dex]", title="Edge-on" if edge_on else "Face-on")
     ax.set_ylabel("along the normal [dex]" if edge_on else "along the middle axis [dex]")
     ax.set_aspect("equal", adjustable="datalim")
     return colours
+
+
+def _compass(ax: Axes, names: tuple[str, ...], directions: np.ndarray) -> None:
+    """Draw where each variable's offset increases, in the top right corner."""
+    colours = (marks.MOCK, marks.SECOND, "0.1")
+    for i, (variable, direction, colour) in enumerate(zip(names, directions, colours, strict=True)):
+        at = {"xy": (0.7, 0.88), "xycoords": "axes fraction", "textcoords": "offset points"}
+        arrow = {"arrowstyle": "<-", "color": colour, "shrinkA": 0, "shrinkB": 0}
+        ax.annotate("", xytext=28 * direction, arrowprops=arrow, **at)
+        label = f"Δlg {marks.name(variable)}"
+        ax.annotate(label, xytext=(34, 10 - 13 * i), color=colour, fontsize="small", **at)
 
 
 def plot_pair(

@@ -10,7 +10,7 @@ from sfpymc._types import PathLike
 from sfpymc.analysis import depletion as gas_curves
 from sfpymc.analysis import fitted
 from sfpymc.inference.result import Fit
-from sfpymc.plots import depletion, figures, marks
+from sfpymc.plots import figures, marks
 from sfpymc.plots.page import Block, Picture, Preformatted, Section, Verdict, write_page
 from sfpymc.plots.rotatable import rotatable_plane
 from sfpymc.plots.style import style
@@ -44,7 +44,7 @@ def write_report(
     Pass `analysis.summary(fit)` as `summary` if it is at hand.
     """
     summary = analysis.summary(fit) if summary is None else summary
-    cells = {row.quantity: f"{row.median:.3f} ± {row.sd:.3f}" for row in summary.itertuples()}
+    cells = {row.quantity: _cell(row.median, row.sd) for row in summary.itertuples()}
     verdict = Verdict("good", fit.verdict)
     if not fit.converged:
         verdict = Verdict("bad", "FAILED: do not use these results.", fit.problems)
@@ -68,12 +68,10 @@ def write_report(
 def _data(fit: Fit) -> list[Block]:
     catalog = fit.catalog
     if catalog is None:
-        return ["This fit holds no catalogue, so the figures show the model alone."] * (
-            fit.spec is not None
-        )
+        return ["This fit holds no catalogue."]
     low, high = fitted.mass_range(fit)
     blocks: list[Block] = [
-        f"{len(catalog):,} galaxies from {catalog.source}, with lg M* from {low:.2f} to {high:.2f}.",
+        f"{len(catalog):,} galaxies from {catalog.source}, lg M* {low:.2f} to {high:.2f}.",
         catalog.counts().assign(unit=catalog.units).reset_index(),
         *(f"Cut {label}: {count:,} rows removed." for label, count in catalog.cuts.items()),
         *catalog.notes,
@@ -83,6 +81,11 @@ def _data(fit: Fit) -> list[Block]:
     return (
         blocks if fit.spec is not None else [*blocks, Picture(figures.data(catalog), "The data.")]
     )
+
+
+def _cell(median: float, sd: float) -> str:
+    places = 3 if sd < 0.1 else 2 if sd < 1 else 1
+    return f"{median:.{places}f}\u00a0±\u00a0{sd:.{places}f}".replace("-", "−")
 
 
 def _table(index: str, rows: dict[str, dict[str, str | None]]) -> pd.DataFrame:
@@ -143,7 +146,6 @@ def _pair(fit: Fit) -> list[Block]:
 def _depletion(fit: Fit, cells: dict[str, str]) -> list[Block]:
     if not (gases := gas_curves.gases(fit)):
         return []
-    curves = depletion.default_curves(fit)
     rows = {
         gas: {label: cells.get(f"tdep_{gas}_{key}") for key, label in _DEPLETION_COLUMNS.items()}
         for gas in gases
@@ -153,9 +155,9 @@ def _depletion(fit: Fit, cells: dict[str, str]) -> list[Block]:
         "1e10 Msun. The apparent one is by least squares on all detections.",
         _table("gas", rows),
         Picture(
-            figures.depletion_times(fit, curves=curves),
+            figures.depletion_times(fit),
             "Points with bars are binned means of the data, dashed lines those of a mock survey, "
-            f"and bands the 95% intervals of {len(next(iter(curves.lg_time.values())))} draws.",
+            "and bands are 95% intervals.",
         ),
     ]
     if "H2" in gases:
@@ -163,9 +165,7 @@ def _depletion(fit: Fit, cells: dict[str, str]) -> list[Block]:
             f"Near the sequence, t(H2) ∝ M*^β · SFR^α with α = {cells['power_law_alpha']} and "
             f"β = {cells['power_law_beta']}. The broken line has α1 = {cells['alpha_1']} and "
             f"α2 = {cells['alpha_2']}; only a sample rich in starbursts constrains α2.",
-            Picture(
-                figures.broken_line(fit, curves=curves), "The inset shows the posterior of α1."
-            ),
+            Picture(figures.broken_line(fit), "The inset shows the posterior of α1."),
         ]
     return blocks
 
@@ -197,7 +197,8 @@ def _model(fit: Fit) -> list[Block]:
     }
     return [
         Preformatted(attrs["model"]),
-        f"{sizes['chain']} chains of {sizes['draw']} draws by {attrs['sampler']}, seed {attrs['seed']}.",
+        f"{sizes['chain']} chains of {sizes['draw']} draws by {attrs['sampler']}, "
+        f"seed {attrs['seed']}.",
         *([pd.DataFrame([figures_])] if figures_ else []),
         f"Versions: {versions}.",
     ]
@@ -206,9 +207,11 @@ def _model(fit: Fit) -> list[Block]:
 def _credits(fit: Fit) -> list[Block]:
     sampler = _SAMPLER_CREDITS.get(fit.tree.attrs["sampler"])
     return [
-        "The model: Feldmann (2020), Communications Physics 3, 226, doi:10.1038/s42005-020-00493-0.",
+        "The model: Feldmann (2020), Communications Physics 3, 226, "
+        "doi:10.1038/s42005-020-00493-0.",
         "PyMC: Abril-Pla et al. (2023), PeerJ Computer Science 9, e1516.",
         *([sampler] if sampler else []),
         "The surveys that your catalogue comes from. For the shipped fits, these are xGASS "
-        "(Catinella et al. 2018, MNRAS 476, 875) and xCOLD GASS (Saintonge et al. 2017, ApJS 233, 22).",
+        "(Catinella et al. 2018, MNRAS 476, 875) and "
+        "xCOLD GASS (Saintonge et al. 2017, ApJS 233, 22).",
     ]

@@ -33,13 +33,13 @@ def rotatable_plane(fit: Fit, surfaces: Isosurfaces) -> TrustedMarkup:
         rows = marks.thinned(
             ((catalog.measurements.kind == Kind.DETECTED) & np.isfinite(at)).all(axis=1)
         )
-        shades = colormaps["magma"](Normalize(*fitted.mass_range(fit))(catalog.lg_mass[rows]))
+        shades = colormaps["viridis"](Normalize(*fitted.mass_range(fit))(catalog.lg_mass[rows]))
         points, colours = at[rows], [to_hex(shade) for shade in shades]
     data = {
         "names": fitted.model_of(fit).names,
         "axes": (1.3 * surfaces.axes.T).round(3).tolist(),
         "centre": [float(axis.mean()) for axis in surfaces.grid],
-        "radius": max(0.7 * float(np.ptp(surfaces.grid[0])), 2.0),
+        "radius": max(0.6 * float(np.ptp(surfaces.grid[0])), 2.0),
         "surfaces": [_rings(surfaces, level) for level in surfaces.levels],
         "points": points.round(2).tolist(),
         "colours": colours,

@@ -1,0 +1,76 @@
+"""Fits made without sampling: draws scattered about known parameters, with a synthetic survey."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import xarray as xr
+
+import sfpymc as sf
+from sfpymc.catalog import Kind, Measurements
+from sfpymc.model import DEMO_PARAMETERS, simulate
+from sfpymc.model.relations import coordinates, dimensions
+
+
+def fabricate(*, size=300, spread=0.0, draws=8, names=None, units=None, values=None, **settings):
+    """Return a Fit of `ModelSpec(**settings)` about the demo's parameters, updated by `values`."""
+    design = sf.synthetic_survey(size, seed=3)
+    errors, kinds = design.measurements.error, design.measurements.kind
+    kinds = np.where(kinds == Kind.MISSING, Kind.MISSING, Kind.UPPER_LIMIT)
+    design = design.with_measurements(Measurements(errors * [1, 5, 3], errors, kinds, False))
+    count = 3 if names is None else len(names)
+    design = design.with_variables(design.variables[:count])
+    design = replace(design, variables=names or design.variables, units=units)
+    spec = sf.ModelSpec(**settings).for_catalog(design)
+    dims, labels = dimensions(spec), coordinates(spec, design)
+    known = {name: np.array(value, float) for name, value in DEMO_PARAMETERS.items()}
+    known = {name: value[(slice(count),) * value.ndim] for name, value in known.items()}
+    known |= {"lg_bend_mass": 10.2, "covariate_slope": 4.0}
+    if spec.zeros == "separate":
+        known["zero_logit"] = np.array(-2.5)
+    if spec.group:
+        known |= {f"group_{name}": known[name] for name in ("peak_slope", "zero_logit")}
+        known["group_lg_peak"] = known["lg_peak"] + np.array([[-0.4], [0.0], [0.4]])
+    known |= values or {}
+    truth = {n: np.broadcast_to(known[n], [len(labels[d]) for d in dims[n]]) for n in dims}
+
+    rng, posterior = np.random.default_rng(0), {}
+    for name, value in truth.items():
+        noise = rng.normal(0, spread, (2, draws // 2, *value.shape))
+        scattered = value + noise * (name != "correlation" and "outlier" not in name)
+        posterior[name] = (("chain", "draw", *dims[name]), scattered)
+    groups = {
+        "posterior": xr.Dataset(posterior, {dim: list(x) for dim, x in labels.items()}),
+        "catalog": simulate(design, truth, model=spec, seed=1).to_dataset(),
+    }
+    tree = xr.DataTree.from_dict(groups)
+    tree.attrs = {
+        "format_version": 1,
+        "seed": "0",
+        "sampler": "nuts",
+        "status": "converged",
+        "problems": "[]",
+        "diagnostics": json.dumps({"rhat": 1.0}),
+        "specification": spec.model_dump_json(),
+        "model": spec.describe(),
+        "versions": "{}",
+    }
+    return sf.Fit(tree)
+
+
+def altered(fit, *, drop=(), **attrs):
+    """Return a copy without some groups, and with other attributes."""
+    tree = fit.tree.drop_nodes(list(drop)).copy()
+    tree.attrs = fit.tree.attrs | attrs
+    return sf.Fit(tree)
+
+
+VARIANTS = {
+    "default": {},
+    "log-normal, no outliers or zeros": {"lognormal": True, "outliers": False, "zeros": "none"},
+    "separate zeros, bending": {"zeros": "separate", "bending": ("SFR",)},
+    "groups, covariate": {"group": "environment", "covariates": ["z"]},
+    "mass errors": {"mass_errors": True},
+    "two variables": {"names": ("SFR", "MHI")},
+    "one variable": {"names": ("LCO",)},
+}

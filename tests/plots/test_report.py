@@ -1,0 +1,58 @@
+import json
+import re
+
+import numpy as np
+import pytest
+from fabricated import VARIANTS, altered, fabricate
+from matplotlib.figure import Figure
+
+from sfpymc.catalog import Kind
+from sfpymc.plots import population
+from sfpymc.plots.report import write_report
+
+
+def page(fit, folder, **settings):
+    write_report(fit, folder / "report.html", **settings)
+    return (folder / "report.html").read_text(encoding="utf-8")
+
+
+def headings(html):
+    return set(re.findall("<h2>(.*?)</h2>", html))
+
+
+def test_a_users_text_stays_text_and_nothing_is_fetched(tmp_path):
+    names = ("</script><b>", r"$\frac{$", "a&b")
+    roles = {"sfr": names[0], "molecular": names[2]}
+    fit = fabricate(names=names, spread=0.02, group="environment", zeros="separate", **roles)
+    html = page(fit, tmp_path, title="<i>mine</i>")
+    assert "<b>" not in html and "<i>" not in html and "&lt;i&gt;mine" in html
+    assert not re.search(r"""(src|href)=["'](?!data:|#)""", html)
+    [data] = re.findall(r'id="plane-data">(.*?)</script>', html)
+    assert tuple(json.loads(data)["names"]) == names
+    assert {"The plane", "Depletion times", "Predictive checks", "What to cite"} <= headings(html)
+    assert "[Gyr]" not in html  # the units are unknown
+
+
+@pytest.mark.parametrize(("variant", "pictures"), [("one variable", 2), ("two variables", 4)])
+def test_fewer_variables_get_what_applies(tmp_path, variant, pictures):
+    html = page(fabricate(spread=0.02, **VARIANTS[variant]), tmp_path)
+    assert html.count("<img") == pictures and "The plane" not in headings(html)
+
+
+@pytest.mark.parametrize("drop", [(), ("catalog",)])
+def test_a_failed_fit_of_ones_own_model_is_marked(tmp_path, drop):
+    failed = {"status": "failed", "problems": '["R-hat is 2."]', "specification": "null"}
+    html = page(altered(fabricate(spread=0.02), drop=drop, **failed), tmp_path)
+    assert 'verdict bad"' in html and "<title>FAILED" in html and "R-hat is 2." in html
+    assert headings(html) == {"Data", "All values", "Model and priors", "What to cite"}
+
+
+def test_limits_are_drawn_apart_from_detections():
+    fit, ax = fabricate(), Figure().subplots()
+    population.plot_sequence(ax, fit, variable="MHI")
+    lines, data = {line.get_label(): line for line in ax.lines}, fit.catalog.measurements[:, 1]
+    for label, kind in {"measured": Kind.DETECTED, "upper limit": Kind.UPPER_LIMIT}.items():
+        assert lines[label].get_ydata() == pytest.approx(np.log10(data.value[data.kind == kind]))
+    x, y = lines["true sequence"].get_data()
+    assert y == pytest.approx(9.5 + 0.35 * (x - 10))
+    assert "odot" in ax.get_ylabel()
