@@ -4,12 +4,14 @@ import csv
 import re
 import statistics
 from dataclasses import dataclass
+from itertools import zip_longest
 
 from sfpymc._errors import InputError
 from sfpymc.catalog.table import NUMBER
 
 _WORD = re.compile(r'"[^"]*"|\S+')
 _NUMBER = re.compile(rf"[<>]?\s*(?:{NUMBER}|nan)", re.IGNORECASE)
+_WHOLE = re.compile(r'[-+\d"]+')
 _UNIT = r"(?i:.*(?:m_?sun|m_?sol|solmass|☉|⊙|/yr).*)|dex|deg|mag|[kM]?pc|km/s|arcsec|[MG]?yr|m?Jy"
 _NO_ROW = re.compile(
     r'\s*"?#(?![A-Z/0]+[!?]|N/A).*|[\s,;|"]*|[\s,;|:+=-]*[-=]{3}[\s,;|:+=-]*', re.S
@@ -25,6 +27,7 @@ class Layout:
     names: list[str]
     units: list[str]
     skip: int  # lines before the first row
+    whole: list[int]  # the columns that start with whole numbers only, as IDs do
 
 
 def holds_no_row(line: str) -> bool:
@@ -100,7 +103,9 @@ def _try_separator(lines: list[str], separator: str, least: int = 2) -> Layout |
     if below < first and _is_units(rows[below]):
         header, units = below, rows[below]
     commas, points = (sum(_numbers([c for c in r if mark in c]) for r in body) for mark in ",.")
-    return Layout(separator, "," if commas > points else ".", names, units, header + 1)
+    cells = zip_longest(*(row for i, row in data.items() if i > header), fillvalue="")
+    whole = [k for k, column in enumerate(cells) if _WHOLE.fullmatch("".join(column))]
+    return Layout(separator, "," if commas > points else ".", names, units, header + 1, whole)
 
 
 def _name_and_unit(cell: str) -> tuple[str, str]:

@@ -157,9 +157,9 @@ class Table:
         """
         key = key or on
         other = other.take((other.labels(key) != "").to_numpy())
-        keys = other.labels(key)
+        keys = _unpadded(other.labels(key))
         other.refuse(keys.duplicated().to_numpy(), key, "the ID {cell} is repeated.")
-        partner = pd.Index(keys).get_indexer(pd.Index(self.labels(on)))
+        partner = pd.Index(keys).get_indexer(pd.Index(_unpadded(self.labels(on))))
         if (partner < 0).all():
             raise InputError(f"No {on!r} of {self.name} is a {key!r} of {other.name}.")
         frame, units = self.frame.copy(deep=False), dict(self.units)
@@ -174,6 +174,8 @@ class Table:
         cells = self.frame[self.column(name)]
         if pd.api.types.is_integer_dtype(cells) and value.isdecimal():
             return (cells == int(value)).to_numpy(bool, na_value=False)  # long IDs, exactly
+        if value.isdecimal() and len(value) > 15 and cells.dtype.kind not in "biuf":
+            return (_unpadded(self.labels(name)) == str(int(value))).to_numpy()
         target = _to_numbers(pd.Series([value]), ".", words=True)[0][0]
         if np.isnan(target):
             value = "" if value.lower() in EMPTY else value
@@ -206,6 +208,11 @@ class Table:
             "thousands separators, or leave the cell empty.",
         )
         return numbers, below, above
+
+
+def _unpadded(labels: pd.Series) -> pd.Series:
+    """Make 007 and 7 alike, since a table that stores its IDs as numbers cannot keep the zeros."""
+    return labels.str.replace(r"^0+(\d+)$", r"\1", regex=True)
 
 
 def _to_numbers(text: pd.Series, decimal: str, *, words: bool) -> tuple[Floats, Bools]:

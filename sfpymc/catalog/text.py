@@ -4,6 +4,7 @@ import csv
 import io
 import json
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from itertools import islice
 from typing import IO
@@ -84,7 +85,11 @@ def _parse(name: str, opener: Opener, layout: Layout) -> pa.Table:
             newlines_in_values=True,
             invalid_row_handler=lambda row: "skip" if holds_no_row(row.text) else "error",
         ),
-        pyarrow.csv.ConvertOptions(decimal_point=layout.decimal, null_values=[""]),
+        pyarrow.csv.ConvertOptions(
+            decimal_point=layout.decimal,
+            null_values=[""],
+            column_types={str(k): pa.string() for k in layout.whole},
+        ),
     )
     try:
         try:  # Streaming holds less, but takes each column's type from the first block alone.
@@ -102,11 +107,27 @@ def _parse(name: str, opener: Opener, layout: Layout) -> pa.Table:
                     "it is empty), and put quotes around text that holds the separator."
                 ) from error
         raise
+    for k in filter(lambda k: k < cells.num_columns, layout.whole):
+        cells = cells.set_column(k, str(k), _numbers(cells[k], layout.decimal))
     for column in filter(lambda c: pa.types.is_string(c.type), cells.columns):
         swallowed = f"\n(?:[^\n]*[{separator}]){{{max(len(layout.names) - 1, 1)}}}"
         if (row := pc.index(pc.match_substring_regex(column, swallowed), True).as_py()) >= 0:
             raise InputError(f"{name}, row {row + 1}: a quotation mark is never closed.")
     return _without_blank_rows(cells, separator)
+
+
+def _numbers(text: pa.ChunkedArray, decimal: str) -> pa.ChunkedArray:
+    """Return a column as numbers, unless that would change an ID: 007, or one of many digits."""
+    cells = pc.utf8_trim_whitespace(text)
+    if pc.any(pc.match_substring_regex(cells, r"^0\d+$")).as_py():
+        return text
+    cells = pc.if_else(pc.equal(cells, ""), None, cells)
+    long = (pc.max(pc.binary_length(cells)).as_py() or 0) > 15  # more digits than a float holds
+    if not (long and cells.null_count):  # pandas turns integers with gaps into floats
+        for kind in (pa.int64(),) if long or decimal == "," else (pa.int64(), pa.float64()):
+            with suppress(pa.ArrowInvalid):
+                return cells.cast(kind)
+    return text
 
 
 def _without_blank_rows(cells: pa.Table, separator: str) -> pa.Table:

@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from sfpymc import InputError, read_catalog
-from sfpymc.catalog import Kind, limits
+from sfpymc.catalog import Kind, limits, read_table
 
 NAN = np.nan
 MISSING, DETECTED, UPPER, LOWER = Kind
@@ -241,3 +241,22 @@ def test_too_many_galaxies(survey, monkeypatch):
     monkeypatch.setattr(limits, "MAX_GALAXIES", 4)
     with pytest.raises(InputError, match="has 5 galaxies"):
         read_catalog(survey)
+
+
+@pytest.mark.parametrize("separator", [",", ";", " "])
+@pytest.mark.parametrize("odd", ["007", "123456789012345678901"])
+def test_an_id_is_read_as_written_wherever_it_stands(tmp_path, separator, odd):
+    ids = [*map(str, range(100, 400)), odd]
+    rows = [["ID", "lgMstar", "SFR", "e_SFR"], *([i, "10.1", "2", "0.1"] for i in ids)]
+    rows[-1][2] = "2.5"
+    (tmp_path / "t.txt").write_text("\n".join(map(separator.join, rows)))
+    catalog = read_catalog(tmp_path / "t.txt")
+    assert list(catalog.ids) == ids
+    assert list(catalog.measurements.value[-2:, 0]) == [2, 2.5]
+    assert list(read_catalog(tmp_path / "t.txt", select={"ID": odd}).ids) == [odd]
+
+
+def test_padded_ids_join_a_table_that_holds_them_as_numbers(tmp_path):
+    (tmp_path / "t.csv").write_text("ID,x\n007,1.5\n120,2.5\n")
+    other = read_table({"ID": [120, 7], "y": [3.0, 4.0]})
+    assert list(read_table(tmp_path / "t.csv").join(other, ["y"], on="ID").numbers("y")) == [4, 3]
