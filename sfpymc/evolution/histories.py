@@ -53,8 +53,13 @@ class Downsizing(Parameters):
 
     def __call__(self, time: float, s: Floats) -> Floats:
         """Return the gas masses in Msun."""
-        u = time / self.peak_time(s)
-        return s * (u * np.exp(1 - u)) ** 2
+        return self.of_tracks(s)(time)
+
+    def of_tracks(self, s: Floats) -> Callable[[float], Floats]:
+        """Return these tracks' gas masses as a function of time alone, which is quicker to call."""
+        rate = 1 / self.peak_time(s)
+        scale = s * (np.e * rate) ** 2
+        return lambda time: scale * time**2 * np.exp(-2 * time * rate)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -46,6 +46,10 @@ class Evolution:
 
     def tracks(self) -> pd.DataFrame:
         """Return a row for each track and redshift, in Msun, Msun/yr and Gyr."""
+        return self._tracks.copy()
+
+    @cached_property
+    def _tracks(self) -> pd.DataFrame:
         tracks, history = self.solution, self.history
         index = np.repeat(np.arange(len(tracks.s)), len(self.z))
         if isinstance(history, GasTable):
@@ -66,6 +70,10 @@ class Evolution:
 
     def sequences(self) -> pd.DataFrame:
         """Return lg SFR, lg MHI and lg MH2 at each redshift, every 0.1 dex in stellar mass."""
+        return self._sequences.copy()
+
+    @cached_property
+    def _sequences(self) -> pd.DataFrame:
         low, high = self.mass_range
         lg_mass = np.arange(np.floor(10 * low) - 3, np.ceil(10 * high) + 4) / 10
         keys = {"z": np.repeat(self.z, len(lg_mass)), "lg_mass": np.tile(lg_mass, len(self.z))}
@@ -172,7 +180,9 @@ def _table(keys: Mapping[str, np.ndarray], values: Mapping[str, Floats]) -> pd.D
     columns = {name: x[:, 0] for name, x in flat.items()}
     for name, x in flat.items():
         if x.shape[1] > 1:
-            # Not interpolated, because a depletion time can be infinite.
-            bands = np.quantile(x[:, 1:], list(_BANDS.values()), axis=1, method="nearest")
+            # The nearest rank, because a depletion time can be infinite. NaN is sorted last.
+            ordered = np.sort(x[:, 1:], axis=1)  # several times quicker than np.quantile
+            ranks = np.around(np.array([*_BANDS.values()]) * (ordered.shape[1] - 1)).astype(int)
+            bands = np.where(np.isnan(ordered[:, -1]), np.nan, ordered[:, ranks].T)
             columns |= {f"{name}_{band}": y for band, y in zip(_BANDS, bands, strict=True)}
     return pd.DataFrame({**keys, **columns}).dropna().reset_index(drop=True)

@@ -4,6 +4,7 @@ Near M* = 0 the SFR goes as M*^p, so M* = 0 is a solution too. In v = (M*/1e10 M
 factor cancels: dv/dt is finite at v = 0, and a solver started there follows the growing solution.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -141,9 +142,13 @@ class _Equation:
                 f"the limit of {MAX_VALUES:,} values. Use fewer draws."
             )
         self.evaluations = 0
+        self._gas: Callable[[float], ArrayLike] = lambda time: history(time, self.s)
+        if type(history) is Downsizing:
+            with np.errstate(all="ignore"):  # `gas` reports what is not finite
+                self._gas = history.of_tracks(self.s)
 
     def gas(self, time: float) -> Floats:
-        gas = np.asarray(self.history(time, self.s), float)
+        gas = np.asarray(self._gas(time), float)
         if gas.shape not in ((), self.s.shape, self.shape):
             raise InputError(f"The history must return the shape of s, not {gas.shape}.")
         if not (gas.min() >= 0 and gas.max() < np.inf):
