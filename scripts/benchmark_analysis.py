@@ -74,7 +74,7 @@ def main() -> None:
         print(f"{label:<44}{wall:6.1f} s wall {cpu:6.1f} s CPU {peak:5.2f} GB", flush=True)
         each[job] = wall / max(size, 1)
     print(
-        f"A whole mock is {each["SciPy's true values"] / each['mock']:.1f} times as fast as the peer."
+        f"A whole mock is {each["SciPy's true values"] / each['mock']:.1f} times as fast as SciPy."
     )
 
 

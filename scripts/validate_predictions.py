@@ -80,7 +80,7 @@ def score(table: pd.DataFrame) -> None:
         miss = found[name] - found.lg_value
         print(
             f"{name}: rms {np.sqrt((miss**2).mean()):.3f} dex and bias {miss.mean():+.3f} on "
-            f"detections; above the limit for {(limits[name] > limits.lg_value).mean():.0%} of limits"
+            f"detections; above {(limits[name] > limits.lg_value).mean():.0%} of the limits"
         )
 
 

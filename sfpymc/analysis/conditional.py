@@ -87,12 +87,12 @@ def _rule(data: Measurements, scouts: Floats, mean: Floats, form: Form) -> tuple
     )
     kernels = Kernels.of(Measurements(*entries))
     plans = [fitted_plan(kernels, theta, form, reach) for theta in (mean, *scouts)]
-    low, high = np.min([p.low for p in plans], axis=0), np.max([p.high for p in plans], axis=0)
+    low, high = np.stack([p.low for p in plans]).min(0), np.stack([p.high for p in plans]).max(0)
     plan = replace(plans[0], low=low, high=high)
 
     coarse = place(plan, 2.0, 48)[0]
     found = [coarse.evaluate(theta, form, kernel.NODE_POSTERIOR) for theta in scouts]
-    plan = _narrowed(plan, coarse, np.max([each.probability for each in found], axis=0), surprise)
+    plan = _narrowed(plan, coarse, np.stack([each.probability for each in found]).max(0), surprise)
     rule = trial = place(plan, _STEP, 128, _FEWEST)[0]
     rows, before = np.arange(len(data)), logp
     for attempt in range(1, 8):

@@ -127,10 +127,8 @@ def marginal(joint: Population, k: int) -> Population:
     """Return variable `k` of the continuous component alone, with its last axis of length one."""
     names = ("lg_peak", "lg_shape", "outlier_shape", "outlier_mean", "outlier_fraction")
     shape = joint.shape
-    return Population(
-        **{name: np.broadcast_to(getattr(joint, name), shape)[..., k : k + 1] for name in names},
-        lognormal=bool(np.broadcast_to(joint.lognormal, shape[-1])[k]),
-    )
+    own: dict[str, Any] = {n: np.broadcast_to(getattr(joint, n), shape)[..., [k]] for n in names}
+    return Population(**own, lognormal=bool(np.broadcast_to(joint.lognormal, shape[-1])[k]))
 
 
 def in_units_of(fit: Fit, catalog: Catalog) -> Catalog:

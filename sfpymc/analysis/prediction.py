@@ -116,7 +116,7 @@ class Prediction:
             )
         return self.catalog.variables.index(variable)
 
-    def _at(self, k: int, z: Floats) -> Floats:
+    def _at(self, k: int, z: Floats | float) -> Floats:
         """Each galaxy's value at a normal score of its continuous part."""
         at = np.interp(z, SCORES, np.arange(len(SCORES)))
         j, rows = np.minimum(np.int64(at), len(SCORES) - 2), np.arange(len(self.catalog))

@@ -79,7 +79,7 @@ def density(points: Floats) -> Density | None:
         return None
     low, quarter, upper, high = np.quantile(points, [0.002, 0.25, 0.75, 0.9995], axis=0)
     spans = np.column_stack([low - 0.3, high + 0.3])
-    counts, *edges = np.histogram2d(*points.T, bins=_CELLS, range=spans)
+    counts, *edges = np.histogram2d(points[:, 0], points[:, 1], bins=_CELLS, range=spans)
     cells = 0.5 * (upper - quarter) * len(points) ** (-1 / 6) / np.ptp(spans, axis=1) * _CELLS
     values = gaussian_filter(counts, cells, mode="constant")
     ordered = np.sort(values, axis=None)

@@ -78,7 +78,11 @@ def plot_broken_line(ax: Axes, fit: Fit, *, curves: Depletion | None = None) -> 
     marks.legend(ax, "upper right")
     inset = ax.inset_axes((0.07, 0.14, 0.3, 0.24))
     inset.hist(
-        line.alpha_1, 20, range=np.quantile(line.alpha_1, [0.01, 0.99]), color=marks.TRUE, lw=0
+        line.alpha_1,
+        20,
+        range=tuple(np.quantile(line.alpha_1, [0.01, 0.99])),
+        color=marks.TRUE,
+        lw=0,
     )
     inset.set(yticks=[])
     inset.set_xlabel("$α_1$", labelpad=0)

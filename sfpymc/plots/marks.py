@@ -75,7 +75,7 @@ def band(ax: Axes, x: Floats, draws: Floats, *, colour: Any, label: str | None =
     ax.plot(x, middle, color=colour, lw=1.8, label=label, zorder=3)
 
 
-def legend(ax: Axes, where: str = "best", **settings: Any) -> None:
+def legend(ax: Axes, where: Any = "best", **settings: Any) -> None:
     """Add a legend, if anything has a label."""
     if ax.get_legend_handles_labels()[0]:
         ax.legend(loc=where, fontsize="x-small", framealpha=0.85, edgecolor="none", **settings)

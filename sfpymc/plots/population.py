@@ -1,5 +1,7 @@
 """Figures of the fitted population: Feldmann's (2020) figures 1 to 3, and predictive checks."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
@@ -71,10 +73,19 @@ def plot_plane(
         rgba = colours.to_rgba(fit.catalog.lg_mass)
         rows = shown & ~found
         ax.scatter(
-            *at[rows].T, s=9, marker="v", c="none", ec=rgba[rows], lw=0.4, label="with a limit"
+            at[rows, 0],
+            at[rows, 1],
+            s=9,
+            marker="v",
+            c="none",
+            ec=rgba[rows],
+            lw=0.4,
+            label="with a limit",
         )
         rows = shown & found
-        ax.scatter(*at[rows].T, s=9, c=rgba[rows], ec="0.3", lw=0.2, label="detected in all")
+        ax.scatter(
+            at[rows, 0], at[rows, 1], s=9, c=rgba[rows], ec="0.3", lw=0.2, label="detected in all"
+        )
     _compass(ax, fitted.model_of(fit).names, surfaces.axes[[0, up]].T)
     ax.set(xlabel="along the long axis [dex]", title="Edge-on" if edge_on else "Face-on")
     ax.set_ylabel("along the normal [dex]" if edge_on else "along the middle axis [dex]")
@@ -86,7 +97,11 @@ def _compass(ax: Axes, names: tuple[str, ...], directions: np.ndarray) -> None:
     """Draw where each variable's offset increases, in the top right corner."""
     colours = (marks.MOCK, marks.SECOND, "0.1")
     for i, (variable, direction, colour) in enumerate(zip(names, directions, colours, strict=True)):
-        at = {"xy": (0.7, 0.88), "xycoords": "axes fraction", "textcoords": "offset points"}
+        at: dict[str, Any] = {
+            "xy": (0.7, 0.88),
+            "xycoords": "axes fraction",
+            "textcoords": "offset points",
+        }
         arrow = {"arrowstyle": "<-", "color": colour, "shrinkA": 0, "shrinkB": 0}
         ax.annotate("", xytext=28 * direction, arrowprops=arrow, **at)
         label = f"Δlg {marks.name(variable)}"
@@ -120,7 +135,10 @@ def plot_pair(
             label=label,
             colour="0.5",
         )
-    populations = {"true": (seen.true, marks.TRUE, "-"), "mock": (seen.mock, marks.MOCK, "--")}
+    populations: dict[str, Any] = {
+        "true": (seen.true, marks.TRUE, "-"),
+        "mock": (seen.mock, marks.MOCK, "--"),
+    }
     for label, (lg, colour, dashes) in populations.items():
         if (found := views.density(lg)) is not None and np.ptp(found.levels) > 0:
             ax.contour(
@@ -143,13 +161,13 @@ def plot_pair(
         for label, (lg, colour, dashes) in (
             populations | {"data": (seen.data, "0.7", "-")}
         ).items():
-            counts, edges = np.histogram(lg[:, k], 20 if label == "data" else 40, range=span)
-            share = counts / max(seen.totals[label][k], 1) / np.diff(edges)
-            fill, way = label == "data", ("vertical", "horizontal")[k]
+            heights, edges = np.histogram(lg[:, k], 20 if label == "data" else 40, range=span)
+            share = heights / max(seen.totals[label][k], 1) / np.diff(edges)
+            fill = label == "data"
             side.stairs(
                 share,
                 edges,
-                orientation=way,
+                orientation="horizontal" if k else "vertical",
                 fill=fill,
                 color=colour,
                 ls=dashes,
