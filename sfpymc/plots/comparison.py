@@ -55,6 +55,7 @@ def galaxies(comparison: Comparison, model: str | None = None) -> Figure:
                 options = {"xytext": (3, 2), "textcoords": "offset points", "fontsize": "x-small"}
                 axes.annotate(literal(label), (x[row], gain[row]), **options)
             is_value = f"l_{name}" in table
+            axes.margins(y=0.1)
             axes.set(xlabel=literal(name), xscale="log" if is_value else "linear")
         panels[0].set_ylabel("elpd difference")
         figure.suptitle(f"Above 0, {best} predicts a galaxy better than {other} does")
