@@ -17,7 +17,8 @@ from pathlib import Path
 import arviz as az
 import numpy as np
 import pymc as pm
-from leopy_peer import leopy_likelihood, seconds
+from _timing import seconds
+from leopy_peer import leopy_likelihood
 
 import sfpymc as sf
 from sfpymc.inference import Emcee, read_checkpoint
@@ -60,7 +61,10 @@ def seconds_a_step(table: Path, ranks: int, duration: float) -> float:
 
 
 def serial_seconds() -> float:
-    """The leader's own work a step at the paper's size, on a nearly free posterior."""
+    """The leader's own work a step at the paper's size, on a nearly free posterior.
+
+    An upper bound: it includes those evaluations, and putting a failed chain's draws together.
+    """
     with pm.Model() as model:
         pm.Normal("x", shape=26)
     times, lengths = [], (1, 20, 320)  # the first compiles

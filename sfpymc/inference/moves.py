@@ -37,7 +37,7 @@ class LearnedProposal:
         scores, identity = self._scores(sample)[0], np.eye(sample.shape[1])
         mean = scores.mean(axis=0)
         root = np.linalg.cholesky(np.cov(scores.T) + 1e-8 * identity)
-        parts = GaussianMixture(_COMPONENTS, reg_covar=0.03, tol=0.01, random_state=0)
+        parts = GaussianMixture(_COMPONENTS, reg_covar=0.1, tol=0.01, random_state=0)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)  # a rough fit is a valid proposal
             parts.fit(np.linalg.solve(root, (scores - mean).T).T)
