@@ -3,7 +3,8 @@
     python scripts/compare_variants.py FOLDER [--out results/variants] [--only NAME ...]
 
 FOLDER holds feldmann2020.csv and xGASS_representative_sample.fits. Finished fits are kept, so an
-interrupted run goes on where it stopped. A fit's time includes compiling, if that was needed.
+interrupted run goes on where it stopped. The refits that repair a high Pareto k are not kept.
+A fit's time includes compiling, if that was needed.
 """
 
 import argparse

@@ -1,5 +1,6 @@
 """Leave-one-out by Pareto-smoothed importance sampling, and its repair where that fails."""
 
+import sys
 import warnings
 from contextlib import suppress
 from dataclasses import replace
@@ -87,13 +88,15 @@ def _smoothed(own: Floats, efficiency: float) -> tuple[float, float]:
     return logsumexp(own + log_weights) - logsumexp(log_weights), float(k)
 
 
-def repair(loo: Loo, fit: Fit, *, seed: int, progress: bool) -> Loo:
+def repair(loo: Loo, fit: Fit, *, seed: int, progress: bool, name: str = "the model") -> Loo:
     """Refit once without all the doubtful galaxies, and estimate theirs from both posteriors."""
     rows, catalog, spec = loo.doubtful, fit.catalog, fit.spec
     if catalog is None or spec is None or not fit.converged or not 0 < len(rows) <= MOST_REPAIRED:
         return loo
     from sfpymc.inference import fitting  # imports PyMC, which takes seconds
 
+    if progress:
+        print(f"Refitting {name} without its galaxies of high Pareto k.", file=sys.stderr)
     # Gaps in place of the galaxies keep every group, and the compiled model.
     data, gone = catalog.measurements, np.isin(np.arange(len(catalog)), rows)[:, None]
     value, error = (np.where(gone, np.nan, x) for x in (data.value, data.error))

@@ -137,7 +137,7 @@ def compare(
     for name, fit in loaded.items():
         loo, (rows, log_jacobian, _) = estimates[name], alignments[name]
         if repair:
-            loo = compare_loo.repair(loo, fit, seed=seed, progress=progress)
+            loo = compare_loo.repair(loo, fit, seed=seed, progress=progress, name=name)
         estimates[name] = loo._replace(
             elpd=loo.elpd[rows] + log_jacobian,
             within_sample=loo.within_sample[rows] + log_jacobian,
