@@ -1,5 +1,11 @@
 """Sphinx settings. Building the manual runs its tutorials."""
 
+import logging
+
+# The theme turns on INFO messages for every library.
+for name in ("arviz", "pytensor"):
+    logging.getLogger(name).setLevel(logging.WARNING)
+
 project = "sfpymc"
 author = "The sfpymc developers"
 extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
@@ -17,6 +23,10 @@ nb_execution_raise_on_error = True
 nb_execution_in_temp = True
 nb_output_stderr = "remove"
 
+autodoc_default_options = {
+    "members": True,
+    "exclude-members": "model_config, set_fit_request, set_predict_request, set_score_request",
+}
 autodoc_typehints = "none"
 autodoc_member_order = "bysource"
-napoleon_use_ivar = True
+napoleon_custom_sections = [("Attributes", "params_style")]  # allows "a, b" on one line
