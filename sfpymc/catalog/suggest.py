@@ -16,7 +16,7 @@ from sfpymc.catalog.masses import HEAVIEST
 from sfpymc.catalog.table import Table, fold
 
 _NAMES = {
-    "mass": r".*(mstar|mstel|stellarmass|massstel).*|(lg|log|log10)?(ms|mass|m\*)",
+    "mass": r".*(mstar|mstel|stellarmass|massstel).*|(lg|log|log10)?(ms|mass|m\*)|(lg|log|log10)m",
     "SFR": r".*sfr.*",
     "MHI": r".*(mhi|himass).*",
     "MH2": r".*(mh2|h2mass|mmol).*",

@@ -4,6 +4,8 @@ from numpy.testing import assert_allclose
 from typer.testing import CliRunner
 
 from sfpymc import read_catalog
+from sfpymc.catalog import read_table
+from sfpymc.catalog.suggest import suggest_mapping
 from sfpymc.cli import app
 
 SYNTHETIC = """Name,logMstar,logSFR,logSFR_err,[b]note
@@ -37,3 +39,8 @@ def test_from_an_unmapped_table_to_a_catalogue(tmp_path):
 def test_a_table_that_has_nothing_to_fit(tmp_path):
     (tmp_path / "t.csv").write_text("a,a,when,\n1,x,2024-01-02,\n2,3,2024-01-03,\n")
     assert "2 rows, 4 columns" in run(tmp_path / "t.csv")
+
+
+def test_logm_is_suggested_as_the_mass():
+    table = read_table({"logM": [9.5, 10.5], "sfr": [1.0, 2.0]})
+    assert '[mass]\ncolumn = "logM"' in suggest_mapping(table)
