@@ -97,7 +97,9 @@ def _rule(data: Measurements, scouts: Floats, mean: Floats, form: Form) -> tuple
     rows, before = np.arange(len(data)), logp
     for attempt in range(1, 8):
         after = trial.evaluate(scouts[0][:, rows], form).logp
-        moving = ~np.isclose(after, before, rtol=1e-6, atol=_AGREEMENT)
+        # Tens of sigma from the model the integrand is a thin ridge, whose place is what matters.
+        slack = 0.003 * np.clip(np.nan_to_num(ceiling[rows] - after) - 100, 0, 1e6)
+        moving = ~np.isclose(after, before, rtol=0, atol=_AGREEMENT + slack)
         rows, before = rows[moving], after[moving]
         if not rows.size:
             break

@@ -140,3 +140,10 @@ def test_a_table_may_lack_variables_and_have_other_units(fit):
     assert found.extrapolated.all()
     with pytest.raises(sf.InputError, match="MHI in Jy"):
         analysis.predict(fit, replace(part, units=("Jy",)))
+
+
+def test_a_galaxy_far_from_the_model_still_gets_its_own_values_back():
+    entries = ((60, 0.2, Kind.LOWER_LIMIT, False), GAP, (4.8e9, 4e7, Kind.DETECTED, False))
+    found = analysis.predict(analysis.shipped_fit(), galaxies(entries, lg_mass=7.4))
+    assert found.quantile("MH2", 0.5) == pytest.approx(4.8e9, rel=0.1)
+    assert found.quantile("SFR", 0.025) > 55 and found.outlier[0, 2] > 0.99
