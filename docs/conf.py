@@ -3,7 +3,7 @@
 import logging
 
 # The theme turns on INFO messages for every library.
-for name in ("arviz", "pytensor"):
+for name in ("arviz", "pytensor", "traitlets"):
     logging.getLogger(name).setLevel(logging.WARNING)
 
 project = "sfpymc"
