@@ -127,7 +127,10 @@ def unit_and_factor(table: Table, quantity: Quantity) -> tuple[str | None, float
 
     spelt = re.sub(r"(?i)m_?(sun|sol(ar)?|[☉⊙])", "Msun", unit)
     parsed = astropy.units.Unit(spelt, parse_strict="silent")
-    for standard in ("Msun", "Msun/yr"):
-        if parsed.is_equivalent(standard):
-            return standard, scale * float(parsed.to(standard))
+    standards = {"Msun": "Msun", "Msun/yr": "Msun/yr"}
+    if isinstance(quantity, Variable) and quantity.per_mass:
+        standards |= {"": "Msun", "1/yr": "Msun/yr"}
+    for written, standard in standards.items():
+        if parsed.is_equivalent(written):
+            return standard, scale * float(parsed.to(written))
     return unit, scale

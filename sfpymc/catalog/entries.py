@@ -77,7 +77,7 @@ class VariableReader:
             Kind.DETECTED,
         )
         value = np.where(kind == Kind.MISSING, np.nan, value)
-        if unit is None or (spec.per_mass and spec.unit is None):
+        if unit is None or (spec.per_mass and spec.unit is None and unit not in UNITS.values()):
             unit = UNITS.get(self.name, "")
             if unit == "Msun" and known.any() and np.fmax.reduce(value) < 1e4:
                 unit = ""

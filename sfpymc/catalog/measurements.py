@@ -50,5 +50,5 @@ class Measurements:
         return len(self.value)
 
     def __getitem__(self, index: Any) -> Self:
-        """Index all four arrays alike; the result must keep two dimensions."""
+        """Index all four arrays alike."""
         return type(self)(self.value[index], self.error[index], self.kind[index], self.dex[index])

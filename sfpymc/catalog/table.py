@@ -177,7 +177,9 @@ class Table:
         if value.isdecimal() and len(value) > 15 and cells.dtype.kind not in "biuf":
             return (_unpadded(self.labels(name)) == str(int(value))).to_numpy()
         target = _to_numbers(pd.Series([value]), ".", words=True)[0][0]
-        if np.isnan(target):
+        # Beside other text, F and N are two classes, and not two spellings of false.
+        is_class = len(value) == 1 and value.isalpha() and self._parse(name, words=True)[1].any()
+        if np.isnan(target) or is_class:
             value = "" if value.lower() in EMPTY else value
             return (loosely(self.text(name)) == loosely(pd.Series([value]))[0]).to_numpy()
         if value.lower() in ("true", "false"):

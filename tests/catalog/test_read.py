@@ -260,3 +260,27 @@ def test_padded_ids_join_a_table_that_holds_them_as_numbers(tmp_path):
     (tmp_path / "t.csv").write_text("ID,x\n007,1.5\n120,2.5\n")
     other = read_table({"ID": [120, 7], "y": [3.0, 4.0]})
     assert list(read_table(tmp_path / "t.csv").join(other, ["y"], on="ID").numbers("y")) == [4, 3]
+
+
+@pytest.mark.parametrize("stated_in", ["file", "mapping"])
+@pytest.mark.parametrize(
+    ("name", "unit", "expected"),
+    [("SFR", "1/Gyr", 20), ("SFR", "log(1/Gyr)", 20), ("SFR", "1/yr", 2e10), ("MHI", "%", 2e8)],
+)
+def test_the_unit_of_a_value_per_mass_is_converted(name, unit, expected, stated_in):
+    log = unit.startswith("log")
+    table = pd.DataFrame({"lgMstar": [10.0], "y": [np.log10(2) if log else 2.0]})
+    section = {"column": "y", "per_mass": True, "error": 0, "log": log}
+    if stated_in == "file":
+        table.attrs["units"] = {"y": unit}
+    else:
+        section["unit"] = unit
+    catalog = read_catalog(table, columns={name: section})
+    assert_allclose(catalog.measurements.value, [[expected]])
+    assert catalog.units == ({"SFR": "Msun/yr", "MHI": "Msun"}[name],)
+
+
+def test_a_letter_selects_its_own_class_and_in_a_column_of_flags_any_spelling():
+    table = read_table({"place": ["F", "N", "G", "f"], "good": ["T", "yes", "N", "1"]})
+    assert table.matches({"place": "F"}).tolist() == [True, False, False, True]
+    assert table.matches({"good": "Y"}).tolist() == [True, True, False, True]
