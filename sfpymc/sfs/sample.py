@@ -64,6 +64,7 @@ def read_sample(
         What the two columns hold; by default linear Msun and Msun/yr.
     missing, zero
         Values that mark a missing entry, such as −99, and SFR values that mark no star formation.
+        A value in both is a missing mass, but an SFR of zero.
     select
         Keep the rows with these values, such as `{"central": True}`.
     weight, vmax
@@ -82,7 +83,7 @@ def read_sample(
 
     rates = numbers(sfr)
     if zero:
-        rates = np.where(_marked(rates, zero), -np.inf if units.log_sfr else 0, rates)
+        rates = np.where(_marked(table.numbers(sfr), zero), -np.inf if units.log_sfr else 0, rates)
     refuse = table_refusal(table, {"mass": mass, "sfr": sfr})
     lg_mass, lg_sfr = units.to_logs(numbers(mass), rates, refuse=refuse)
     weights = None

@@ -72,8 +72,8 @@ class Sky:
         if vmax is not None:
             self.vmax = checked(vmax, "vmax", (1e-6, 1e13), refuse)
             _same_length(redshift=self.redshift, vmax=self.vmax)
-        elif area is not None:
-            self.depth = np.divide(depth or 0, unit)
+        elif area is not None and depth is not None:
+            self.depth = np.divide(depth, unit)
             self._check_extent(area, unit)
 
     def __repr__(self) -> str:

@@ -76,3 +76,10 @@ def test_a_table_gives_scales_markers_selection_and_weights():
     sample = read_sample(table, mass="m", sfr="s", units=units, vmax="v", **marks)
     np.testing.assert_allclose(sample.lg_sfr, [0, np.nan, -np.inf, np.nan], atol=1e-6)
     assert (sample.rows.tolist(), sample.weight[0], sample.volume) == ([1, 2, 3, 5], 0.25, 1)
+
+
+def test_one_marker_can_mean_no_mass_and_no_star_formation():
+    table = pd.DataFrame({"m": [1e10, 0, 1e10], "s": [1.0, 1.0, 0]})
+    sample = read_sample(table, mass="m", sfr="s", missing=[0], zero=[0])
+    np.testing.assert_array_equal(sample.lg_mass, [10, np.nan, 10])
+    np.testing.assert_array_equal(sample.lg_sfr, [0, 0, -np.inf])
