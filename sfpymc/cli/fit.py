@@ -135,7 +135,7 @@ def _finish(result: "Fit", out: Path | None, demo: bool) -> None:
     if out is not None and result.tree.attrs["sampler"] != "emcee":
         (out / FILE_NAME).unlink(missing_ok=True)  # of the run that --overwrite has replaced
     if demo:
-        show_recovery(result, sf.model.DEMO_PARAMETERS)
+        show_recovery(result)
     show_fit(result, summary)
     if out is not None:
         console.print(f"Saved {', '.join(FILES)} in {out}", soft_wrap=True)

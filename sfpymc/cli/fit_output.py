@@ -1,8 +1,6 @@
 """What `sfpymc fit` writes and prints."""
 
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +11,8 @@ from sfpymc import analysis
 from sfpymc._files import write_csv
 from sfpymc.cli.common import console, errors
 from sfpymc.inference.result import FILE_NAME, Fit
+from sfpymc.model.demo import DEMO_PARAMETERS
+from sfpymc.model.spec import STANDARD_ROLES
 
 FILES = (FILE_NAME, "summary.csv", "report.html")
 
@@ -66,19 +66,19 @@ def show_fit(result: Fit, summary: pd.DataFrame) -> None:
     console.print(f"\n{result.verdict}", style=colour, soft_wrap=True)
 
 
-def show_recovery(result: Fit, truth: Mapping[str, Any]) -> None:
+def show_recovery(result: Fit) -> None:
     """Print the fitted parameters beside those that made the synthetic survey."""
-    assert result.catalog is not None
     table = Table(title="Recovery of a synthetic survey's parameters", box=box.SIMPLE_HEAD)
     table.add_column("parameter")
     for title in ("true", "fitted", "95% interval", ""):
         table.add_column(title, justify="right")
-    index = {name: k for k, name in enumerate(result.catalog.variables)}
+    index = {name: k for k, name in enumerate(STANDARD_ROLES.values())}  # the truth's order
     for row in result.summary().itertuples():
         name, _, labels = row.quantity.removesuffix("]").partition("[")
         element = [index.get(label) for label in labels.split(",") if label]
-        if name in truth and None not in element:
-            true = np.asarray(truth[name])[*element]
+        # With separate zeros, zero_logit[SFR] is not the survey's one zero_logit.
+        if name in DEMO_PARAMETERS and np.ndim(DEMO_PARAMETERS[name]) == len(element):
+            true = np.asarray(DEMO_PARAMETERS[name])[*element]
             interval = f"{row.q025:.2f} to {row.q975:.2f}"
             remark = "" if row.q025 <= true <= row.q975 else "outside"
             table.add_row(row.quantity, f"{true:.2f}", f"{row.median:.2f}", interval, remark)

@@ -4,8 +4,10 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from fabricated import fabricate
 
 import sfpymc as sf
+from sfpymc.cli.fit_output import show_recovery
 
 
 def run(*arguments, flags=()):
@@ -81,3 +83,11 @@ def test_the_papers_fiducial_fit(data_dir, tmp_path):
     assert checks["ess_bulk"].min() >= 400
     assert not tree["sample_stats"]["diverging"].any()
     assert (tmp_path / "report.html").stat().st_size > 100_000
+
+
+@pytest.mark.parametrize("settings", [{"zeros": "separate"}, {"names": ("MH2",)}])
+def test_the_demo_shows_each_variables_own_truth_under_any_model(settings, capsys):
+    show_recovery(fabricate(spread=0.01, size=30, **settings))
+    rows = [line.split() for line in capsys.readouterr().out.splitlines()]
+    assert ["lg_peak[MH2]", "8.80"] in [row[:2] for row in rows]
+    assert not [row for row in rows if row and row[0].startswith("zero_logit[")]
