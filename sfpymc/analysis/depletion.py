@@ -198,7 +198,7 @@ def apparent_depletion(fit: Fit, catalog: Catalog, *, gas: str = "H2") -> Appare
     if gas not in gases(fit):
         raise InputError(f"The fit has no depletion time of {gas!r}, only of {gases(fit)}.")
     spec, (lg_unit, physical) = fitted.model_of(fit), _lg_units(fit)
-    data = catalog.with_variables(spec.names).measurements
+    data = fitted.in_units_of(fit, catalog.with_variables(spec.names)).measurements
     index = {role: spec.names.index(name) for role, name in spec.roles.items()}
     weights = {"atomic": fitted.HELIUM, "molecular": 1.0} if gas == "gas" else {GASES[gas]: 1.0}
     columns, sfr = [index[role] for role in weights], index["sfr"]

@@ -71,9 +71,8 @@ def _sequences(fit: Fit) -> dict[str, Floats]:
         rows["zero_fraction"] = lines.zero_fraction[:, 0, 0]
     lg_unit = fitted.lg_to_standard(fit)
     if np.isfinite([lg_unit.get(role, np.nan) for role in ("atomic", "molecular")]).all():
-        rows["molecular_fraction"] = sequence.molecular_fraction(fit, draws=fitted.ENOUGH_DRAWS)[
-            :, 0
-        ]
+        fraction = sequence.molecular_fraction(fit, draws=fitted.ENOUGH_DRAWS)
+        rows["molecular_fraction"] = fraction[:, 0]
     return rows
 
 

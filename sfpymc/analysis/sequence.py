@@ -71,9 +71,8 @@ def scatter(shape: Floats, lognormal: ArrayLike = False) -> tuple[Floats, Floats
         level < 500, -lambertw(-np.exp(-np.minimum(level, 500)), -1).real, level + np.log(level)
     )
     width = shape**-0.5
-    return np.where(lognormal, width, np.log(high)) / LN10, np.where(
-        lognormal, width, level - low
-    ) / LN10
+    up, down = (np.where(lognormal, width, gamma) for gamma in (np.log(high), level - low))
+    return up / LN10, down / LN10
 
 
 def molecular_fraction(fit: Fit, lg_mass: ArrayLike = PIVOT, *, draws: int | None = None) -> Floats:
@@ -95,6 +94,6 @@ def offsets(fit: Fit, catalog: Catalog) -> Floats:
     A limit gives the limit's offset. Missing entries and values at or below zero give NaN.
     """
     spec = fitted.model_of(fit)
-    value = catalog.with_variables(spec.names).measurements.value
+    value = fitted.in_units_of(fit, catalog.with_variables(spec.names)).measurements.value
     peaks = population(spec, fitted.typical_parameters(fit), fitted.predictors(fit, catalog))
     return np.log10(np.where(value > 0, value, np.nan)) - peaks.lg_peak

@@ -1,5 +1,7 @@
 """Derived quantities against closed forms, Monte Carlo samples and published values."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from fabricated import VARIANTS, altered, fabricate
@@ -119,6 +121,16 @@ def test_units_are_converted_or_else_only_slopes_are_given():
     assert not found.index.str.contains("gyr|tdep_gas|molecular_fraction").any()
     with pytest.raises(sf.InputError, match="known units"):
         analysis.power_law(unknown)
+
+
+def test_a_catalogue_in_other_units_has_the_same_offsets_and_depletion_times():
+    fit = fabricate()
+    data, factors = fit.catalog.measurements, [1e6, 1, 1e-9]
+    scaled = replace(data, value=data.value * factors, error=data.error * factors)
+    other = replace(fit.catalog, measurements=scaled, units=("Msun/Myr", "Msun", "1e9 Msun"))
+    np.testing.assert_allclose(analysis.offsets(fit, other), analysis.offsets(fit, fit.catalog))
+    found, expected = (analysis.apparent_depletion(fit, c).lg_time for c in (other, fit.catalog))
+    np.testing.assert_allclose(found, expected)
 
 
 def test_roles_follow_the_variables_in_any_order():
