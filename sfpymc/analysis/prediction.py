@@ -1,6 +1,5 @@
 """Predictions for single galaxies, given whatever is known of each."""
 
-import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
@@ -9,6 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import ndtr, ndtri
 
+from sfpymc._cores import cores
 from sfpymc._errors import InputError
 from sfpymc._progress import progress_bar
 from sfpymc._types import Bools, Floats
@@ -168,7 +168,7 @@ def predict(
     starts = range(0, len(galaxies), size)
     with (
         progress_bar("Predicting", len(starts), show=progress) as update,
-        ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool,
+        ThreadPoolExecutor(min(cores(), _MOST_THREADS)) as pool,
     ):
         for start, found in zip(starts, pool.map(piece, starts), strict=True):
             for row in start + np.flatnonzero(~np.isfinite(found.logp))[:1]:

@@ -1,6 +1,5 @@
 """A PyMC model seen as functions of one vector of unconstrained parameters."""
 
-import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
@@ -12,14 +11,10 @@ import pytensor
 import pytensor.tensor as pt
 from pytensor.graph import Variable, clone_replace, graph_inputs, rewrite_graph, vectorize_graph
 
+from sfpymc._cores import cores
 from sfpymc._errors import InputError
 from sfpymc._types import Floats
 from sfpymc.inference.compiling import compile_graph
-
-
-def cores() -> int:
-    """The number of processor cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _value(x: Variable, logp: Variable) -> list[Variable]:

@@ -1,0 +1,8 @@
+"""How many threads are worth starting."""
+
+import os
+
+
+def cores() -> int:
+    """The number of processor cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
