@@ -16,8 +16,7 @@ from sfpymc.catalog import Kind, Measurements
 from sfpymc.likelihood import Rule, default_rule, kernel
 from sfpymc.likelihood.error_laws import Kernels
 from sfpymc.likelihood.population import Form
-from sfpymc.likelihood.refinement import fitted_plan, place
-from sfpymc.likelihood.rule import Plan
+from sfpymc.likelihood.refinement import fitted_plan, place, zoom
 from sfpymc.likelihood.scores import LN_Y
 
 SCORES = np.linspace(-4, 4, 41)  # each distribution is kept as its quantiles at these normal scores
@@ -92,7 +91,8 @@ def _rule(data: Measurements, scouts: Floats, mean: Floats, form: Form) -> tuple
 
     coarse = place(plan, 2.0, 48)[0]
     found = [coarse.evaluate(theta, form, kernel.NODE_POSTERIOR) for theta in scouts]
-    plan = _narrowed(plan, coarse, np.stack([each.probability for each in found]).max(0), surprise)
+    probability = np.stack([each.probability for each in found]).max(axis=0)
+    plan = zoom(plan, coarse, probability, _DEPTH + 0.3 * surprise[:, None])
     rule = trial = place(plan, _STEP, 128, _FEWEST)[0]
     rows, before = np.arange(len(data)), logp
     for attempt in range(1, 8):
@@ -103,23 +103,10 @@ def _rule(data: Measurements, scouts: Floats, mean: Floats, form: Form) -> tuple
         rows, before = rows[moving], after[moving]
         if not rows.size:
             break
-        trial = place(plan[rows], _STEP * 0.7**attempt, 128 + 32 * attempt, _FEWEST + 8 * attempt)[
-            0
-        ]
+        most, least = 128 + 32 * attempt, _FEWEST + 8 * attempt
+        trial = place(plan[rows], _STEP * 0.7**attempt, most, least)[0]
         rule = rule.replace(rows, trial)
     return rule, ~np.isin(np.arange(len(data)), rows)
-
-
-def _narrowed(plan: Plan, rule: Rule, probability: Floats, surprise: Floats) -> Plan:
-    """Cut each window at the first negligible node on either side."""
-    weight, ln_y = rule.by_entry(probability, 0.0), rule.by_entry(rule.nodes[LN_Y], np.nan)
-    depth = _DEPTH + np.minimum(0.3 * surprise, 600)[:, None, None]
-    matters = weight >= weight.max(axis=-1, keepdims=True) * np.exp(-depth)
-    below = ~np.logical_or.accumulate(matters, axis=-1)
-    above = ~np.logical_or.accumulate(matters[..., ::-1], axis=-1)[..., ::-1]
-    low = np.fmax(plan.low, np.fmax.reduce(np.where(below, ln_y, np.nan), axis=-1))
-    high = np.fmin(plan.high, np.fmin.reduce(np.where(above, ln_y, np.nan), axis=-1))
-    return replace(plan, low=low, high=high)
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")

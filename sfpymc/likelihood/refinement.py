@@ -80,7 +80,7 @@ def place(plan: Plan, step: float, most: int, least: int = 4) -> tuple[Rule, Flo
     return plan.place(counts, point), reached.max(axis=1)
 
 
-def _zoom(plan: Plan, rule: Rule, probability: Floats, depth: Floats | float) -> Plan:
+def zoom(plan: Plan, rule: Rule, probability: Floats, depth: Floats | float) -> Plan:
     """Narrow each window to the nodes within exp(−`depth`) of the likeliest, and one more."""
     weight, ln_y = rule.by_entry(probability, 0.0), rule.by_entry(rule.nodes[LN_Y], np.nan)
     cut = weight.max(axis=-1) * np.exp(-np.minimum(depth, 600.0))
@@ -121,7 +121,7 @@ def _converge(measurements: Measurements, theta: Floats, form: Form) -> tuple[Fl
     plan = plan[rows]
     for attempt in range(14):
         if not rows.size:
-            return logp, low, high
+            break
         # Every entry gets finer, also one that lies far from all of its features.
         most = int(64 * 1.17**attempt)
         rule, reached = place(plan, 1.7 * 0.65**attempt, most, min(int(4 * 1.7**attempt), most))
@@ -129,15 +129,17 @@ def _converge(measurements: Measurements, theta: Floats, form: Form) -> tuple[Fl
         agrees = abs(result.logp - logp[rows]) < _AGREEMENT + 1e-8 * abs(result.logp)
         done = agrees & (step[rows] < 1.71)
         logp[rows], step[rows] = result.logp, reached
-        narrow = _zoom(plan, rule, result.probability, 12.0)
+        narrow = zoom(plan, rule, result.probability, 12.0)
         low[rows], high[rows] = narrow.low, narrow.high
         # A coarse rule can underrate a mode that lies far from every feature: zoom with care.
         depth = 16 + reached**2 * (1 + 0.05 * np.maximum(ceiling[rows] - result.logp, 0.0))
-        plan, rows = _zoom(plan, rule, result.probability, depth[:, None])[~done], rows[~done]
-    raise InputError(
-        f"The likelihood integral did not converge for {rows.size} galaxies. The parameters are "
-        "too far from the data, or the correlations too close to 1."
-    )
+        plan, rows = zoom(plan, rule, result.probability, depth[:, None])[~done], rows[~done]
+    if rows.size:
+        raise InputError(
+            f"The likelihood integral did not converge for {rows.size} galaxies. The parameters "
+            "are too far from the data, or the correlations too close to 1."
+        )
+    return logp, low, high
 
 
 def refine(rule: Rule, measurements: Measurements, thetas: list[Floats], form: Form) -> Refined:
