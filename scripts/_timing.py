@@ -1,6 +1,7 @@
-"""Timing a call, and timing a command."""
+"""Timing a call or a command, and measuring peak memory."""
 
 import os
+import resource
 import subprocess
 import sys
 import tempfile
@@ -14,6 +15,12 @@ def seconds(function: Callable[[], object], repeats: int) -> float:
     """The median time of a call, after one call to warm up."""
     function()
     return median(timeit.repeat(function, number=1, repeat=repeats))
+
+
+def peak_mb(usage: resource.struct_rusage | None = None) -> float:
+    """The peak memory in MB of this process, or of the one whose `usage` is given."""
+    usage = usage or resource.getrusage(resource.RUSAGE_SELF)
+    return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
 
 
 def timed_command(arguments: Sequence[object], *, cold: bool = False) -> tuple[float, float]:
@@ -33,4 +40,4 @@ def timed_command(arguments: Sequence[object], *, cold: bool = False) -> tuple[f
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode:
         raise SystemExit(f"{' '.join(command)} ended with status {process.returncode}.")
-    return took, usage.ru_maxrss / 1024
+    return took, peak_mb(usage)

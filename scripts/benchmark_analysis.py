@@ -8,14 +8,13 @@ distribution function. The report is of --fit, or else of the shipped fit, which
 
 import argparse
 import multiprocessing
-import resource
-import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
+from _timing import peak_mb
 from scipy import special
 from scipy.optimize import elementwise
 
@@ -53,10 +52,7 @@ def measure(job: str, size: int, source: str) -> tuple[float, float, float]:
 
         with tempfile.TemporaryDirectory() as folder:
             write_report(fit, Path(folder) / "report.html")
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
-        1 if sys.platform == "darwin" else 1024
-    )
-    return time.perf_counter() - wall, time.process_time() - cpu, peak / 1e9
+    return time.perf_counter() - wall, time.process_time() - cpu, peak_mb() / 1e3
 
 
 def main() -> None:

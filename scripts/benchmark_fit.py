@@ -9,7 +9,6 @@ scaling: time and memory for 1e2 to 1e5 synthetic galaxies, each size in a proce
 """
 
 import argparse
-import resource
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -18,7 +17,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from _timing import seconds, timed_command
+from _timing import peak_mb, seconds, timed_command
 from leopy_peer import leopy_likelihood
 
 import sfpymc as sf
@@ -91,7 +90,7 @@ def one_size(size: int) -> dict[str, float]:
         "logp and gradient (ms)": 1e3 * gradient,
         "µs a galaxy": 1e6 * gradient / size,
         "log_likelihood (s)": exact,
-        "peak memory (MB)": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,
+        "peak memory (MB)": peak_mb(),
     }
 
 

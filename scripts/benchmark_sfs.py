@@ -7,13 +7,12 @@ Without a table it uses a synthetic one of EAGLE's size. Times are CPU seconds o
 
 import argparse
 import multiprocessing
-import resource
-import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
+from _timing import peak_mb
 from sklearn.mixture import GaussianMixture
 from threadpoolctl import threadpool_limits
 
@@ -51,23 +50,18 @@ def synthetic(n: int) -> sfs.Sample:
     return sfs.Sample(*sfs.Units().to_logs(table["Mstar"], table["SFR"]))
 
 
-def peak_gb() -> float:
-    unit = 1 if sys.platform == "darwin" else 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
-
-
 def sequence_at_scale(n: int) -> str:
     sfs.compare({"warm-up": synthetic(5000)})
     sample = synthetic(n)
     seconds = cpu_seconds(lambda: sfs.compare({"mock": sample}).analyses["mock"].galaxies())
-    return f"{n:>12,} galaxies: {seconds:6.2f} s, peak {peak_gb():.2f} GB"
+    return f"{n:>12,} galaxies: {seconds:6.2f} s, peak {peak_mb() / 1e3:.2f} GB"
 
 
 def groups_at_scale(size: float) -> str:
     mock = sfs.mock_haloes(size, seed=1)
     box = sfs.Box(mock[["x", "y", "z"]], size, velocity=mock["vz"])
     seconds = cpu_seconds(lambda: sfs.find_groups(mock["lg_mass"], box))
-    return f"{len(mock):>12,} galaxies: {seconds:6.2f} s, peak {peak_gb():.2f} GB"
+    return f"{len(mock):>12,} galaxies: {seconds:6.2f} s, peak {peak_mb() / 1e3:.2f} GB"
 
 
 def main() -> None:
