@@ -23,11 +23,8 @@ import sfpymc as sf
 from sfpymc.plots.style import style
 
 GALAXIES = 200
-CHAINS, DRAWS, RANKED = (
-    2,
-    100,
-    39,
-)  # every fifth draw is ranked, so that they are nearly independent
+CHAINS, DRAWS = 2, 100
+RANKED = 39  # every fifth draw, so that they are nearly independent
 NAMES = ("SFR", "MHI", "MH2")
 
 

@@ -56,9 +56,8 @@ def updated(guess: Gaussian, w: Floats, gradients: Floats) -> Gaussian:
     geometric mean of the draws' covariance and the inverse of the gradients'. For a Gaussian
     posterior that is exact from a few draws.
     """
-    prior = (
-        np.eye(w.shape[1]) * w.shape[1] / (10 * len(w))
-    )  # keeps unexplored directions as they are
+    # This keeps unexplored directions as they are.
+    prior = np.eye(w.shape[1]) * w.shape[1] / (10 * len(w))
     spread, curvature = (np.atleast_2d(np.cov(each.T)) + prior for each in (w, gradients))
     half, inverse_half = _power(curvature, 0.5), _power(curvature, -0.5)
     covariance = inverse_half @ _power(half @ spread @ half, 0.5) @ inverse_half
