@@ -9,6 +9,10 @@ from . import sfs as sfs
 from ._errors import InputError as InputError
 from .catalog import Catalog as Catalog
 from .catalog import read_catalog as read_catalog
+from .inference import Fit as Fit
+from .inference import compare as compare
+from .inference import fit as fit
+from .inference import load as load
 from .likelihood import Population as Population
 from .model import CensoredCopula as CensoredCopula
 from .model import GammaMixture as GammaMixture
@@ -20,7 +24,3 @@ from .model import copula_logp as copula_logp
 from .model import correlation_matrix as correlation_matrix
 from .model import log_likelihood as log_likelihood
 from .model import synthetic_survey as synthetic_survey
-from .inference import Fit as Fit
-from .inference import compare as compare
-from .inference import fit as fit
-from .inference import load as load
