@@ -10,6 +10,7 @@ from sfpymc._errors import InputError
 from sfpymc._types import Bools, Floats
 from sfpymc.analysis import fitted, sequence
 from sfpymc.catalog import Catalog, Kind
+from sfpymc.catalog.conventions import HELIUM
 from sfpymc.inference.result import Fit
 from sfpymc.likelihood import Population
 from sfpymc.model.evaluation import mass_rule
@@ -152,7 +153,7 @@ def depletion_times(
         noise = partial * inner[:, None] + np.sqrt(1 - partial**2) * inner
         z = r_sm * given[..., None, None] + np.sqrt(1 - r_sm**2) * noise
         ratio = _lg_values(joint, molecular, z) - lg_atomic[..., None]
-        excess = np.log10(fitted.HELIUM + 10 ** (ratio + lg_unit["molecular"] - lg_unit["atomic"]))
+        excess = np.log10(HELIUM + 10 ** (ratio + lg_unit["molecular"] - lg_unit["atomic"]))
         lg_gas["gas"] = lg_gas["HI"] + excess @ inner_weights @ inner_weights
     lg_sfr = joint.lg_peak[:, :, sfr] + s + lg_unit["sfr"] + 9 * physical
     lg_time = {gas: lg - lg_sfr for gas, lg in lg_gas.items()}
@@ -200,7 +201,7 @@ def apparent_depletion(fit: Fit, catalog: Catalog, *, gas: str = "H2") -> Appare
     spec, (lg_unit, physical) = fitted.model_of(fit), _lg_units(fit)
     data = fitted.in_units_of(fit, catalog.with_variables(spec.names)).measurements
     index = {role: spec.names.index(name) for role, name in spec.roles.items()}
-    weights = {"atomic": fitted.HELIUM, "molecular": 1.0} if gas == "gas" else {GASES[gas]: 1.0}
+    weights = {"atomic": HELIUM, "molecular": 1.0} if gas == "gas" else {GASES[gas]: 1.0}
     columns, sfr = [index[role] for role in weights], index["sfr"]
     mass = data.value[:, columns] @ [w * 10 ** lg_unit[role] for role, w in weights.items()]
     rows = (data.kind[:, sfr] == Kind.DETECTED) & (data.value[:, sfr] > 0) & (mass > 0)

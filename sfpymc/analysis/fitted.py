@@ -18,7 +18,6 @@ from sfpymc.likelihood import Population
 from sfpymc.model.relations import Predictors, population
 from sfpymc.model.spec import ModelSpec
 
-HELIUM = 1.36  # neutral gas with its helium, over the HI alone
 ENOUGH_DRAWS = 8000  # for any median or interval; an ensemble sampler can leave millions
 _STANDARD_UNITS = {"sfr": "Msun/yr", "atomic": "Msun", "molecular": "Msun"}
 

@@ -10,6 +10,7 @@ from sfpymc._errors import InputError
 from sfpymc._types import Floats
 from sfpymc.analysis import fitted
 from sfpymc.catalog import Catalog
+from sfpymc.catalog.conventions import HELIUM
 from sfpymc.inference.result import Fit
 from sfpymc.likelihood.error_laws import LN10
 from sfpymc.model.relations import PIVOT, population
@@ -85,7 +86,7 @@ def molecular_fraction(fit: Fit, lg_mass: ArrayLike = PIVOT, *, draws: int | Non
     atomic, molecular = (
         lg_peak[..., spec.names.index(spec.roles[role])] for role in ("atomic", "molecular")
     )
-    return 1 / (1 + fitted.HELIUM * 10 ** (atomic - molecular + shift))
+    return 1 / (1 + HELIUM * 10 ** (atomic - molecular + shift))
 
 
 def offsets(fit: Fit, catalog: Catalog) -> Floats:

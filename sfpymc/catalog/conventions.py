@@ -8,6 +8,7 @@ from sfpymc.catalog.table import Table, fold
 
 MASS = "lgMstar"
 UNITS = {"SFR": "Msun/yr", "MHI": "Msun", "MH2": "Msun"}
+HELIUM = 1.36  # neutral gas with its helium, over MHI; MH2 includes its own
 _IDS = ("ID", "name", "galaxy", "GASS", "AGC", "objID")
 _LOG_UNIT = re.compile(r"(?:dex|log|lg|log10)\b\s*\(?(.*?)\)?")
 

@@ -63,6 +63,12 @@ def read_catalog(
         on = join.on or ids or table.column("ID")
         table = table.join(read_table(join.table), join.columns, on=on, key=join.key)
     mass = conventions.complete_mass(table, mapping.mass)
+    keep = [keep] if isinstance(keep, str) else list(keep)
+    if variables is None:
+        # A covariate with an error column, such as z beside e_z, is not a variable too.
+        found, kept = conventions.default_variables(table, mapping), set(map(fold, keep))
+        declared = {*conventions.UNITS, *mapping.described, *(mapping.variables or ())}
+        variables = [name for name in found if name in declared or fold(name) not in kept]
     specs = _variables(table, mapping, variables, allow_absent=allow_absent)
     table, lg_mass, cuts = _cut(table, mapping, mass, select or {}, mass_range)
     check_size(table.name, len(table), tuple(specs))
@@ -92,7 +98,6 @@ def read_catalog(
     if labels is not None and (count := (labels.duplicated() & (labels != "")).sum()):
         notes.append(f"{ids}: {count:,} repeat an earlier row's")
     rows = table.frame.index.to_numpy()
-    keep = [keep] if isinstance(keep, str) else keep
     return Catalog(
         tuple(specs),
         lg_mass,
@@ -110,11 +115,9 @@ def read_catalog(
 
 
 def _variables(
-    table: Table, mapping: ColumnMapping, names: Sequence[str] | None, *, allow_absent: bool
+    table: Table, mapping: ColumnMapping, names: Sequence[str], *, allow_absent: bool
 ) -> dict[str, Variable | None]:
     """Return the settings of each variable to read; None for one that has no column."""
-    if names is None:
-        names = conventions.default_variables(table, mapping)
     names = (names,) if isinstance(names, str) else tuple(names)
     if not names:
         raise InputError(

@@ -34,6 +34,7 @@ def compare(
 
     from sfpymc import inference
     from sfpymc._files import prepare_folder, write_csv
+    from sfpymc._progress import progress_bar
     from sfpymc.inference.comparison import named_fits
 
     loaded, priors = named_fits(fits), None
@@ -47,7 +48,8 @@ def compare(
         )
         console.print(f"{title}\n{text}\n", soft_wrap=True)
 
-    result = inference.compare(loaded, repair=repair, seed=seed) if ranked else None
+    with progress_bar("Leaving each galaxy out", None):
+        result = inference.compare(loaded, repair=repair, seed=seed) if ranked else None
     if sensitivity:
         tables = {name: inference.prior_sensitivity(fit) for name, fit in loaded.items()}
         priors = pd.concat(tables, names=["model"]).reset_index("model")

@@ -19,8 +19,9 @@ FILES = (FILE_NAME, "summary.csv", "report.html")
 
 def write_fit(result: Fit, folder: Path) -> pd.DataFrame:
     """Write the results, the draws first since the rest follows from them; return the summary."""
+    derived = FILES[1:] + ("summary.tex",) * (folder / FILE_NAME).exists()
     result.save(folder / FILE_NAME, overwrite=True)
-    for name in FILES[1:]:  # so that an earlier fit's values never stand beside these draws
+    for name in derived:  # so that an earlier fit's values never stand beside these draws
         (folder / name).unlink(missing_ok=True)
     try:
         summary = analysis.summary(result)

@@ -55,12 +55,14 @@ def mock(
     if columns and not observe:
         raise InputError("--columns describes the table of --observe.")
     result, files = analysis.open_fit(fit), FILES[:1] if observe else FILES
-    prepare_folder(out, files, overwrite=overwrite)
+    prepare_folder(out, FILES, overwrite=overwrite)
     if observe:
         seen = analysis.observe(
             result, analysis.read_simulation(result, observe, columns=columns), seed=seed
         )
         write_csv(seen.to_frame(), out / "mock.csv")
+        for name in FILES[1:]:  # an earlier mock's truth is not this one's
+            (out / name).unlink(missing_ok=True)
         counts = seen.counts()
     else:
         size, counts = size or 1000, 0

@@ -11,11 +11,11 @@ import numpy as np
 
 from sfpymc._errors import InputError
 from sfpymc._types import Floats
+from sfpymc.catalog.conventions import HELIUM
 
 type Parameter = float | Floats
 type Fraction = Callable[[Floats, float], Any]
 
-HELIUM = 1.36
 """The neutral gas mass for each unit of MHI. MH2 includes its helium already."""
 PIVOT = 1e10
 """The stellar mass, in Msun, at which all power laws are normalised."""

@@ -15,8 +15,9 @@ from scipy.integrate import solve_ivp
 
 from sfpymc._errors import InputError
 from sfpymc._types import Floats
+from sfpymc.catalog.conventions import HELIUM
 from sfpymc.evolution.histories import Downsizing, GasTable, History, equilibrium
-from sfpymc.evolution.relations import GYR, HELIUM, PIVOT, Relations
+from sfpymc.evolution.relations import GYR, PIVOT, Relations
 
 MAX_VALUES = 20_000_000
 """The limit on times × tracks × draws, which keeps the results under a gigabyte."""

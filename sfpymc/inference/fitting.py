@@ -129,6 +129,8 @@ def _build(catalog: _Data, model: _Model) -> tuple[pm.Model, Catalog | None, Mod
 def _sample(sampler: Sampler, target: Target, rng: np.random.Generator, progress: bool) -> Chains:
     """Sample, and again for as long as the draws show that the quadrature was too coarse."""
     for run in range(_RUNS):
+        if run and target.checkpoint and (path := target.checkpoint.path):
+            path.replace(path.with_stem(f"{path.stem}-coarse"))  # a finished chain is never lost
         try:
             with interruptions(raising=True):
                 chains = sampler.sample(target, rng, progress=progress)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from sfpymc import analysis
+from sfpymc._progress import progress_bar
 from sfpymc._types import PathLike
 from sfpymc.analysis import depletion as gas_curves
 from sfpymc.analysis import fitted
@@ -49,7 +50,7 @@ def write_report(
     if not fit.converged:
         verdict = Verdict("bad", "FAILED: do not use these results.", fit.problems)
         title = f"FAILED: {title}"
-    with style():
+    with style(), progress_bar("Drawing the report", None):
         blocks = {"Data": _data(fit)}
         if fit.spec is not None:
             blocks |= {

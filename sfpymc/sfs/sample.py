@@ -152,7 +152,8 @@ class SampleOptions(pydantic.BaseModel, extra="forbid", frozen=True):
         )
         names = {"mass", "sfr", "select", "weight", "vmax", "volume", "resolution"}
         missing, zero = np.ravel(self.missing).tolist(), np.ravel(self.zero).tolist()
-        path = folder / self.table.expanduser()
+        is_url = self.table.parts[:1] in (("http:",), ("https:",))
+        path = self.table if is_url else folder / self.table.expanduser()
         return read_sample(
             path, units=units, missing=missing, zero=zero, **self.model_dump(include=names)
         )

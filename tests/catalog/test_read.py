@@ -284,3 +284,9 @@ def test_a_letter_selects_its_own_class_and_in_a_column_of_flags_any_spelling():
     table = read_table({"place": ["F", "N", "G", "f"], "good": ["T", "yes", "N", "1"]})
     assert table.matches({"place": "F"}).tolist() == [True, False, False, True]
     assert table.matches({"good": "Y"}).tolist() == [True, True, False, True]
+
+
+def test_a_covariate_with_an_error_column_is_not_also_a_variable():
+    table = pd.DataFrame({"lgMstar": [9.5, 10], "SFR": 1.0, "e_SFR": 0.1, "z": 0.03, "e_z": 1e-4})
+    assert read_catalog(table).variables == ("SFR", "z")
+    assert read_catalog(table, keep=["z"]).variables == ("SFR",)
