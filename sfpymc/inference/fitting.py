@@ -138,11 +138,15 @@ def _sample(sampler: Sampler, target: Target, rng: np.random.Generator, progress
             if run == 0 or target.team.size > 1:
                 raise
             break  # the run before is all there is
-        if target.quadrature.mend(some(chains.positions, _CHECKED)):
+        positions = some(chains.positions, _CHECKED)
+        if target.quadrature.mend(positions):
             return chains
-        if chains.resumable or stop_requested():
+        error = target.quadrature.error
+        if chains.resumable or stop_requested() or run + 1 == _RUNS:
             break
-    chains.problems.append(f"The quadrature was off by up to {target.quadrature.error:.2g}.")
+        target.quadrature.mend(positions, extremes=True)
+    target.quadrature.error = error
+    chains.problems.append(f"The quadrature was off by up to {error:.2g}.")
     return chains
 
 

@@ -13,7 +13,8 @@ from sfpymc.likelihood.op import CopulaLogp
 from sfpymc.likelihood.refinement import is_accurate, refine
 from sfpymc.model.evaluation import MASS_NODES, MASS_TOLERANCE, mass_rule
 
-CHECKED_DRAWS = 8
+_RANKS = np.array([0.2, 0.4, 0.6, 0.8, 0.9, 0.95, 0.98, 0.995])  # in distance from the mean
+_EXTREMES = 50
 
 
 class Quadrature:
@@ -53,9 +54,12 @@ class Quadrature:
         """Return the data of each likelihood."""
         return [Measurements(*node.inputs[0].get_value(borrow=True)) for node in self.nodes]
 
-    def mend(self, positions: Floats) -> bool:
-        """Refine the rules for a (draw, size) sample. Return whether they were good already."""
-        chosen = _spanning(positions)
+    def mend(self, positions: Floats, *, extremes: bool = False) -> bool:
+        """Refine the rules for a (draw, size) sample. Return whether they were good already.
+
+        With `extremes` it takes six times as long, and the rules hold out to the sample's edges.
+        """
+        chosen = _spanning(positions, extremes)
         self.error, accurate = 0.0, True
         for node, measurements in zip(self.nodes, self.measurements(), strict=True):
             if self._mass:
@@ -95,9 +99,13 @@ class Quadrature:
         return False
 
 
-def _spanning(positions: Floats) -> Floats:
-    """The mean, then draws from all over the sample, half of them among the farthest out."""
+def _spanning(positions: Floats, extremes: bool) -> Floats:
+    """The mean and eight draws, half of them far out; with `extremes`, each coordinate's too."""
     mean = positions.mean(axis=0)
-    distance = ((positions - mean) ** 2 / np.maximum(positions.var(axis=0), 1e-300)).sum(axis=1)
-    ranks = np.concatenate([np.linspace(0.2, 0.8, CHECKED_DRAWS // 2), [0.9, 0.95, 0.98, 0.995]])
-    return np.vstack([mean, positions[np.argsort(distance)[(ranks * len(positions)).astype(int)]]])
+    offsets = (positions - mean) / np.maximum(positions.std(axis=0), 1e-150)
+    order = np.argsort((offsets**2).sum(axis=1))
+    chosen = order[(_RANKS * len(positions)).astype(int)]
+    if extremes:
+        ends = np.unique([offsets.argmin(axis=0), offsets.argmax(axis=0)])
+        chosen = np.union1d(chosen, ends[np.argsort(abs(offsets[ends]).max(axis=1))[-_EXTREMES:]])
+    return np.vstack([mean, positions[chosen]])

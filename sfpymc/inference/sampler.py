@@ -33,9 +33,11 @@ class Target(NamedTuple):
             guess = laplace(flat.logp_and_gradient(), start)
             start = guess.centre
             wide = guess._replace(root=2 * guess.root)  # posteriors have longer tails than it
-            quadrature.mend(starting_points(flat, wide, 64, rng))
+            points = starting_points(flat, wide, 64, rng)
+            quadrature.mend(points)
             if quadrature.error <= TOLERANCE:
                 break
+            quadrature.mend(points, extremes=True)
         return cls(flat, quadrature, guess)
 
 
