@@ -47,11 +47,12 @@ class Run:
     ) -> None:
         self.flat, self.guess, self.evaluations = flat, guess, 0
         self._tune, self._gate = tune, threading.Condition()
-        self._stored, self._allowed = [-1] * chains, float(tune)
-        density, size = flat.logp_and_gradient(), len(guess.centre)
+        self._stored, self._allowed = [-1] * chains, float(2 * tune // 3)
+        self._density, size = flat.logp_and_gradient(), len(guess.centre)
+        self._early: list[list[Floats]] = [[] for _ in range(chains)]
 
         def whitened(w: Floats) -> tuple[float, Floats]:
-            logp, gradient = density(guess.position(w))
+            logp, gradient = self._density(guess.position(w))
             return logp, gradient @ guess.root
 
         def start(seed: int) -> Floats:
@@ -89,6 +90,8 @@ class Run:
             nonlocal chain
             with self._gate:
                 chain = self._stored.index(-1) if chain < 0 else chain
+                if self._tune // 4 <= self._stored[chain] < 2 * self._tune // 3:
+                    self._early[chain].append(w.copy())
                 self._stored[chain] += 1
                 self._gate.wait_for(lambda: self._stored[chain] < self._allowed)
             return {"w": w}
@@ -100,14 +103,27 @@ class Run:
         """The number of draws that every chain has."""
         return min(self._stored) - self._tune
 
-    def wait(self, length: int, label: str, show: bool) -> dict[str, Any]:
-        """Return the first `length` draws `w` of each chain, their gradients and statistics."""
-        self._allow(self._tune + length)
-        with progress_bar(label, self._allowed, show=show) as update:
-            while self.done < length:
+    def mend_while_tuning(self, mend: Callable[[Floats], object], show: bool) -> None:
+        """Let `mend` change the model's quadrature, given the positions of the early tuning.
+
+        That costs nothing now, whereas a change after tuning means starting over.
+        """
+        self._advance(2 * self._tune // 3, "Tuning", show)
+        early = np.unique(np.concatenate(self._early), axis=0)  # in an order that threads leave be
+        mend(self.guess.position(early))
+        self._density = self.flat.logp_and_gradient()
+
+    def _advance(self, steps: int, label: str, show: bool) -> None:
+        self._allow(steps)
+        with progress_bar(label, steps, show=show) as update:
+            while min(self._stored) < steps:
                 update(completed=np.mean(self._stored))
                 with suppress(TimeoutError):
                     self._sampler.wait(timeout=0.02)  # raises what a chain has raised
+
+    def wait(self, length: int, label: str, show: bool) -> dict[str, Any]:
+        """Return the first `length` draws `w` of each chain, their gradients and statistics."""
+        self._advance(self._tune + length, label, show)
         trace = self._sampler.inspect()
         arrays = {new: trace["sample_stats"][old] for old, new in STATISTICS.items()}
         arrays |= {"w": trace["posterior"]["w"], "gradient": trace["sample_stats"]["gradient"]}

@@ -59,12 +59,12 @@ class Nuts:
             depth = 10 if attempt else _FIRST_DEPTH
             run = Run(flat, guess, rng, self.chains, self.tune, self.max_draws, accept, depth)
             with closing(run):
+                run.mend_while_tuning(target.quadrature.mend, progress)
                 trace, outcome = self._follow(run, attempt, progress)
             steps += run.evaluations
             if outcome in ("finished", "interrupted"):
                 break
             w = trace["w"].reshape(-1, len(flat.start))
-            target.quadrature.mend(guess.position(w))
             guess = updated(guess, w, trace["gradient"].reshape(w.shape))
             accept = 1 - (1 - accept) / 3 if outcome == "diverged" else accept
 
