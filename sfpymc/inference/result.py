@@ -33,7 +33,7 @@ class Fit:
     Attributes
     ----------
     tree
-        The ArviZ DataTree, as saved: pass it to any ArviZ function. `fit["posterior"]` and
+        The ArviZ DataTree, as saved; see also `for_arviz`. `fit["posterior"]` and
         `fit.posterior` reach its groups.
     """
 
@@ -109,6 +109,15 @@ class Fit:
         for name in dict.fromkeys([*draws, *spreads]):
             rows |= _elements(name, posterior[name])
         return rows
+
+    def for_arviz(self) -> xr.DataTree:
+        """Return the tree with the dimension `variable` renamed `quantity`.
+
+        `az.summary` and the other functions that stack parameters keep that name for themselves.
+        """
+        return self.tree.map_over_datasets(
+            lambda group: group.rename(variable="quantity") if "variable" in group.dims else group
+        )
 
     def summary(self) -> pd.DataFrame:
         """Return the medians and intervals of the `quantities`.

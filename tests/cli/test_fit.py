@@ -1,6 +1,7 @@
 import subprocess
 import sys
 
+import arviz as az
 import numpy as np
 import pandas as pd
 import pytest
@@ -63,6 +64,7 @@ def test_the_demo_recovers_its_truth(tmp_path):
         assert ((low <= truth) & (truth <= high)).all(), name
 
 
+@pytest.mark.filterwarnings("ignore:invalid value")  # R-hat of the correlation's constant diagonal
 def test_the_papers_fiducial_fit(data_dir, tmp_path):
     cuts = ["--mass-range", 9, 11, "--select", "in_C18=True"]
     done = run("fit", data_dir / "feldmann2020.csv", *cuts, "--seed", 1, "--out", tmp_path)
@@ -74,9 +76,7 @@ def test_the_papers_fiducial_fit(data_dir, tmp_path):
     np.testing.assert_allclose(slopes, [0.54, 0.33, 0.69], atol=0.04)
     np.testing.assert_allclose(scatters, [0.38, 0.53, 0.31], atol=0.03)
 
-    import arviz as az
-
-    tree = sf.load(tmp_path).tree
+    tree = sf.load(tmp_path).for_arviz()
     checks = az.summary(tree, list(sf.model.DEMO_PARAMETERS), kind="diagnostics", round_to="none")
     checks = checks.dropna()
     assert checks["r_hat"].max() <= 1.01

@@ -143,16 +143,17 @@ def test_resuming_takes_the_saved_rule_and_not_a_new_one(short, monkeypatch, tmp
 def test_a_chain_whose_quadrature_was_too_coarse_is_replaced(monkeypatch, tmp_path):
     mend, path, refused = Quadrature.mend, tmp_path / "chain", []
 
-    def refuse_the_first_chain(quadrature, positions):
+    def refuse_the_first_chain(quadrature, positions, **options):
         if path.exists() and not refused:
             refused.append(read_checkpoint(path)["lp"].values.copy())
             return False
-        return mend(quadrature, positions)
+        return mend(quadrature, positions, **options)
 
     monkeypatch.setattr(Quadrature, "mend", refuse_the_first_chain)
     result = run(checkpoint=path)
     assert result.converged
     assert not np.array_equal(read_checkpoint(path)["lp"][:, :30], refused[0][:, :30])
+    np.testing.assert_array_equal(read_checkpoint(tmp_path / "chain-coarse")["lp"], refused[0])
     assert_same(run(checkpoint=path, resume=True), result)
 
 

@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import arviz as az
 import numpy as np
 import pytest
 import xarray as xr
@@ -49,3 +50,10 @@ def test_a_newer_format_a_foreign_file_and_no_file_are_told_apart(tmp_path):
     for name, message in [("newer", "upgrade"), ("foreign", "not a fit"), ("no", "no saved fit")]:
         with pytest.raises(sf.InputError, match=message):
             sf.load(tmp_path / f"{name}.nc")
+
+
+def test_arviz_summarises_the_renamed_tree():
+    fit = sf.load(FORMAT_1)
+    table = az.summary(fit.for_arviz(), ["peak_slope"], kind="stats", round_to="none")
+    expected = fit.posterior["peak_slope"].sel(variable="MHI").mean()
+    assert table.loc["peak_slope[MHI]", "mean"] == pytest.approx(float(expected))
