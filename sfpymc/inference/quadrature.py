@@ -4,14 +4,16 @@ from typing import Any, Self
 
 import numpy as np
 from pytensor.graph import ancestors
+from scipy.special import logsumexp
 
-from sfpymc._types import Floats
+from sfpymc._types import Floats, Ints
 from sfpymc.catalog import Measurements
 from sfpymc.inference.flat import FlatModel
 from sfpymc.likelihood import Rule
 from sfpymc.likelihood.op import CopulaLogp
-from sfpymc.likelihood.refinement import is_accurate, refine
-from sfpymc.model.evaluation import MASS_NODES, MASS_TOLERANCE, mass_rule
+from sfpymc.likelihood.population import SKIPPED
+from sfpymc.likelihood.refinement import TOLERANCE, is_accurate, refine
+from sfpymc.model.evaluation import MASS_NODES, MASS_TOLERANCE, mass_rules
 
 _RANKS = np.array([0.2, 0.4, 0.6, 0.8, 0.9, 0.95, 0.98, 0.995])  # in distance from the mean
 _EXTREMES = 50
@@ -70,8 +72,10 @@ class Quadrature:
             for blocks in zip(*self.flat.evaluate(node.inputs[3:], chosen), strict=True):
                 theta = node.op.matrix(blocks, len(measurements))
                 sets = np.hsplit(theta, theta.shape[1] // len(measurements))
-                middle = len(sets) // 2  # of the nodes in mass, this and one other for each draw
-                thetas += [sets[i] for i in dict.fromkeys([middle, len(thetas) // 2 % len(sets)])]
+                # Of several sets, such as nodes in mass: the first, and one other for each draw.
+                for i in dict.fromkeys([0, (len(thetas) // 2 + 1) % len(sets)]):
+                    skipped = sets[i][4 * node.op.form.variables] == SKIPPED
+                    thetas.append(np.where(skipped, sets[0], sets[i]))
             result = refine(rule, measurements, thetas, node.op.form)
             entries.set_value(result.rule.entries, borrow=True)
             nodes.set_value(result.rule.nodes, borrow=True)
@@ -80,23 +84,25 @@ class Quadrature:
         return accurate
 
     def _mend_masses(self, node: Any, positions: Floats) -> bool:
-        """Add nodes in stellar mass until the next finer rule agrees."""
+        """Give each galaxy more nodes in stellar mass until the next finer rule agrees."""
 
-        def logp(count: int) -> Floats:
-            rule = mass_rule(count)
-            for variable, value in zip(self._mass, rule, strict=True):
+        def logp(levels: Ints) -> Floats:
+            rules = mass_rules(np.take(MASS_NODES, levels))
+            for variable, value in zip(self._mass, rules, strict=True):
                 variable.set_value(value)
             [each] = self.flat.evaluate(node.outputs[:1], positions, batch=1)
-            return np.logaddexp.reduce(each + np.log(rule[1])[:, None], axis=1)
+            return logsumexp(each, axis=1, b=rules[1])
 
-        first = MASS_NODES.index(len(self._mass[0].get_value()))
-        for level in range(first, len(MASS_NODES) - 1):
-            finer = logp(MASS_NODES[level + 1])
-            error = float(abs(finer - logp(MASS_NODES[level])).max())
-            self.error = max(self.error, error)
-            if error <= MASS_TOLERANCE:
-                return level == first
-        return False
+        levels = np.searchsorted(MASS_NODES, np.count_nonzero(self._mass[1].get_value(), axis=0))
+        accurate, last = True, len(MASS_NODES) - 1
+        while True:
+            finer = logp(np.minimum(levels + 1, last))
+            error = abs(finer - logp(levels)).max(axis=0)
+            self.error = max(self.error, float(error.max()))
+            accurate &= bool(error.max() <= TOLERANCE)
+            if error.max() <= MASS_TOLERANCE:
+                return accurate
+            levels += error > MASS_TOLERANCE
 
 
 def _spanning(positions: Floats, extremes: bool) -> Floats:

@@ -12,7 +12,7 @@ from pymc.logprob.transforms import Transform
 from sfpymc._errors import InputError
 from sfpymc.catalog import Catalog
 from sfpymc.model.distribution import CensoredCopula, correlation_matrix
-from sfpymc.model.evaluation import MASS_NODES, check_possible, mass_errors, mass_rule
+from sfpymc.model.evaluation import MASS_NODES, check_possible, mass_errors, mass_rules
 from sfpymc.model.prior import Prior
 from sfpymc.model.priors import POOLED, SCALED, Term, terms, typical_lg
 from sfpymc.model.relations import Predictors, coordinates, dimensions, population
@@ -44,9 +44,9 @@ def build_model(catalog: Catalog, model: ModelLike = None) -> pm.Model:
         parameters = _Parameters(spec, catalog).build()
         lg_mass, weights = pm.Data("lg_mass", predictors.lg_mass, dims="galaxy"), None
         if spec.mass_errors:
-            nodes, weights = mass_rule(MASS_NODES[0])
+            nodes, weights = mass_rules(np.full(len(catalog), MASS_NODES[0]))
             error = pm.Data("lg_mass_error", mass_errors(catalog), dims="galaxy")
-            lg_mass = lg_mass + pm.Data("mass_nodes", nodes)[:, None] * error
+            lg_mass = lg_mass + pm.Data("mass_nodes", nodes) * error
             weights = pm.Data("mass_weights", weights)
         further = [
             None if values is None else pm.Data(name, values)

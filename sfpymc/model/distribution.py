@@ -20,7 +20,7 @@ from sfpymc.catalog import Catalog, Measurements
 from sfpymc.likelihood import Population, default_rule, observe
 from sfpymc.likelihood.error_laws import as_measurements
 from sfpymc.likelihood.op import CopulaLogp
-from sfpymc.likelihood.population import Form, draw
+from sfpymc.likelihood.population import SKIPPED, Form, draw
 
 
 def copula_logp(
@@ -36,9 +36,10 @@ def copula_logp(
         The galaxies' detections, limits and gaps.
     population
         Its parameters are any PyTensor expressions that broadcast to (galaxy, variable).
-    weights : (set,), optional
+    weights : (set,) or (set, galaxy), optional
         Average the likelihood over a leading axis of the parameters with these weights, which
-        sum to 1. This integrates out an uncertain covariate.
+        sum to 1. This integrates out an uncertain covariate. Sets of no weight cost a galaxy
+        nothing; the first set must have some.
     """
     return _logp(*_inputs(data, population, weights))
 
@@ -70,14 +71,17 @@ def _inputs(data: Catalog | Measurements, population: Population, weights: Any) 
     # Shared, not constant: compiled code is then the same for every catalogue and every rule.
     arrays = (pack(measurements), rule.entries, rule.nodes)
     shared = [pytensor.shared(array, borrow=True) for array in arrays]
-    return [form, pt.as_tensor(np.ones(1) if weights is None else weights), *shared, *blocks]
+    weights = pt.as_tensor(np.ones(1) if weights is None else weights)
+    return [form, weights[:, None] if weights.ndim == 1 else weights, *shared, *blocks]
 
 
 def _logp(form: Form, weights: TensorVariable, *inputs: Any) -> TensorVariable:
-    logp: Any = CopulaLogp(form)(*inputs)
-    if weights.type.shape == (1,):
-        return logp[0]
-    return pt.logsumexp(logp + pt.log(weights)[:, None], axis=0)
+    op: Any = CopulaLogp(form)
+    if weights.type.shape == (1, 1):
+        return op(*inputs)[0]
+    *rest, fraction, correlation, logits = inputs
+    fraction = pt.switch(weights > 0, fraction, SKIPPED)
+    return pt.logsumexp(op(*rest, fraction, correlation, logits) + pt.log(weights), axis=0)
 
 
 class CensoredCopulaRV(RandomVariable):
@@ -86,7 +90,7 @@ class CensoredCopulaRV(RandomVariable):
     __props__ = (*RandomVariable.__props__, "form")  # type: ignore[assignment]
     name = "censored_copula"
     dtype = "float64"
-    signature = "(m),(f,n,d),(n,d,e),(r,k)," + ",".join(f"(a{i},b{i},c{i})" for i in range(7))
+    signature = "(m,g),(f,n,d),(n,d,e),(r,k)," + ",".join(f"(a{i},b{i},c{i})" for i in range(7))
     signature += "->(n,d)"
     _print_name = ("CensoredCopula", "\\operatorname{CensoredCopula}")
 
@@ -109,7 +113,9 @@ class CensoredCopulaRV(RandomVariable):
         n = data.shape[1]
         theta = CopulaLogp(self.form).matrix(rest[2:], n)
         if theta.shape[1] > n:
-            theta = theta[:, rng.choice(len(weights), n, p=weights) * n + np.arange(n)]
+            ends = weights.cumsum(axis=0)
+            chosen = (rng.random(n) * ends[-1] >= ends[:-1]).sum(axis=0)
+            theta = theta[:, chosen * n + np.arange(n)]
         return observe(draw(theta, self.form, rng), Measurements(*data), seed=rng)
 
 

@@ -124,6 +124,18 @@ def mass_rule(count: int) -> tuple[Floats, Floats]:
     return nodes, weights / weights.sum()
 
 
+def mass_rules(counts: Ints) -> tuple[Floats, Floats]:
+    """Return (node, galaxy) tables of `mass_rule`s, the central node first, padded with zeros.
+
+    A few galaxies with poor masses then do not make all the others dear.
+    """
+    table = np.zeros((2, counts.max(), len(counts)))
+    for count in np.unique(counts):
+        rule = np.array(mass_rule(count))
+        table[:, :count, counts == count] = rule[:, np.argsort(abs(rule[0])), None]
+    return table[0], table[1]
+
+
 def mass_errors(catalog: Catalog) -> Floats:
     """Return the errors of lg M*, which every galaxy must have."""
     errors = catalog.lg_mass_error
