@@ -64,7 +64,7 @@ class Quadrature:
         chosen = _spanning(positions, extremes)
         self.error, accurate = 0.0, True
         for node, measurements in zip(self.nodes, self.measurements(), strict=True):
-            if self._mass:
+            if self._mass and not extremes:
                 accurate &= self._mend_masses(node, chosen)
             entries, nodes = node.inputs[1:3]
             rule = Rule(entries.get_value(borrow=True), nodes.get_value(borrow=True))
@@ -72,8 +72,8 @@ class Quadrature:
             for blocks in zip(*self.flat.evaluate(node.inputs[3:], chosen), strict=True):
                 theta = node.op.matrix(blocks, len(measurements))
                 sets = np.hsplit(theta, theta.shape[1] // len(measurements))
-                # Of several sets, such as nodes in mass: the first, and one other for each draw.
-                for i in dict.fromkeys([0, (len(thetas) // 2 + 1) % len(sets)]):
+                # Of several sets, such as nodes in mass: the first, and another weighty one.
+                for i in dict.fromkeys([0, (len(thetas) // 2 + 1) % min(len(sets), MASS_NODES[0])]):
                     skipped = sets[i][4 * node.op.form.variables] == SKIPPED
                     thetas.append(np.where(skipped, sets[0], sets[i]))
             result = refine(rule, measurements, thetas, node.op.form)
