@@ -54,6 +54,11 @@ class Predictors(NamedTuple):
             group = np.array([known.index(label) for label in labels])[group]
         return cls(catalog.lg_mass, covariates, group)
 
+    def take(self, rows: Any, shift: Any = 0.0) -> "Predictors":
+        """Return the galaxies `rows`, with `shift` added to their lg M*."""
+        further = (None if column is None else column[rows] for column in self[1:])
+        return Predictors(self.lg_mass[..., rows] + shift, *further)
+
 
 def group_index(catalog: Catalog, column: str) -> tuple[tuple[str, ...], Ints]:
     """Return the groups' labels and each galaxy's index. Those with no label form a group."""
