@@ -1,4 +1,9 @@
-"""The error that users can fix."""
+"""The error that users can fix, and the wording of faults in their settings."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
 
 
 class InputError(ValueError):
@@ -6,3 +11,22 @@ class InputError(ValueError):
 
     The command line prints the message alone, without a traceback.
     """
+
+
+class Fault(NamedTuple):
+    """One bad setting: the keys that lead to it, what is wrong, and pydantic's name for that."""
+
+    path: list[str]
+    reason: str
+    kind: str = ""
+
+    def __str__(self) -> str:
+        return f"{'.'.join(self.path)}: {self.reason}" if self.path else self.reason
+
+
+def faults(error: "ValidationError") -> list[Fault]:
+    """Return what pydantic refused, in its order."""
+    return [
+        Fault([*map(str, each["loc"])], each["msg"].removeprefix("Value error, "), each["type"])
+        for each in error.errors()
+    ]

@@ -16,7 +16,7 @@ from pydantic import (
     model_validator,
 )
 
-from sfpymc._errors import InputError
+from sfpymc._errors import Fault, InputError, faults
 from sfpymc._types import PathLike
 
 type Condition = str | dict[str, Any]
@@ -127,16 +127,14 @@ def _validated(name: str, settings: dict[str, Any]) -> ColumnMapping:
     try:
         return ColumnMapping.model_validate(settings)
     except ValidationError as error:
-        fault = error.errors()[0]
-        place = [str(part) for part in fault["loc"][:2]]
-        reason = fault["msg"].removeprefix("Value error, ")
-        if fault["type"] == "extra_forbidden":
+        place, reason, kind = faults(error)[0]
+        if kind == "extra_forbidden":
             sections: dict[str, type[_Section]] = {"mass": Mass, "join": Join}
             section = sections.get(place[0], Variable)
             reason = f"no such setting. The settings are {', '.join(section.model_fields)}"
-        elif fault["type"] == "model_type":
+        elif kind == "model_type":
             reason = (
                 'expected a section, such as [SFR] with column = "..." below it. Only id, '
                 "mass, missing and variables stand alone"
             )
-        raise InputError(f"{name}, {'.'.join(place)}: {reason}.") from error
+        raise InputError(f"{name}, {Fault(place[:2], reason)}.") from error

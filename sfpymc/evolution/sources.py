@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from sfpymc import analysis
-from sfpymc._errors import InputError
+from sfpymc._errors import InputError, faults
 from sfpymc._types import PathLike
 from sfpymc.evolution.relations import DepletionLaw, Line, ReciprocalLaw, Relations
 
@@ -96,7 +96,7 @@ def read_relations(path: PathLike, *, molecular_fraction: float | None = None) -
         law = form(given.t0, alpha=given.alpha, beta=given.beta)
         return Relations(law, **lines, molecular_fraction=molecular_fraction)
     except ValidationError as error:
-        faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
-        raise InputError(f"{path}: {'; '.join(faults)}.") from None
+        found = "; ".join(map(str, faults(error)))
+        raise InputError(f"{path}: {found}.") from None
     except (OSError, ValueError) as error:
         raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from None

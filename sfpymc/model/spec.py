@@ -18,7 +18,7 @@ from pydantic import (
     model_validator,
 )
 
-from sfpymc._errors import InputError
+from sfpymc._errors import Fault, InputError, faults
 from sfpymc._types import PathLike
 from sfpymc.catalog import Catalog
 from sfpymc.model.prior import Prior
@@ -95,16 +95,14 @@ class ModelSpec(BaseModel):
         try:
             super().__init__(**settings)
         except ValidationError as error:
-            first = error.errors()[0]
-            path, reason = list(first["loc"]), first["msg"].removeprefix("Value error, ")
+            path, reason, kind = faults(error)[0]
             if path[1:2] == ["bool"]:
                 path, reason = path[:1], 'give true, false or a list of variables, like ["SFR"]'
             if path[:1] == ["priors"] and path[2:] and isinstance(settings["priors"], Mapping):
-                path[1:3] = [list(settings["priors"])[int(path[1])]]
-            where = ".".join(map(str, path))
-            if first["type"] == "extra_forbidden" and len(first["loc"]) == 1:
+                path[1:3] = [str(list(settings["priors"])[int(path[1])])]
+            if kind == "extra_forbidden" and len(path) == 1:
                 reason = f"unknown setting; the settings are {', '.join(type(self).model_fields)}"
-            raise InputError(f"{where}: {reason}." if where else reason) from None
+            raise InputError(f"{Fault(path, reason)}." if path else reason) from None
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import numpy as np
 import pydantic
 
-from sfpymc._errors import InputError
+from sfpymc._errors import InputError, faults
 from sfpymc._types import Floats, Ints, PathLike
 from sfpymc.catalog import Table, read_table
 from sfpymc.sfs.units import Refuse, Units
@@ -166,9 +166,9 @@ def read_samples(path: PathLike) -> dict[str, Sample]:
         sections = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         listed = pydantic.TypeAdapter(dict[str, SampleOptions]).validate_python(sections)
     except pydantic.ValidationError as error:
-        faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
+        found = "; ".join(map(str, faults(error)))
         known = ", ".join(SampleOptions.model_fields)
-        raise InputError(f"{path}: {'; '.join(faults)}. Each [name] takes {known}.") from None
+        raise InputError(f"{path}: {found}. Each [name] takes {known}.") from None
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read {path}: {error}") from None
     return {name: options.read(path.parent) for name, options in listed.items()}
