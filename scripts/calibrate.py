@@ -65,11 +65,8 @@ def rank(true: float, draws: np.ndarray) -> int:
 def survey(spec: sf.ModelSpec, truth: dict[str, np.ndarray], *, number: int) -> dict[str, Any]:
     catalog = sf.synthetic_survey(GALAXIES, truth, seed=number)
     fit = timed_fit(catalog, spec, seed=number, chains=CHAINS, draws=DRAWS, max_draws=DRAWS)
-    ranks = {}
-    for quantity, draws in fit.quantities().items():
-        name, _, labels = quantity.removesuffix("]").partition("[")
-        index = tuple(NAMES.index(label) for label in labels.split(",") if label)
-        ranks[quantity] = rank(truth[name][index], draws)
+    draws, known = fit.quantities(), sf.analysis.recovery(fit, truth)
+    ranks = {row.quantity: rank(row.true, draws[row.quantity]) for row in known.itertuples()}
     # This one depends on all parameters and on the data, and so catches more (Modrák et al. 2023).
     total = fit["log_likelihood"]["measurements"].sum("galaxy").values
     ranks["log-likelihood"] = rank(sf.log_likelihood(catalog, truth).sum(), total)

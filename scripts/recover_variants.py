@@ -46,19 +46,6 @@ def truth(spec: sf.ModelSpec) -> dict[str, Any]:
     return values
 
 
-def recovery(fit: sf.Fit, parameters: dict[str, Any]) -> pd.DataFrame:
-    """The summary of each parameter that has a true value, beside that value."""
-    true = {}
-    for name, values in parameters.items():
-        labels = [fit.posterior[dim].values for dim in fit.posterior[name].dims[2:]]
-        for index in np.ndindex(values.shape):
-            element = ",".join(axis[i] for axis, i in zip(labels, index, strict=True))
-            true[f"{name}[{element}]" if element else name] = values[index]
-    table = fit.summary()
-    table = table.assign(true=table["quantity"].map(true)).dropna()
-    return table.assign(z=(table["median"] - table["true"]) / table["sd"])
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--size", type=int, default=400)
@@ -72,7 +59,7 @@ def main() -> None:
         seed = VARIANTS.index(name)
         catalog = sf.synthetic_survey(args.size, truth(spec), model=spec, seed=seed)
         fit = saved_fit(args.out / name, catalog, spec)
-        table = recovery(fit, truth(spec))
+        table = sf.analysis.recovery(fit, truth(spec))
         table.to_csv(args.out / name / "recovery.csv", index=False)
         worst = table.loc[table["z"].abs().idxmax()]
         inside = table["true"].between(table["q025"], table["q975"]).sum()

@@ -28,3 +28,4 @@ from .sequence import sequences as sequences
 from .shipped import open_fit as open_fit
 from .shipped import shipped_fit as shipped_fit
 from .shipped import without_galaxies as without_galaxies
+from .truth import recovery as recovery

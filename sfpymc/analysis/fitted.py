@@ -109,11 +109,6 @@ def predictors(fit: Fit, catalog: Catalog) -> Predictors:
     return Predictors.of(catalog, spec, groups)
 
 
-def take(galaxies: Predictors, rows: Any) -> Predictors:
-    """Return the predictors of some galaxies."""
-    return Predictors(*(None if column is None else column[rows] for column in galaxies))
-
-
 def at_masses(fit: Fit, parameters: Mapping[str, Floats], lg_mass: ArrayLike) -> Population:
     """Return the (..., mass, variable) population of the average group at reference covariates."""
     masses = np.atleast_1d(np.asarray(lg_mass, float))

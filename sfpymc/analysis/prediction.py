@@ -155,9 +155,7 @@ def predict(
 
     def piece(start: int) -> Conditional:
         rows = slice(start, start + size)
-        some = fitted.take(predictors, rows)
-        some = some._replace(lg_mass=some.lg_mass + nodes[:, None] * errors[rows])
-        joint = population(spec, parameters, some)
+        joint = population(spec, parameters, predictors.take(rows, nodes[:, None] * errors[rows]))
         shape = joint.shape
         thetas = np.moveaxis(joint.matrix(shape).reshape(-1, *shape[:-1]), 0, 2)
         data, form = galaxies.measurements[rows], joint.form(shape[-1])

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 from rich import box
 from rich.table import Table
@@ -73,15 +72,10 @@ def show_recovery(result: Fit) -> None:
     table.add_column("parameter")
     for title in ("true", "fitted", "95% interval", ""):
         table.add_column(title, justify="right")
-    index = {name: k for k, name in enumerate(STANDARD_ROLES.values())}  # the truth's order
-    for row in result.summary().itertuples():
-        name, _, labels = row.quantity.removesuffix("]").partition("[")
-        element = [index.get(label) for label in labels.split(",") if label]
-        # With separate zeros, zero_logit[SFR] is not the survey's one zero_logit.
-        if name in DEMO_PARAMETERS and np.ndim(DEMO_PARAMETERS[name]) == len(element):
-            true = np.asarray(DEMO_PARAMETERS[name])[*element]
-            interval = f"{row.q025:.2f} to {row.q975:.2f}"
-            remark = "" if row.q025 <= true <= row.q975 else "outside"
-            table.add_row(row.quantity, f"{true:.2f}", f"{row.median:.2f}", interval, remark)
+    truth = {"variables": tuple(STANDARD_ROLES.values()), **DEMO_PARAMETERS}
+    for row in analysis.recovery(result, truth).itertuples():
+        interval = f"{row.q025:.2f} to {row.q975:.2f}"
+        remark = "" if row.q025 <= row.true <= row.q975 else "outside"
+        table.add_row(row.quantity, f"{row.true:.2f}", f"{row.median:.2f}", interval, remark)
     table.caption = "By chance, about one true value in twenty lies outside."
     console.print(table)

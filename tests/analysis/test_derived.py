@@ -197,3 +197,13 @@ def test_the_apparent_slope_is_steeper_in_the_data_and_in_mocks(data_dir):
     data = sf.read_catalog(data_dir / "feldmann2020.csv", mass_range=(9, 11))
     for catalog in (data, analysis.mock(fit, 20_000, seed=1).apparent):
         assert -0.56 < analysis.apparent_depletion(fit, catalog).slope < true - 0.1
+
+
+@pytest.mark.parametrize("settings", VARIANTS.values(), ids=VARIANTS)
+def test_recovery_puts_each_true_value_in_its_own_row(settings):
+    fit = fabricate(spread=1e-4, size=30, **settings)
+    table = analysis.recovery(fit, analysis.typical_parameters(fit))
+    assert table["quantity"].tolist() == fit.summary()["quantity"].tolist()
+    np.testing.assert_allclose(table["true"], table["median"], atol=1e-12)
+    other = {"variables": fit.spec.names[::-1], "lg_peak": [1, 2, 3][: len(fit.spec.names)]}
+    assert analysis.recovery(fit, other)["true"].tolist() == other["lg_peak"][::-1]
