@@ -1,22 +1,25 @@
 """Checking, and mending, the quadrature inside a model at given positions."""
 
+from itertools import cycle
 from typing import Any, Self
 
 import numpy as np
 from pytensor.graph import ancestors
-from scipy.special import logsumexp
 
 from sfpymc._types import Floats, Ints
 from sfpymc.catalog import Measurements
 from sfpymc.inference.flat import FlatModel
 from sfpymc.likelihood import Rule
-from sfpymc.likelihood.op import CopulaLogp
-from sfpymc.likelihood.population import SKIPPED
-from sfpymc.likelihood.refinement import TOLERANCE, is_accurate, refine
-from sfpymc.model.evaluation import MASS_NODES, MASS_TOLERANCE, mass_rules
+from sfpymc.likelihood.averaging import average, pick
+from sfpymc.likelihood.op import BLOCKS, DATA, OWNER, RULE, CopulaLogp
+from sfpymc.likelihood.refinement import is_accurate, refine
+from sfpymc.model.build import MASS_DATA
+from sfpymc.model.masses import COUNTS, MassNodes, settle
 
 _RANKS = np.array([0.2, 0.4, 0.6, 0.8, 0.9, 0.95, 0.98, 0.995])  # in distance from the mean
 _EXTREMES = 50
+_QUANTILES = (0.5, 0.5, 0.25, 0.75, 0.5, 0.05, 0.95, 0.25, 0.75)  # of an average's nodes, in turn
+_MASS_AGREEMENT = 0.002  # between a rule in stellar mass and the next
 
 
 class Quadrature:
@@ -33,8 +36,8 @@ class Quadrature:
         owners = dict.fromkeys(variable.owner for variable in ancestors([flat.logp_graph]))
         self.nodes = [node for node in owners if node and isinstance(node.op, CopulaLogp)]
         named = flat.model.named_vars
-        self._mass = [named[name] for name in ("mass_nodes", "mass_weights") if name in named]
-        self._shared = [*self._mass, *(rule for node in self.nodes for rule in node.inputs[1:3])]
+        self._mass = [named[name] for name in MASS_DATA if name in named]
+        self._shared = [*self._mass, *(rule for node in self.nodes for rule in node.inputs[RULE])]
 
     def __enter__(self) -> Self:
         self._before = self.state()
@@ -54,7 +57,7 @@ class Quadrature:
 
     def measurements(self) -> list[Measurements]:
         """Return the data of each likelihood."""
-        return [Measurements(*node.inputs[0].get_value(borrow=True)) for node in self.nodes]
+        return [Measurements(*node.inputs[DATA].get_value(borrow=True)) for node in self.nodes]
 
     def mend(self, positions: Floats, *, extremes: bool = False) -> bool:
         """Refine the rules for a (draw, size) sample. Return whether they were good already.
@@ -62,47 +65,58 @@ class Quadrature:
         With `extremes` it takes six times as long, and the rules hold out to the sample's edges.
         """
         chosen = _spanning(positions, extremes)
-        self.error, accurate = 0.0, True
+        errors = [self._mend_masses(chosen)] if self._mass and not extremes else []
         for node, measurements in zip(self.nodes, self.measurements(), strict=True):
-            if self._mass and not extremes:
-                accurate &= self._mend_masses(node, chosen)
-            entries, nodes = node.inputs[1:3]
+            entries, nodes = node.inputs[RULE]
             rule = Rule(entries.get_value(borrow=True), nodes.get_value(borrow=True))
-            thetas: list[Floats] = []
-            for blocks in zip(*self.flat.evaluate(node.inputs[3:], chosen), strict=True):
-                theta = node.op.matrix(blocks, len(measurements))
-                sets = np.hsplit(theta, theta.shape[1] // len(measurements))
-                # Of several sets, such as nodes in mass: the first, and another weighty one.
-                for i in dict.fromkeys([0, (len(thetas) // 2 + 1) % min(len(sets), MASS_NODES[0])]):
-                    skipped = sets[i][4 * node.op.form.variables] == SKIPPED
-                    thetas.append(np.where(skipped, sets[0], sets[i]))
-            result = refine(rule, measurements, thetas, node.op.form)
+            result = refine(rule, measurements, self._thetas(node, rule, chosen), node.op.form)
             entries.set_value(result.rule.entries, borrow=True)
             nodes.set_value(result.rule.nodes, borrow=True)
-            self.error = max(self.error, float(abs(result.before).max()))
-            accurate &= is_accurate(result.before)
-        return accurate
+            errors.append(result.before)
+        self.error = max((float(abs(each).max()) for each in errors), default=0.0)
+        return all(map(is_accurate, errors))
 
-    def _mend_masses(self, node: Any, positions: Floats) -> bool:
-        """Give each galaxy more nodes in stellar mass until the next finer rule agrees."""
+    def thin(self) -> None:
+        """Give each uncertain stellar mass the fewest nodes, for `mend` to add what it needs."""
+        if self._mass:
+            self._set_masses(np.minimum(self._mass_counts(), COUNTS[1]))
 
-        def logp(levels: Ints) -> Floats:
-            rules = mass_rules(np.take(MASS_NODES, levels))
-            for variable, value in zip(self._mass, rules, strict=True):
-                variable.set_value(value)
-            [each] = self.flat.evaluate(node.outputs[:1], positions, batch=1)
-            return logsumexp(each, axis=1, b=rules[1])
+    def _thetas(self, node: Any, rule: Rule, positions: Floats) -> list[Floats]:
+        """The galaxies' parameters at each position; of an average, those at one likely node."""
+        thetas = []
+        values = zip(*self.flat.evaluate(node.inputs[BLOCKS.start :], positions), strict=True)
+        for inputs, quantile in zip(values, cycle(_QUANTILES)):
+            blocks, weighted = inputs[: OWNER - BLOCKS.start], inputs[OWNER - BLOCKS.start :]
+            theta = node.op.matrix(blocks, len(weighted[0] if weighted else rule.entries))
+            if weighted:
+                logp = (
+                    Rule(rule.entries[weighted[0]], rule.nodes).evaluate(theta, node.op.form).logp
+                )
+                shares = average(logp, *weighted, len(rule.entries))[1]
+                theta = theta[:, pick(weighted[0], shares, quantile)]
+            thetas.append(theta)
+        return thetas
 
-        levels = np.searchsorted(MASS_NODES, np.count_nonzero(self._mass[1].get_value(), axis=0))
-        accurate, last = True, len(MASS_NODES) - 1
-        while True:
-            finer = logp(np.minimum(levels + 1, last))
-            error = abs(finer - logp(levels)).max(axis=0)
-            self.error = max(self.error, float(error.max()))
-            accurate &= bool(error.max() <= TOLERANCE)
-            if error.max() <= MASS_TOLERANCE:
-                return accurate
-            levels += error > MASS_TOLERANCE
+    def _mass_counts(self) -> Ints:
+        return np.bincount(self._mass[0].get_value(borrow=True))
+
+    def _set_masses(self, counts: Ints) -> None:
+        for variable, value in zip(self._mass, MassNodes.of(counts), strict=True):
+            variable.set_value(value.astype(variable.dtype))
+
+    def _mend_masses(self, positions: Floats) -> Floats:
+        """Add nodes in stellar mass. Return the (position, galaxy) errors that there were."""
+        before = self._mass_counts()
+
+        def logp(rows: Ints, counts: Ints) -> Floats:
+            everyone = np.ones_like(before)
+            everyone[rows] = counts
+            self._set_masses(everyone)
+            return self.flat.evaluate(self.nodes[0].outputs, positions)[0][:, rows]
+
+        counts, first, last = settle(logp, before, _MASS_AGREEMENT)
+        self._set_masses(counts)
+        return np.subtract(first, last, out=np.zeros_like(first), where=first > -np.inf)
 
 
 def _spanning(positions: Floats, extremes: bool) -> Floats:

@@ -29,6 +29,7 @@ class Target(NamedTuple):
     def locate(cls, flat: FlatModel, quadrature: Quadrature, rng: np.random.Generator) -> "Target":
         """Find the mode, and again for as long as the quadrature about it had to be mended."""
         start = flat.start
+        quadrature.thin()
         for _ in range(4):
             guess = laplace(flat.logp_and_gradient(), start)
             start = guess.centre

@@ -16,22 +16,31 @@ from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_defa
 from pytensor.tensor.rewriting.basic import register_specialize
 
 from sfpymc._types import Floats
-from sfpymc.likelihood import kernel
+from sfpymc.likelihood import averaging, kernel
+from sfpymc.likelihood.averaging import average, by_node
 from sfpymc.likelihood.kernel import padded
 from sfpymc.likelihood.population import Form, stack
 from sfpymc.likelihood.rule import Rule
 
 _SYMBOL = "sfpymc_likelihood_kernel"
 _linked_kernel: Any = numba.types.ExternalFunction(_SYMBOL, kernel.SIGNATURE)
-_SOURCE = int(hashlib.sha256(Path(__file__).read_bytes()).hexdigest(), 16)
+_FILES = (__file__, averaging.__file__)
+_SOURCE = int(hashlib.sha256(b"".join(Path(file).read_bytes() for file in _FILES)).hexdigest(), 16)
+
+# Among the Op's inputs.
+DATA, RULE, BLOCKS, OWNER, WEIGHTS = 0, slice(1, 3), slice(3, 10), 10, 11
 
 
 class CopulaLogp(Op):
-    """Each galaxy's log-likelihood, of shape (set, galaxy).
+    """Each galaxy's log-likelihood.
 
     The inputs are the packed measurements (which the kernel never reads: they let a fit rebuild
-    the rule), the rule's entries and nodes, and the seven `Population.blocks`, each as (row, set,
-    galaxy) with broadcasting. With `gradient`, a second output has the derivatives.
+    the rule), the rule's entries and nodes, and the seven `Population.blocks`, each as (row,
+    column) with broadcasting. A column is a galaxy, unless the `owner` and `weights` of an
+    `average` follow.
+
+    With `gradient`, a second output has the derivatives of each column's own log-likelihood, and
+    for an average a third has the column's share in it.
     """
 
     __props__ = ("form", "gradient")
@@ -43,38 +52,52 @@ class CopulaLogp(Op):
         return f"CopulaLogp{{gradient={self.gradient}}}"
 
     def make_node(self, *inputs: Any) -> Apply:
-        tensors = [pt.as_tensor(x).astype("float64") for x in inputs]
-        sets = 1 if all(block.type.broadcastable[1] for block in tensors[3:]) else None
-        shapes = [(sets, None), (sum(self.form.rows), sets, None)][: 1 + self.gradient]
-        return Apply(self, tensors, [pt.tensor(dtype="float64", shape=shape) for shape in shapes])
+        tensors = [
+            pt.as_tensor(x).astype("int64" if i == OWNER else "float64")
+            for i, x in enumerate(inputs)
+        ]
+        outputs = [pt.dvector(), pt.tensor(dtype="float64", shape=(sum(self.form.rows), None))]
+        outputs += [pt.dvector()] * (len(inputs) > OWNER)
+        return Apply(self, tensors, outputs if self.gradient else outputs[:1])
 
-    def matrix(self, blocks: Sequence[Floats], galaxies: int) -> Floats:
-        """Return the kernel's (parameter, set × galaxy) matrix for values of the block inputs."""
-        sets = max(block.shape[1] for block in blocks)
-        return stack([np.moveaxis(block, 0, -1) for block in blocks], self.form, (sets, galaxies))
+    def matrix(self, blocks: Sequence[Floats], columns: int) -> Floats:
+        """Return the kernel's (parameter, column) matrix for values of the block inputs."""
+        return stack([block.T for block in blocks], self.form, (columns,))
 
     def perform(self, node: Apply, inputs: Sequence[Any], outputs: list[Any]) -> None:
-        _, entries, nodes, *blocks = inputs
-        theta = self.matrix(blocks, len(entries))
-        result = Rule(entries, nodes).evaluate(theta, self.form, int(self.gradient))
-        outputs[0][0] = result.logp.reshape(-1, len(entries))
-        if self.gradient:
-            outputs[1][0] = result.gradient.reshape(len(theta), -1, len(entries))
+        (entries, nodes), weighted = inputs[RULE], inputs[OWNER:]
+        rule = Rule(by_node(entries, *weighted) if weighted else entries, nodes)
+        theta = self.matrix(inputs[BLOCKS], len(rule.entries))
+        (logp, gradient, *_), shares = rule.evaluate(theta, self.form, int(self.gradient)), None
+        if weighted:
+            logp, shares = average(logp, *weighted, len(entries))
+        for output, value in zip(outputs, (logp, gradient, shares), strict=False):
+            output[0] = value
 
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
-        return [[i >= 3] * len(node.outputs) for i in range(len(node.inputs))]
+        connected = (i >= BLOCKS.start and i != OWNER for i in range(len(node.inputs)))
+        return [[each] * len(node.outputs) for each in connected]
 
     def pullback(
         self, inputs: Sequence[Any], outputs: Sequence[Variable], cotangents: Sequence[Any]
     ) -> list[Variable]:
-        slopes = [disconnected_type() for _ in range(3)]
+        slopes = [disconnected_type() for _ in inputs]
         if self.gradient:
-            return slopes + [grad_not_implemented(self, i, inputs[i]) for i in range(3, 10)]
-        gradient: Any = CopulaLogp(self.form, True).make_node(*inputs).outputs[1]
+            return [
+                grad_not_implemented(self, i, inputs[i]) if connected else slopes[i]
+                for i, (connected, *_) in enumerate(self.connection_pattern(outputs[0].owner))
+            ]
+        twin: Any = CopulaLogp(self.form, True).make_node(*inputs)
+        (_, gradient, *shares), by_column = twin.outputs, cotangents[0]
+        if shares:
+            by_column = by_column[inputs[OWNER]] * shares[0]
+            slopes[WEIGHTS] = pt.switch(inputs[WEIGHTS] > 0, by_column / inputs[WEIGHTS], 0.0)
+        parts = []
         ends = np.cumsum(self.form.rows)
-        for block, rows, end in zip(inputs[3:], self.form.rows, ends, strict=True):
+        for block, rows, end in zip(inputs[BLOCKS], self.form.rows, ends, strict=True):
             shared = [axis for axis, one in enumerate(block.type.broadcastable) if one]
-            slopes.append((gradient[end - rows : end] * cotangents[0]).sum(shared, keepdims=True))
+            parts.append((gradient[end - rows : end] * by_column).sum(shared, keepdims=True))
+        slopes[BLOCKS] = parts
         return slopes
 
 
@@ -92,18 +115,17 @@ def value_from_gradient_pass(graph: FunctionGraph, node: Any) -> list[Variable] 
 
 
 @numba.njit(cache=True)
-def _pack(theta: Floats, first: int, rows: int, block: Floats, sets: int, n: int) -> None:
-    r, m, g = block.shape
-    if r not in (1, rows) or m not in (1, sets) or g not in (1, n):
+def _pack(theta: Floats, first: int, rows: int, block: Floats, columns: int) -> None:
+    r, c = block.shape
+    if r not in (1, rows) or c not in (1, columns):
         raise ValueError("The parameters' shapes do not fit the galaxies and variables.")
     for row in range(rows):
-        for s in range(sets):
-            source, target = block[min(row, r - 1), min(s, m - 1)], theta[first + row, s * n :]
-            if g == 1:
-                target[:n] = source[0]
-            else:
-                for i in range(n):
-                    target[i] = source[i]
+        source, target = block[min(row, r - 1)], theta[first + row]
+        if c == 1:
+            target[:columns] = source[0]
+        else:
+            for i in range(columns):
+                target[i] = source[i]
 
 
 @register_funcify_default_op_cache_key(CopulaLogp)
@@ -115,37 +137,36 @@ def _funcify(op: CopulaLogp, node: Apply, **_: Any) -> tuple[Callable, int]:
     count = len(zeros)
 
     @numba_njit
-    def run(data: Any, entries: Any, nodes: Any, blocks: Any) -> tuple[Floats, Floats]:
+    def plain(data: Any, entries: Any, nodes: Any, *blocks: Any) -> Any:
         peak, shape, outlier_shape, outlier_mean, fraction, correlation, logits = blocks
         n = entries.shape[0]
-        sets = max(peak.shape[1], shape.shape[1], correlation.shape[1], logits.shape[1])
-        sets = max(sets, outlier_shape.shape[1], outlier_mean.shape[1], fraction.shape[1])
-        columns = sets * n
-        theta, out = np.zeros((total, padded(columns))), np.zeros((total + 1, padded(columns)))
-        _pack(theta, 0, d, peak, sets, n)
-        _pack(theta, d, d, shape, sets, n)
-        _pack(theta, 2 * d, d, outlier_shape, sets, n)
-        _pack(theta, 3 * d, d, outlier_mean, sets, n)
-        _pack(theta, 4 * d, d, fraction, sets, n)
-        _pack(theta, 5 * d, pairs, correlation, sets, n)
-        _pack(theta, 5 * d + pairs, count, logits, sets, n)
+        theta, out = np.zeros((total, padded(n))), np.zeros((total + 1, padded(n)))
+        _pack(theta, 0, d, peak, n)
+        _pack(theta, d, d, shape, n)
+        _pack(theta, 2 * d, d, outlier_shape, n)
+        _pack(theta, 3 * d, d, outlier_mean, n)
+        _pack(theta, 4 * d, d, fraction, n)
+        _pack(theta, 5 * d, pairs, correlation, n)
+        _pack(theta, 5 * d + pairs, count, logits, n)
         entries, nodes = np.ascontiguousarray(entries), np.ascontiguousarray(nodes)
         _linked_kernel(
-            *(columns, n, d, count, nodes.shape[1], lognormal, mode),
+            *(n, n, d, count, nodes.shape[1], lognormal, mode),
             *(patterns.ctypes, theta.ctypes, entries.ctypes, nodes.ctypes, out.ctypes, out.ctypes),
         )
-        step = out.itemsize
-        strides = (out.strides[0], n * step, step)
-        result = np.lib.stride_tricks.as_strided(out, (total + 1, sets, n), strides)
-        return result[total], result[:total]
+        return out[total, :n], out[:total, :n]
 
     @numba_njit
-    def copula_logp(data: Any, entries: Any, nodes: Any, *blocks: Any) -> Floats:
-        return run(data, entries, nodes, blocks)[0]
+    def averaged(data: Any, entries: Any, nodes: Any, *rest: Any) -> Any:
+        owner, weights = rest[7], rest[8]
+        each, gradient = plain(data, by_node(entries, owner, weights), nodes, *rest[:7])
+        logp, shares = average(each, owner, weights, len(entries))
+        return logp, gradient, shares
+
+    run = averaged if len(node.inputs) > OWNER else plain
 
     @numba_njit
-    def copula_logp_and_gradient(data: Any, entries: Any, nodes: Any, *blocks: Any) -> Any:
-        return run(data, entries, nodes, blocks)
+    def value(*inputs: Any) -> Floats:
+        return run(*inputs)[0]
 
-    # PyTensor's cache ignores an implementation's code, so this file's hash joins the key.
-    return copula_logp_and_gradient if op.gradient else copula_logp, _SOURCE
+    # PyTensor's cache ignores an implementation's code, so its hash joins the key.
+    return run if op.gradient else value, _SOURCE + len(node.inputs)

@@ -11,8 +11,6 @@ from sfpymc._types import Bools, Floats, Ints, Seed
 from sfpymc.likelihood import marginals
 from sfpymc.likelihood.kernel import MAX_VARIABLES
 
-SKIPPED = 2.0  # an outlier fraction out of range, with which the kernel passes over a galaxy
-
 
 class Form(NamedTuple):
     """What the kernel must know of a population besides numbers.

@@ -12,13 +12,15 @@ from pymc.logprob.transforms import Transform
 from sfpymc._errors import InputError
 from sfpymc.catalog import Catalog
 from sfpymc.model.distribution import CensoredCopula, correlation_matrix
-from sfpymc.model.evaluation import MASS_NODES, check_possible, mass_errors, mass_rules
+from sfpymc.model.evaluation import check_possible
+from sfpymc.model.masses import MassNodes, default_counts, mass_errors
 from sfpymc.model.prior import Prior
 from sfpymc.model.priors import POOLED, SCALED, Term, terms, typical_lg
 from sfpymc.model.relations import Predictors, coordinates, dimensions, population
 from sfpymc.model.spec import ModelLike, ModelSpec
 
 OBSERVED = "measurements"
+MASS_DATA = ("mass_owner", "mass_offset", "mass_weight")  # the model's `MassNodes`
 
 _origins: WeakKeyDictionary[pm.Model, tuple[Catalog, ModelSpec]] = WeakKeyDictionary()
 
@@ -42,18 +44,22 @@ def build_model(catalog: Catalog, model: ModelLike = None) -> pm.Model:
     coords = {**coordinates(spec, catalog), "galaxy": range(len(catalog))}
     with pm.Model(coords=coords, check_bounds=False) as built:
         parameters = _Parameters(spec, catalog).build()
-        lg_mass, weights = pm.Data("lg_mass", predictors.lg_mass, dims="galaxy"), None
-        if spec.mass_errors:
-            nodes, weights = mass_rules(np.full(len(catalog), MASS_NODES[0]))
-            error = pm.Data("lg_mass_error", mass_errors(catalog), dims="galaxy")
-            lg_mass = lg_mass + pm.Data("mass_nodes", nodes) * error
-            weights = pm.Data("mass_weights", weights)
+        lg_mass = pm.Data("lg_mass", predictors.lg_mass, dims="galaxy")
         further = [
             None if values is None else pm.Data(name, values)
             for name, values in zip(("covariates", "group_index"), predictors[1:], strict=True)
         ]
-        galaxies = population(spec, parameters, Predictors(lg_mass, *further), math=pt)
-        CensoredCopula(OBSERVED, catalog, galaxies, weights=weights, dims=("galaxy", "variable"))
+        predictors, averaged = Predictors(lg_mass, *further), {}
+        if spec.mass_errors:
+            errors = mass_errors(catalog)
+            owner, offset, weight = map(pm.Data, MASS_DATA, MassNodes.of(default_counts(errors)))
+            shift = offset * pm.Data("lg_mass_error", errors, dims="galaxy")[owner]
+            predictors, averaged = (
+                predictors.take(owner, shift),
+                {"weights": weight, "owner": owner},
+            )
+        galaxies = population(spec, parameters, predictors, math=pt)
+        CensoredCopula(OBSERVED, catalog, galaxies, dims=("galaxy", "variable"), **averaged)
     _origins[built] = catalog, spec
     return built
 

@@ -18,13 +18,14 @@ from sfpymc._errors import InputError
 from sfpymc._types import Floats
 from sfpymc.catalog import Catalog, Measurements
 from sfpymc.likelihood import Population, default_rule, observe
+from sfpymc.likelihood.averaging import pick
 from sfpymc.likelihood.error_laws import as_measurements
-from sfpymc.likelihood.op import CopulaLogp
-from sfpymc.likelihood.population import SKIPPED, Form, draw
+from sfpymc.likelihood.op import BLOCKS, OWNER, CopulaLogp
+from sfpymc.likelihood.population import Form, draw
 
 
 def copula_logp(
-    data: Catalog | Measurements, population: Population, *, weights: Any = None
+    data: Catalog | Measurements, population: Population, *, weights: Any = None, owner: Any = None
 ) -> TensorVariable:
     """Return each galaxy's log-likelihood, with its true values integrated out.
 
@@ -36,12 +37,14 @@ def copula_logp(
         The galaxies' detections, limits and gaps.
     population
         Its parameters are any PyTensor expressions that broadcast to (galaxy, variable).
-    weights : (set,) or (set, galaxy), optional
+    weights : (node,) or (node, galaxy), optional
         Average the likelihood over a leading axis of the parameters with these weights, which
-        sum to 1. This integrates out an uncertain covariate. Sets of no weight cost a galaxy
-        nothing; the first set must have some.
+        sum to 1 for each galaxy. This integrates out an uncertain covariate.
+    owner : (node,), optional
+        For galaxies with different numbers of nodes: the index of each node's galaxy. The
+        parameters are then (node, variable), and `weights` is (node,).
     """
-    return _logp(*_inputs(data, population, weights))
+    return _logp(*_inputs(data, population, weights, owner))
 
 
 def pack(measurements: Measurements) -> Floats:
@@ -53,35 +56,50 @@ def _measurements(data: Catalog | Measurements) -> Measurements:
     return data.measurements if isinstance(data, Catalog) else data
 
 
-def _inputs(data: Catalog | Measurements, population: Population, weights: Any) -> list[Any]:
-    """The form, then the tensors that the random variable and its logp share."""
+def _inputs(
+    data: Catalog | Measurements, population: Population, weights: Any, owner: Any
+) -> list[Any]:
+    """The form, then the inputs of `CopulaLogp`, which the random variable shares."""
     measurements = _measurements(data)
     n, d = measurements.value.shape
     form, rule = population.form(d), default_rule(measurements)
+    if weights is None and owner is not None:
+        raise InputError("Nodes with an owner need weights too.")
+    stacked = weights is not None and owner is None
     blocks = []
     for block, rows in zip(population.blocks(d, pt.as_tensor), form.rows, strict=True):
-        shape = block.type.shape[::-1]
-        fits = all(size in (None, 1, full) for size, full in zip(shape, (rows, n), strict=False))
-        if not fits or block.ndim > (2 if weights is None else 3):
+        wanted = zip(block.type.shape[::-1], (rows, n) if owner is None else (rows,), strict=False)
+        if block.ndim > 2 + stacked or any(size not in (None, 1, full) for size, full in wanted):
             raise InputError(
                 f"A parameter has the shape {block.type.shape}, which does not broadcast to "
                 f"{(n, rows)}. Marginal parameters are (galaxy, variable); zero_logit is (galaxy,)."
             )
-        blocks.append(pt.atleast_Nd(block, n=3).astype("float64").dimshuffle(2, 0, 1))
+        blocks.append(pt.atleast_Nd(block, n=2 + stacked).astype("float64"))
+    if weights is None:  # a random variable has a fixed number of inputs
+        owner, weights = np.zeros(0, np.int64), np.zeros(0)
+    weights = pt.as_tensor(weights)
+    if stacked:
+        grid = (weights.shape[0], n)
+        owner = pt.broadcast_to(pt.arange(n), grid).ravel()
+        weights = pt.broadcast_to(pt.atleast_Nd(weights, n=2, left=False), grid).ravel()
+        blocks = [_joined(block, grid) for block in blocks]
     # Shared, not constant: compiled code is then the same for every catalogue and every rule.
     arrays = (pack(measurements), rule.entries, rule.nodes)
     shared = [pytensor.shared(array, borrow=True) for array in arrays]
-    weights = pt.as_tensor(np.ones(1) if weights is None else weights)
-    return [form, weights[:, None] if weights.ndim == 1 else weights, *shared, *blocks]
+    return [form, *shared, *(block.T for block in blocks), pt.as_tensor(owner), weights]
 
 
-def _logp(form: Form, weights: TensorVariable, *inputs: Any) -> TensorVariable:
+def _joined(block: Any, grid: tuple[Any, int]) -> TensorVariable:
+    """Join the (node, galaxy) axes of a block, unless it is the same all along them."""
+    if all(block.type.broadcastable[:2]):
+        return block[0]
+    rows = block.type.shape[2] or block.shape[2]
+    return pt.broadcast_to(block, (*grid, rows)).reshape((grid[0] * grid[1], rows))
+
+
+def _logp(form: Form, *inputs: Any) -> TensorVariable:
     op: Any = CopulaLogp(form)
-    if weights.type.shape == (1, 1):
-        return op(*inputs)[0]
-    *rest, fraction, correlation, logits = inputs
-    fraction = pt.switch(weights > 0, fraction, SKIPPED)
-    return pt.logsumexp(op(*rest, fraction, correlation, logits) + pt.log(weights), axis=0)
+    return op(*inputs[:OWNER]) if inputs[OWNER].type.shape == (0,) else op(*inputs)
 
 
 class CensoredCopulaRV(RandomVariable):
@@ -90,8 +108,8 @@ class CensoredCopulaRV(RandomVariable):
     __props__ = (*RandomVariable.__props__, "form")  # type: ignore[assignment]
     name = "censored_copula"
     dtype = "float64"
-    signature = "(m,g),(f,n,d),(n,d,e),(r,k)," + ",".join(f"(a{i},b{i},c{i})" for i in range(7))
-    signature += "->(n,d)"
+    signature = "(f,n,d),(n,d,e),(r,k)," + "".join(f"(a{i},b{i})," for i in range(7))
+    signature += "(m),(m)->(n,d)"
     _print_name = ("CensoredCopula", "\\operatorname{CensoredCopula}")
 
     def __init__(self, form: Form, **properties: Any) -> None:
@@ -107,16 +125,14 @@ class CensoredCopulaRV(RandomVariable):
         size = np.broadcast_shapes(*batches) if size is None else tuple(size)
         arrays = [np.broadcast_to(x, size + core) for x, core in zip(arrays, cores, strict=True)]
         draws = [self._draw(rng, *(x[index] for x in arrays)) for index in np.ndindex(size)]
-        return np.reshape(draws, size + cores[1][1:])
+        return np.reshape(draws, size + cores[0][1:])
 
-    def _draw(self, rng: np.random.Generator, weights: Floats, data: Floats, *rest: Any) -> Floats:
-        n = data.shape[1]
-        theta = CopulaLogp(self.form).matrix(rest[2:], n)
-        if theta.shape[1] > n:
-            ends = weights.cumsum(axis=0)
-            chosen = (rng.random(n) * ends[-1] >= ends[:-1]).sum(axis=0)
-            theta = theta[:, chosen * n + np.arange(n)]
-        return observe(draw(theta, self.form, rng), Measurements(*data), seed=rng)
+    def _draw(self, rng: np.random.Generator, *inputs: Any) -> Floats:
+        measurements, (owner, weights) = Measurements(*inputs[0]), inputs[OWNER:]
+        theta = CopulaLogp(self.form).matrix(inputs[BLOCKS], len(owner) or len(measurements))
+        if len(owner):
+            theta = theta[:, pick(owner, weights, rng.random(len(measurements)))]
+        return observe(draw(theta, self.form, rng), measurements, seed=rng)
 
 
 class CensoredCopula(pm.distributions.distribution.Continuous):
@@ -158,11 +174,12 @@ class CensoredCopula(pm.distributions.distribution.Continuous):
         population: Population,
         *,
         weights: Any = None,
+        owner: Any = None,
         **options: Any,
     ) -> TensorVariable:
         """Return the unnamed distribution, for `pm.draw` and `pm.logp`."""
         options.pop("shape", None)  # PyMC infers it from dims, but the data fix it
-        return super().dist(_inputs(data, population, weights), **options)
+        return super().dist(_inputs(data, population, weights, owner), **options)
 
 
 class _RuleFor(Op):
@@ -181,20 +198,20 @@ class _RuleFor(Op):
 
 @_logprob.register(CensoredCopulaRV)
 def _censored_copula_logp(
-    op: CensoredCopulaRV, values: Any, rng: Any, size: Any, weights: Any, *inputs: Any, **_: Any
+    op: CensoredCopulaRV, values: Any, rng: Any, size: Any, *inputs: Any, **_: Any
 ) -> TensorVariable:
-    [value], (data, entries, nodes, *blocks) = values, inputs
+    [value], (data, entries, nodes, *rest) = values, inputs
     if value.ndim != 2 or data.ndim != 3:
         raise NotImplementedError("The logp takes one (galaxy, variable) table at a time.")
     is_known = isinstance(value, TensorConstant) and hasattr(data, "get_value")
     if not (is_known and np.array_equal(value.data, data.get_value()[0], equal_nan=True)):
         data, entries, nodes = _RuleFor().make_node(data, value).outputs
-    return _logp(op.form, weights, data, entries, nodes, *blocks)
+    return _logp(op.form, data, entries, nodes, *rest)
 
 
 @_support_point.register(CensoredCopulaRV)
 def _censored_copula_support_point(op: Op, rv: Any, *inputs: Any) -> TensorVariable:
-    return pt.broadcast_to(inputs[3][..., 0, :, :], rv.shape)
+    return pt.broadcast_to(inputs[2][..., 0, :, :], rv.shape)
 
 
 def correlation_matrix(

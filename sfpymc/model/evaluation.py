@@ -4,20 +4,21 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
-from numpy.polynomial.hermite_e import hermegauss
-from scipy.special import logsumexp
 
 from sfpymc import likelihood
 from sfpymc._errors import InputError
 from sfpymc._types import Floats, Ints, Seed
 from sfpymc.catalog import Catalog
+from sfpymc.likelihood.averaging import average
 from sfpymc.likelihood.error_laws import Kernels, as_measurements
 from sfpymc.likelihood.refinement import converge
+from sfpymc.model.masses import COUNTS, MassNodes, default_counts, mass_errors, settle
+from sfpymc.model.masses import normal_rule as mass_rule  # noqa: F401
 from sfpymc.model.relations import Predictors, checked_parameters, population
 from sfpymc.model.spec import ModelLike, ModelSpec
 
-MASS_NODES = (5, 9, 17, 33, 65)  # Gauss–Hermite rules for the true stellar mass, coarse to fine
-MASS_TOLERANCE = 0.004  # between one of them and the next
+_MASS_AGREEMENT = 0.001  # between successive rules in stellar mass
+_NODES_AT_ONCE = 2000
 
 
 def log_likelihood(
@@ -39,7 +40,7 @@ def log_likelihood(
     predictors = Predictors.of(catalog, spec)
 
     def at(rows: Ints, shift: Floats | float) -> Floats:
-        galaxies = population(spec, values, _shifted(predictors, rows, shift))
+        galaxies = population(spec, values, predictors.take(rows, shift))
         return likelihood.log_likelihood(catalog.measurements[rows], galaxies)
 
     return _over_masses(at, catalog, spec, np.arange(len(catalog)))
@@ -52,7 +53,7 @@ def log_likelihood_of_draws(
     predictors, count = Predictors.of(catalog, model), len(draws["lg_peak"])
 
     def at(rows: Ints, shift: Floats | float) -> Floats:
-        galaxies = population(model, draws, _shifted(predictors, rows, shift))
+        galaxies = population(model, draws, predictors.take(rows, shift))
         theta = galaxies.matrix((count, len(rows), len(catalog.variables)))
         form = galaxies.form(len(catalog.variables))
         repeated = catalog.measurements[np.tile(rows, count)]
@@ -61,32 +62,23 @@ def log_likelihood_of_draws(
     return _over_masses(at, catalog, model, rows)
 
 
-def _shifted(predictors: Predictors, rows: Ints, shift: Floats | float) -> Predictors:
-    chosen = Predictors(*(None if column is None else column[rows] for column in predictors))
-    return chosen._replace(lg_mass=chosen.lg_mass + shift)
-
-
 def _over_masses(at: Callable, catalog: Catalog, spec: ModelSpec, rows: Ints) -> Floats:
     """Average the (..., galaxy) likelihood `at(rows, shift of lg M*)` over the true masses."""
     if not spec.mass_errors:
         return at(rows, 0.0)
     errors = mass_errors(catalog)
 
-    def averaged(rows: Ints, count: int) -> Floats:
-        terms = (
-            at(rows, errors[rows] * x) + np.log(w) for x, w in zip(*mass_rule(count), strict=True)
-        )
-        return logsumexp(list(terms), axis=0)
+    def averaged(some: Ints, counts: Ints) -> Floats:
+        owner, offset, weight = MassNodes.of(counts)
+        own = rows[some][owner]
+        parts = np.array_split(np.arange(len(own)), 1 + len(own) // _NODES_AT_ONCE)
+        each = np.hstack([at(own[part], errors[own[part]] * offset[part]) for part in parts])
+        return np.apply_along_axis(lambda x: average(x, owner, weight, len(some))[0], -1, each)
 
-    logp, moving = averaged(rows, MASS_NODES[0]), np.arange(len(rows))
-    for count in MASS_NODES[1:]:
-        finer = averaged(rows[moving], count)
-        settled = np.isclose(finer, logp[..., moving], rtol=0, atol=MASS_TOLERANCE / 4)
-        logp[..., moving], moving = finer, moving[~np.atleast_2d(settled).all(axis=0)]
-        if not moving.size:
-            return logp
-    message = "the integral over this mass's error does not converge."
-    raise catalog.fail(rows[moving[0]], "lgMstar", message)
+    counts, _, logp = settle(averaged, default_counts(errors[rows]), _MASS_AGREEMENT)
+    for row in rows[counts == COUNTS[-1]][:1]:
+        raise catalog.fail(row, "lgMstar", "the integral over this mass's error does not converge.")
+    return logp
 
 
 def simulate(
@@ -116,37 +108,6 @@ def _settled(
     spec = spec.for_catalog(catalog)
     catalog = catalog.with_variables(spec.names)
     return catalog, spec, checked_parameters(spec, catalog, parameters)
-
-
-def mass_rule(count: int) -> tuple[Floats, Floats]:
-    """Return nodes, in standard deviations, and weights for a Gaussian true mass."""
-    nodes, weights = hermegauss(count)
-    return nodes, weights / weights.sum()
-
-
-def mass_rules(counts: Ints) -> tuple[Floats, Floats]:
-    """Return (node, galaxy) tables of `mass_rule`s, the central node first, padded with zeros.
-
-    A few galaxies with poor masses then do not make all the others dear.
-    """
-    table = np.zeros((2, counts.max(), len(counts)))
-    for count in np.unique(counts):
-        rule = np.array(mass_rule(count))
-        table[:, :count, counts == count] = rule[:, np.argsort(abs(rule[0])), None]
-    return table[0], table[1]
-
-
-def mass_errors(catalog: Catalog) -> Floats:
-    """Return the errors of lg M*, which every galaxy must have."""
-    errors = catalog.lg_mass_error
-    if errors is None:
-        raise InputError(
-            f"{catalog.source} has no errors of the stellar masses, such as e_lgMstar."
-        )
-    for row in np.flatnonzero(~((errors >= 0) & (errors <= 1)))[:1]:
-        message = f"the model needs an error from 0 to 1 dex for each mass, not {errors[row]:g}."
-        raise catalog.fail(row, "e_lgMstar", message)
-    return errors
 
 
 def check_possible(catalog: Catalog, spec: ModelSpec) -> None:

@@ -2,9 +2,11 @@
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 import pytest
 import reference
+from scipy.special import logsumexp
 from scipy import stats
 
 import sfpymc as sf
@@ -65,6 +67,47 @@ def test_any_parameter_can_differ_between_galaxies():
     population = sf.Population(**{name: pt.as_tensor(x) for name, x in keywords.items()})
     slow = reference.log_likelihood(SURVEY.measurements, **keywords)
     np.testing.assert_allclose(sf.copula_logp(SURVEY, population).eval(), slow, atol=0.01)
+
+
+@pytest.mark.parametrize("layout", ["shared", "table", "list"])
+def test_nodes_average_the_likelihood_and_its_gradient(layout):
+    n, rng = len(SURVEY), np.random.default_rng(0)
+    shifts, weights = np.array([-0.3, 0.0, 0.4]), rng.dirichlet([1, 1, 1], n).T
+    weights[:, :10] = [[0], [1], [0]]
+    peak, scale = np.array([0, 9.5, 8.8]), pt.dscalar()
+    if layout == "list":
+        node, owner = np.nonzero(weights)
+        options, offset = {"weights": weights[node, owner], "owner": owner}, shifts[node, None]
+    else:
+        weights = weights if layout == "table" else np.tile(weights[:, -1:], n)
+        options = {"weights": weights if layout == "table" else weights[:, 0]}
+        offset = shifts[:, None, None]
+    population = sf.Population(lg_peak=peak + scale * offset, lg_shape=0.0)
+    logp = sf.copula_logp(SURVEY, population, **options)
+    function = pytensor.function([scale], [logp, pt.grad(logp.sum(), scale)], mode="FAST_COMPILE")
+    each = [
+        reference.log_likelihood(SURVEY.measurements, lg_peak=peak + x, lg_shape=0.0)
+        for x in shifts
+    ]
+    np.testing.assert_allclose(function(1)[0], logsumexp(each, axis=0, b=weights), atol=0.01)
+    slope = (function(1 + 1e-5)[0] - function(1 - 1e-5)[0]).sum() / 2e-5
+    assert function(1)[1] == pytest.approx(slope, rel=1e-5)
+
+
+def test_the_weights_of_nodes_can_be_fitted():
+    share = pt.dscalar()
+    population = sf.Population(lg_peak=[[[0, 9.5, 8.8]], [[-1, 9, 8]]], lg_shape=0.0)
+    logp = sf.copula_logp(SURVEY, population, weights=pt.stack([share, 1 - share])).sum()
+    function = pytensor.function([share], [logp, pt.grad(logp, share)], mode="FAST_COMPILE")
+    slope = (function(0.7 + 1e-6)[0] - function(0.7 - 1e-6)[0]) / 2e-6
+    assert function(0.7)[1] == pytest.approx(slope, rel=1e-5)
+
+
+def test_a_node_of_no_galaxy_is_refused():
+    population = sf.Population(lg_peak=[0, 9.5, 8.8], lg_shape=0.0)
+    logp = sf.copula_logp(SURVEY, population, weights=np.ones(41), owner=np.arange(41))
+    with pytest.raises(ValueError, match="Each node needs"):
+        logp.eval(mode="FAST_COMPILE")
 
 
 def test_a_parameter_of_the_wrong_shape_is_refused():
