@@ -89,11 +89,10 @@ class Quadrature:
             blocks, weighted = inputs[: OWNER - BLOCKS.start], inputs[OWNER - BLOCKS.start :]
             theta = node.op.matrix(blocks, len(weighted[0] if weighted else rule.entries))
             if weighted:
-                logp = (
-                    Rule(rule.entries[weighted[0]], rule.nodes).evaluate(theta, node.op.form).logp
-                )
-                shares = average(logp, *weighted, len(rule.entries))[1]
-                theta = theta[:, pick(weighted[0], shares, quantile)]
+                owner, weights = weighted
+                logp = Rule(rule.entries[owner], rule.nodes).evaluate(theta, node.op.form).logp
+                shares = average(logp, owner, weights, len(rule.entries))[1]
+                theta = theta[:, pick(owner, shares, quantile)]
             thetas.append(theta)
         return thetas
 

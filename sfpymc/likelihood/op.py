@@ -70,7 +70,7 @@ class CopulaLogp(Op):
         theta = self.matrix(inputs[BLOCKS], len(rule.entries))
         (logp, gradient, *_), shares = rule.evaluate(theta, self.form, int(self.gradient)), None
         if weighted:
-            logp, shares = average(logp, *weighted, len(entries))
+            logp, shares = average(logp, inputs[OWNER], inputs[WEIGHTS], len(entries))
         for output, value in zip(outputs, (logp, gradient, shares), strict=False):
             output[0] = value
 

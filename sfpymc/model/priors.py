@@ -80,8 +80,12 @@ def _defaults(spec: "ModelSpec", catalog: Catalog | None) -> Iterator[Term]:
             yield Term("lg_shape", name, _normal(0.3, 0.7))
             yield Term("shape_slope", name, _normal(0, 0.5))
         if name in spec.chosen("outliers"):
-            weak = (_normal(0.3, 0.4), _normal(0.5, 0.25, lower=0), _normal(-3, 1, upper=0))
-            flat = (_uniform(-1, 1.5), _uniform(0, 1.5), _uniform(-10, math.log(0.3 / 0.7)))
+            # A log-normal has no low tail. Outliers of shape below 1 pile up at zero, and would
+            # serve as one: a second mode of the posterior, in which they are not high at all.
+            floor = {"lower": 0.0} if name in spec.chosen("lognormal") else {}
+            shapes = _normal(0.3, 0.4, **floor), _uniform(floor.get("lower", -1), 1.5)
+            weak = (shapes[0], _normal(0.5, 0.25, lower=0), _normal(-3, 1, upper=0))
+            flat = (shapes[1], _uniform(0, 1.5), _uniform(-10, math.log(0.3 / 0.7)))
             for scaled, prior in zip(SCALED.values(), flat if paper else weak, strict=True):
                 yield Term(scaled, name, prior)
         if name in spec.chosen("bending"):

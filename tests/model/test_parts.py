@@ -6,8 +6,8 @@ import pytensor
 import pytensor.tensor as pt
 import pytest
 import reference
-from scipy.special import logsumexp
 from scipy import stats
+from scipy.special import logsumexp
 
 import sfpymc as sf
 from sfpymc.catalog import Kind
