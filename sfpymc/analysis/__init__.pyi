@@ -1,8 +1,6 @@
 from .checks import Check as Check
 from .checks import predictive_check as predictive_check
-from .depletion import BrokenLine as BrokenLine
 from .depletion import Depletion as Depletion
-from .depletion import PowerLaw as PowerLaw
 from .depletion import apparent_depletion as apparent_depletion
 from .depletion import depletion_times as depletion_times
 from .depletion import power_law as power_law
@@ -10,6 +8,8 @@ from .derived import latex_table as latex_table
 from .derived import summary as summary
 from .fitted import fitted_survey as fitted_survey
 from .fitted import typical_parameters as typical_parameters
+from .laws import BrokenLine as BrokenLine
+from .laws import PowerLaw as PowerLaw
 from .mocks import Mock as Mock
 from .mocks import mock as mock
 from .mocks import mock_parts as mock_parts

@@ -3,15 +3,14 @@
 A missing entry is given a kernel that is 1 everywhere, so that it gets nodes like any other.
 """
 
-import math
 from dataclasses import replace
 from typing import NamedTuple
 
-import numba
 import numpy as np
 from scipy.special import logsumexp, ndtr, softmax
 
-from sfpymc._types import Floats, Ints
+from sfpymc._types import Floats
+from sfpymc.analysis.interpolation import node_quantiles
 from sfpymc.catalog import Kind, Measurements
 from sfpymc.likelihood import Rule, default_rule, kernel
 from sfpymc.likelihood.error_laws import Kernels
@@ -23,8 +22,6 @@ SCORES = np.linspace(-4, 4, 41)  # each distribution is kept as its quantiles at
 _STEP, _AGREEMENT, _DEPTH = 1.25, 0.01, 11.0
 _FEWEST = 16  # nodes of an entry that is not exact
 _SCOUTS = 4  # parameter sets that find where the nodes are needed
-_ORDER = 6
-_PIECES = 8  # that the gap between two nodes is cut into
 
 
 class Conditional(NamedTuple):
@@ -62,7 +59,9 @@ def condition(
     probability, outlier = np.einsum("sn,qsn->qn", by_node, nodal)
 
     starts, counts = rule.entries[..., kernel.START].astype(np.int64), rule.counts
-    ln_y = _quantiles(probability, rule.nodes[LN_Y], starts.ravel(), counts.ravel(), ndtr(SCORES))
+    ln_y = node_quantiles(
+        probability, rule.nodes[LN_Y], starts.ravel(), counts.ravel(), ndtr(SCORES)
+    )
     positive, outliers = (rule.by_entry(x, 0.0).sum(axis=-1) for x in (probability, outlier))
     return Conditional(
         ln_y.reshape(*counts.shape, -1),
@@ -107,51 +106,3 @@ def _rule(data: Measurements, scouts: Floats, mean: Floats, form: Form) -> tuple
         trial = place(plan[rows], _STEP * 0.7**attempt, most, least)[0]
         rule = rule.replace(rows, trial)
     return rule, ~np.isin(np.arange(len(data)), rows)
-
-
-@numba.njit(cache=True, nogil=True, error_model="numpy")
-def _between(values: Floats, j: int, t: float) -> float:
-    """Interpolate at j + t, by the polynomial through the `_ORDER` nearest values."""
-    first = min(max(j + 1 - _ORDER // 2, 0), len(values) - _ORDER)
-    x, total = j + t - first, 0.0
-    for a in range(_ORDER):
-        term, norm = values[first + a], 1.0
-        for b in range(_ORDER):
-            if b != a:
-                term, norm = term * (x - b), norm * (a - b)
-        total += term * (1 / norm)
-    return total
-
-
-@numba.njit(cache=True, nogil=True, error_model="numpy")
-def _quantiles(
-    probability: Floats, ln_y: Floats, starts: Ints, counts: Ints, levels: Floats
-) -> Floats:
-    """Return each entry's quantiles of ln y; −inf if it has no weight above zero.
-
-    The nodes are evenly spaced in a smooth coordinate, in which the log density is nearly
-    quadratic, so it is interpolated there.
-    """
-    out = np.full((len(starts), len(levels)), -np.inf)
-    for e in range(len(starts)):
-        p, u = probability[starts[e] :][: counts[e]], ln_y[starts[e] :][: counts[e]]
-        if counts[e] == 0 or not p.max() > 0:
-            continue
-        if counts[e] == 1:
-            out[e] = u[0]
-            continue
-        log_p = np.log(p / p.max() + 1e-14)
-        running = np.zeros((counts[e] - 1) * _PIECES + 1)
-        for i in range(len(running) - 1):
-            j = i // _PIECES
-            value = _between(log_p, j, (i % _PIECES + 0.5) / _PIECES)
-            running[i + 1] = running[i] + math.exp(min(value, max(log_p[j], log_p[j + 1]) + 0.5))
-        i = 0
-        for q in range(len(levels)):
-            target = levels[q] * running[-1]
-            while running[i + 1] < target:
-                i += 1
-            j, part = i // _PIECES, (target - running[i]) / (running[i + 1] - running[i])
-            value = min(max(_between(u, j, (i % _PIECES + part) / _PIECES), u[j]), u[j + 1])
-            out[e, q] = max(value, out[e, q - 1]) if q else value
-    return out

@@ -9,10 +9,13 @@ from numpy.typing import ArrayLike
 from sfpymc._errors import InputError
 from sfpymc._types import Bools, Floats
 from sfpymc.analysis import fitted, sequence
+from sfpymc.analysis.interpolation import ln_quantiles
+from sfpymc.analysis.laws import BrokenLine, PowerLaw
 from sfpymc.catalog import Catalog, Kind
 from sfpymc.catalog.conventions import HELIUM
 from sfpymc.inference.result import Fit
 from sfpymc.likelihood import Population
+from sfpymc.likelihood.error_laws import LN10
 from sfpymc.model.evaluation import mass_rule
 from sfpymc.model.relations import PIVOT
 
@@ -20,21 +23,6 @@ OFFSETS = np.arange(-5, 11) / 10  # the range of the broken line; slopes use −
 GASES = {"H2": "molecular", "HI": "atomic"}
 CURVE_DRAWS = 800
 _NODES, _INNER_NODES = 32, 8
-
-
-class BrokenLine(NamedTuple):
-    """A + α1(s − s_b) + (α2 − α1)·Δ·ln[(1 + exp((s − s_b)/Δ))/2], with one value a draw."""
-
-    level: Floats
-    alpha_1: Floats
-    alpha_2: Floats
-    knee: Floats
-    width: Floats
-
-    def __call__(self, offset: Floats) -> Floats:
-        """Return the lines' values, of shape (draw, offset)."""
-        level, low, high, knee, width = (column[:, None] for column in self)
-        return level + low * (offset - knee) + (high - low) * _bend(offset, knee, width)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -63,43 +51,12 @@ class Depletion:
         return _slope(self.offset, self.lg_time[gas])
 
     def broken_line(self, gas: str = "H2") -> BrokenLine:
-        """Fit each draw's ⟨lg t⟩ over offsets from −0.5 to 1.
-
-        The knee lies between −0.5 and 1.2, and its width between 0.01 and 1. The line is linear
-        in its other parameters, so a grid of these two finds the global minimum for all draws.
-        """
+        """Fit each draw's ⟨lg t⟩ over offsets from −0.5 to 1."""
         inside = _within(self.offset, -0.5, 1.0, fewest=6)
-        s, curves = self.offset[inside], self.lg_time[gas][:, inside]
-        grid = np.meshgrid(np.linspace(-0.5, 1.2, 171), np.geomspace(0.01, 1, 41))
-        knees, widths = (axis.reshape(-1, 1) for axis in grid)
-        line, bends = np.column_stack([np.ones(len(s)), s]), _bend(s, knees, widths)
-        solver = np.linalg.pinv(line).T
-        curved = bends - bends @ solver @ line.T
-        # The small ridge gives a straight curve α2 = α1, where any bend would fit its noise.
-        norm = np.sqrt((curved**2).sum(axis=1) + 1e-9)
-        units = (curved / norm[:, None]).T
-        parts = np.array_split(curves, 1 + len(curves) // 200)
-        best = np.concatenate([abs(part @ units).argmax(axis=1) for part in parts])
-        change = (curves * curved[best]).sum(axis=1) / norm[best] ** 2
-        intercept, low = ((curves - change[:, None] * bends[best]) @ solver).T
-        knee = knees[best, 0]
-        return BrokenLine(intercept + low * knee, low, low + change, knee, widths[best, 0])
+        return BrokenLine.fitted(self.offset[inside], self.lg_time[gas][:, inside])
 
     def __repr__(self) -> str:
         return f"<Depletion of {', '.join(self.lg_time)} at lg M* = {self.lg_mass:g}>"
-
-
-class PowerLaw(NamedTuple):
-    """t_dep,H2 = t0·(M*/1e10 Msun)^β·(SFR/(Msun/yr))^α, with t0 in Gyr and one value a draw."""
-
-    alpha: Floats
-    beta: Floats
-    t0: Floats
-
-    def reciprocal(self) -> "PowerLaw":
-        """Return α′, β′ and t0′ of the same law as 1/t = M*^(−β′)·(MH2/1e9 Msun)^(−α′)/t0′."""
-        power = 1 / (1 + self.alpha)
-        return PowerLaw(self.alpha * power, self.beta * power, self.t0**power)
 
 
 class Apparent(NamedTuple):
@@ -237,8 +194,7 @@ def _conditional(joint: Population, given: int, k: int, scores: Floats, x: Float
 
 def _lg_values(joint: Population, k: int, z: Floats) -> Floats:
     """lg y of variable `k` at (draw, ...) scores."""
-    y = fitted.marginal(joint, k).quantile(z.reshape(len(z), 1, 1, -1))
-    return np.log10(np.maximum(y, np.finfo(float).tiny)).reshape(z.shape)
+    return ln_quantiles(fitted.marginal(joint, k), z.reshape(len(z), -1)).reshape(z.shape) / LN10
 
 
 def _within(offset: Floats, low: float, high: float, *, fewest: int) -> Bools:
@@ -251,7 +207,3 @@ def _within(offset: Floats, low: float, high: float, *, fewest: int) -> Bools:
 def _slope(offset: Floats, curves: Floats) -> Floats:
     inside = _within(offset, -0.5, 0.5, fewest=2)
     return np.polyfit(offset[inside], curves[:, inside].T, 1)[0]
-
-
-def _bend(s: Floats, knee: Floats, width: Floats) -> Floats:
-    return width * (np.logaddexp(0, (s - knee) / width) - np.log(2))

@@ -10,6 +10,7 @@ from scipy.special import ndtri
 from sfpymc._errors import InputError
 from sfpymc._types import Floats
 from sfpymc.analysis import fitted
+from sfpymc.analysis.interpolation import ln_quantiles
 from sfpymc.inference.result import Fit
 from sfpymc.likelihood import Population
 from sfpymc.likelihood.error_laws import LN10
@@ -113,13 +114,19 @@ def _normal_points(count: int) -> Floats:
 def _sample(joint: Population, count: int = _POINTS) -> tuple[Floats, Floats]:
     """(draw, variable, point) offsets that follow the density, and the log density at each."""
     z = np.linalg.cholesky(joint.correlation) @ _normal_points(count)
-    points = np.log10(np.maximum(joint.quantile(z)[:, 0], 1e-300))
-    return points, _log_density(joint, points)
+    found = [ln_quantiles(fitted.marginal(joint, k), z[:, 0, k], density=True) for k in range(3)]
+    ln_y, marginals = np.stack(found, axis=2)
+    return ln_y / LN10, _joined(joint, z[:, 0], marginals)
 
 
 def _log_density(joint: Population, points: Floats) -> Floats:
     """ln of the density per dex³ at (draw, variable, point) offsets."""
     z, marginals = (array[:, 0] for array in joint.score(10 ** points[:, None].clip(-300, 100)))
+    return _joined(joint, z, marginals)
+
+
+def _joined(joint: Population, z: Floats, marginals: Floats) -> Floats:
+    """The same, from each variable's scores and log densities in ln y."""
     correlation = joint.correlation[:, 0]
     coupling = (z * ((np.linalg.inv(correlation) - np.eye(3)) @ z)).sum(axis=1)
     copula = -0.5 * (coupling + np.linalg.slogdet(correlation)[1][:, None])

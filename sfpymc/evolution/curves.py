@@ -1,5 +1,8 @@
 """A sequence is the broken line through the tracks' points (lg M*, lg y) at one time."""
 
+import math
+
+import numba
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -14,27 +17,26 @@ class Curves:
     """
 
     def __init__(self, mass: Floats, y: Floats) -> None:
-        present = (mass > 0) & (y > 0)
-        lg_mass, lg_y = (np.log10(np.where(present, x, np.nan)) for x in (mass, y))
-        order = np.argsort(lg_mass, axis=1)
-        self.x, self.y = (np.take_along_axis(x, order, axis=1) for x in (lg_mass, lg_y))
+        if (mass[:, 1:] < mass[:, :-1]).any():
+            order = np.argsort(mass, axis=1)
+            mass, y = (np.take_along_axis(x, order, axis=1) for x in (mass, y))
+        self.mass, self.y = np.ascontiguousarray(mass), np.ascontiguousarray(y)
 
     def at(self, lg_mass: ArrayLike) -> Floats:
-        """Return lg y as (time, mass, draw)."""
-        wanted = np.atleast_1d(lg_mass)
-        times, tracks, draws = self.x.shape
-        below = np.empty((times, len(wanted), draws), int)
-        for column, x in enumerate(wanted):
-            below[:, column] = np.count_nonzero(self.x <= x, axis=1) - 1
-        ends = np.clip(below, 0, tracks - 1), np.minimum(below + 1, tracks - 1)
-        x0, x1, y0, y1 = (np.take_along_axis(a, i, 1) for a in (self.x, self.y) for i in ends)
-        share = (wanted[:, None] - x0) / np.where(x1 > x0, x1 - x0, np.nan)
-        return y0 + share * (y1 - y0)
+        """Return lg y as (time, mass, draw), at rising masses."""
+        wanted = np.array(lg_mass, float, ndmin=1)
+        values = np.full((len(self.mass), len(wanted), self.mass.shape[2]), np.nan)
+        _interpolate(self.mass, self.y, wanted, 10**wanted, values)
+        return values
 
     def covered(self, mass_range: tuple[float, float]) -> tuple[Floats, Floats]:
         """Return the ends (time, draw) of the part of `mass_range` that the tracks span."""
-        ends = np.fmin.reduce(self.x, axis=1), np.fmax.reduce(self.x, axis=1)
-        return np.clip(ends[0], *mass_range), np.clip(ends[1], *mass_range)
+        present = (self.mass > 0) & (self.y > 0)
+        low, high = (
+            np.log10(end.reduce(self.mass, axis=1, where=present, initial=np.nan))
+            for end in (np.fmin, np.fmax)
+        )
+        return np.clip(low, *mass_range), np.clip(high, *mass_range)
 
     def line(self, mass_range: tuple[float, float]) -> tuple[Floats, Floats]:
         """Return the slope and the mean (time, draw) of the least-squares line.
@@ -42,13 +44,51 @@ class Curves:
         The fit is uniform in lg M* over the covered part of `mass_range`. Its integrals are exact
         for a broken line, so crowded tracks count for no more than sparse ones.
         """
-        low, high = self.covered(mass_range)
-        x, y = self.x, self.y
-        clipped = np.clip(x, *mass_range)
-        width = np.diff(clipped, axis=1)
-        middle = clipped[:, :-1] + width / 2
-        rise = np.diff(y, axis=1) / np.where(width > 0, np.diff(x, axis=1), np.nan)
-        area = width * (y[:, :-1] + rise * (middle - x[:, :-1]))
-        moment = area * (middle - (low + high)[:, None] / 2) + rise * width**3 / 12
-        span = np.where(high > low, high - low, np.nan)
-        return 12 * np.nansum(moment, axis=1) / span**3, np.nansum(area, axis=1) / span
+        sums = np.zeros((4, *self.mass[:, 0].shape))
+        _integrate(self.mass, self.y, *map(float, mass_range), sums)
+        span, x, y, xy = np.where(sums[0] > 0, sums, np.nan)
+        return 12 * (xy - x * y / span) / span**3, y / span
+
+
+@numba.njit(cache=True, error_model="numpy")
+def _interpolate(mass: Floats, y: Floats, lg_wanted: Floats, wanted: Floats, out: Floats) -> None:
+    for t in range(mass.shape[0]):
+        for d in range(mass.shape[2]):
+            m0, y0, j = 0.0, 0.0, 0
+            for i in range(mass.shape[1]):
+                m1, y1 = mass[t, i, d], y[t, i, d]
+                if m1 > 0 and y1 > 0:
+                    while j < len(wanted) and wanted[j] < m1:
+                        if m0 > 0:
+                            rise = math.log(y1 / y0) / math.log(m1 / m0)
+                            out[t, j, d] = math.log10(y0) + rise * (lg_wanted[j] - math.log10(m0))
+                        j += 1
+                    m0, y0 = m1, y1
+
+
+@numba.njit(cache=True, error_model="numpy")
+def _integrate(mass: Floats, y: Floats, low: float, high: float, sums: Floats) -> None:
+    """Add up the integrals of 1, x, lg y and x·lg y over x = lg M* − `low`, up to `high`."""
+    least, most = 10.0**low, 10.0**high
+    for t in range(mass.shape[0]):
+        for d in range(mass.shape[2]):
+            m0, y0, x0, lg0 = 0.0, 0.0, math.nan, 0.0
+            for i in range(mass.shape[1]):
+                m1, y1 = mass[t, i, d], y[t, i, d]
+                if not (m1 > 0 and y1 > 0):
+                    continue
+                if 0 < m0 < most and m1 > least:
+                    if math.isnan(x0):  # logarithms are the cost, and few tracks are in range
+                        x0, lg0 = math.log10(m0) - low, math.log10(y0)
+                    x1, lg1 = math.log10(m1) - low, math.log10(y1)
+                    start = x0 if x0 > 0 else 0.0
+                    width = (x1 if m1 < most else high - low) - start
+                    if width > 0:
+                        middle, rise = start + width / 2, (lg1 - lg0) / (x1 - x0)
+                        area = width * (lg0 + rise * (middle - x0))
+                        sums[0, t, d] += width
+                        sums[1, t, d] += width * middle
+                        sums[2, t, d] += area
+                        sums[3, t, d] += area * middle + rise * width * width * width / 12
+                    x0, lg0 = x1, lg1
+                m0, y0 = m1, y1

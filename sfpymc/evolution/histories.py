@@ -53,13 +53,14 @@ class Downsizing(Parameters):
 
     def __call__(self, time: float, s: Floats) -> Floats:
         """Return the gas masses in Msun."""
-        return self.of_tracks(s)(time)
+        u = time / self.peak_time(s)
+        return s * (u * np.exp(1 - u)) ** 2
 
-    def of_tracks(self, s: Floats) -> Callable[[float], Floats]:
-        """Return these tracks' gas masses as a function of time alone, which is quicker to call."""
-        rate = 1 / self.peak_time(s)
-        scale = s * (np.e * rate) ** 2
-        return lambda time: scale * time**2 * np.exp(-2 * time * rate)
+    def ln_gas(self, s: Floats) -> Callable[[float], Floats]:
+        """Return ln of these tracks' gas masses as a function of time, which is quick to call."""
+        rate = 2 / self.peak_time(s)
+        level = np.log(s * (np.e * rate / 2) ** 2)
+        return lambda time: level - time * rate + 2 * np.log(time)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

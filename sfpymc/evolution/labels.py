@@ -4,9 +4,9 @@ import numpy as np
 
 from sfpymc._errors import InputError
 from sfpymc._types import Floats
+from sfpymc.evolution.equation import Equation
 from sfpymc.evolution.histories import History
 from sfpymc.evolution.relations import Relations
-from sfpymc.evolution.solver import masses
 
 _LG_S = np.arange(5, 16.01, 0.125)
 
@@ -19,7 +19,8 @@ def spanning_labels(
     The tracks end about `step` dex apart, and a track ends at about the same mass in every draw,
     so that its band says how a galaxy of that mass came to be.
     """
-    mass = masses(history, relations, s=10**_LG_S, time=np.unique(time[[0, -1]]))
+    equation = Equation(history, relations, s=10**_LG_S, time=np.unique(time[[0, -1]]))
+    mass = equation.masses(tolerance=1e-3)
     first, last = np.log10(np.maximum(mass[[0, -1]], 1.0)).transpose(0, 2, 1)
     rising = (np.diff(last) > -0.01).all()
     if not (rising and (last[:, 0] < span[0]).all() and (first[:, -1] > span[1]).all()):

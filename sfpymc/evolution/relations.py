@@ -11,12 +11,12 @@ import numpy as np
 
 from sfpymc._errors import InputError
 from sfpymc._types import Floats
+from sfpymc.analysis.laws import PowerLaw
 from sfpymc.catalog.conventions import HELIUM
 
 type Parameter = float | Floats
 type Fraction = Callable[[Floats, float], Any]
 
-"""The neutral gas mass for each unit of MHI. MH2 includes its helium already."""
 PIVOT = 1e10
 """The stellar mass, in Msun, at which all power laws are normalised."""
 GYR = 1e9
@@ -106,8 +106,7 @@ class DepletionLaw(_Law):
 
     def reciprocal(self) -> ReciprocalLaw:
         """Return the same law as a function of MH2."""
-        power = 1 / (1 + self.alpha)
-        return ReciprocalLaw(self.t0**power, alpha=self.alpha * power, beta=self.beta * power)
+        return ReciprocalLaw(**PowerLaw(**vars(self)).reciprocal()._asdict())
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -168,9 +167,13 @@ class Relations:
         given = self.molecular_fraction
         if given is not None:
             return np.asarray(given(mass, time) if callable(given) else given, float)
+        return 1 / (1 + self.neutral_to_molecular(np.log(mass / PIVOT)))
+
+    def neutral_to_molecular(self, ln_mass: Floats) -> Floats:
+        """Return 1.36·NGS/MGS at ln(M*/1e10 Msun)."""
         assert self.ngs and self.mgs
-        ratio = HELIUM * 10 ** (self.ngs.lg_peak - self.mgs.lg_peak)
-        return 1 / (1 + ratio * (mass / PIVOT) ** (self.ngs.slope - self.mgs.slope))
+        level = np.log(HELIUM) + np.log(10) * (self.ngs.lg_peak - self.mgs.lg_peak)
+        return np.exp(level + (self.ngs.slope - self.mgs.slope) * ln_mass)
 
     def _parts(self) -> dict[str, Parameters]:
         return {name: x for name, x in vars(self).items() if isinstance(x, Parameters)}

@@ -8,7 +8,7 @@ from html import escape
 import numpy as np
 import pandas as pd
 
-from sfpymc._summary import summarize
+from sfpymc._summary import BANDS, summarize
 from sfpymc._types import Floats
 from sfpymc.evolution.curves import Curves
 from sfpymc.evolution.histories import Downsizing, GasTable, History, equilibrium
@@ -16,7 +16,6 @@ from sfpymc.evolution.relations import GYR, Relations
 from sfpymc.evolution.solver import Tracks
 
 SEQUENCES = {"sfs": "SFR", "ngs": "MHI", "mgs": "MH2"}
-_BANDS = {"q025": 0.025, "q16": 0.16, "q84": 0.84, "q975": 0.975}
 # Tacconi et al. (2018) measure t_dep ∝ (1 + z)^−0.62 on the SFS, from z = 0 to 4.
 TACCONI_EXPONENT, TACCONI_LIMIT = -0.62, 4.0
 _SFS_GROWTH = 2.5  # the observed SFS ∝ (1 + z)^2.5 that Feldmann (2020) assumes
@@ -182,7 +181,7 @@ def _table(keys: Mapping[str, np.ndarray], values: Mapping[str, Floats]) -> pd.D
         if x.shape[1] > 1:
             # The nearest rank, because a depletion time can be infinite. NaN is sorted last.
             ordered = np.sort(x[:, 1:], axis=1)  # several times quicker than np.quantile
-            ranks = np.around(np.array([*_BANDS.values()]) * (ordered.shape[1] - 1)).astype(int)
+            ranks = np.around(np.array([*BANDS.values()]) * (ordered.shape[1] - 1)).astype(int)
             bands = np.where(np.isnan(ordered[:, -1]), np.nan, ordered[:, ranks].T)
-            columns |= {f"{name}_{band}": y for band, y in zip(_BANDS, bands, strict=True)}
+            columns |= {f"{name}_{band}": y for band, y in zip(BANDS, bands, strict=True)}
     return pd.DataFrame({**keys, **columns}).dropna().reset_index(drop=True)

@@ -9,7 +9,7 @@ from scipy import optimize, stats
 
 import sfpymc as sf
 from sfpymc import analysis
-from sfpymc.analysis import depletion, fitted, sequence
+from sfpymc.analysis import depletion, fitted, interpolation, sequence
 from sfpymc.model import DEMO_PARAMETERS
 
 GAUSSIAN = {"lognormal": True, "outliers": False}
@@ -207,3 +207,22 @@ def test_recovery_puts_each_true_value_in_its_own_row(settings):
     np.testing.assert_allclose(table["true"], table["median"], atol=1e-12)
     other = {"variables": fit.spec.names[::-1], "lg_peak": [1, 2, 3][: len(fit.spec.names)]}
     assert analysis.recovery(fit, other)["true"].tolist() == other["lg_peak"][::-1]
+
+
+def test_tabulated_quantiles_agree_with_solved_ones():
+    """The narrow, distant outliers make a step in the quantile function, which no table follows."""
+    rng = np.random.default_rng(0)
+    lg_shape, shape, mean = 10 ** rng.uniform([-1, 0, 0], [0.2, 2, 1.5], (60, 3)).T[..., None, None]
+    one = sf.Population(
+        lg_peak=0.0,
+        lg_shape=lg_shape - 0.5,
+        outlier_shape=shape,
+        outlier_mean=mean,
+        outlier_fraction=0.05,
+    )
+    z = rng.normal(0, 1.5, (60, 1000))
+    y = one.quantile(z[:, None, None])
+    expected = np.stack([np.log(y), one.score(y)[1]])[:, :, 0, 0]
+    found = interpolation.ln_quantiles(one, z, density=True)
+    np.testing.assert_allclose(found, expected, rtol=0, atol=2e-4)
+    assert 0 < (found != expected).any(axis=(0, 2)).sum() < 60

@@ -1,0 +1,97 @@
+"""Compiled interpolation on even grids. The loops share a file so that numba's cache sees edits."""
+
+import math
+
+import numba
+import numpy as np
+
+from sfpymc._types import Floats, Ints
+from sfpymc.likelihood import Population
+
+_ORDER = 6
+_PIECES = 8  # that the gap between two nodes is cut into
+_TABLE = 192  # scores at which a quantile function is solved
+_SMOOTH = 0.02  # the largest sixth difference in a table; the error is about 1/200 of that
+
+
+def ln_quantiles(one: Population, z: Floats, *, density: bool = False) -> Floats:
+    """Return ln y at (draw, point) scores, for a (draw, 1, 1) population of one variable.
+
+    The result has a first axis of one, or with `density` of two: ln y, and its log density.
+    Many points come from a table, except in the draws for which that would be too coarse.
+    """
+
+    def solved(z: Floats, draws: Ints | slice = slice(None)) -> Floats:
+        some = Population(**{n: x[draws] if np.ndim(x) else x for n, x in vars(one).items()})
+        y = np.maximum(some.quantile(z[:, None, None]), np.finfo(float).tiny)
+        return np.stack([np.log(y), some.score(y)[1]] if density else [np.log(y)])[:, :, 0, 0]
+
+    if z.shape[1] < 2 * _TABLE:
+        return solved(z)
+    low, high = z.min(axis=1, keepdims=True), z.max(axis=1, keepdims=True)
+    step = (high - low + 1e-6) / (_TABLE - 1)
+    tables, places = solved(low + step * np.arange(_TABLE)), (z - low) / step
+    found = np.empty((len(tables), *z.shape))
+    for table, out in zip(tables, found, strict=True):
+        _look_up(table, places, out)
+    rough = np.flatnonzero(~(abs(np.diff(tables, _ORDER)).max(axis=(0, 2)) < _SMOOTH))
+    if rough.size:
+        found[:, rough] = solved(z[rough], rough)
+    return found
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _look_up(tables: Floats, places: Floats, out: Floats) -> None:
+    for d in range(len(tables)):
+        table = tables[d]
+        for i in range(places.shape[1]):
+            j = int(places[d, i])
+            out[d, i] = _between(table, j, places[d, i] - j)
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _between(values: Floats, j: int, t: float) -> float:
+    """Interpolate at j + t, by the polynomial through the `_ORDER` nearest values."""
+    first = min(max(j + 1 - _ORDER // 2, 0), len(values) - _ORDER)
+    x, total = j + t - first, 0.0
+    for a in range(_ORDER):
+        term, norm = values[first + a], 1.0
+        for b in range(_ORDER):
+            if b != a:
+                term, norm = term * (x - b), norm * (a - b)
+        total += term * (1 / norm)
+    return total
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def node_quantiles(
+    probability: Floats, ln_y: Floats, starts: Ints, counts: Ints, levels: Floats
+) -> Floats:
+    """Return each entry's quantiles of ln y; −inf if it has no weight above zero.
+
+    The nodes are evenly spaced in a smooth coordinate, in which the log density is nearly
+    quadratic, so it is interpolated there.
+    """
+    out = np.full((len(starts), len(levels)), -np.inf)
+    for e in range(len(starts)):
+        p, u = probability[starts[e] :][: counts[e]], ln_y[starts[e] :][: counts[e]]
+        if counts[e] == 0 or not p.max() > 0:
+            continue
+        if counts[e] == 1:
+            out[e] = u[0]
+            continue
+        log_p = np.log(p / p.max() + 1e-14)
+        running = np.zeros((counts[e] - 1) * _PIECES + 1)
+        for i in range(len(running) - 1):
+            j = i // _PIECES
+            value = _between(log_p, j, (i % _PIECES + 0.5) / _PIECES)
+            running[i + 1] = running[i] + math.exp(min(value, max(log_p[j], log_p[j + 1]) + 0.5))
+        i = 0
+        for q in range(len(levels)):
+            target = levels[q] * running[-1]
+            while running[i + 1] < target:
+                i += 1
+            j, part = i // _PIECES, (target - running[i]) / (running[i + 1] - running[i])
+            value = min(max(_between(u, j, (i % _PIECES + part) / _PIECES), u[j]), u[j + 1])
+            out[e, q] = max(value, out[e, q - 1]) if q else value
+    return out
