@@ -10,7 +10,8 @@ MAX_DEX = 3.0  # a larger error in dex says nothing, or is not in dex
 _NINES = [99, 99.9, 99.99, 99.999, 999, 999.9, 999.99, 999.999, 9999, 9999.9, 9999.99, 99999]
 _HUGE = [999999, 9999999, 32767, 32768, 2147483647, 2147483648, 1e20, 1e30, 1e32, 1e99]
 PLACEHOLDERS = np.array(_NINES + _HUGE)
-_SMALL = np.array([0, -1, -9, -9.9, -9.99, -9.999])
+NEGATIVE = (-1, -9, -9.9, -9.99, -9.999)
+_POSITIVE = (9.99, 9.999, 1e-99, 9.96921e36, 3.4028235e38)  # the last two fill netCDF and float32
 
 
 def among(numbers: Floats, values: np.ndarray | tuple[float, ...]) -> Bools:
@@ -25,11 +26,11 @@ def among(numbers: Floats, values: np.ndarray | tuple[float, ...]) -> Bools:
 def placeholders(numbers: Floats, *, log: bool, strict: bool = True) -> Bools:
     """Return the entries that stand for "no value".
 
-    −99 and its like always do. With `strict`, so do 99, or a logarithm of 0 or −9, when they
-    lie far from all the other values.
+    −99 and its like always do. With `strict`, so do 99, 9.99, or a logarithm of 0 or −9, when
+    they lie far from all the other values.
     """
     found = among(numbers, -PLACEHOLDERS)
-    doubtful = among(numbers, np.r_[PLACEHOLDERS, _SMALL] if log else PLACEHOLDERS)
+    doubtful = among(numbers, np.r_[PLACEHOLDERS, _POSITIVE, (0, *NEGATIVE) if log else ()])
     others = numbers[~(found | doubtful) & np.isfinite(numbers) & (log | (numbers > 0))]
     if strict and others.size:
         low, high = others.min(), others.max()
@@ -51,21 +52,6 @@ def refuse_placeholders(table: Table, column: str, numbers: Floats, bad: Bools, 
 
 def shortest(number: float) -> str:
     """Write a placeholder as it was typed, before any rounding to single precision."""
-    return f"{number:.10g}" if number == round(number, 3) else f"{number:.7g}"
-
-
-def logarithm_evidence(value: Floats, error: Floats, *, is_mass: bool) -> tuple[Bools, str]:
-    """Return the rows that suggest logarithms in a column read as linear, and why."""
-    known = ~np.isnan(value)
-    count = np.count_nonzero(known)
-    if count >= (1 if is_mass else 5):
-        # No population is this narrow: masses and luminosities span decades.
-        low, high = np.quantile(value[known], [0.05, 0.95])
-        if low > 4 and high < min(1.8 * low, 13 if count < 10 else 60):
-            return known, f"nearly all values lie between {low:.3g} and {high:.3g}"
-    # Noise on a true value of zero or more lies below −2σ at most 2.3% of the time.
-    low = value < -2 * error
-    expected = 0.023 * count
-    if np.count_nonzero(low) > expected + 5 * np.sqrt(expected) + 2:
-        return low, "{cell} is one of too many values well below zero"
-    return value < -6 * error, "{cell} lies further below zero than its error allows"
+    return (
+        f"{number:.10g}" if abs(number) < 1e10 and number == round(number, 3) else f"{number:.7g}"
+    )

@@ -1,6 +1,10 @@
 """The standard column names and units, which need no mapping."""
 
+import json
 import re
+from collections.abc import Iterable
+
+import numpy as np
 
 from sfpymc._errors import InputError
 from sfpymc.catalog.mapping import ColumnMapping, Mass, Quantity, Variable
@@ -10,7 +14,11 @@ MASS = "lgMstar"
 UNITS = {"SFR": "Msun/yr", "MHI": "Msun", "MH2": "Msun"}
 HELIUM = 1.36  # neutral gas with its helium, over MHI; MH2 includes its own
 _IDS = ("ID", "name", "galaxy", "GASS", "AGC", "objID")
-_LOG_UNIT = re.compile(r"(?:dex|log|lg|log10)\b\s*\(?(.*?)\)?")
+_DETECTED = "det(?:ected|ection)?"
+_LIMIT_WORD = re.compile(
+    rf"(?:is|flag)?(?:(?:upper|up|u)?lim(?:it)?s?|upper|ul|cens(?:ored)?|(?:non|un)?{_DETECTED})"
+    "(?:flag)?"
+)
 
 
 def id_column(table: Table, mapping: ColumnMapping) -> str | None:
@@ -38,11 +46,11 @@ def complete_variable(table: Table, name: str, variable: Variable) -> Variable:
     found = {"column": column, **_errors(table, column, variable)}
     if variable.lower is None:
         found["lower"] = table.find(f"{column}_is_lower")
-    if variable.limit is None:
+    if variable.limit is None and fold(str(variable.upper)) != fold(f"{column}_limit"):
         found["limit"] = table.find(f"{column}_limit")
     if variable.upper is None and (flag := table.find(f"{column}_censored")):
         found["upper"] = flag
-        if not (variable.limit or found["limit"]):  # the value may be the limit, or just noise
+        if not (variable.limit or found.get("limit")):  # the value may be the limit, or just noise
             table.refuse(
                 table.flags(flag),
                 flag,
@@ -52,6 +60,31 @@ def complete_variable(table: Table, name: str, variable: Variable) -> Variable:
     elif variable.upper is None and f"l_{column}" in table.frame.columns:  # as CDS marks limits
         found["upper"] = f"l_{column}"
     return variable.model_copy(update=found)
+
+
+def limit_setting(table: Table, name: str, column: str, others: Iterable[str]) -> str | None:
+    """Return the mapping line for the first of `others` that seems to give a variable's limits."""
+    bare = re.sub("^(log10|log|lg)", "", fold(column))
+    stems = {fold(column), bare, bare.removeprefix("m"), fold(name), fold(name).removeprefix("m")}
+    for other in others:
+        key = fold(other)
+        words = {key.removeprefix(s) for s in stems} | {key.removesuffix(s) for s in stems}
+        if not (any(map(_LIMIT_WORD.fullmatch, words)) or "l" in words - {key}):
+            continue
+        quoted = json.dumps(other, ensure_ascii=False)
+        numbers = table.numbers_or_nan(other, words=True)
+        numbers = numbers[~np.isnan(numbers)]
+        if table.text(other).isin(("<", ">")).any():
+            return f"upper = {quoted}"
+        if not np.isin(numbers, (0, 1)).all():
+            if "lim" in key and not _LIMIT_WORD.fullmatch(key):
+                return f"limit = {quoted}"
+        elif re.search(f"(?<!non)(?<!un){_DETECTED}", key):
+            if (numbers == 0).any():
+                return f"upper = {{ {quoted} = false }}"
+        elif numbers.any():
+            return f"upper = {quoted}"
+    return None
 
 
 def _errors(table: Table, column: str, quantity: Quantity) -> dict[str, object]:
@@ -80,7 +113,7 @@ def default_variables(table: Table, mapping: ColumnMapping) -> tuple[str, ...]:
         key = fold(column)
         paired = {f"e{key}", f"{key}censored"} & names and _has_companion(table, column)
         if key not in taken and (key in standard or (paired and not mapped)):
-            found[column] = standard.get(key, column)
+            found[table.column(column)] = standard.get(key, column)
     for key, name in standard.items():
         if key not in taken | names and {f"e{key}", f"{key}censored"} & names and not mapped:
             table.column(name)  # its errors or flags are there, so it was meant to be
@@ -93,45 +126,3 @@ def _has_companion(table: Table, column: str) -> bool:
     """`e_X` counts, but not a mere `EX`, which folds to the same name."""
     error = table.find(f"e_{column}") or ""
     return error[1:2] in ("_", " ", "-") or table.find(f"{column}_censored") is not None
-
-
-def is_log(table: Table, column: str) -> bool:
-    """Whether a column's name or unit says that it holds logarithms."""
-    named = re.match(r"(?i)(log|lg)|.*[_ ](log|lg)(10)?$", column)
-    return bool(named or _LOG_UNIT.fullmatch(table.units.get(column, "").strip("[]")))
-
-
-def unit_and_factor(table: Table, quantity: Quantity) -> tuple[str | None, float]:
-    """Return the unit to work in, or None if none is stated, and the factor that leads to it.
-
-    Masses become Msun and rates Msun/yr, so that their ratios are depletion times.
-    """
-    scale = quantity.scale or 1.0
-    unit = quantity.unit
-    if unit is None and quantity.scale is None:
-        unit = table.units.get(str(quantity.column))
-    if unit is None or unit in UNITS.values():
-        return unit, scale
-    unit = unit[1:-1] if unit[:1] in ("[", "(") and unit[-1] in "])" else unit
-    if inner := _LOG_UNIT.fullmatch(unit):
-        unit = inner[1]
-    if not unit.strip("-"):
-        return quantity.unit, scale
-
-    if re.search(r"(?<![A-Za-z])h(?![A-Za-z])", unit):  # astropy would read it as hours
-        raise InputError(
-            f"{table.name}, column {quantity.column!r}: the unit {unit!r} depends on h. Give the "
-            "whole factor to physical units as scale = ... in the column mapping, with no unit."
-        )
-
-    import astropy.units
-
-    spelt = re.sub(r"(?i)m_?(sun|sol(ar)?|[☉⊙])", "Msun", unit)
-    parsed = astropy.units.Unit(spelt, parse_strict="silent")
-    standards = {"Msun": "Msun", "Msun/yr": "Msun/yr"}
-    if isinstance(quantity, Variable) and quantity.per_mass:
-        standards |= {"": "Msun", "1/yr": "Msun/yr"}
-    for written, standard in standards.items():
-        if parsed.is_equivalent(written):
-            return standard, scale * float(parsed.to(written))
-    return unit, scale

@@ -6,12 +6,14 @@ import numpy as np
 
 from sfpymc._errors import InputError
 from sfpymc._types import Bools, Floats
-from sfpymc.catalog import checks
-from sfpymc.catalog.conventions import UNITS, is_log, unit_and_factor
-from sfpymc.catalog.mapping import Condition, Quantity, Variable
+from sfpymc.catalog import checks, logarithms
+from sfpymc.catalog.conventions import UNITS
+from sfpymc.catalog.mapping import Quantity
 from sfpymc.catalog.measurements import Kind, Measurements
 from sfpymc.catalog.prepare import impute_errors
-from sfpymc.catalog.table import Table
+from sfpymc.catalog.table import Table, fold
+from sfpymc.catalog.units import error_form, unit_and_factor
+from sfpymc.catalog.values import ValueReader
 
 
 def read_numbers(table: Table, column: str, missing: tuple[float, ...]) -> Floats:
@@ -43,20 +45,11 @@ def read_error(
 
 
 @dataclass
-class VariableReader:
-    """Reads the variable `name`, whose settings `spec` have all their columns filled in."""
+class VariableReader(ValueReader):
+    """Adds the units and errors to a variable's values, and checks the whole."""
 
-    table: Table
-    name: str
-    spec: Variable
     lg_mass: Floats
-    missing: tuple[float, ...]
     notes: list[str] = field(default_factory=list)
-
-    def __post_init__(self) -> None:
-        self.missing += self.spec.missing or ()
-        self.column = str(self.spec.column)
-        self.where = f"under [{self.name}]"
 
     def read(self) -> tuple[Measurements, str]:
         """Return the entries, of shape (galaxies, 1), and their unit."""
@@ -66,9 +59,12 @@ class VariableReader:
         unit, factor = unit_and_factor(self.table, spec)
         scale = factor * 10**self.lg_mass if spec.per_mass else factor
         value = (10**raw if spec.log else raw) * scale
+        if spec.log and self.name in UNITS and unit in (None, *UNITS.values()):
+            self.table.refuse(value > 1e15, self.column, self._too_large)
         error, dex = self._errors(value, scale, known, limit)
+        self._refuse_small_placeholders(raw, error / scale, dex)
         if spec.log is None:
-            self._refuse_logarithms(raw, np.where(dex, 0, error / scale), limit)
+            self._refuse_logarithms(raw, np.where(dex, 0, error / scale), limit, factor)
         self._refuse_impossible(value, error, dex, limit)
 
         kind = np.select(
@@ -88,44 +84,6 @@ class VariableReader:
         arrays = value, error, kind, dex & (kind != Kind.MISSING)
         return Measurements(*(array[:, None] for array in arrays)), unit  # type: ignore[arg-type]
 
-    def _values_and_limits(self) -> tuple[Floats, Bools, Bools]:
-        """Return each row's value or limit as written, and which are upper and lower limits."""
-        table, spec = self.table, self.spec
-        raw, upper, lower = self._marked(self.column)
-        marked = upper | lower
-        for condition, side in ((spec.upper, "<"), (spec.lower, ">")):
-            below, above = _flagged(table, condition, side)
-            upper, lower = upper | below, lower | above
-        source = self.column
-        if spec.limit and table.column(spec.limit) != self.column:
-            source = spec.limit
-            bound, below, above = self._marked(source)
-            if not spec.log:
-                bound = np.where(bound == 0, np.nan, bound)  # the usual filler for detections
-            unflagged = np.isnan(raw) & ~np.isnan(bound) & ~(upper | lower)
-            if isinstance(spec.upper, str):
-                unflagged &= np.isnan(table.numbers_or_nan(spec.upper, words=True)) | below | above
-            elif spec.upper is not None:
-                unflagged &= below | above
-            upper, lower = upper | (unflagged & ~above), lower | (unflagged & above)
-            bound = np.where(np.isnan(bound) & marked, raw, bound)
-            raw = np.where(upper | lower, bound, raw)
-        limit = upper | lower
-        table.refuse(upper & lower, self.column, "marked as both an upper and a lower limit.")
-        table.refuse(limit & np.isnan(raw), source, "the row is censored but has no limit.")
-        bad = checks.placeholders(raw, log=bool(spec.log), strict=spec.missing is None)
-        exact_zero = (raw == -np.inf) & bool(spec.log) & (spec.error == 0)
-        bad |= (np.abs(raw) > (90 if spec.log else 1e90)) & ~exact_zero
-        for column, rows in ((self.column, ~limit), (source, limit)):
-            checks.refuse_placeholders(table, column, raw, bad & rows, self.where)
-        if not spec.log:
-            table.refuse(limit & (raw <= 0), source, f"a limit must be above 0. {self._if_log}")
-        return raw, upper, lower
-
-    def _marked(self, column: str) -> tuple[Floats, Bools, Bools]:
-        numbers, below, above = self.table.marked_numbers(column)
-        return np.where(checks.among(numbers, self.missing), np.nan, numbers), below, above
-
     def _errors(
         self, value: Floats, scale: Floats | float, known: Bools, limit: Bools
     ) -> tuple[Floats, Bools]:
@@ -134,16 +92,17 @@ class VariableReader:
         column = [*spec.sources()[1:], self.column][0]
         error = np.where(known, read_error(table, spec, self.missing), np.nan)
         bad = checks.placeholders(error, log=False, strict=spec.missing is None) | np.isinf(error)
+        bad |= checks.among(error, checks.NEGATIVE)
         checks.refuse_placeholders(table, column, error, bad, self.where)
         table.refuse(error < 0, column, "an error cannot be negative, and {cell} makes it so.")
 
-        form = spec.error_in or ("dex" if spec.log else "linear")
+        form, factor = error_form(table, spec)
         dex = (form == "dex") & (error != 0)
         if flag := table.find(f"{self.column}_in_dex"):
             dex |= table.flags(flag)
-        if spec.error_in is None and not spec.log:
+        if spec.error_in is None and form == "linear":
             linear = ~dex & (error > 0)
-            tiny = linear & (error < 1e-7 * value / scale) & (error <= checks.MAX_DEX)
+            tiny = linear & (error * factor < 1e-7 * value / scale) & (error <= checks.MAX_DEX)
             table.refuse(
                 tiny & (2 * tiny.sum() > linear.sum()),
                 column,
@@ -161,7 +120,8 @@ class VariableReader:
                 f"an error of {{cell}} dex is no measurement. To take such entries as missing, "
                 f"set max_error = 1 {self.where} in the column mapping.",
             )
-        error = np.where(dex, error, error * (np.abs(value) if form == "fraction" else scale))
+        factors = factor * (np.abs(value) if form == "fraction" else scale)
+        error = np.where(dex, error, error * factors)
 
         if spec.limit_sigma:
             quoted = known & limit & ~((error > 0) & bool(spec.sources()[1:]))
@@ -174,6 +134,14 @@ class VariableReader:
             except InputError as fault:
                 raise InputError(f"{table.name}, column {column!r}: {fault}") from fault
             self._count(blank, "with errors imputed by regression")
+        elif spec.impute is None and fold(column) != fold(f"e_{self.column}"):
+            detected = known & ~limit & (value != 0)
+            table.refuse(
+                detected & (error == 0) & np.any(detected & (error > 0)),
+                column,
+                'an error of 0, among others that are not. If it means "unknown", set impute = '
+                f"true {self.where} in the column mapping; if the value is exact, impute = false.",
+            )
         self._refuse_blank(known & np.isnan(error), limit, column)
         return error, dex
 
@@ -192,50 +160,36 @@ class VariableReader:
             "in the column mapping (inf if they are sharp).",
         )
 
-    def _refuse_logarithms(self, raw: Floats, error: Floats, limit: Bools) -> None:
+    def _refuse_small_placeholders(self, raw: Floats, error: Floats, dex: Bools) -> None:
+        """Noise of 1e8 Msun does not land on −1, nor does noise of 0.1 reach −9.99."""
+        if self.spec.missing is None and not self.spec.log:
+            usual = checks.among(raw, checks.NEGATIVE)
+            tiny = (usual | (raw == np.round(raw))) & (raw < 0) & (error > -1e5 * raw)
+            far = usual & ~dex & (raw < -6 * error) & ~np.any(~usual & (raw < -6 * error))
+            checks.refuse_placeholders(self.table, self.column, raw, tiny | far, self.where)
+
+    def _refuse_logarithms(self, raw: Floats, error: Floats, limit: Bools, factor: float) -> None:
+        table, spec = self.table, self.spec
         advice = f"{self._if_log} If it is linear, set log = false."
-        if is_log(self.table, self.column):
-            raise InputError(
-                f"{self.table.name}, column {self.column!r}: its name or unit suggests "
-                f"logarithms. {advice}"
-            )
-        is_mass = UNITS.get(self.name) == "Msun" and not (self.spec.unit or self.spec.scale)
-        rows, why = checks.logarithm_evidence(raw, error, is_mass=is_mass)
-        rows = rows & ~limit if (rows & ~limit).any() else rows
-        self.table.refuse(rows, self.column, f"{why}: a logarithm or a placeholder? {advice}")
+        source = spec.limit or self.column
+        for column in (self.column, source):
+            if logarithms.is_log(table, column):
+                raise InputError(
+                    f"{table.name}, column {column!r}: its name or unit suggests logarithms. "
+                    f"{advice}"
+                )
+        unit = UNITS.get(self.name) if factor == 1 and not spec.per_mass else None
+        rows, why = logarithms.evidence(raw, error, limit, lg_mass=self.lg_mass, unit=unit)
+        message = f"{why}: a logarithm or a placeholder? {advice}"
+        table.refuse(rows & ~limit, self.column, message)
+        table.refuse(rows, source, message)
 
     def _refuse_impossible(self, value: Floats, error: Floats, dex: Bools, limit: Bools) -> None:
         refuse, column = self.table.refuse, self.column
         refuse((value < 0) & (error == 0), column, "an exact value cannot be negative: {cell}.")
         refuse(dex & (value <= 0) & (error > 0), column, "{cell} cannot have an error in dex.")
-        if self.spec.missing is None:  # Noise of 1e8 Msun does not land on −1.
-            round_and_tiny = (value < 0) & (value == np.round(value)) & (error > -1e5 * value)
-            checks.refuse_placeholders(self.table, column, value, round_and_tiny, self.where)
         if (exact := (error == 0) & ~limit).any():
             self._count(exact, f"exact, {np.count_nonzero(exact & (value == 0)):,} of them zero")
 
     def _count(self, rows: Bools, what: str) -> None:
         self.notes.append(f"{self.name}: {np.count_nonzero(rows):,} {what}")
-
-    @property
-    def _if_log(self) -> str:
-        return f"If the column holds logarithms, set log = true {self.where} in the column mapping."
-
-
-def _flagged(table: Table, condition: Condition | None, side: str) -> tuple[Bools, Bools]:
-    """Return the upper and the lower limits that a condition, a flag or `<` and `>` marks give."""
-    none = np.zeros(len(table), bool)
-    if condition is None:
-        return none, none
-    if isinstance(condition, str):
-        if table.frame[table.column(condition)].dtype.kind not in "biuf":
-            text = table.text(condition)
-            below, above = (text.str.fullmatch(m).to_numpy() for m in ("<=?|≤", ">=?|≥"))
-            if (below | above).any():
-                odd = ~(below | above | text.isin(("", "=")).to_numpy())
-                table.refuse(odd, condition, "{cell} is not <, >, = or empty.")
-                return below, above
-        rows = table.flags(condition)
-    else:
-        rows = table.matches(condition)
-    return (rows, none) if side == "<" else (none, rows)

@@ -17,8 +17,9 @@ from typing import IO, Any
 import pandas as pd
 
 from sfpymc._errors import InputError
+from sfpymc.catalog.conventions import UNITS
 from sfpymc.catalog.limits import check_rows
-from sfpymc.catalog.table import Table
+from sfpymc.catalog.table import Table, fold
 from sfpymc.catalog.text import Opener, read_text
 
 # A format is known by its content, since names such as table.dat and URLs say nothing.
@@ -71,6 +72,7 @@ def _read_file(source: str) -> Table:
         source, part = match.groups()
     is_url = re.match("https?:/", source)
     name = Path(urllib.parse.urlsplit(source).path if is_url else source).name or source
+    form = None
     try:
         opener, size = _open(source, is_url=bool(is_url))
         with opener() as stream:
@@ -83,7 +85,11 @@ def _read_file(source: str) -> Table:
         raise
     except Exception as error:  # each format's library has its own kinds for a damaged file
         reason = getattr(error, "strerror", None) or str(error).strip() or type(error).__name__
-        raise InputError(f"Cannot read {source} as a table: {reason.rstrip('.')}.") from error
+        hint = {None: "", "xlsx": " A zip archive must be unpacked, and an .ods saved as .xlsx."}
+        raise InputError(
+            f"Cannot read {source} as a table: {reason.rstrip('.')}."
+            + hint.get(form, " It may be cut short or damaged.")
+        ) from error
 
 
 def _open(source: str, *, is_url: bool) -> tuple[Opener, int]:
@@ -157,18 +163,33 @@ def _choose[T](name: str, tables: Mapping[str, T], part: str | None) -> T:
 def _read_xlsx(name: str, stream: Any, part: str | None) -> Table:
     import openpyxl
 
-    sheets = {}
-    for sheet in openpyxl.load_workbook(stream, read_only=True, data_only=True):
+    def cells(sheet: Any) -> list[tuple[Any, ...]]:
         sheet.reset_dimensions()
-        rows = list(sheet.values)
-        if sum(any(re.match(r"-?\d", str(cell)) for cell in row) for row in rows) > 1 or part:
-            sheets[sheet.title] = rows
-    rows = _choose(name, sheets, part)
+        return list(sheet.values)
+
+    sheets = {}
+    for sheet in openpyxl.load_workbook(stream, read_only=True):
+        rows = cells(sheet)
+        if sum(any(re.match(r"-?\d|=", str(cell)) for cell in row) for row in rows) > 1 or part:
+            sheets[sheet.title] = sheet.title, rows
+    title, rows = _choose(name, sheets, part)
+    formulas = [(i, k) for i, row in enumerate(rows) for k, c in enumerate(row) if _is_formula(c)]
+    if formulas:
+        rows = cells(openpyxl.load_workbook(stream, read_only=True, data_only=True)[title])
+        if all(rows[i][k] is None for i, k in formulas):  # as when a script wrote the file
+            raise InputError(
+                f"{name}, line {formulas[0][0] + 1}: a formula has no saved result. Open the file "
+                "in a spreadsheet program and save it, or write values in place of formulas."
+            )
     width = max(map(len, rows), default=0)
     text = io.StringIO()  # A sheet has the same titles, units and gaps as text has.
     csv.writer(text, delimiter="\t").writerows([*r, *[None] * (width - len(r))] for r in rows)
     content = text.getvalue().encode()
     return read_text(name, partial(io.BytesIO, content), len(content))
+
+
+def _is_formula(cell: Any) -> bool:
+    return isinstance(cell, str) and cell.startswith("=") and len(cell) > 1
 
 
 def _read_hdf5(name: str, stream: Any, part: str | None) -> Table:
@@ -191,8 +212,15 @@ def _read_hdf5(name: str, stream: Any, part: str | None) -> Table:
         if datasets[0].dtype.names:
             table = astropy.table.Table.read(file, path=datasets[0].name, format="hdf5")
         else:
-            columns = {d.name.split("/")[-1]: d[()] for d in datasets if len(d) == rows}
-            table = astropy.table.Table(columns, copy=False)
+            columns = {d.name.split("/")[-1]: d for d in datasets if len(d) == rows}
+            # HDF5 lists them by name, so give the standard variables their usual order.
+            rank = {fold(variable): k for k, variable in enumerate(UNITS)}
+            names = sorted(columns, key=lambda c: rank.get(fold(c), -1))
+            table = astropy.table.Table({c: columns[c][()] for c in names}, copy=False)
+            units = {c: d.attrs.get("unit", d.attrs.get("units")) for c, d in columns.items()}
+            units = {c: u.decode() if isinstance(u, bytes) else u for c, u in units.items()}
+            stated = {c: unit for c, unit in units.items() if isinstance(unit, str)}
+            return replace(_from_astropy(name, table), units=stated)
         return _from_astropy(name, table)
 
 
@@ -200,6 +228,8 @@ def _from_astropy(name: str, table: Any) -> Table:
     import astropy.table
 
     flat = [c for c in table.colnames if getattr(table[c], "ndim", 1) == 1]
+    if not flat:
+        raise InputError(f"{name} has only columns of arrays. Save it with one row a galaxy.")
     table = astropy.table.Table(table[flat], copy=False)
     frame = table.to_pandas(index=False)
     frame.attrs["units"] = {c: str(table[c].unit) for c in flat if getattr(table[c], "unit", None)}

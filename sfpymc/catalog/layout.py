@@ -8,11 +8,12 @@ from itertools import zip_longest
 
 from sfpymc._errors import InputError
 from sfpymc.catalog.table import NUMBER
+from sfpymc.catalog.units import SUN
 
 _WORD = re.compile(r'"[^"]*"|\S+')
 _NUMBER = re.compile(rf"[<>]?\s*(?:{NUMBER}|nan)", re.IGNORECASE)
 _WHOLE = re.compile(r'[-+\d"]+')
-_UNIT = r"(?i:.*(?:m_?sun|m_?sol|solmass|☉|⊙|/yr).*)|dex|deg|mag|[kM]?pc|km/s|arcsec|[MG]?yr|m?Jy"
+_UNIT = rf"(?i:.*(?:{SUN}|solmass|☉|⊙|/yr).*)|%|dex|deg|mag|[kM]?pc|km/s|arcsec|[MG]?yr|m?Jy"
 _NO_ROW = re.compile(
     r'\s*"?#(?![A-Z/0]+[!?]|N/A).*|[\s,;|"]*|[\s,;|:+=-]*[-=]{3}[\s,;|:+=-]*', re.S
 )
@@ -81,11 +82,14 @@ def _try_separator(lines: list[str], separator: str, least: int = 2) -> Layout |
         return wide and _filled(row) >= usual - 1 and _numbers(row) <= few and not _is_units(row)
 
     headers = {i: row for i, row in rows.items() if i < first and fits(row)}
+    comments = {
+        i: split(line.lstrip().lstrip("#"), separator)
+        for i, line in enumerate(lines[:first])
+        if line.lstrip().startswith("#")
+    }
     for i in reversed(range(first)):
-        if lines[i].lstrip().startswith("#"):
-            row = split(lines[i].lstrip().lstrip("#"), separator)
-            if len(row) == width and fits(row):
-                headers[i] = row
+        if len(comments.get(i, ())) == width and fits(comments[i]):
+            headers[i] = comments[i]
     if not headers:
         return None
     rank = {
@@ -102,6 +106,8 @@ def _try_separator(lines: list[str], separator: str, least: int = 2) -> Layout |
     below = min(i for i in rows if i > header)
     if below < first and _is_units(rows[below]):
         header, units = below, rows[below]
+    elif len(note := comments.get(header + 1, [])) == width and _is_units(note):
+        units = note
     commas, points = (sum(_numbers([c for c in r if mark in c]) for r in body) for mark in ",.")
     cells = zip_longest(*(row for i, row in data.items() if i > header), fillvalue="")
     whole = [k for k, column in enumerate(cells) if _WHOLE.fullmatch("".join(column))]
@@ -110,7 +116,7 @@ def _try_separator(lines: list[str], separator: str, least: int = 2) -> Layout |
 
 def _name_and_unit(cell: str) -> tuple[str, str]:
     """Part a heading such as `MHI [1e9 Msun]`."""
-    match = re.fullmatch(r"(.+?)\s+[\[(](.+)[\])]", cell)
+    match = re.fullmatch(r"(.+?(?=\s)|(?!(?i:log|lg|log10)\W)\w+)\s*[\[(](.+)[\])]", cell)
     return (match[1], match[2]) if match and re.fullmatch(_UNIT, match[2]) else (cell, "")
 
 

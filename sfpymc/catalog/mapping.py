@@ -66,11 +66,16 @@ class Variable(Quantity):
     """Where one variable's measurements and limits are."""
 
     per_mass: bool = False
-    upper: Condition | None = None
+    upper: Condition | Literal[False] | None = None
     lower: Condition | None = None
     limit: str | None = None
     limit_sigma: PositiveFloat | None = None
-    impute: bool = False
+    impute: bool | None = None
+
+    def flags(self, side: Literal["upper", "lower"]) -> list[str]:
+        """Return the columns that say which rows are limits on one side."""
+        condition = getattr(self, side)
+        return [condition] if isinstance(condition, str) else list(condition or ())
 
 
 class Join(_Section):

@@ -5,10 +5,10 @@ import numpy as np
 from sfpymc._errors import InputError
 from sfpymc._types import Floats
 from sfpymc.catalog.checks import placeholders
-from sfpymc.catalog.conventions import unit_and_factor
 from sfpymc.catalog.entries import read_error, read_numbers
 from sfpymc.catalog.mapping import Mass
 from sfpymc.catalog.table import Table
+from sfpymc.catalog.units import error_form, unit_and_factor
 
 LIGHTEST, HEAVIEST = 3.0, 14.0  # lg(M*/Msun)
 _MAX_ERROR = 2.0  # dex
@@ -57,11 +57,9 @@ def read_mass_errors(table: Table, mass: Mass, missing: tuple[float, ...]) -> Fl
     """Return the errors in dex, or None. Few fits use them, so an unusable one is just NaN."""
     if mass.error is None and not mass.percentiles:
         return None
-    for column in mass.sources():
-        table.column(column)
-    error = read_error(table, mass, missing + (mass.missing or ()), lenient=True)
+    form, factor = error_form(table, mass)
+    error = factor * read_error(table, mass, missing + (mass.missing or ()), lenient=True)
     value = table.numbers(str(mass.column))
-    form = mass.error_in or ("dex" if mass.log else "linear")
     if form == "linear" and mass.log:
         raise InputError('Under [mass], error_in = "linear" needs log = false.')
     if form != "dex":

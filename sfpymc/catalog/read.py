@@ -73,6 +73,7 @@ def read_catalog(
     table, lg_mass, cuts = _cut(table, mapping, mass, select or {}, mass_range)
     check_size(table.name, len(table), tuple(specs))
     check_masses(table, mass, lg_mass)
+    _refuse_unread_limits(table, specs)
 
     notes: list[str] = []
     shape = len(table), len(specs)
@@ -82,7 +83,7 @@ def read_catalog(
     for k, (name, spec) in enumerate(specs.items()):
         if spec is None:
             continue
-        one, units[k] = VariableReader(table, name, spec, lg_mass, mapping.missing, notes).read()
+        one, units[k] = VariableReader(table, name, spec, mapping.missing, lg_mass, notes).read()
         value[:, [k]], error[:, [k]] = one.value, one.error
         kind[:, [k]], dex[:, [k]] = one.kind, one.dex
         if not allow_absent and (one.kind == Kind.MISSING).all():
@@ -136,6 +137,26 @@ def _variables(
         else:
             specs[name] = conventions.complete_variable(table, name, spec or Variable())
     return specs
+
+
+def _refuse_unread_limits(table: Table, specs: Mapping[str, Variable | None]) -> None:
+    """A limit whose flag is not read would be fitted as a detection."""
+    present = {name: spec for name, spec in specs.items() if spec}
+    used = {
+        fold(column)
+        for spec in present.values()
+        for column in (*spec.sources(), *spec.flags("upper"), *spec.flags("lower"), spec.limit)
+        if column
+    }
+    others = [column for column in table.frame.columns if fold(column) not in used]
+    for name, spec in present.items():
+        unset = spec.upper is None and spec.limit is None
+        if unset and (line := conventions.limit_setting(table, name, str(spec.column), others)):
+            raise InputError(
+                f"{table.name}, column {spec.column!r}: another column seems to give its limits. "
+                f"If it does, set {line} under [{name}] in the column mapping. If not, set "
+                "upper = false."
+            )
 
 
 def _cut(

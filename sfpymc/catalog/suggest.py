@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 
 from sfpymc._errors import InputError
-from sfpymc.catalog import checks, conventions
+from sfpymc.catalog import checks, conventions, logarithms
 from sfpymc.catalog.mapping import ColumnMapping, Quantity, Variable
 from sfpymc.catalog.masses import HEAVIEST
 from sfpymc.catalog.table import Table, fold
+from sfpymc.catalog.units import error_form
 
 _NAMES = {
     "mass": r".*(mstar|mstel|stellarmass|massstel).*|(lg|log|log10)?(ms|mass|m\*)|(lg|log|log10)m",
@@ -51,7 +52,10 @@ def _content(table: Table, name: str) -> tuple[str, int, str]:
     if np.isin(known, (0, 1)).all():
         return "flag", gaps, f"{int(known.sum()):,} true"
     fake = checks.placeholders(known, log=False, strict=False) | np.isinf(known)
-    parts = [f"{known[~fake].min():.4g} to {known[~fake].max():.4g}"] if not fake.all() else []
+    form = ".0f" if table.frame[name].dtype.kind in "iu" else ".4g"
+    parts = (
+        [f"{known[~fake].min():{form}} to {known[~fake].max():{form}}"] if not fake.all() else []
+    )
     parts += [f"{n:,} of {x:g}" for x, n in pd.Series(known[fake]).value_counts().items()]
     return "number", gaps, "; ".join(parts)
 
@@ -68,12 +72,15 @@ def _roles(table: Table, mapping: ColumnMapping) -> Iterator[tuple[str, str]]:
             spec = mapping.described.get(name, Variable())
             quantities[name] = conventions.complete_variable(table, name, spec)
     for name, quantity in quantities.items():
-        form = quantity.error_in or ("dex" if quantity.log else "linear")
-        uses = dict.fromkeys(quantity.sources()[1:], f"{name} error, {form}")
+        uses: dict[str, str] = {}
+        with suppress(InputError):
+            use = (
+                "percentile" if quantity.percentiles else f"error, {error_form(table, quantity)[0]}"
+            )
+            uses = dict.fromkeys(quantity.sources()[1:], f"{name} {use}")
         if isinstance(quantity, Variable):
-            for side, flags in (("upper", quantity.upper), ("lower", quantity.lower)):
-                names = [flags] if isinstance(flags, str) else list(flags or ())
-                uses |= dict.fromkeys(names, f"{name} {side}-limit flag")
+            uses |= dict.fromkeys(quantity.flags("upper"), f"{name} upper-limit flag")
+            uses |= dict.fromkeys(quantity.flags("lower"), f"{name} lower-limit flag")
             uses |= {quantity.limit or "": f"{name} limit"}
         uses[str(quantity.column)] = f"{name}, {'log' if quantity.log else 'linear'}"
         for column, use in uses.items():
@@ -115,7 +122,7 @@ def _section(table: Table, name: str, columns: list[str]) -> Iterator[str]:
     raw = table.numbers_or_nan(column)
     real = raw[np.isfinite(raw) & ~checks.placeholders(raw, log=False, strict=False)]
     middle = np.median(real) if real.size else np.nan
-    log = conventions.is_log(table, column) or middle < 0
+    log = logarithms.is_log(table, column) or middle < 0
     log |= name in ("mass", "MHI", "MH2") and 6 < middle < HEAVIEST
     if log != (name == "mass"):
         yield f"log = {_toml(bool(log))}"
@@ -129,7 +136,9 @@ def _section(table: Table, name: str, columns: list[str]) -> Iterator[str]:
     if name == "mass" and (fake | np.isnan(raw)).any():
         yield f"drop_missing = true  # {np.sum(fake | np.isnan(raw)):,} rows have no mass"
 
-    errors = [c for c in names if c != column and fold(_ERROR_WORD.sub("", c)) == fold(column)]
+    stems = fold(column), fold(column).removesuffix("best")
+    errors = [c for c in names if _ERROR_WORD.search(c)]
+    errors = [c for stem in stems for c in errors if fold(_ERROR_WORD.sub("", c)) == stem]
     if errors and f"e_{column}" not in names:
         yield f"error = {_toml(errors[0])}" + ("  # in dex" if log else "")
     if name == "mass":
@@ -138,13 +147,16 @@ def _section(table: Table, name: str, columns: list[str]) -> Iterator[str]:
         yield "# error = 0  # needed: a column, one number for all rows, or 0 for exact values"
     else:
         error = table.numbers_or_nan(errors[0])[np.isfinite(raw) & ~fake]
-        if count := np.sum(~(error > 0)):
-            yield f"# impute = true  # {count:,} values have an empty error, or one of 0 (exact)"
+        if 0 < (count := np.sum(~(error > 0))) < len(error):
+            yield f"# impute = true  # {count:,} values have an empty error, or 0 (false: exact)"
         if log and (error > checks.MAX_DEX).any():
-            yield f"max_error = 1  # {np.sum(error > 1):,} larger errors then count as missing"
-    if f"l_{column}" in names:
-        yield "# limit_sigma = 3  # needed if the limits have no errors of their own"
-    elif f"{column}_censored" not in names:
+            yield "max_error = 1  # entries with larger errors then count as missing"
+    if fold(f"{column}_censored") in map(fold, names):
+        return
+    if line := conventions.limit_setting(table, name, column, names):
+        yield line
+        yield "# limit_sigma = 3  # for limits with no errors of their own, quoted at 3σ"
+    else:
         yield '# upper = "..."  # if there are limits: a flag column, or { COLUMN = VALUE }'
 
 

@@ -199,8 +199,8 @@ class Table:
         below = above = np.zeros(len(self), bool)
         if marks and is_text.any():
             text = self.text(name)
-            below, above = (text.str.match(mark).to_numpy() for mark in ("[<≤]", "[>≥]"))
-            bare = text.str.replace(r"^[<≤>≥]=?\s*", "", regex=True)
+            below, above = (text.str.match(mark).to_numpy() for mark in ("[<≤≲]", "[>≥≳]"))
+            bare = text.str.replace(r"^[<≤≲>≥≳]=?\s*", "", regex=True)
             numbers, is_text = _to_numbers(bare, self.decimal, words=False)
         mark = "comma" if self.decimal == "," else "point"
         self.refuse(

@@ -30,7 +30,10 @@ def read_text(name: str, opener: Opener, size: int) -> Table:
     with _decoded(opener) as stream:
         sample = list(_sample(stream))
     if any("\0" in line for line in sample):
-        raise InputError(f"{name} is not a table in a known format, or it holds NUL bytes.")
+        raise InputError(
+            f"{name} is not a table in a known format, or it holds NUL bytes. Unpack it if it is "
+            "an archive; save an .xls file as .xlsx."
+        )
     layout = find_layout(name, sample)
     check_rows(name, size / np.mean([len(line) for line in sample[layout.skip :]]))
     cells = _parse(name, opener, layout)

@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import threading
+import zipfile
 
 import astropy.table
 import h5py
@@ -90,6 +91,7 @@ VARIANTS = {
     "commented row": second_line("#100,field,10.0,1.0,0.1,False,,,,False,,True"),
     "units row": second_line(",,[dex],Msun/yr,Msun/yr,,Msun/yr,solMass,Msun,,Msun,"),
     "units in names": lambda text: text.replace("SFR,", "SFR [Msun/yr],", 1),
+    "units close up": lambda text: text.replace("SFR,", "SFR(Msun/yr),", 1),
     "rule": second_line("-" * 30),
     "yes and no": lambda text: text.replace("True", "Yes").replace("False", "no"),
     "one and zero": lambda text: text.replace("True", "1.0").replace("False", "0"),
@@ -153,6 +155,37 @@ def test_types_may_change_late_in_a_long_file(separator, tmp_path, monkeypatch):
     (tmp_path / "t").write_text(("a,b\n" + "1,2\n" * 2000 + "0.5,<3\n").replace(",", separator))
     table = read_table(tmp_path / "t")
     assert (table.numbers("a").sum(), table.marked_numbers("b")[1].sum()) == (2000.5, 1)
+
+
+def test_a_heading_is_parted_only_at_its_unit(tmp_path):
+    (tmp_path / "t.csv").write_text("M(HI) [Msun],log(M/Msun),log(SFR) [Msun/yr],x(1)\n1,2,3,4\n")
+    table = read_table(tmp_path / "t.csv")
+    assert dict(table.units) == {
+        "M(HI)": "Msun",
+        "log(M/Msun)": "",
+        "log(SFR)": "Msun/yr",
+        "x(1)": "",
+    }
+
+
+def test_hdf5_columns_keep_their_units_and_usual_order(tmp_path):
+    with h5py.File(tmp_path / "t.h5", "w") as file:
+        file.update({"lgMstar": [10.0], "MHI": [2.0], "e_MHI": [0.5], "SFR": [1.0], "e_SFR": [0.1]})
+        file["MHI"].attrs["units"] = np.bytes_("1e9 Msun")
+    catalog = read_catalog(tmp_path / "t.h5")
+    assert catalog.variables == ("SFR", "MHI")
+    assert catalog.measurements.error.tolist() == [[0.1, 5e8]]
+
+
+def test_a_formula_is_read_as_its_saved_result_and_never_as_a_gap(tmp_path):
+    path = tmp_path / "t.xlsx"
+    pd.DataFrame({"a": [1, 2, 3], "b": [5, "=2*3", 7]}).to_excel(path, index=False)
+    with pytest.raises(InputError, match="line 3: a formula has no saved result"):
+        read_table(path)
+    with zipfile.ZipFile(path) as old, zipfile.ZipFile(tmp_path / "saved.xlsx", "w") as new:
+        for part in old.namelist():
+            new.writestr(part, re.sub(rb"</f><v ?(/|></v)>", b"</f><v>6</v>", old.read(part)))
+    assert read_table(tmp_path / "saved.xlsx").numbers("b").tolist() == [5, 6, 7]
 
 
 def test_absent_file_and_folder(tmp_path):

@@ -1,3 +1,6 @@
+import re
+import tomllib
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -45,7 +48,13 @@ def test_cuts_are_counted_and_what_they_remove_may_be_invalid(survey):
         ("SFR", 3, np.float32(-999.9), r"missing = \[-999.9\]"),
         ("SFR", 3, 9999, "placeholder"),
         ("SFR", 3, np.inf, "placeholder"),
-        ("SFR", 3, -1, "further below zero"),
+        ("SFR", 3, -1.5, "further below zero"),
+        ("SFR", 3, -9.99, r"missing = \[-9.99\]"),
+        ("e_SFR", 3, -9.99, r"missing = \[-9.99\]"),
+        ("MHI", 1, -9.99, r"missing = \[-9.99\]"),
+        ("MHI", 1, 9.99, r"missing = \[9.99\]"),
+        ("MHI", 1, np.float32(9.96921e36), r"missing = \[9.96921e\+36\]"),
+        ("MHI_limit", 2, 9.1, "a logarithm"),
         ("MHI", 1, -1, "placeholder"),
         ("MHI", 1, -999, "placeholder"),
         ("lgMstar", 2, NAN, "no stellar mass"),
@@ -290,3 +299,46 @@ def test_a_covariate_with_an_error_column_is_not_also_a_variable():
     table = pd.DataFrame({"lgMstar": [9.5, 10], "SFR": 1.0, "e_SFR": 0.1, "z": 0.03, "e_z": 1e-4})
     assert read_catalog(table).variables == ("SFR", "z")
     assert read_catalog(table, keep=["z"]).variables == ("SFR",)
+
+
+@pytest.mark.parametrize(
+    ("column", "cells", "values"),
+    [
+        ("MHI_uplim", [0, 1], [2e9, 3e8]),
+        ("HI upper limit", ["no", "yes"], [2e9, 3e8]),
+        ("L_MHI", ["", "<"], [2e9, 3e8]),
+        ("is_limit", [False, True], [2e9, 3e8]),
+        ("MHI_detected", [1, 0], [2e9, 3e8]),
+        ("MHI_limit", [0, 1], [2e9, 3e8]),
+        ("LIM_MHI", [NAN, 3e8], [2e9, NAN]),
+    ],
+)
+def test_unread_limits_are_refused_with_the_line_that_reads_them(column, cells, values):
+    table = {"lgMstar": [10, 9], "MHI": values, "e_MHI": 1e8, column: cells}
+    with pytest.raises(InputError, match="upper = false") as refusal:
+        read_catalog(table)
+    line = re.search(r"set (.*?) under \[MHI\]", str(refusal.value))[1]
+    data = read_catalog(table, columns={"MHI": tomllib.loads(line)}).measurements[:, 0]
+    assert (data.kind.tolist(), data.value.tolist()) == ([DETECTED, UPPER], [2e9, 3e8])
+    assert UPPER not in read_catalog(table, columns={"MHI": {"upper": False}}).measurements.kind
+
+
+def test_columns_that_only_resemble_limits_are_left_alone():
+    table = {"lgMstar": [10, 9], "CO": [2, 3], "e_CO": 0.1, "L_CO": [1e8, 2e8], "mag_limit": 17.7}
+    table |= {"z_limit": [0, 1], "limit": 17.7, "CO_uplim": 0, "detected": True, "l": [0, 1]}
+    assert read_catalog(table).counts()["detections"].tolist() == [2]
+
+
+def test_with_no_flag_a_value_at_its_limit_is_one_and_a_value_below_it_is_doubtful():
+    table = {"lgMstar": [10, 9], "SFR": [2, 0.3], "e_SFR": 0.1, "SFR_limit": 0.3}
+    assert read_catalog(table).measurements.kind[:, 0].tolist() == [DETECTED, UPPER]
+    with pytest.raises(InputError, match=r"row 2.*below the limit in 'SFR_limit'"):
+        read_catalog(table | {"SFR": [2, 0]})
+
+
+def test_a_surveys_error_of_zero_needs_a_decision():
+    table = {"lgMstar": [10, 9], "SFR": [2, 0.3], "SFRerr": [0.1, 0]}
+    with pytest.raises(InputError, match=r"row 2, column 'SFRerr'.*impute = true"):
+        read_catalog(table, columns={"SFR": {"error": "SFRerr"}})
+    catalog = read_catalog(table, columns={"SFR": {"error": "SFRerr", "impute": False}})
+    assert catalog.measurements.error[:, 0].tolist() == [0.1, 0]

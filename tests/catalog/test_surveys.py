@@ -9,6 +9,7 @@ import pytest
 
 from sfpymc import InputError, read_catalog
 from sfpymc.catalog import read_table
+from sfpymc.catalog.suggest import suggest_mapping
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "tables.md").read_text(encoding="utf-8")
 MAPPINGS = {
@@ -62,3 +63,14 @@ def test_environment_is_joined_by_id(data_dir):
 
 def test_a_group_catalogue_is_a_plain_table(data_dir):
     assert np.isfinite(read_table(data_dir / "ECO_DR1_withradec.csv").numbers("cz")).sum() == 12681
+
+
+def test_the_suggested_mapping_keeps_the_non_detections(data_dir):
+    table = read_table(data_dir / "xCOLDGASS_PubCat.fits")
+    text = suggest_mapping(table).replace("# impute", "impute").replace("# limit_s", "limit_s")
+    got, expected = (
+        read_catalog(table, columns=mapping, variables=["MH2"]).to_frame()
+        for mapping in (tomllib.loads(text), MAPPINGS["xCOLDGASS_PubCat.fits"])
+    )
+    assert got.equals(expected)
+    assert 'error = "LOGSFR_ERR"' in text

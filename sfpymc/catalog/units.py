@@ -1,0 +1,107 @@
+"""The units that a table states, and the factors that lead from them to Msun and Msun/yr."""
+
+import re
+from typing import TYPE_CHECKING, NamedTuple
+
+from sfpymc._errors import InputError
+from sfpymc.catalog.mapping import Quantity, Variable
+from sfpymc.catalog.table import Table
+
+if TYPE_CHECKING:
+    from astropy.units import UnitBase
+
+SUN = r"(?i:m_?\{?(?:sun|sol(?:ar)?|[☉⊙]|\\odot)\}?)"
+_STANDARD = ("Msun", "Msun/yr")
+_LOG = re.compile(r"(?:dex|log|lg|log10)\b\s*\(?(.*?)\)?")
+_POWERS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
+
+
+class Written(NamedTuple):
+    """The unit of the linear values, or "", and whether the column holds their logarithms."""
+
+    unit: str
+    log: bool
+
+
+def stated_unit(table: Table, column: str) -> Written:
+    """Return the unit that the file states for a column."""
+    return _written(table.units.get(table.column(column), ""))
+
+
+def _written(unit: str) -> Written:
+    unit = unit[1:-1] if unit[:1] in ("[", "(") and unit[-1] in "])" else unit
+    inner = _LOG.fullmatch(unit)
+    unit = inner[1] if inner else unit
+    return Written(unit if unit.strip("-") else "", bool(inner))
+
+
+def unit_and_factor(table: Table, quantity: Quantity) -> tuple[str | None, float]:
+    """Return the unit to work in, or None if none is stated, and the factor that leads to it.
+
+    Masses become Msun and rates Msun/yr, so that their ratios are depletion times.
+    """
+    column, scale = str(quantity.column), quantity.scale or 1.0
+    if quantity.unit is None and quantity.scale is None:
+        unit = stated_unit(table, column).unit
+    else:
+        unit = _written(quantity.unit or "").unit
+    if not unit or unit in _STANDARD:
+        return unit or quantity.unit, scale
+    parsed = _parsed(table, column, unit)
+    standards = {standard: standard for standard in _STANDARD}
+    if isinstance(quantity, Variable) and quantity.per_mass:
+        standards |= {"": "Msun", "1/yr": "Msun/yr"}
+    for written, standard in standards.items():
+        if parsed.is_equivalent(written):
+            return standard, scale * float(parsed.to(written))
+    return unit, scale
+
+
+def error_form(table: Table, quantity: Quantity) -> tuple[str, float]:
+    """Return whether the errors are "linear", in "dex" or a "fraction", and a factor on them."""
+    column, *errors = quantity.sources()
+    own = stated_unit(table, errors[0]) if errors else Written("", log=False)
+    percent = own.unit in ("%", "percent") and own != stated_unit(table, column)
+    usual = "dex" if quantity.log or own.log else "linear"
+    form = quantity.error_in or ("fraction" if percent else usual)
+    if form == "linear" and errors:
+        return form, ratio_of_units(table, quantity, errors[0])
+    return form, 0.01 if percent and form == "fraction" else 1.0
+
+
+def ratio_of_units(table: Table, quantity: Quantity, other: str) -> float:
+    """Return the factor that puts a column of errors or limits in the unit of the values."""
+    column = str(quantity.column)
+    own, unit = stated_unit(table, other).unit, stated_unit(table, column).unit
+    if own in ("", unit) or (not unit and quantity.scale):
+        return 1.0
+    unit = unit or _written(quantity.unit or "").unit
+    parsed = _parsed(table, other, own)
+    if unit and parsed.is_equivalent(target := _parsed(table, column, unit)):
+        return float(parsed.to(target))
+    if quantity.scale or (not unit and parsed in _STANDARD):
+        return 1.0
+    raise InputError(
+        f"{table.name}, column {other!r}: its unit is {own!r}, but {column!r} has "
+        f"{repr(unit) if unit else 'none'}. Set the unit of {column!r} in the column mapping, or "
+        "scale = ... if one factor serves both."
+    )
+
+
+def _parsed(table: Table, column: str, unit: str) -> "UnitBase":
+    import astropy.units
+
+    place = f"{table.name}, column {column!r}: the unit {unit!r}"
+    if re.search(r"(?<![A-Za-z])h(?![A-Za-z])", unit):  # astropy would read it as hours
+        raise InputError(
+            f"{place} depends on h. Give the whole factor to physical units as scale = ... in "
+            "the column mapping, with no unit."
+        )
+    spelt = re.sub("[⁰¹²³⁴⁵⁶⁷⁸⁹⁻]+", lambda m: f"^{m[0].translate(_POWERS)}", unit)
+    spelt = re.sub(r"[${}]|^[x×]\s*(?=10)", "", re.sub(SUN, "Msun", spelt)).replace(" per ", "/")
+    parsed = astropy.units.Unit(spelt, parse_strict="silent")
+    if isinstance(parsed, astropy.units.UnrecognizedUnit) and re.search(r"\d.*Msun", spelt):
+        raise InputError(
+            f'{place} is not understood. Write it as in unit = "1e9 Msun" in the column mapping.'
+        )
+    return parsed

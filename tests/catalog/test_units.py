@@ -1,0 +1,59 @@
+"""Each column's stated unit counts, however it is spelt."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from sfpymc import InputError, read_catalog
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, **settings):
+        (tmp_path / "t.csv").write_text(text, encoding="utf-8")
+        return read_catalog(tmp_path / "t.csv", columns={"MHI": settings})
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "unit", ["1e9 Msun", "10⁹ M⊙", "x10^9 M_sun", r"$10^{9} M_{\odot}$", "10+9solMass"]
+)
+@pytest.mark.parametrize(
+    "header",
+    ["lgMstar,MHI [@],e_MHI", "lgMstar,MHI(@),e_MHI(@)", "#lgMstar,MHI,e_MHI\n#dex,@,@"],
+)
+def test_spellings_and_places(header, unit, read):
+    data = read(header.replace("@", unit) + "\n10,2,0.5\n").measurements
+    assert_allclose([data.value[0, 0], data.error[0, 0]], [2e9, 5e8])
+
+
+@pytest.mark.parametrize(
+    ("unit", "cell", "error", "dex"),
+    [("1e6 Msun", 500, 5e8, False), ("%", 25, 5e8, False), ("dex", 0.1, 0.1, True)],
+)
+def test_errors_have_their_own_unit(unit, cell, error, dex, read):
+    data = read(f"lgMstar,MHI [1e9 Msun],e_MHI [{unit}]\n10,2,{cell}\n").measurements
+    assert_allclose([data.value[0, 0], data.error[0, 0], data.dex[0, 0]], [2e9, error, dex])
+
+
+@pytest.mark.parametrize("log", [False, True])
+def test_limits_have_their_own_unit(log, read):
+    value, limit = np.log10([2, 300]) if log else (2, 300)
+    text = f"lgMstar,MHI [1e9 Msun],MHI_limit [1e6 Msun]\n10,{value},\n10,,{limit}\n10,<{value},\n"
+    assert_allclose(read(text, log=log, error=0).measurements.value[:, 0], [2e9, 3e8, 2e9])
+
+
+@pytest.mark.parametrize(
+    ("header", "message"),
+    [
+        ("MHI,e_MHI [1e9 Msun]", "'e_MHI': its unit is '1e9 Msun', but 'MHI' has none"),
+        ("MHI [Msun],e_MHI [mJy]", "'e_MHI': its unit is 'mJy'"),
+        ("MHI [10 to the 9 Msun],e_MHI", "'MHI': the unit .* is not understood"),
+    ],
+)
+def test_doubtful_units_are_refused_until_the_mapping_settles_them(header, message, read):
+    text = f"lgMstar,{header}\n10,2,0.5\n"
+    with pytest.raises(InputError, match=message):
+        read(text)
+    assert_allclose(read(text, scale=1e9).measurements.error, 5e8)
