@@ -3,10 +3,10 @@
 import os
 import tempfile
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, BinaryIO
 
 from sfpymc._errors import InputError
 from sfpymc._types import PathLike
@@ -15,9 +15,21 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-def prepare_folder(folder: PathLike, names: Iterable[str], *, overwrite: bool = False) -> Path:
-    """Make `folder` and check, before any long work, that `names` can be written in it."""
-    folder = Path(folder)
+def prepare_folder(
+    folder: PathLike,
+    names: Iterable[str],
+    *,
+    overwrite: bool = False,
+    inputs: Iterable[PathLike | None] = (),
+) -> Path:
+    """Make `folder` and check, before any long work, that `names` can be written in it.
+
+    None of the run's `inputs` may be replaced, even with `overwrite`.
+    """
+    folder, names = Path(folder), list(names)
+    for source in inputs:
+        if any(same_file(source, folder / name) for name in names):
+            raise InputError(f"The results would replace {source} itself. Choose another --out.")
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryFile(dir=folder, buffering=0) as probe:
@@ -31,6 +43,28 @@ def prepare_folder(folder: PathLike, names: Iterable[str], *, overwrite: bool = 
                 "--overwrite (overwrite=True in Python)."
             )
     return folder
+
+
+def same_file(source: PathLike | None, path: Path) -> bool:
+    """Whether an input, which may also be a URL or a name, is the file at `path`."""
+    if source is None or not os.path.isfile(source := os.path.expanduser(source)):
+        return False
+    return path.is_file() and path.samefile(source)
+
+
+def remove_earlier(folder: Path, names: Sequence[str], *, mark: str) -> None:
+    """Remove files that an earlier run wrote together, and that this run has made stale.
+
+    The first must have `mark` near its start. Otherwise they are the user's, and they stay.
+    """
+    try:
+        if (first := folder / names[0]).is_file():
+            with first.open("rb") as file:
+                ours = mark.encode() in file.read(400)
+            for name in names if ours else ():
+                (folder / name).unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot remove {error.filename}: {error.strerror}.") from error
 
 
 @contextmanager
@@ -51,6 +85,18 @@ def atomic_path(path: PathLike) -> Iterator[Path]:
 
 def write_csv(table: "pd.DataFrame", path: PathLike) -> None:
     """Write `table` atomically, without its index, with text that spreadsheets leave as text."""
+    with csv_parts(path) as write:
+        write(table)
+
+
+@contextmanager
+def csv_parts(path: PathLike) -> Iterator[Callable[["pd.DataFrame"], None]]:
+    """Yield a function that appends tables of the same columns to a file, as `write_csv` would."""
+    with atomic_path(path) as partial, partial.open("wb") as file:
+        yield lambda table: _append(table, file)
+
+
+def _append(table: "pd.DataFrame", file: BinaryIO) -> None:
     # Imported here, so that checking a folder stays instant.
     import pandas as pd
     import pyarrow as pa
@@ -62,13 +108,11 @@ def write_csv(table: "pd.DataFrame", path: PathLike) -> None:
         )
         for _, cells in table.items()
     ]
-    header = pd.DataFrame(columns=_as_text(table.columns.to_series())).to_csv(
-        index=False, lineterminator="\n"
-    )
-    with atomic_path(path) as partial, partial.open("wb") as file:
-        file.write(header.encode())
-        rows = pa.table(columns, names=[str(i) for i in range(len(columns))])
-        csv.write_csv(rows, file, csv.WriteOptions(include_header=False))  # ten times pandas' speed
+    if not file.tell():
+        header = pd.DataFrame(columns=_as_text(table.columns.to_series()))
+        file.write(header.to_csv(index=False, lineterminator="\n").encode())
+    rows = pa.table(columns, names=[str(i) for i in range(len(columns))])
+    csv.write_csv(rows, file, csv.WriteOptions(include_header=False))  # ten times pandas' speed
 
 
 def _as_text(cells: "pd.Series") -> "pd.Series":

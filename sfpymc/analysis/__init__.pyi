@@ -4,10 +4,10 @@ from .depletion import Depletion as Depletion
 from .depletion import apparent_depletion as apparent_depletion
 from .depletion import depletion_times as depletion_times
 from .depletion import power_law as power_law
-from .derived import latex_table as latex_table
 from .derived import summary as summary
 from .fitted import fitted_survey as fitted_survey
 from .fitted import typical_parameters as typical_parameters
+from .latex import latex_table as latex_table
 from .laws import BrokenLine as BrokenLine
 from .laws import PowerLaw as PowerLaw
 from .mocks import Mock as Mock

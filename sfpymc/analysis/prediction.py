@@ -11,6 +11,7 @@ from scipy.special import ndtr, ndtri
 from sfpymc._cores import cores
 from sfpymc._errors import InputError
 from sfpymc._progress import progress_bar
+from sfpymc._summary import BANDS
 from sfpymc._types import Bools, Floats
 from sfpymc.analysis import fitted
 from sfpymc.analysis.conditional import SCORES, Conditional, condition
@@ -20,7 +21,7 @@ from sfpymc.inference.result import Fit
 from sfpymc.model.evaluation import check_possible, mass_rule
 from sfpymc.model.relations import population
 
-QUANTILES = {"q025": 0.025, "q16": 0.16, "median": 0.5, "q84": 0.84, "q975": 0.975}
+QUANTILES = dict(sorted({**BANDS, "median": 0.5}.items(), key=lambda item: item[1]))
 _EVALUATIONS = 24_000  # galaxies × parameter sets in one piece of work, which bounds its memory
 _MOST_THREADS = 8
 

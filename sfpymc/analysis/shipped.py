@@ -9,7 +9,7 @@ import xarray as xr
 from sfpymc._errors import InputError
 from sfpymc._types import PathLike
 from sfpymc.analysis import fitted
-from sfpymc.inference.result import Fit, load
+from sfpymc.inference.result import FILE_NAME, Fit, load
 from sfpymc.model.relations import dimensions
 
 SHIPPED = ("representative", "extended")
@@ -29,7 +29,7 @@ def shipped_fit(name: str = "representative") -> Fit:
 
 def open_fit(source: PathLike, *, allow_failed: bool = False) -> Fit:
     """Return the fit that a command's `--fit` names: a saved one, or else a shipped one."""
-    if str(source) in SHIPPED and not (Path(source) / "posterior.nc").is_file():
+    if str(source) in SHIPPED and not (Path(source) / FILE_NAME).is_file():
         return shipped_fit(str(source))
     if not Path(source).exists():
         raise InputError(f"{source} is no saved fit, and neither {' nor '.join(SHIPPED)}.")

@@ -1,5 +1,6 @@
 """The `sfpymc` command. Each module here is one command, and imports its work when it runs."""
 
+import gc
 import sys
 
 import typer
@@ -35,8 +36,13 @@ def about() -> None:
 
 def main() -> None:
     """Run the command line; a user's mistake gets one message and exit status 2."""
+    # The libraries make a million lasting objects. Searching them for cycles, again and again
+    # and once more at exit, would cost a short command a fifth of its time.
+    gc.set_threshold(20_000)
     try:
         app()
     except InputError as error:
         errors.print(f"Error: {error}", style="red", soft_wrap=True)
         sys.exit(2)
+    finally:
+        gc.freeze()

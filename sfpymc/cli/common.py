@@ -1,7 +1,7 @@
 """Consoles and options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from rich.console import Console
@@ -11,6 +11,24 @@ from sfpymc._errors import InputError
 # Markup is off so that a name such as peak_slope[SFR], or any user's text, prints as typed.
 console = Console(markup=False, highlight=False, emoji=False)
 errors = Console(markup=False, highlight=False, emoji=False, stderr=True)
+
+UNITS = "What the columns hold"
+
+
+def option(text: str, panel: str | None = None, metavar: str | None = None, **more: Any) -> Any:
+    """Return an option with its help, in a panel of the help page."""
+    return typer.Option(help=text, rich_help_panel=panel, metavar=metavar, **more)
+
+
+def column(text: str, panel: str | None = None) -> Any:
+    """Return an option that names a column."""
+    return option(text, panel, "COLUMN")
+
+
+def flag(name: str, text: str, panel: str | None = None) -> Any:
+    """Return a switch that has no --no- form."""
+    return typer.Option(name, help=text, rich_help_panel=panel)
+
 
 Out = Annotated[Path, typer.Option(help="Folder for the results.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier results.")]
@@ -30,6 +48,8 @@ Columns = Annotated[
     Path | None,
     typer.Option(metavar="FILE", help="A TOML column mapping; `sfpymc inspect` prints one."),
 ]
+LogMass = Annotated[bool, flag("--log-mass", "The masses are base-10 logarithms.", UNITS)]
+MassScale = Annotated[str, option("Their unit in Msun, such as 1e10/0.6774.", UNITS, "NUMBER")]
 
 
 def selection(terms: list[str] | None) -> dict[str, str]:

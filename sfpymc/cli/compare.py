@@ -33,7 +33,7 @@ def compare(
     import pandas as pd
 
     from sfpymc import inference
-    from sfpymc._files import prepare_folder, write_csv
+    from sfpymc._files import prepare_folder, remove_earlier, write_csv
     from sfpymc._progress import progress_bar
     from sfpymc.inference.comparison import named_fits
 
@@ -56,6 +56,11 @@ def compare(
         show("Parameters that feel their priors", priors[priors["diagnosis"] != ""], "%.2f")
         if out is not None:
             write_csv(priors, out / SENSITIVITY_FILE)
+    if out is not None and overwrite:
+        if not sensitivity:
+            remove_earlier(out, [SENSITIVITY_FILE], mark="model,quantity,prior,likelihood")
+        if not ranked:
+            remove_earlier(out, FILES, mark=",elpd_diff,")
     if result is None:
         return
     best, second = result.ranking[:2]

@@ -3,10 +3,8 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
-
 from sfpymc._errors import InputError
-from sfpymc.cli.common import Out, Overwrite, console
+from sfpymc.cli.common import Out, Overwrite, console, option
 
 if TYPE_CHECKING:
     from sfpymc.evolution import Evolution, Relations
@@ -16,31 +14,30 @@ _TABLES = "sequences.csv", "slopes.csv", "curves.csv", "tracks.csv", "depletion.
 _FIGURES = "sequences.pdf", "slopes.pdf", "depletion.pdf", "tracks.pdf"
 
 
-def _option(text: str, metavar: str | None = None, **more: Any) -> Any:
-    return typer.Option(help=text, metavar=metavar, **more)
-
-
 def evolve(
     out: Out,
     history: Annotated[
-        str, _option("The gas masses through time.", "equilibrium|downsizing|TABLE")
+        str, option("The gas masses through time.", metavar="equilibrium|downsizing|TABLE")
     ] = "downsizing",
     fit: Annotated[
         str | None,
-        _option("The fit to use; by default representative.", "DIR|representative|extended"),
+        option("The fit to use; by default representative.", metavar="DIR|representative|extended"),
     ] = None,
     relations: Annotated[
-        str | None, _option("In place of a fit: the paper's exponents, or yours.", "paper|FILE")
+        str | None,
+        option("In place of a fit: the paper's exponents, or yours.", metavar="paper|FILE"),
     ] = None,
     molecular_fraction: Annotated[
-        float | None, _option("A constant MH2/Mgas, in place of the gas sequences' ratio.")
+        float | None, option("A constant MH2/Mgas, in place of the gas sequences' ratio.")
     ] = None,
-    recycled: Annotated[float, _option("The fraction of mass that stars give back.")] = 0.0,
-    draws: Annotated[int, _option("A fit's draws behind the bands.", min=2, max=1000)] = 200,
+    recycled: Annotated[float, option("The fraction of mass that stars give back.")] = 0.0,
+    draws: Annotated[int, option("A fit's draws behind the bands.", min=2, max=1000)] = 200,
     mass_range: Annotated[
-        tuple[float, float], _option("Range of lg(M*/Msun) for the slopes.", "LOW HIGH")
+        tuple[float, float], option("Range of lg(M*/Msun) for the slopes.", metavar="LOW HIGH")
     ] = (9.0, 11.0),
-    cosmology: Annotated[str, _option("One of astropy's, such as WMAP9.", "NAME")] = "Planck18",
+    cosmology: Annotated[
+        str, option("One of astropy's, such as WMAP9.", metavar="NAME")
+    ] = "Planck18",
     overwrite: Overwrite = False,
 ) -> None:
     """Evolve galaxies from z = 6 to 0 with the analytic model of Feldmann (2020).
@@ -56,7 +53,8 @@ def evolve(
     if cosmology not in cosmologies.available:
         raise InputError(f"--cosmology takes one of {', '.join(cosmologies.available)}.")
     given = _relations(fit, relations, draws, molecular_fraction).replace(recycled=recycled)
-    folder = prepare_folder(out, [*_TABLES, *_FIGURES, "report.html"], overwrite=overwrite)
+    files = [*_TABLES, *_FIGURES, "report.html"]
+    folder = prepare_folder(out, files, overwrite=overwrite, inputs=[history, relations])
     settings: dict[str, Any] = {
         "mass_range": mass_range,
         "cosmology": getattr(cosmologies, cosmology),
@@ -103,5 +101,4 @@ def _write(result: "Evolution", beside: "list[Evolution]", folder: Path) -> None
     for name, figure in figures.items():
         with atomic_path(folder / f"{name}.pdf") as partial:
             figure.savefig(partial)
-        figure.set_layout_engine("none")  # laid out now, so the report need not do it again
     write_report(folder / "report.html", result, figures)

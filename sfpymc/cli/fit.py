@@ -7,7 +7,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from sfpymc._errors import InputError
-from sfpymc.cli.common import Columns, MassRange, Overwrite, Seed, Select, console, selection
+from sfpymc.cli.common import (
+    Columns,
+    MassRange,
+    Overwrite,
+    Seed,
+    Select,
+    console,
+    option,
+    selection,
+)
 
 if TYPE_CHECKING:
     from sfpymc import Catalog, Fit, ModelSpec
@@ -16,7 +25,7 @@ DEMO_SEED = 1
 
 
 def _emcee(text: str, **more: Any) -> Any:
-    return typer.Option(help=text, rich_help_panel="emcee", **more)
+    return option(text, "emcee", **more)
 
 
 def fit(
@@ -81,7 +90,7 @@ def fit(
                 cuts = {"mass_range": mass_range, "select": selection(select), "columns": columns}
                 catalog = _catalog(table, out, spec, cuts, demo)
                 if out is not None:
-                    options["checkpoint"] = _claim(out, sampler, resume, overwrite)
+                    options["checkpoint"] = _claim(out, table, sampler, resume, overwrite)
                 console.print(str(catalog), end="\n\n", soft_wrap=True)
                 job = catalog, spec
         catalog, spec = team.share(job)
@@ -109,7 +118,9 @@ def _catalog(
     return sf.read_catalog(table, **cuts, variables=spec.variables, keep=spec.columns)
 
 
-def _claim(out: Path, sampler: str, resume: bool, overwrite: bool) -> Path | None:
+def _claim(
+    out: Path, table: str | None, sampler: str, resume: bool, overwrite: bool
+) -> Path | None:
     """Check the folder, and return the place of emcee's checkpoint."""
     from sfpymc._files import prepare_folder
     from sfpymc.cli.fit_output import FILES
@@ -117,12 +128,12 @@ def _claim(out: Path, sampler: str, resume: bool, overwrite: bool) -> Path | Non
 
     checkpoint = out / FILE_NAME
     if sampler != "emcee":
-        prepare_folder(out, [*FILES, FILE_NAME], overwrite=overwrite or resume)
+        prepare_folder(out, [*FILES, FILE_NAME], overwrite=overwrite or resume, inputs=[table])
         return None
-    if not checkpoint.exists():  # else the fit asks for --resume or --overwrite
-        prepare_folder(out, FILES, overwrite=overwrite)
-        if resume:
-            console.print(f"{out} has no checkpoint yet: starting a new chain.", soft_wrap=True)
+    begun = checkpoint.exists()  # then the fit asks for --resume or --overwrite
+    prepare_folder(out, FILES, overwrite=overwrite or begun, inputs=[table])
+    if resume and not begun:
+        console.print(f"{out} has no checkpoint yet: starting a new chain.", soft_wrap=True)
     return checkpoint
 
 

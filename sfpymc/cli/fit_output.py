@@ -7,7 +7,8 @@ from rich import box
 from rich.table import Table
 
 from sfpymc import analysis
-from sfpymc._files import write_csv
+from sfpymc._files import remove_earlier, write_csv
+from sfpymc.analysis.latex import HEADING
 from sfpymc.cli.common import console, errors
 from sfpymc.inference.result import FILE_NAME, Fit
 from sfpymc.model.demo import DEMO_PARAMETERS
@@ -18,10 +19,12 @@ FILES = (FILE_NAME, "summary.csv", "report.html")
 
 def write_fit(result: Fit, folder: Path) -> pd.DataFrame:
     """Write the results, the draws first since the rest follows from them; return the summary."""
-    derived = FILES[1:] + ("summary.tex",) * (folder / FILE_NAME).exists()
+    replacing = (folder / FILE_NAME).exists()
     result.save(folder / FILE_NAME, overwrite=True)
-    for name in derived:  # so that an earlier fit's values never stand beside these draws
+    for name in FILES[1:]:  # so that an earlier fit's values never stand beside these draws
         (folder / name).unlink(missing_ok=True)
+    if replacing:
+        remove_earlier(folder, ["summary.tex"], mark=HEADING)
     try:
         summary = analysis.summary(result)
         write_csv(summary, folder / "summary.csv")

@@ -1,13 +1,21 @@
 """`sfpymc groups`: tell central galaxies from satellites."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from sfpymc._errors import InputError
-from sfpymc.cli.common import Out, Overwrite, Select, console, selection
-from sfpymc.cli.sfs import LogMass, MassScale, column, option
+from sfpymc.cli.common import (
+    LogMass,
+    MassScale,
+    Out,
+    Overwrite,
+    Select,
+    column,
+    console,
+    option,
+    selection,
+)
 
 _SKY, _BOX = "A survey", "A periodic box"
 _FILES = "galaxies.csv", "groups.csv"
@@ -57,11 +65,10 @@ def groups(
     from sfpymc.catalog import read_table
     from sfpymc.sfs import Box, Sky, Units, find_groups
     from sfpymc.sfs.group_table import GroupTable
-    from sfpymc.sfs.sample import ratio, selected
+    from sfpymc.sfs.options import ratio
+    from sfpymc.sfs.sample import selected
 
-    if Path(table).resolve() in [(out / name).resolve() for name in _FILES]:
-        raise InputError(f"The results would replace {table} itself. Choose another --out.")
-    folder = prepare_folder(out, _FILES, overwrite=overwrite)
+    folder = prepare_folder(out, _FILES, overwrite=overwrite, inputs=[table])
     source = GroupTable(selected(read_table(table), selection(select)), length_scale)
     lg_mass = source.lg_mass(mass, Units(log_mass=log_mass, mass_scale=ratio(mass_scale)))
     space: Sky | Box

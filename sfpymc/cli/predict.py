@@ -88,7 +88,7 @@ def predict(
             else np.array(numbers[name])
         )
         analysis.check_limit(result, name, limits[name])
-    prepare_folder(out, [FILE], overwrite=overwrite)
+    prepare_folder(out, [FILE], overwrite=overwrite, inputs=[table, columns])
 
     prediction = analysis.predict(result, catalog, draws=draws, progress=True)
     frame = prediction.to_frame()

@@ -29,14 +29,16 @@ def report(
     Example: sfpymc report fiducial --latex
     """
     from sfpymc import analysis
-    from sfpymc._files import atomic_path, prepare_folder, write_csv
+    from sfpymc._files import atomic_path, prepare_folder, remove_earlier, write_csv
+    from sfpymc.analysis.latex import HEADING
+    from sfpymc.inference.result import FILE_NAME
 
     result = analysis.open_fit(fit, allow_failed=True)
-    source = Path(fit) if Path(fit).is_file() else Path(fit) / "posterior.nc"
+    source = Path(fit) if Path(fit).is_file() else Path(fit) / FILE_NAME
     if out is None and not source.is_file():
         raise InputError("A shipped fit has no folder of its own: give --out FOLDER.")
     folder = out or source.parent
-    own = source.is_file() and (folder / "posterior.nc").resolve() == source.resolve()
+    own = source.is_file() and (folder / FILE_NAME).resolve() == source.resolve()
     # Only the page is remade unasked; a table may have been edited.
     names = ["report.html"] * (not own) + ["summary.tex"] * latex
     prepare_folder(folder, names, overwrite=overwrite)
@@ -54,5 +56,7 @@ def report(
         with atomic_path(folder / "summary.tex") as partial:
             partial.write_text(warning + analysis.latex_table(summary), encoding="utf-8")
         written.append("summary.tex")
+    elif overwrite and not own:
+        remove_earlier(folder, ["summary.tex"], mark=HEADING)
     console.print(result.verdict, style="green" if result.converged else "bold red", soft_wrap=True)
     console.print(f"Saved {', '.join(written)} in {folder}", soft_wrap=True)

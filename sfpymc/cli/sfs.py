@@ -1,37 +1,33 @@
 """`sfpymc sfs`: the star-forming sequence from Gaussian mixtures."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from sfpymc._errors import InputError
-from sfpymc.cli.common import Out, Overwrite, Seed, Select, console, selection
+from sfpymc.cli.common import (
+    UNITS,
+    LogMass,
+    MassScale,
+    Out,
+    Overwrite,
+    Seed,
+    Select,
+    column,
+    console,
+    flag,
+    option,
+    selection,
+)
 
 if TYPE_CHECKING:
-    from sfpymc.sfs import Comparison, Sample
+    from sfpymc.sfs import Comparison
+    from sfpymc.sfs.options import SampleOptions
 
 
-_UNITS, _METHOD = "What the columns hold", "The method"
-
-
-def _flag(name: str, text: str, panel: str = _UNITS) -> Any:
-    return typer.Option(name, help=text, rich_help_panel=panel)
-
-
-def option(text: str, panel: str | None = None, metavar: str | None = None) -> Any:
-    """Return an option with its help, in a panel of the help page."""
-    return typer.Option(help=text, rich_help_panel=panel, metavar=metavar)
-
-
-def column(text: str, panel: str | None = None) -> Any:
-    """Return an option that names a column."""
-    return option(text, panel, "COLUMN")
-
-
+_METHOD = "The method"
 _FILES = "summary.csv", "comparison.csv", "bins.csv", "components.csv", "offsets.csv", "report.html"
-LogMass = Annotated[bool, _flag("--log-mass", "The masses are base-10 logarithms.")]
-MassScale = Annotated[str, option("Their unit in Msun, such as 1e10/0.6774.", _UNITS, "NUMBER")]
 
 
 def sfs(
@@ -46,12 +42,16 @@ def sfs(
     ] = None,
     log_mass: LogMass = False,
     mass_scale: MassScale = "1",
-    log_sfr: Annotated[bool, _flag("--log-sfr", "The SFRs are base-10 logarithms.")] = False,
-    specific: Annotated[bool, _flag("--specific", "The SFRs are per unit mass (sSFR).")] = False,
-    sfr_scale: Annotated[str, option("Their unit; 1e-9 for per Gyr.", _UNITS, "NUMBER")] = "1",
-    missing: Annotated[list[float] | None, option("Marks no value, such as -99.", _UNITS)] = None,
-    zero: Annotated[list[float] | None, option("Marks no star formation.", _UNITS)] = None,
-    trust_units: Annotated[bool, _flag("--trust-units", "Accept implausible values.")] = False,
+    log_sfr: Annotated[bool, flag("--log-sfr", "The SFRs are base-10 logarithms.", UNITS)] = False,
+    specific: Annotated[
+        bool, flag("--specific", "The SFRs are per unit mass (sSFR).", UNITS)
+    ] = False,
+    sfr_scale: Annotated[str, option("Their unit; 1e-9 for per Gyr.", UNITS, "NUMBER")] = "1",
+    missing: Annotated[list[float] | None, option("Marks no value, such as -99.", UNITS)] = None,
+    zero: Annotated[list[float] | None, option("Marks no star formation.", UNITS)] = None,
+    trust_units: Annotated[
+        bool, flag("--trust-units", "Accept implausible values.", UNITS)
+    ] = False,
     select: Select = None,
     weight: Annotated[str | None, column("Each galaxy's weight.")] = None,
     vmax: Annotated[str | None, column("Each galaxy's Vmax in Mpc³; weights are 1/Vmax.")] = None,
@@ -64,7 +64,7 @@ def sfs(
         str | None, option("Let the slope change at this lg M*.", _METHOD, "LG_MASS|auto")
     ] = None,
     keep_unresolved: Annotated[
-        bool, _flag("--keep-unresolved", "Use bins that lie on quantised SFRs' step.", _METHOD)
+        bool, flag("--keep-unresolved", "Use bins that lie on quantised SFRs' step.", _METHOD)
     ] = False,
     bin_width: Annotated[float, option("Width of the mass bins in dex.", _METHOD)] = 0.2,
     min_count: Annotated[int, option("A bin needs more galaxies than this.", _METHOD)] = 100,
@@ -110,9 +110,11 @@ def sfs(
         "resolution": resolution,
     }
     given = {name: v for name, v in options.items() if v is not None and v is not False}
-    folder = prepare_folder(out, _FILES, overwrite=overwrite)
+    described = _described(tables or [], catalogues, given)
+    inputs = [each.table for each in described.values()]
+    folder = prepare_folder(out, _FILES, overwrite=overwrite, inputs=inputs)
     with progress_bar("Fitting mixtures", None):
-        comparison = compare(_samples(tables or [], catalogues, given), finder)
+        comparison = compare({name: each.read() for name, each in described.items()}, finder)
         _write(comparison, folder)
     brief = comparison.brief().set_index("catalogue")
     for name, analysis in comparison.analyses.items():
@@ -135,18 +137,20 @@ def _turnover(text: str | None) -> bool | float:
         raise InputError(f"--turnover takes lg(M*/Msun) or auto, not {text!r}.") from None
 
 
-def _samples(tables: list[Path], listed: Path | None, options: dict) -> "dict[str, Sample]":
-    from sfpymc.sfs.sample import SampleOptions, read_samples
+def _described(
+    tables: list[Path], listed: Path | None, options: dict
+) -> "dict[str, SampleOptions]":
+    from sfpymc.sfs.options import SampleOptions, read_options
 
     if listed and (tables or options):
         raise InputError(f"With --catalogues, the tables and their options go in {listed}.")
     if listed:
-        return read_samples(listed)
+        return read_options(listed)
     if not (tables and {"mass", "sfr"} <= set(options)):
         raise InputError("Give a table with --mass COLUMN and --sfr COLUMN, or --catalogues FILE.")
     alike = len({table.stem for table in tables}) < len(tables)
     return {
-        str(table) if alike else table.stem: SampleOptions(table=table, **options).read()
+        str(table) if alike else table.stem: SampleOptions(table=table, **options).within(Path())
         for table in tables
     }
 

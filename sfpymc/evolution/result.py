@@ -7,6 +7,7 @@ from html import escape
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from sfpymc._summary import BANDS, summarize
 from sfpymc._types import Floats
@@ -43,18 +44,18 @@ class Evolution:
     mass_range: tuple[float, float]
     solution: Tracks
 
-    def tracks(self) -> pd.DataFrame:
-        """Return a row for each track and redshift, in Msun, Msun/yr and Gyr."""
-        return self._tracks.copy()
+    def tracks(self, only: ArrayLike | None = None) -> pd.DataFrame:
+        """Return a row for each track and redshift, in Msun, Msun/yr and Gyr.
 
-    @cached_property
-    def _tracks(self) -> pd.DataFrame:
-        tracks, history = self.solution, self.history
-        index = np.repeat(np.arange(len(tracks.s)), len(self.z))
+        `only` lists the positions, from 0, of the tracks that are wanted.
+        """
+        every, history = self.solution, self.history
+        chosen = np.arange(len(every.s)) if only is None else np.atleast_1d(only)
+        tracks, index = every if only is None else every.take(chosen), chosen.repeat(len(self.z))
         if isinstance(history, GasTable):
             keys = {"track": np.array(history.names)[index]}
         else:
-            keys = {"track": index, "s": tracks.s[index, 0]}
+            keys = {"track": index, "s": every.s[index, 0]}
         for name, x in {"z": self.z, "time_gyr": tracks.time}.items():
             keys[name] = np.tile(x, len(tracks.s))
         values = {
@@ -175,13 +176,13 @@ class Evolution:
 
 def _table(keys: Mapping[str, np.ndarray], values: Mapping[str, Floats]) -> pd.DataFrame:
     """Tabulate arrays (..., draw), without the rows that some draw's tracks do not reach."""
-    flat = {name: x.reshape(-1, x.shape[-1]) for name, x in values.items()}
-    columns = {name: x[:, 0] for name, x in flat.items()}
-    for name, x in flat.items():
-        if x.shape[1] > 1:
+    columns = {name: x[..., 0].ravel() for name, x in values.items()}
+    for name, x in values.items():
+        if x.shape[-1] > 1:
             # The nearest rank, because a depletion time can be infinite. NaN is sorted last.
-            ordered = np.sort(x[:, 1:], axis=1)  # several times quicker than np.quantile
-            ranks = np.around(np.array([*BANDS.values()]) * (ordered.shape[1] - 1)).astype(int)
-            bands = np.where(np.isnan(ordered[:, -1]), np.nan, ordered[:, ranks].T)
+            ordered = np.sort(x[..., 1:])  # several times quicker than np.quantile
+            ranks = np.around(np.array([*BANDS.values()]) * (ordered.shape[-1] - 1)).astype(int)
+            bands = np.where(np.isnan(ordered[..., -1:]), np.nan, ordered[..., ranks])
+            bands = bands.reshape(-1, len(BANDS)).T
             columns |= {f"{name}_{band}": y for band, y in zip(BANDS, bands, strict=True)}
     return pd.DataFrame({**keys, **columns}).dropna().reset_index(drop=True)

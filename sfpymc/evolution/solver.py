@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sfpymc._types import Floats
+from sfpymc._types import Floats, Ints
 from sfpymc.catalog.conventions import HELIUM
 from sfpymc.evolution.equation import Equation
 from sfpymc.evolution.histories import History
@@ -41,6 +41,11 @@ class Tracks:
         """MH2/SFR in Gyr; infinite where a track has no gas and so forms no stars."""
         never = np.full_like(self.sfr, np.inf)
         return np.divide(self.mh2 / GYR, self.sfr, out=never, where=self.sfr > 0)
+
+    def take(self, tracks: Ints) -> "Tracks":
+        """Return the tracks at these positions."""
+        arrays = (x[:, tracks] for x in (self.mass, self.sfr, self.mhi, self.mh2))
+        return Tracks(self.time, self.s[tracks], *arrays)
 
     def __repr__(self) -> str:
         return "<Tracks: {:,} times × {:,} tracks × {:,} draws>".format(*self.mass.shape)

@@ -11,7 +11,7 @@ from sfpymc._errors import InputError
 from sfpymc._types import Floats, PathLike
 from sfpymc.inference.comparison import Comparison
 from sfpymc.plots.page import Picture, Section, Verdict, write_page
-from sfpymc.plots.style import PALETTE, literal, style
+from sfpymc.plots.style import PALETTE, figure_grid, literal, style
 
 _MOST_PANELS = 40
 
@@ -83,9 +83,14 @@ def posteriors(
     columns = min(len(quantities), 3 if len(quantities) < 10 else 6)
     rows, colours = -(-len(quantities) // columns), [PALETTE[i % 10] for i in range(len(draws))]
     with style():
-        figure = Figure(figsize=(0.5 + 2.0 * columns, 0.5 + 1.5 * rows), layout="constrained")
-        for place, name in enumerate(quantities, 1):
-            axes = figure.add_subplot(rows, columns, place, xlabel=literal(name), yticks=[])
+        legend = 0.25 * -(-len(draws) // 4)
+        width = max(2.1, 4.0 / columns)
+        figure, grid = figure_grid(rows, columns, width=width, height=1.7, left=0.2, above=legend)
+        for unused in grid.flat[len(quantities) :]:
+            unused.remove()
+        for axes, name in zip(grid.flat, quantities, strict=False):
+            axes.set(xlabel=literal(name), yticks=[])
+            axes.locator_params("x", nbins=3)
             axes.spines[["left", "top", "right"]].set_visible(False)
             for each, colour in zip(draws.values(), colours, strict=True):
                 if name in each:
@@ -97,7 +102,7 @@ def posteriors(
                     axes.stairs(heights, edges, color=colour)
         handles = [Patch(facecolor=(colour, 0.25), edgecolor=colour) for colour in colours]
         labels = list(map(literal, draws))
-        figure.legend(handles, labels, loc="outside upper center", ncols=4, frameon=False)
+        figure.legend(handles, labels, loc="upper center", ncols=4, frameon=False)
     return figure
 
 

@@ -13,7 +13,7 @@ from matplotlib.lines import Line2D
 from sfpymc._types import PathLike
 from sfpymc.evolution.result import TACCONI_LIMIT, Evolution
 from sfpymc.plots.page import Picture, Preformatted, Section, write_page
-from sfpymc.plots.style import PALETTE, style
+from sfpymc.plots.style import PALETTE, figure_grid, style
 
 _MASS = r"lg $M_*$ [M$_\odot$]"
 _ROWS = {
@@ -28,15 +28,16 @@ _REDSHIFTS = (6, 4, 2, 1, 0.5, 0)
 def plot_sequences(*evolutions: Evolution) -> Figure:
     """Draw figure 6 of Feldmann (2020): the SFS, NGS and MGS, with a column for each history."""
     with style():
-        figure = Figure(figsize=(0.8 + 3.6 * max(len(evolutions), 1.5), 9), layout="constrained")
-        grid = figure.subplots(3, len(evolutions), sharex=True, sharey="row", squeeze=False)
+        count = len(evolutions)
+        width = max(4.0, 6.4 / count)
+        figure, grid = figure_grid(3, count, width=width, above=0.55, sharex=True, sharey="row")
         for axes, evolution in zip(grid.T, evolutions, strict=True):
             handles = _sequences(axes, evolution)
             axes[0].set_title(evolution.name)
             axes[-1].set_xlabel(_MASS)
         for axes, (_, label) in zip(grid, _ROWS.values(), strict=True):
             axes[0].set_ylabel(label)
-        figure.legend(handles=handles, loc="outside upper center", ncols=4, frameon=False)
+        figure.legend(handles=handles, loc="upper center", ncols=4, frameon=False)
     return figure
 
 
@@ -61,18 +62,18 @@ def _sequences(axes: Sequence[Axes], evolution: Evolution) -> list[Line2D]:
                 ax.update_datalim(points.to_numpy())
                 ax.autoscale_view()
         ax.margins(x=0)
+    given = any(getattr(evolution.relations, name) for name in _ROWS)
     return [
         *(Line2D([], [], color=c, label=f"z = {z:g}") for z, c in zip(shown, colours, strict=True)),
         Line2D([], [], label="one galaxy", **single),
-        Line2D([], [], label="given at z = 0", **fitted),
+        *[Line2D([], [], label="given at z = 0", **fitted)] * given,
     ]
 
 
 def plot_slopes(*evolutions: Evolution) -> Figure:
     """Draw the slopes of the three sequences against redshift."""
     with style():
-        figure = Figure(figsize=(9, 3.2), layout="constrained")
-        axes = figure.subplots(1, 3, sharey=True)
+        figure, (axes,) = figure_grid(1, 3, width=3.2, height=3.2, sharey=True)
         for evolution, colour in zip(evolutions, PALETTE, strict=False):
             slopes = evolution.slopes()
             for ax, name in zip(axes, _ROWS, strict=True):
@@ -83,7 +84,9 @@ def plot_slopes(*evolutions: Evolution) -> Figure:
             if line := getattr(evolutions[0].relations.median(), name):
                 ax.plot(0, line.slope, "o", color="k", label="given at z = 0")
             ax.set(xlabel="z", title=name.upper())
-        axes[0].set_ylabel("slope")
+        low, high = axes[0].get_ylim()
+        pad = max(0.1 - (high - low), 0) / 2  # or a constant slope would show its rounding errors
+        axes[0].set(ylabel="slope", ylim=(low - pad, high + pad))
         axes[0].legend(frameon=False)
     return figure
 
@@ -91,8 +94,7 @@ def plot_slopes(*evolutions: Evolution) -> Figure:
 def plot_depletion(*evolutions: Evolution) -> Figure:
     """Draw the depletion time on the SFS against redshift, beside Tacconi et al. (2018)."""
     with style():
-        figure = Figure(figsize=(5.5, 4), layout="constrained")
-        ax = figure.subplots()
+        figure, ((ax,),) = figure_grid(1, 1, width=5.5, height=4)
         tables = [evolution.depletion() for evolution in evolutions]
         for evolution, table, colour in zip(evolutions, tables, PALETTE, strict=False):
             _banded(ax, table["z"], table, "tdep_H2_gyr", color=colour, label=evolution.name)
@@ -118,8 +120,7 @@ def plot_tracks(evolution: Evolution) -> Figure:
         "MH2": _ROWS["mgs"][1],
     }
     with style():
-        figure = Figure(figsize=(9, 5.4), layout="constrained")
-        grid = figure.subplots(2, 3, sharex=True)
+        figure, grid = figure_grid(2, 3, width=3.2, height=2.8, left=0.85, above=0.1, sharex=True)
         for track, colour in zip(_some_tracks(evolution, 3, margin=0), PALETTE, strict=False):
             lg = _logarithms(track)
             for ax, (column, label) in zip(grid.flat, labels.items(), strict=True):
@@ -164,10 +165,9 @@ def all_figures(evolution: Evolution, beside: Sequence[Evolution] = ()) -> dict[
 def _some_tracks(evolution: Evolution, count: int, margin: float = 1) -> list[pd.DataFrame]:
     """Return the tracks that end nearest to evenly spaced masses."""
     low, high = evolution.mass_range
-    tracks = evolution.tracks().groupby("track", sort=False)
-    ends = np.log10(tracks["Mstar"].last().clip(lower=1))
-    nearest = ((ends - x).abs().idxmin() for x in np.linspace(low, high + margin, count))
-    return [tracks.get_group(name) for name in dict.fromkeys(nearest)]
+    ends = np.log10(np.maximum(evolution.solution.mass[-1, :, 0], 1))
+    nearest = (abs(ends - x).argmin() for x in np.linspace(low, high + margin, count))
+    return [evolution.tracks([i]) for i in dict.fromkeys(nearest)]
 
 
 def _logarithms(track: pd.DataFrame) -> pd.DataFrame:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -16,7 +15,7 @@ from sfpymc.analysis.planes import Isosurfaces
 from sfpymc.catalog import Catalog
 from sfpymc.inference.result import Fit
 from sfpymc.plots import depletion, marks, population
-from sfpymc.plots.style import style
+from sfpymc.plots.style import figure_grid, style
 
 
 def _styled[**P](draw: Callable[P, Figure]) -> Callable[P, Figure]:
@@ -31,27 +30,10 @@ def _styled[**P](draw: Callable[P, Figure]) -> Callable[P, Figure]:
     return styled
 
 
-def _panels(
-    rows: int, columns: int, *, width: float = 3.4, height: float = 3.0
-) -> tuple[Figure, Any]:
-    """Panels of so many inches. Fixed margins save the extra drawing that a layout engine needs."""
-    left, bottom, top, right = 0.75, 0.55, 0.3, 0.1
-    figure = Figure(figsize=(columns * width, rows * height))
-    margins = {
-        "left": left / (columns * width),
-        "right": 1 - right / (columns * width),
-        "bottom": bottom / (rows * height),
-        "top": 1 - top / (rows * height),
-        "wspace": (left + right) / (width - left - right),
-        "hspace": (bottom + top) / (height - bottom - top),
-    }
-    return figure, figure.subplots(rows, columns, squeeze=False, gridspec_kw=margins)
-
-
 @_styled
 def data(catalog: Catalog) -> Figure:
     """Each variable against stellar mass, without a model."""
-    figure, axes = _panels(1, len(catalog.variables), height=3.3)
+    figure, axes = figure_grid(1, len(catalog.variables), height=3.3)
     for ax, variable in zip(axes.flat, catalog.variables, strict=True):
         population.plot_data(ax, catalog, variable=variable)
     marks.legend(axes[0, 0], "upper left")
@@ -62,7 +44,7 @@ def data(catalog: Catalog) -> Figure:
 def sequences(fit: Fit) -> Figure:
     """Figure 1: the sequences."""
     names = fitted.model_of(fit).names
-    figure, axes = _panels(1, len(names), height=3.4)
+    figure, axes = figure_grid(1, len(names), height=3.4)
     for ax, variable in zip(axes.flat, names, strict=True):
         population.plot_sequence(ax, fit, variable=variable)
     marks.legend(axes[0, 0], "upper left")
@@ -73,7 +55,7 @@ def sequences(fit: Fit) -> Figure:
 def plane(fit: Fit, *, surfaces: Isosurfaces | None = None) -> Figure:
     """Figure 2: the star-forming plane, face-on and edge-on."""
     surfaces = analysis.isosurfaces(fit) if surfaces is None else surfaces
-    figure, axes = _panels(1, 2, width=5.1, height=4.0)
+    figure, axes = figure_grid(1, 2, width=5.1, height=4.0)
     for ax, edge_on in zip(axes.flat, (False, True), strict=True):
         colours = population.plot_plane(ax, fit, edge_on=edge_on, surfaces=surfaces)
     if fit.catalog is not None:
@@ -105,7 +87,7 @@ def depletion_times(fit: Fit, *, curves: Depletion | None = None) -> Figure:
     curves = curves or gas_curves.standard_curves(fit)
     gases = gas_curves.gases(fit)
     gases = ("H2", "gas") if len(gases) == 3 else gases
-    figure, axes = _panels(
+    figure, axes = figure_grid(
         *((2, 2) if len(gases) == 2 else (1, 3)), width=5.0 if len(gases) == 2 else 3.5, height=3.5
     )
     apparent, true, *rest = axes.flat
@@ -122,7 +104,7 @@ def depletion_times(fit: Fit, *, curves: Depletion | None = None) -> Figure:
 @_styled
 def broken_line(fit: Fit, *, curves: Depletion | None = None) -> Figure:
     """Figure 5: the uncertainty of the molecular depletion time."""
-    figure, axes = _panels(1, 1, width=6.0, height=4.4)
+    figure, axes = figure_grid(1, 1, width=6.0, height=4.4)
     depletion.plot_broken_line(axes[0, 0], fit, curves=curves)
     return figure
 
@@ -132,7 +114,7 @@ def checks(fit: Fit, *, check: Check | None = None) -> Figure:
     """The predictive checks: detections above each value, and censored fractions by mass."""
     check, units = check or analysis.predictive_check(fit), fitted.units(fit)
     names = fitted.model_of(fit).names
-    figure, axes = _panels(2, len(names), height=2.7)
+    figure, axes = figure_grid(2, len(names), height=2.7)
     for (above, below), variable in zip(axes.T, names, strict=True):
         population.plot_exceedance(above, check, variable=variable, unit=units[variable])
         population.plot_censoring(below, check, variable=variable)

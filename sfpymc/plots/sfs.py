@@ -11,7 +11,7 @@ from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from sfpymc.plots.style import PALETTE, literal, style
+from sfpymc.plots.style import PALETTE, figure_grid, literal, style
 from sfpymc.sfs import Analysis, Comparison
 
 _MASS = r"lg $M_*$ [$M_\odot$]"
@@ -87,7 +87,7 @@ def plot_power_laws(comparison: Comparison) -> Figure:
 
 def plot_components(comparison: Comparison) -> Figure:
     """Draw every component's mean and width (figure 8)."""
-    with _panels(len(comparison.analyses), share=True) as (figure, panels):
+    with _panels(len(comparison.analyses), share=True, legend=True) as (figure, panels):
         for axes, (name, analysis, _) in zip(panels, _each(comparison), strict=True):
             _plane(axes, analysis, name)
             for label, rows in analysis.finder.components_.groupby("label"):
@@ -99,7 +99,7 @@ def plot_components(comparison: Comparison) -> Figure:
 
 def plot_fractions(comparison: Comparison) -> Figure:
     """Draw the share of each kind of component, and the quiescent fraction (figure 9)."""
-    with _panels(len(comparison.analyses), share=True) as (figure, panels):
+    with _panels(len(comparison.analyses), share=True, legend=True) as (figure, panels):
         for axes, (name, analysis, _) in zip(panels, _each(comparison), strict=True):
             bins = _fitted(analysis.bins())
             bottom, width = np.zeros(len(bins)), analysis.finder.bin_width
@@ -133,18 +133,24 @@ def plot_mixtures(analysis: Analysis) -> Figure:
 
 
 @contextmanager
-def _panels(count: int, *, share: bool = False) -> Iterator[tuple[Figure, list[Axes]]]:
+def _panels(
+    count: int, *, share: bool = False, legend: bool = False
+) -> Iterator[tuple[Figure, list[Axes]]]:
     columns = 2 if count == 4 else min(count, 3)
-    rows = -(-count // columns)
+    size = {"width": 5.3, "height": 3.9} if count == 1 else {"width": 3.6, "height": 3.4}
     with style():
-        size = (3.5 * columns + (1.8 if count == 1 else 0), 3.4 * rows + (count == 1) * 0.5)
-        figure = Figure(figsize=size, layout="constrained")
-        panels = figure.subplots(rows, columns, squeeze=False, sharex=share, sharey=share).ravel()
-        for axes in panels:
-            axes.tick_params(labelbottom=True, labelleft=True)
-        for unused in panels[count:]:
+        figure, grid = figure_grid(
+            -(-count // columns),
+            columns,
+            left=0.85,
+            below=0.3 * legend,
+            sharex=share,
+            sharey=share,
+            **size,
+        )
+        for unused in grid.flat[count:]:
             unused.remove()
-        yield figure, list(panels[:count])
+        yield figure, list(grid.flat[:count])
 
 
 def _each(comparison: Comparison) -> list[tuple[str, Analysis, tuple]]:
@@ -206,4 +212,4 @@ def _name_legend(axes: Axes, comparison: Comparison) -> None:
 def _label_legend(figure: Figure, labels: list[str]) -> None:
     marks = [Line2D([], [], color=_COLOURS[label], marker="s", ls="") for label in labels]
     look = {"frameon": False, "columnspacing": 0.8, "handletextpad": 0.1}
-    figure.legend(marks, map(_spelt, labels), loc="outside lower center", ncols=len(labels), **look)
+    figure.legend(marks, map(_spelt, labels), loc="lower center", ncols=len(labels), **look)

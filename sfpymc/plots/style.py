@@ -1,18 +1,71 @@
-"""The look that all figures share."""
+"""The look and the layout that all figures share."""
 
 from contextlib import AbstractContextManager
+from typing import Any
 
 import matplotlib as mpl
-import seaborn as sns
+import matplotlib.style
+from matplotlib.colors import to_rgb
+from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
-PALETTE = sns.color_palette("colorblind")
+# seaborn's colour-blind palette and its look for papers. Importing it would cost half a second.
+_COLOURS = "#0173b2 #de8f05 #029e73 #d55e00 #cc78bc #ca9161 #fbafe4 #949494 #ece133 #56b4e9"
+PALETTE = [to_rgb(colour) for colour in _COLOURS.split()]
+_SETTINGS = {
+    **dict.fromkeys(("font.size", "axes.labelsize", "axes.titlesize"), 11),
+    **dict.fromkeys(("xtick.labelsize", "ytick.labelsize", "legend.fontsize"), 10),
+    **dict.fromkeys(("axes.linewidth", "xtick.major.width", "ytick.major.width"), 1),
+    **dict.fromkeys(("xtick.major.size", "ytick.major.size", "lines.markersize"), 4.8),
+    "axes.edgecolor": "0.15",
+    "axes.prop_cycle": cycler(color=PALETTE),
+    "font.sans-serif": ["DejaVu Sans"],
+    "image.cmap": "viridis",
+    "legend.frameon": True,
+    "lines.linewidth": 1.2,
+    "patch.edgecolor": "w",
+    "patch.force_edgecolor": True,
+    "patch.linewidth": 0.8,
+}
 
 
 def style() -> AbstractContextManager:
     """Return a context in which figures take the package's look; global settings are kept."""
-    settings = {**sns.axes_style("ticks"), **sns.plotting_context("paper", font_scale=1.15)}
-    return mpl.rc_context({**settings, "axes.prop_cycle": cycler(color=PALETTE)})
+    return mpl.style.context(["seaborn-v0_8-ticks", _SETTINGS])
+
+
+def figure_grid(
+    rows: int,
+    columns: int,
+    *,
+    width: float = 3.4,
+    height: float = 3.0,
+    left: float = 0.75,
+    above: float = 0.0,
+    below: float = 0.0,
+    **sharing: Any,
+) -> tuple[Figure, Any]:
+    """Return a figure and its (row, column) axes, with room `above` and `below` for a legend.
+
+    Sizes are in inches, and a panel's include its labels. Fixed margins save the two extra
+    drawings that a layout engine needs.
+    """
+    bottom, top, right = 0.55, 0.3, 0.1
+    wide, tall = columns * width, rows * height + above + below
+    figure = Figure(figsize=(wide, tall))
+    margins = {
+        "left": left / wide,
+        "right": 1 - right / wide,
+        "bottom": (bottom + below) / tall,
+        "top": 1 - (top + above) / tall,
+        "wspace": (left + right) / (width - left - right),
+        "hspace": (bottom + top) / (height - bottom - top),
+    }
+    grid = figure.subplots(rows, columns, squeeze=False, gridspec_kw=margins, **sharing)
+    if sharing:
+        for axes in grid.flat:
+            axes.tick_params(labelbottom=True, labelleft=True)
+    return figure, grid
 
 
 def literal(text: object) -> str:

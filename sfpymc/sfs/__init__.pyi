@@ -7,11 +7,11 @@ from .groups import find_groups as find_groups
 from .mixture import Mixture as Mixture
 from .mocks import mock_haloes as mock_haloes
 from .mocks import mock_sequence as mock_sequence
+from .options import read_samples as read_samples
 from .resolution import Resolution as Resolution
 from .resolution import resolution_effect as resolution_effect
 from .sample import Sample as Sample
 from .sample import read_sample as read_sample
-from .sample import read_samples as read_samples
 from .spaces import Box as Box
 from .spaces import Sky as Sky
 from .units import Units as Units

@@ -1,16 +1,13 @@
 """One catalogue's masses and SFRs, from a table and a description of its columns."""
 
-import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, NoReturn
 
 import numpy as np
-import pydantic
 
-from sfpymc._errors import InputError, faults
-from sfpymc._types import Floats, Ints, PathLike
+from sfpymc._errors import InputError
+from sfpymc._types import Floats, Ints
 from sfpymc.catalog import Table, read_table
 from sfpymc.sfs.units import Refuse, Units
 
@@ -120,67 +117,3 @@ def table_refusal(table: Table, columns: Mapping[str, str]) -> Refuse:
 def _marked(values: Floats, markers: Sequence[float]) -> np.ndarray:
     # Single precision, in which many files store −99.99, must match too.
     return np.any([np.isclose(values, marker, rtol=1e-6, atol=0) for marker in markers], axis=0)
-
-
-class SampleOptions(pydantic.BaseModel, extra="forbid", frozen=True):
-    """A table with the options of `sfpymc sfs` that describe it."""
-
-    table: Path
-    mass: str
-    sfr: str
-    log_mass: bool = False
-    log_sfr: bool = False
-    specific: bool = False
-    mass_scale: float | str = 1.0
-    sfr_scale: float | str = 1.0
-    trust_units: bool = False
-    missing: float | list[float] = []
-    zero: float | list[float] = []
-    select: dict[str, Any] = {}
-    weight: str | None = None
-    vmax: str | None = None
-    volume: float | None = None
-    resolution: float | None = None
-
-    def read(self, folder: Path = Path()) -> Sample:
-        """Read the table, whose path is relative to `folder`."""
-        units = Units(
-            **self.model_dump(include={"log_mass", "log_sfr", "specific"}),
-            mass_scale=ratio(self.mass_scale),
-            sfr_scale=ratio(self.sfr_scale),
-            check=not self.trust_units,
-        )
-        names = {"mass", "sfr", "select", "weight", "vmax", "volume", "resolution"}
-        missing, zero = np.ravel(self.missing).tolist(), np.ravel(self.zero).tolist()
-        is_url = self.table.parts[:1] in (("http:",), ("https:",))
-        path = self.table if is_url else folder / self.table.expanduser()
-        return read_sample(
-            path, units=units, missing=missing, zero=zero, **self.model_dump(include=names)
-        )
-
-
-def read_samples(path: PathLike) -> dict[str, Sample]:
-    """Read the catalogues that a TOML file lists, one `[name]` section each."""
-    path = Path(path)
-    try:
-        sections = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        listed = pydantic.TypeAdapter(dict[str, SampleOptions]).validate_python(sections)
-    except pydantic.ValidationError as error:
-        found = "; ".join(map(str, faults(error)))
-        known = ", ".join(SampleOptions.model_fields)
-        raise InputError(f"{path}: {found}. Each [name] takes {known}.") from None
-    except (OSError, ValueError) as error:
-        raise InputError(f"Cannot read {path}: {error}") from None
-    return {name: options.read(path.parent) for name, options in listed.items()}
-
-
-def ratio(scale: float | str) -> float:
-    """Return the value of a number, or of a ratio such as "1e10/0.6774"."""
-    top, slash, bottom = str(scale).partition("/")
-    try:
-        return float(top) / (float(bottom) if slash else 1)
-    except (ValueError, ZeroDivisionError):
-        raise InputError(
-            f"A scale is a number or a ratio of two, with h written out as in 1e10/0.6774, "
-            f"not {scale!r}."
-        ) from None
