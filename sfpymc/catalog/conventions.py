@@ -66,6 +66,7 @@ def limit_setting(table: Table, name: str, column: str, others: Iterable[str]) -
     """Return the mapping line for the first of `others` that seems to give a variable's limits."""
     bare = re.sub("^(log10|log|lg)", "", fold(column))
     stems = {fold(column), bare, bare.removeprefix("m"), fold(name), fold(name).removeprefix("m")}
+    stems |= {"co"} if name == "MH2" else set()
     for other in others:
         key = fold(other)
         words = {key.removeprefix(s) for s in stems} | {key.removesuffix(s) for s in stems}

@@ -40,8 +40,10 @@ def evidence(
     expected = 0.023 * np.count_nonzero(known)
     if np.count_nonzero(below) > expected + 5 * np.sqrt(expected) + 2:
         return below, "{cell} is one of too many values well below zero"
-    rows = known & ~limit
-    if unit == "Msun/yr" and (why := _like_lg_sfr(value[rows], error[rows], lg_mass[rows])):
+    # Limits at the noise show that 0 is where the values end, as it is for no logarithm.
+    floor = np.count_nonzero(limit & (value < 1.5 * error)) > 0.05 * np.count_nonzero(known)
+    rows = known & ~limit & (unit == "Msun/yr") & (not floor)
+    if why := _like_lg_sfr(value[rows], error[rows], lg_mass[rows]):
         return rows, f"all values are below {_LG_SFR}, and {why}"
     return value < -6 * error, "{cell} lies further below zero than its error allows"
 

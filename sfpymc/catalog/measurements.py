@@ -49,6 +49,10 @@ class Measurements:
     def __len__(self) -> int:
         return len(self.value)
 
+    def __repr__(self) -> str:
+        counts = (f"{np.count_nonzero(self.kind == k):,} {k.name.lower()}" for k in Kind)
+        return f"<Measurements of shape {self.value.shape}: {', '.join(counts)}>"
+
     def __getitem__(self, index: Any) -> Self:
         """Index all four arrays alike."""
         return type(self)(self.value[index], self.error[index], self.kind[index], self.dex[index])

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from sfpymc._errors import InputError
+from sfpymc._types import Floats
 from sfpymc.catalog import checks, conventions, logarithms
 from sfpymc.catalog.mapping import ColumnMapping, Quantity, Variable
 from sfpymc.catalog.masses import HEAVIEST
@@ -38,7 +39,7 @@ def describe_columns(table: Table, mapping: ColumnMapping) -> pd.DataFrame:
 
 
 def _content(table: Table, name: str) -> tuple[str, int, str]:
-    numbers = table.numbers_or_nan(name, words=True)
+    numbers, marked = _numbers(table, name)
     known = numbers[~np.isnan(numbers)]
     gaps = len(table) - known.size
     if table.frame[name].dtype.kind not in "biuf":
@@ -49,7 +50,7 @@ def _content(table: Table, name: str) -> tuple[str, int, str]:
             return kind, gaps - other.size, f"{shown}, ..."
     if not known.size:
         return "empty", gaps, ""
-    if np.isin(known, (0, 1)).all():
+    if np.isin(known, (0, 1)).all() and not marked:
         return "flag", gaps, f"{int(known.sum()):,} true"
     fake = checks.placeholders(known, log=False, strict=False) | np.isinf(known)
     form = ".0f" if table.frame[name].dtype.kind in "iu" else ".4g"
@@ -57,7 +58,17 @@ def _content(table: Table, name: str) -> tuple[str, int, str]:
         [f"{known[~fake].min():{form}} to {known[~fake].max():{form}}"] if not fake.all() else []
     )
     parts += [f"{n:,} of {x:g}" for x, n in pd.Series(known[fake]).value_counts().items()]
+    parts += [f"{marked:,} marked as limits"] if marked else []
     return "number", gaps, "; ".join(parts)
+
+
+def _numbers(table: Table, name: str) -> tuple[Floats, int]:
+    """Return a column with NaN for text, and how many numbers have a `<` or `>` before them."""
+    try:
+        numbers, below, above = table.marked_numbers(name)
+    except InputError:
+        return table.numbers_or_nan(name, words=True), 0
+    return numbers, int(np.count_nonzero(below | above))
 
 
 def _roles(table: Table, mapping: ColumnMapping) -> Iterator[tuple[str, str]]:
@@ -119,7 +130,7 @@ def _section(table: Table, name: str, columns: list[str]) -> Iterator[str]:
     column, names = columns[0], list(table.frame.columns)
     others = f"  # or {', '.join(map(_toml, columns[1:4]))}" if columns[1:] else ""
     yield f"column = {_toml(column)}{others}"
-    raw = table.numbers_or_nan(column)
+    raw, marked = _numbers(table, column)
     real = raw[np.isfinite(raw) & ~checks.placeholders(raw, log=False, strict=False)]
     middle = np.median(real) if real.size else np.nan
     log = logarithms.is_log(table, column) or middle < 0
@@ -155,6 +166,7 @@ def _section(table: Table, name: str, columns: list[str]) -> Iterator[str]:
         return
     if line := conventions.limit_setting(table, name, column, names):
         yield line
+    if line or marked:
         yield "# limit_sigma = 3  # for limits with no errors of their own, quoted at 3σ"
     else:
         yield '# upper = "..."  # if there are limits: a flag column, or { COLUMN = VALUE }'

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from sfpymc import InputError, read_catalog
+from sfpymc import InputError, read_catalog, synthetic_survey
 from sfpymc.catalog import read_table
 
 
@@ -59,6 +59,12 @@ def test_ordinary_linear_values_are_read(case):
         error = (0, 0.05, 0.2, 0.1 * true)[seed % 4]
         table = {"lgMstar": lg_mass, name: rng.normal(true, error), f"e_{name}": error}
         assert_allclose(read_catalog(table).measurements.value[:, 0], table[name])
+
+
+def test_small_surveys_of_faint_galaxies_are_read():
+    table = synthetic_survey(3000, seed=1).to_frame().query("not SFR > 4")
+    for start in range(0, 1500, 30):
+        assert len(read_catalog(table[start : start + 30], variables=["SFR"])) == 30
 
 
 def test_real_logarithms_are_told_by_their_errors(data_dir):

@@ -41,6 +41,13 @@ def test_a_table_that_has_nothing_to_fit(tmp_path):
     assert "2 rows, 4 columns" in run(tmp_path / "t.csv")
 
 
+def test_marked_limits_count_as_numbers(tmp_path):
+    (tmp_path / "t.csv").write_text("lgMstar,SFR\n10,2.5\n9,<0.1\n")
+    output = run(tmp_path / "t.csv")
+    assert re.search("SFR +number .* 0.1 to 2.5; 1 marked as limits", output)
+    assert "limit_sigma" in output
+
+
 def test_logm_is_suggested_as_the_mass():
     table = read_table({"logM": [9.5, 10.5], "sfr": [1.0, 2.0]})
     assert '[mass]\ncolumn = "logM"' in suggest_mapping(table)
