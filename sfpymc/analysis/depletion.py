@@ -84,7 +84,14 @@ def depletion_times(
     fit: Fit, lg_mass: float = PIVOT, *, offset: ArrayLike = OFFSETS, draws: int | None = None
 ) -> Depletion:
     """Return the true gas masses and depletion times at one mass, by quadrature."""
-    spec, kinds, s = fitted.model_of(fit), gases(fit), np.atleast_1d(np.asarray(offset, float))
+    s = np.atleast_1d(np.asarray(offset, float))
+    return _curves(fit, gases(fit), lg_mass=lg_mass, s=s, draws=draws)
+
+
+def _curves(
+    fit: Fit, kinds: tuple[str, ...], *, lg_mass: float, s: Floats, draws: int | None
+) -> Depletion:
+    spec = fitted.model_of(fit)
     if not kinds:
         raise InputError("Depletion times need an SFR and a gas mass: see ModelSpec's roles.")
     joint = fitted.at_masses(fit, fit.draws(draws), float(lg_mass))
@@ -127,7 +134,7 @@ def power_law(fit: Fit, *, draws: int | None = None) -> PowerLaw:
     """Return the power law that matches the molecular depletion time near the SFS at 1e10 Msun."""
     if "H2" not in gases(fit) or not _lg_units(fit)[1]:
         raise InputError("The power law needs a fit of SFR and molecular gas in known units.")
-    return power_law_of(fit, depletion_times(fit, draws=draws))
+    return power_law_of(fit, _curves(fit, ("H2",), lg_mass=PIVOT, s=OFFSETS, draws=draws))
 
 
 def power_law_of(fit: Fit, curves: Depletion) -> PowerLaw:

@@ -45,7 +45,7 @@ class Curves:
         for a broken line, so crowded tracks count for no more than sparse ones.
         """
         sums = np.zeros((4, *self.mass[:, 0].shape))
-        _integrate(self.mass, self.y, *map(float, mass_range), sums)
+        _integrate(self.mass, self.y, float(mass_range[0]), float(mass_range[1]), sums)
         span, x, y, xy = np.where(sums[0] > 0, sums, np.nan)
         return 12 * (xy - x * y / span) / span**3, y / span
 

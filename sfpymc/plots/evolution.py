@@ -84,9 +84,8 @@ def plot_slopes(*evolutions: Evolution) -> Figure:
             if line := getattr(evolutions[0].relations.median(), name):
                 ax.plot(0, line.slope, "o", color="k", label="given at z = 0")
             ax.set(xlabel="z", title=name.upper())
-        low, high = axes[0].get_ylim()
-        pad = max(0.1 - (high - low), 0) / 2  # or a constant slope would show its rounding errors
-        axes[0].set(ylabel="slope", ylim=(low - pad, high + pad))
+        axes[0].set_ylabel("slope")
+        _widen(axes[0])
         axes[0].legend(frameon=False)
     return figure
 
@@ -126,6 +125,8 @@ def plot_tracks(evolution: Evolution) -> Figure:
             for ax, (column, label) in zip(grid.flat, labels.items(), strict=True):
                 _banded(ax, track["time_gyr"], lg, column, color=colour)
                 ax.set_ylabel(label)
+        for ax in grid.flat:
+            _widen(ax)
         for ax in grid[-1]:
             ax.set_xlabel("cosmic time [Gyr]")
         figure.suptitle(evolution.name)
@@ -174,6 +175,13 @@ def _logarithms(track: pd.DataFrame) -> pd.DataFrame:
     """Return lg of a track's numbers, with gaps where it has no stars or no gas."""
     numbers = track.select_dtypes("float")
     return np.log10(numbers.where(numbers > 0))
+
+
+def _widen(ax: Axes, least: float = 0.1) -> None:
+    """Keep a constant from being magnified until its rounding errors show."""
+    low, high = ax.get_ylim()
+    pad = max(least - (high - low), 0) / 2
+    ax.set_ylim(low - pad, high + pad)
 
 
 def _banded(ax: Axes, x: pd.Series, table: pd.DataFrame, column: str, **look: Any) -> None:

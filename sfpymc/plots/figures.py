@@ -75,8 +75,8 @@ def pair(fit: Fit, *, x: str, y: str, lg_mass: float = 10.0) -> Figure:
     grid = figure.add_gridspec(2, 2, left=0.13, right=0.97, bottom=0.1, top=0.98, **ratios)
     ax = figure.add_subplot(grid[1, 0])
     top, side = figure.add_subplot(grid[0, 0], sharex=ax), figure.add_subplot(grid[1, 1], sharey=ax)
-    top.tick_params(labelbottom=False)
-    side.tick_params(labelleft=False)
+    top.tick_params(labelbottom=False, labelsize="x-small")
+    side.tick_params(labelleft=False, labelsize="x-small")
     population.plot_pair(ax, fit, x=x, y=y, lg_mass=lg_mass, marginals=(top, side))
     return figure
 

@@ -50,7 +50,7 @@ def figure_grid(
     Sizes are in inches, and a panel's include its labels. Fixed margins save the two extra
     drawings that a layout engine needs.
     """
-    bottom, top, right = 0.55, 0.3, 0.1
+    bottom, top, right = 0.55, 0.3, 0.15
     wide, tall = columns * width, rows * height + above + below
     figure = Figure(figsize=(wide, tall))
     margins = {

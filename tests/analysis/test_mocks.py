@@ -128,8 +128,8 @@ def test_a_check_notices_a_wrong_model():
 
 def test_ones_own_galaxies_are_observed_in_the_surveys_units():
     fit = analysis.shipped_fit()
-    table = pd.DataFrame({"lgMstar": 10.0, "MHI": [0, 8, np.nan] * 300})
-    own = replace(analysis.read_simulation(fit, table), units=("1e9 Msun",))
+    table = pd.DataFrame({"lgMstar": 10.0, "MHI": [0, 8e6, np.nan] * 300})
+    own = replace(analysis.read_simulation(fit, table), units=("1e3 Msun",))
     seen = analysis.observe(fit, own, seed=1).measurements
     assert (seen.kind[::3] == Kind.UPPER_LIMIT).all() and (seen.kind[2::3] == Kind.MISSING).all()
     assert np.median(seen.value[1::3]) == pytest.approx(8e9, rel=0.02)

@@ -5,7 +5,7 @@ from typer.testing import CliRunner
 
 from sfpymc import InputError
 from sfpymc.cli import app
-from sfpymc.sfs import mock_haloes, mock_sequence
+from sfpymc.sfs import mock_haloes, mock_sequence, read_samples
 
 SFS = "sfs mock.csv --mass Mstar --sfr SFR --out out"
 GROUPS = "groups box.csv --mass lg_mass --log-mass --out found"
@@ -60,6 +60,7 @@ def test_catalogues_in_different_units_give_one_answer(mock, tmp_path):
         "specific = true\nsfr_scale = 1e-9\nresolution = 0.01\n"
     )
     run("sfs --catalogues list.toml --bootstraps 20 --out out")
+    assert [sample.volume for sample in read_samples("list.toml").values()] == [1e5, None]
     table = pd.read_csv("out/comparison.csv", index_col="catalogue")
     assert table.loc["<b>A", "slope"] == pytest.approx(table.loc["B", "slope"], abs=1e-5)
     assert table["n_zero"].tolist() == [(mock["SFR"] == 0).sum()] * 2
