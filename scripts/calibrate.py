@@ -1,14 +1,18 @@
 """Simulation-based calibration of the default model (Talts et al. 2018).
 
-    python scripts/calibrate.py [--surveys 100] [--wide] [--out results/calibration]
+    python scripts/calibrate.py [--surveys 100] [--least 5] [--out results/calibration]
 
 Each synthetic survey has parameters drawn from the priors, and 200 galaxies with noise, limits and
 gaps. If the likelihood and the sampler are right, the rank of each true value among the posterior
-draws is uniform. Every survey counts, whatever its diagnostics. Finished surveys are kept.
+draws is uniform. The priors are so wide that many surveys detect nothing over much of their mass
+range; those are passed over. A choice made on the data alone keeps the ranks uniform (Modrák et al.
+2023). Every survey that is fitted counts, whatever its diagnostics. Finished surveys are kept.
 """
 
 import argparse
 import json
+from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -20,50 +24,46 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 import sfpymc as sf
+from sfpymc.catalog import Kind
 from sfpymc.plots.style import style
 
-GALAXIES = 200
+type Truth = dict[str, np.ndarray]
+
+GALAXIES, PRIOR_DRAWS = 200, 4000
 CHAINS, DRAWS = 2, 100
 RANKED = 39  # every fifth draw, so that they are nearly independent
 NAMES = ("SFR", "MHI", "MH2")
 
 
-def normal(mu: float, sigma: float) -> sf.Prior:
-    return sf.Prior(distribution="Normal", mu=mu, sigma=sigma)
-
-
-def specification(*, wide: bool) -> sf.ModelSpec:
+def specification() -> sf.ModelSpec:
     """The default model, with the peaks' priors at fixed places and not at each survey's median."""
-    centres = zip(NAMES, (0.0, 9.5, 9.0), strict=True)
-    priors = {f"lg_peak[{name}]": normal(mu, 1.5 if wide else 0.3) for name, mu in centres}
-    if not wide:
-        # The default widths give surveys with no detection at all, which take minutes to fit.
-        priors |= {
-            "peak_slope": normal(0.5, 0.3),
-            "lg_shape": normal(0.2, 0.2),
-            "shape_slope": normal(0, 0.2),
-            "zero_logit": normal(-1.5, 0.5),
-            "zero_slope": normal(0, 0.5),
-            "correlation": sf.Prior(distribution="LKJ", eta=2),
-        }
+    priors = {
+        f"lg_peak[{name}]": sf.Prior(distribution="Normal", mu=mu, sigma=1.5)
+        for name, mu in zip(NAMES, (0.0, 9.5, 9.0), strict=True)
+    }
     return sf.ModelSpec(priors=priors)
 
 
-def prior_draws(spec: sf.ModelSpec, count: int) -> list[dict[str, np.ndarray]]:
-    model, names = (
-        sf.build_model(sf.synthetic_survey(GALAXIES), spec),
-        list(sf.model.DEMO_PARAMETERS),
+def surveys(spec: sf.ModelSpec, least: int) -> Iterator[tuple[int, Truth, sf.Catalog]]:
+    """Draws from the priors with `least` detections of each variable in each third by mass."""
+    model = sf.build_model(sf.synthetic_survey(GALAXIES), spec)
+    names = list(sf.model.DEMO_PARAMETERS)
+    draws = pm.draw(
+        [model[name] for name in names], PRIOR_DRAWS, random_seed=0, mode="FAST_COMPILE"
     )
-    draws = pm.draw([model[name] for name in names], count + 1, random_seed=0, mode="FAST_COMPILE")
-    return [{name: x[i] for name, x in zip(names, draws, strict=True)} for i in range(count)]
+    for number, values in enumerate(zip(*draws, strict=True)):
+        truth = dict(zip(names, values, strict=True))
+        catalog = sf.synthetic_survey(GALAXIES, truth, seed=number)
+        detected = catalog.measurements.kind[np.argsort(catalog.lg_mass)] == Kind.DETECTED
+        if min(third.sum(axis=0).min() for third in np.array_split(detected, 3)) >= least:
+            yield number, truth, catalog
 
 
 def rank(true: float, draws: np.ndarray) -> int:
     return int((draws.ravel()[np.linspace(0, draws.size - 1, RANKED).astype(int)] < true).sum())
 
 
-def survey(spec: sf.ModelSpec, truth: dict[str, np.ndarray], *, number: int) -> dict[str, Any]:
-    catalog = sf.synthetic_survey(GALAXIES, truth, seed=number)
+def survey(spec: sf.ModelSpec, catalog: sf.Catalog, *, truth: Truth, number: int) -> dict[str, Any]:
     fit = timed_fit(catalog, spec, seed=number, chains=CHAINS, draws=DRAWS, max_draws=DRAWS)
     draws, known = fit.quantities(), sf.analysis.recovery(fit, truth)
     ranks = {row.quantity: rank(row.true, draws[row.quantity]) for row in known.itertuples()}
@@ -122,20 +122,21 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--surveys", type=int, default=100)
     parser.add_argument("--out", type=Path, default=Path("results/calibration"))
-    parser.add_argument("--wide", action="store_true", help="the default priors' widths; slow")
+    parser.add_argument("--least", type=int, default=5, help="detections a third; 0 is slow")
     args = parser.parse_args()
     args.out.mkdir(parents=True, exist_ok=True)
-    spec, results = specification(wide=args.wide), []
-    for number, truth in enumerate(prior_draws(spec, args.surveys)):
-        path = args.out / f"{'wide-' * args.wide}{number:04}.json"
+    spec, results = specification(), []
+    for number, truth, catalog in islice(surveys(spec, args.least), args.surveys):
+        path = args.out / f"{number:04}.json"
         if not path.exists():
             try:
-                result = survey(spec, truth, number=number)
+                result = survey(spec, catalog, truth=truth, number=number)
             except sf.InputError as error:
                 result = {"error": f"Survey {number}: {error}"}
             path.write_text(json.dumps(result))
             print(number, {k: v for k, v in result.items() if k != "ranks"}, flush=True)
         results.append(json.loads(path.read_text()))
+    print(f"{len(results)} of the first {number + 1} draws from the priors were fitted.")
     report(results, args.out)
 
 

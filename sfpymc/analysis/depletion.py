@@ -15,7 +15,7 @@ from sfpymc.catalog import Catalog, Kind
 from sfpymc.catalog.conventions import HELIUM
 from sfpymc.inference.result import Fit
 from sfpymc.likelihood import Population
-from sfpymc.likelihood.error_laws import LN10
+from sfpymc.likelihood.scores import LN10
 from sfpymc.model.evaluation import mass_rule
 from sfpymc.model.relations import PIVOT
 

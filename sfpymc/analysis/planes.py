@@ -13,7 +13,7 @@ from sfpymc.analysis import fitted
 from sfpymc.analysis.interpolation import ln_quantiles
 from sfpymc.inference.result import Fit
 from sfpymc.likelihood import Population
-from sfpymc.likelihood.error_laws import LN10
+from sfpymc.likelihood.scores import LN10
 from sfpymc.model.relations import PIVOT
 
 SHARES = (0.1, 0.5, 0.9)

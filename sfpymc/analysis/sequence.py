@@ -12,7 +12,7 @@ from sfpymc.analysis import fitted
 from sfpymc.catalog import Catalog
 from sfpymc.catalog.conventions import HELIUM
 from sfpymc.inference.result import Fit
-from sfpymc.likelihood.error_laws import LN10
+from sfpymc.likelihood.scores import LN10
 from sfpymc.model.relations import PIVOT, population
 
 _STEP = 1e-4  # in lg M*, for the local slope

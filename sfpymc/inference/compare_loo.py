@@ -21,6 +21,7 @@ MOST_REPAIRED = 20  # galaxies; more of them mean that the model or the sampling
 _REPAIR_DRAWS = 2000
 _LEAST_EFFECTIVE, _WORST_ERROR = 100, 0.5  # draws behind a repaired estimate, and its error
 _EVEN = 0.01  # log weights within this range need no smoothing, and their tail is rounding error
+_log_total = np.logaddexp.reduce  # far quicker than SciPy's logsumexp on short arrays
 
 
 class Loo(NamedTuple):
@@ -66,7 +67,7 @@ def leave_one_out(log_likelihood: Floats) -> Loo:
         raise InputError("leave-one-out needs 100 draws or more, with finite log-likelihoods.")
     efficiency, rows = _efficiency(log_likelihood), []
     for own in log_likelihood.reshape(count, -1).T:
-        rows.append((*_smoothed(own, efficiency), logsumexp(own) - np.log(count)))
+        rows.append((*_smoothed(own, efficiency), _log_total(own) - np.log(count)))
     elpd, k, within_sample = np.transpose(rows)
     return Loo(elpd, within_sample, k, min(1 - 1 / np.log10(count), 0.7))
 
@@ -85,7 +86,7 @@ def _smoothed(own: Floats, efficiency: float) -> tuple[float, float]:
         k = np.inf
         with suppress(ValueError), np.errstate(all="ignore"):  # a stuck chain has no tail to fit
             log_weights, k = array_stats.psislw(own, r_eff=efficiency)
-    return logsumexp(own + log_weights) - logsumexp(log_weights), float(k)
+    return _log_total(own + log_weights) - _log_total(log_weights), float(k)
 
 
 def repair(loo: Loo, fit: Fit, *, seed: int, progress: bool, name: str = "the model") -> Loo:

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -131,10 +131,7 @@ class Emcee:
                     raise KeyboardInterrupt
                 state, past = states[-1], some(states[length // 4 :, :, :-1].swapaxes(0, 1), _PAST)
                 update(advance=1)
-        quadrature.mend(past)
-        # The chain will reach farther than the pilot, and a few more nodes cost less than a rerun.
-        with suppress(InputError):  # parameters so far out may have no integral to compare with
-            quadrature.mend(2 * past - past.mean(axis=0))
+        quadrature.prepare(past)
         with Pool.open(quadrature, target.team, positions, self.threads) as pool:
             state[:, -1] = pool(state[:, :-1])
         about = {"run": run, "key": int(rng.integers(2**32)), "coordinates": flat.names}

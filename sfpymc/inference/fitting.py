@@ -128,6 +128,7 @@ def _build(catalog: _Data, model: _Model) -> tuple[pm.Model, Catalog | None, Mod
 
 def _sample(sampler: Sampler, target: Target, rng: np.random.Generator, progress: bool) -> Chains:
     """Sample, and again for as long as the draws show that the quadrature was too coarse."""
+    spent = 0
     for run in range(_RUNS):
         if run and target.checkpoint and (path := target.checkpoint.path):
             path.replace(path.with_stem(f"{path.stem}-coarse"))  # a finished chain is never lost
@@ -138,6 +139,7 @@ def _sample(sampler: Sampler, target: Target, rng: np.random.Generator, progress
             if run == 0 or target.team.size > 1:
                 raise
             break  # the run before is all there is
+        spent = chains.figures["evaluations"] = spent + int(chains.figures["evaluations"])
         positions = some(chains.positions, _CHECKED)
         if target.quadrature.mend(positions):
             return chains

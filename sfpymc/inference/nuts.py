@@ -59,7 +59,7 @@ class Nuts:
             depth = 10 if attempt else _FIRST_DEPTH
             run = Run(flat, guess, rng, self.chains, self.tune, self.max_draws, accept, depth)
             with closing(run):
-                run.mend_while_tuning(target.quadrature.mend, progress)
+                run.mend_while_tuning(target.quadrature.prepare, progress)
                 trace, outcome = self._follow(run, attempt, progress)
             steps += run.evaluations
             if outcome in ("finished", "interrupted"):

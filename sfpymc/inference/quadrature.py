@@ -11,13 +11,14 @@ from sfpymc.catalog import Measurements
 from sfpymc.inference.flat import FlatModel
 from sfpymc.likelihood import Rule
 from sfpymc.likelihood.averaging import average, pick
+from sfpymc.likelihood.mending import TOLERANCE, is_accurate, mend
 from sfpymc.likelihood.op import BLOCKS, DATA, OWNER, RULE, CopulaLogp
-from sfpymc.likelihood.refinement import is_accurate, refine
 from sfpymc.model.build import MASS_DATA
 from sfpymc.model.masses import COUNTS, MassNodes, settle
 
 _RANKS = np.array([0.2, 0.4, 0.6, 0.8, 0.9, 0.95, 0.98, 0.995])  # in distance from the mean
 _EXTREMES = 50
+_FARTHER = 0.3  # how much farther from the mean a run gets than its pilot
 _QUANTILES = (0.5, 0.5, 0.25, 0.75, 0.5, 0.05, 0.95, 0.25, 0.75)  # of an average's nodes, in turn
 _MASS_AGREEMENT = 0.002  # between a rule in stellar mass and the next
 
@@ -59,22 +60,33 @@ class Quadrature:
         """Return the data of each likelihood."""
         return [Measurements(*node.inputs[DATA].get_value(borrow=True)) for node in self.nodes]
 
-    def mend(self, positions: Floats, *, extremes: bool = False) -> bool:
+    def mend(self, positions: Floats, *, extremes: bool = False, rough: bool = False) -> bool:
         """Refine the rules for a (draw, size) sample. Return whether they were good already.
 
         With `extremes` it takes six times as long, and the rules hold out to the sample's edges.
+        For a `rough` sample, which may hold points that no chain will visit, nodes are rationed.
         """
         chosen = _spanning(positions, extremes)
         errors = [self._mend_masses(chosen)] if self._mass and not extremes else []
         for node, measurements in zip(self.nodes, self.measurements(), strict=True):
             entries, nodes = node.inputs[RULE]
             rule = Rule(entries.get_value(borrow=True), nodes.get_value(borrow=True))
-            result = refine(rule, measurements, self._thetas(node, rule, chosen), node.op.form)
+            thetas = self._thetas(node, rule, chosen)
+            result = mend(rule, measurements, thetas, node.op.form, most=64 if rough else 256)
             entries.set_value(result.rule.entries, borrow=True)
             nodes.set_value(result.rule.nodes, borrow=True)
             errors.append(result.before)
         self.error = max((float(abs(each).max()) for each in errors), default=0.0)
         return all(map(is_accurate, errors))
+
+    def prepare(self, pilot: Floats) -> None:
+        """Mend the rules for a long run, which will reach farther than its (draw, size) pilot."""
+        wider = pilot + _FARTHER * (pilot - pilot.mean(axis=0))
+        for half in (wider[::2], wider[1::2]):  # the second tests what the first has mended
+            self.mend(half, rough=True)
+            if self.error <= TOLERANCE:
+                return
+        self.mend(wider, extremes=True, rough=True)
 
     def thin(self) -> None:
         """Give each uncertain stellar mass the fewest nodes, for `mend` to add what it needs."""

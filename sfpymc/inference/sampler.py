@@ -10,7 +10,7 @@ from sfpymc.inference.flat import FlatModel
 from sfpymc.inference.metric import Gaussian, laplace
 from sfpymc.inference.quadrature import Quadrature
 from sfpymc.inference.ranks import Team
-from sfpymc.likelihood.refinement import TOLERANCE
+from sfpymc.likelihood.mending import TOLERANCE
 
 
 class Target(NamedTuple):
@@ -33,12 +33,9 @@ class Target(NamedTuple):
         for _ in range(4):
             guess = laplace(flat.logp_and_gradient(), start)
             start = guess.centre
-            wide = guess._replace(root=2 * guess.root)  # posteriors have longer tails than it
-            points = starting_points(flat, wide, 64, rng)
-            quadrature.mend(points)
+            quadrature.mend(starting_points(flat, guess, 64, rng), rough=True)
             if quadrature.error <= TOLERANCE:
                 break
-            quadrature.mend(points, extremes=True)
         return cls(flat, quadrature, guess)
 
 

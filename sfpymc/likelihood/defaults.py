@@ -5,7 +5,7 @@ import numpy as np
 from sfpymc._types import Floats
 from sfpymc.catalog.measurements import Kind, Measurements
 from sfpymc.likelihood.error_laws import Kernels
-from sfpymc.likelihood.kernel import padded
+from sfpymc.likelihood.lanes import padded
 from sfpymc.likelihood.rule import Feature, Plan, Rule
 
 POINTLIKE = 1e-5  # a detection this precise, in ln y, needs one node under any parameters
@@ -16,17 +16,10 @@ _HERMITE_NODES = (1, 3, 4, 5, 7, 0)
 _STEP = 1.5
 
 
-def noise_floor(kernels: Kernels) -> Floats:
-    """Return the ln y below which a kernel hardly changes."""
-    centre, sigma = kernels.centre, kernels.sigma
-    linear = np.where(centre < 0, sigma**2 / (sigma + abs(centre)), np.maximum(sigma, centre / 5))
-    return np.where(kernels.dex, centre - np.log(5), np.log(linear))
-
-
 def default_rule(measurements: Measurements) -> Rule:
     """Return a rule that suits populations about as broad as real galaxies' sequences.
 
-    Most entries get 16 nodes or fewer. `refine` checks a rule at given parameters and mends it.
+    Most entries get 16 nodes or fewer. `mend` checks a rule at given parameters and mends it.
     The constants minimise the error of 16 nodes on xGASS-like surveys, for shapes from 0.3 to 6.
     """
     kernels = Kernels.of(measurements)
@@ -34,7 +27,7 @@ def default_rule(measurements: Measurements) -> Rule:
     gauss = np.take(_HERMITE_NODES, np.searchsorted(_HERMITE_BLUR, kernels.blur)) * detected
 
     # Towards y = 0 the window reaches far for a limit, and less the more a detection excludes it.
-    floor, signal = noise_floor(kernels), np.minimum(1 / kernels.blur, 6.5)
+    floor, signal = kernels.floor, np.minimum(1 / kernels.blur, 6.5)
     edge_low, high = kernels.window(np.where(detected, 5.2, 4.3))
     low = floor - np.where(detected, 28 * np.exp(-((0.175 * signal) ** 2)), 22.0)
     low = np.where(kernels.dex & detected, edge_low, low)

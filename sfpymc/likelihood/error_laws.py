@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import log_ndtr
 
 from sfpymc._types import Bools, Floats, Ints, Seed
 from sfpymc.catalog.measurements import Kind, Measurements
+from sfpymc.likelihood.placing import log_shapes
+from sfpymc.likelihood.scores import LN10
 
-LN10 = math.log(10)
 _SHARP_LIMIT = 1e-5  # the relative width given to the edge of a limit with no error
 _EXACT_VALUE = 1e-9  # and to a value with none; it gets one node, so the width cancels
 
@@ -44,7 +44,8 @@ class Kernels:
         sigma = np.where(absent, 1.0, np.where(dex, LN10 * sigma, sigma))
         centre = np.where(dex, np.log(np.where(dex, value, 1.0)), value)
 
-        at_zero = _log_shape(kind, np.where(dex | exact, -np.inf, -centre / sigma))
+        excess = np.where(dex | exact, -np.inf, -centre / sigma)
+        at_zero = log_shapes(kind.ravel().astype(np.int64), excess.ravel()).reshape(kind.shape)
         falling = ~dex & (centre < 0) & (kind != Kind.LOWER_LIMIT)
         height = -np.log(sigma * np.where(dex, value, 1.0) * math.sqrt(2 * math.pi))
         height = np.where(detected, height, 0.0)
@@ -61,12 +62,17 @@ class Kernels:
         with np.errstate(divide="ignore"):
             return np.where(self.dex, self.sigma, self.sigma / np.maximum(self.centre, 0.0))
 
-    def log_relative(self, y: Floats, ln_y: Floats) -> Floats:
-        """Return ln g(y) − `log_scale`, for one y an entry."""
-        value = _log_shape(self.kind, (np.where(self.dex, ln_y, y) - self.centre) / self.sigma)
-        falling = ~self.dex & (self.centre < 0) & (self.kind != Kind.LOWER_LIMIT)
-        value[falling] -= _log_shape(self.kind[falling], -(self.centre / self.sigma)[falling])
-        return value
+    @property
+    def floor(self) -> Floats:
+        """The ln y below which a kernel hardly changes."""
+        centre, sigma = self.centre, self.sigma
+        low = np.where(centre < 0, sigma**2 / (sigma + abs(centre)), np.maximum(sigma, centre / 5))
+        return np.where(self.dex, centre - np.log(5), np.log(low))
+
+    def sketches(self, reach: Floats | float) -> Floats:
+        """Return what `placing` needs to know of each entry, along a last axis."""
+        known = (self.kind, self.dex, self.centre, self.sigma, self.floor, reach)
+        return np.stack(np.broadcast_arrays(*known, *self.window(reach)), axis=-1, dtype=float)
 
     def window(self, reach: Floats | float) -> tuple[Floats, Floats]:
         """Return the range of ln y outside which g is below exp(−reach²/2) of its maximum."""
@@ -81,15 +87,6 @@ class Kernels:
             np.where(self.kind == Kind.UPPER_LIMIT, -np.inf, low),
             np.where(self.kind == Kind.LOWER_LIMIT, np.inf, high),
         )
-
-
-def _log_shape(kind: Ints, excess: Floats) -> Floats:
-    """ln g, up to a constant, for a true value `excess` standard deviations above the reported."""
-    value = np.where(kind == Kind.DETECTED, -0.5 * excess**2, 0.0)
-    for limit, sign in ((Kind.UPPER_LIMIT, -1.0), (Kind.LOWER_LIMIT, 1.0)):
-        chosen = kind == limit
-        value[chosen] = log_ndtr(sign * excess[chosen])
-    return value
 
 
 def observe(true: Floats, like: Measurements, *, seed: Seed = None) -> Floats:

@@ -19,6 +19,7 @@ import numba
 import numpy as np
 from numba import types
 
+from sfpymc.catalog.limits import MAX_VARIABLES
 from sfpymc.likelihood.copula import BLOCK, SLOT_ROWS
 from sfpymc.likelihood.galaxy import (
     ABSENT,
@@ -37,9 +38,11 @@ from sfpymc.likelihood.lanes import (
     largest,
     load,
     maximum,
+    padded,
     spread,
     store,
 )
+from sfpymc.likelihood.placing import FITTED_FEATURES, follow
 from sfpymc.likelihood.scores import (
     CONSTANTS,
     FRACTION,
@@ -54,7 +57,6 @@ from sfpymc.likelihood.scores import (
 )
 from sfpymc.likelihood.special import exp, log
 
-MAX_VARIABLES = 3
 MAX_NODES = 512  # for one entry
 VALUE, GRADIENT, NODE_POSTERIOR = range(3)  # what to compute; each includes those before it
 
@@ -63,7 +65,7 @@ _FIRST_NODE = WIDTH  # in the work table; the node before stands in for absent v
 _WORK_WIDTH = _TOGETHER * MAX_VARIABLES * MAX_NODES + 5 * WIDTH
 
 # The last axis of a rule's `entries[galaxy, variable]`.
-START, LENGTH, LOG_SCALE, LOG_AT_ZERO = range(4)
+START, LENGTH, LOG_SCALE, LOG_AT_ZERO, MOVES = range(5)
 
 # sizes, then the addresses of: zero patterns, theta, entries, nodes, output, node posterior.
 SIGNATURE = types.void(*[types.intp] * 7, *[types.voidptr] * 6)
@@ -116,7 +118,7 @@ def _run(
 ) -> None:
     zeros, theta, entries, nodes, out, posterior = problem
     work, state, tops, correlation, by_correlation = scratch[:5]
-    constants, priors, terms, valid = block
+    constants, priors, terms, valid, moved, features = block
     d, gradient = entries.shape[1], mode >= GRADIENT
     logits = len(theta) - len(zeros)
     galaxy, at = -1, 0
@@ -140,8 +142,13 @@ def _run(
                         int(item(entries, (row, k, LENGTH))),
                     )
                     family = lognormal >> k & 1 == 1
+                    source = nodes
+                    if item(entries, (row, k, MOVES)):
+                        sketch = nodes[0, start : start + WIDTH]
+                        follow(moved, count, features, sketch, theta, column + ahead, k, d, family)
+                        source, start = moved, 0
                     component_parts(
-                        work, at, nodes, start, count, constants[k], lane + ahead, family
+                        work, at, source, start, count, constants[k], lane + ahead, family
                     )
                     at += padded(count)
             score_nodes(work, _FIRST_NODE, at, gradient)
@@ -203,7 +210,7 @@ def source_hash() -> str:
 
     numba's cache watches only the file of the function itself, but it keys on closures too.
     """
-    names = ("lanes", "special", "scores", "copula", "galaxy", "kernel")
+    names = ("lanes", "special", "scores", "placing", "copula", "galaxy", "kernel")
     files = (Path(__file__).with_name(f"{name}.py") for name in names)
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
@@ -230,7 +237,7 @@ def compiled() -> Any:
     ) -> None:
         _ = sources
         rows, width = MARGINAL * d + d * (d - 1) // 2 + patterns, padded(columns)
-        entries = numba.carray(entries_at, (galaxies, d, 4), np.float64)
+        entries = numba.carray(entries_at, (galaxies, d, MOVES + 1), np.float64)
         problem = (
             numba.carray(zeros_at, (patterns,), np.int64),
             numba.carray(theta_at, (rows, width), np.float64),
@@ -262,13 +269,9 @@ def compiled() -> Any:
             np.zeros((patterns + 1, 2, WIDTH)),
             np.zeros(patterns + 1),
             np.zeros(_TOGETHER, np.int64),
+            np.empty((3, room)),
+            np.empty((FITTED_FEATURES, 3)),
         )
         _run(problem, columns, lognormal, mode, scratch, block)
 
     return numba.cfunc(SIGNATURE, cache=True, error_model="numpy")(entry)
-
-
-@numba.extending.register_jitable
-def padded(count: Any) -> Any:
-    """Round `count` up to a whole number of `Lanes`."""
-    return (count + WIDTH - 1) // WIDTH * WIDTH

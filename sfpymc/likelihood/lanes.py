@@ -240,3 +240,9 @@ def store(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
         builder.store(values[2], builder.bitcast(address, _DOUBLES.as_pointer()), align=8)
 
     return types.void(array, index, _lanes), emit
+
+
+@numba.extending.register_jitable
+def padded(count: Any) -> Any:
+    """Round `count` up to a whole number of `Lanes`. This one works in Python too."""
+    return (count + WIDTH - 1) // WIDTH * WIDTH

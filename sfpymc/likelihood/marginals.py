@@ -8,7 +8,7 @@ import numba
 import numpy as np
 
 from sfpymc._types import Floats
-from sfpymc.likelihood.kernel import padded, source_hash
+from sfpymc.likelihood.kernel import source_hash
 from sfpymc.likelihood.lanes import (
     WIDTH,
     Array,
@@ -17,6 +17,7 @@ from sfpymc.likelihood.lanes import (
     inline,
     load,
     maximum,
+    padded,
     spread,
     store,
     where,

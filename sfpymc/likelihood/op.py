@@ -18,7 +18,7 @@ from pytensor.tensor.rewriting.basic import register_specialize
 from sfpymc._types import Floats
 from sfpymc.likelihood import averaging, kernel
 from sfpymc.likelihood.averaging import average, by_node
-from sfpymc.likelihood.kernel import padded
+from sfpymc.likelihood.lanes import padded
 from sfpymc.likelihood.population import Form, stack
 from sfpymc.likelihood.rule import Rule
 

@@ -8,8 +8,8 @@ from scipy.special import softmax
 
 from sfpymc._errors import InputError
 from sfpymc._types import Bools, Floats, Ints, Seed
+from sfpymc.catalog.limits import MAX_VARIABLES
 from sfpymc.likelihood import marginals
-from sfpymc.likelihood.kernel import MAX_VARIABLES
 
 
 class Form(NamedTuple):

@@ -1,27 +1,22 @@
 """Quadrature rules: each entry's nodes and weights, and the call into the kernel.
 
-Nodes are evenly spaced in a coordinate t(ln y) that is a sum of inverse hyperbolic sines, one for
-each feature of the integrand that must be resolved. The trapezoid rule converges exponentially in
-such a coordinate, and far tails cost few nodes. Precise detections use Gauss–Hermite nodes.
+Precise detections use Gauss–Hermite nodes, and the other entries those of `placing`.
 """
 
-import math
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
-import numba
 import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
 
 from sfpymc._types import Bools, Floats, Ints
 from sfpymc.catalog.measurements import Kind
-from sfpymc.likelihood import kernel
+from sfpymc.likelihood import kernel, placing
 from sfpymc.likelihood.error_laws import Kernels
-from sfpymc.likelihood.kernel import LENGTH, START, padded
+from sfpymc.likelihood.kernel import LENGTH, MOVES, START
+from sfpymc.likelihood.lanes import WIDTH, padded
 from sfpymc.likelihood.population import Form
-from sfpymc.likelihood.scores import LOG_KERNEL
-
-_LN_Y_MAX = 500.0
+from sfpymc.likelihood.scores import LN_Y, LOG_KERNEL
 
 
 class Feature(NamedTuple):
@@ -56,10 +51,10 @@ class Plan:
 
     def steps(self) -> Floats:
         """Return the length of each entry's window in t."""
-        return _spans(*self._flat()).reshape(self.low.shape)
+        return placing.spans(*self._flat()).reshape(self.low.shape)
 
     def _flat(self) -> tuple[Floats, Bools, Floats, Floats]:
-        features = np.ascontiguousarray(self.features.reshape(-1, *self.features.shape[2:]))
+        features = np.array(self.features.reshape(-1, *self.features.shape[2:]), order="C")
         return features, self.kernels.dex.flatten(), self.low.flatten(), self.high.flatten()
 
     def place(self, counts: Ints, hermite: Bools) -> "Rule":
@@ -68,33 +63,26 @@ class Plan:
         counts = np.where(kernels.kind == Kind.MISSING, 0, counts)
         room = padded(counts).ravel()
         starts = np.cumsum(room) - room
-        ln_y, log_width = np.zeros((2, room.sum()))
-        _march(*self._flat(), starts, np.where(hermite, 0, counts).ravel(), ln_y, log_width)
+        nodes = np.zeros((3, room.sum()))
         for count in np.unique(counts[hermite & (counts > 0)]):
             chosen = hermite & (counts == count)
             at = starts[chosen.ravel(), None] + np.arange(count)
-            ln_y[at], log_width[at] = _hermite(kernels[chosen], count)
-
-        # The kernel reads whole vectors, so each entry's last node is repeated, with no weight.
-        owner = np.repeat(np.arange(counts.size), room)
-        last = (starts + counts.ravel() - 1)[owner]
-        spare = np.arange(len(owner)) > last
-        ln_y[spare] = ln_y[last[spare]]
-        y = np.exp(np.minimum(ln_y, _LN_Y_MAX))
-        flat = Kernels(*(array.ravel() for array in vars(kernels).values()))
-        log_kernel = np.where(spare, -1e300, flat[owner].log_relative(y, ln_y) + log_width)
-        columns = (starts.reshape(counts.shape), counts, kernels.log_scale, kernels.log_at_zero)
-        return Rule(np.stack(columns, axis=-1, dtype=float), np.stack([y, ln_y, log_kernel]))
+            nodes[LN_Y, at], nodes[LOG_KERNEL, at] = _hermite(kernels[chosen], count)
+        sketches = kernels.sketches(0.0).reshape(counts.size, -1)
+        placing.place_all(nodes, starts, counts.ravel(), hermite.ravel(), sketches, *self._flat())
+        columns = (starts.reshape(counts.shape), counts, kernels.log_scale, kernels.log_at_zero, 0)
+        return Rule(np.stack(np.broadcast_arrays(*columns), axis=-1, dtype=float), nodes)
 
 
 @dataclass(frozen=True)
 class Rule:
-    """Nodes and weights for (galaxy, variable) entries. They do not depend on the parameters.
+    """Nodes and weights for (galaxy, variable) entries.
 
     Attributes
     ----------
-    entries : (galaxy, variable, 4)
-        The index of the first node, the number of nodes, ln max g and ln g(0).
+    entries : (galaxy, variable, 5)
+        The index of the first node, the number of nodes, ln max g, ln g(0), and whether the
+        nodes are `moving`. If not, they do not depend on the parameters.
     nodes : (3, node)
         y, ln y, and ln of the node's width in ln y times g(y)/max g.
     """
@@ -122,6 +110,20 @@ class Rule:
         entries[rows, :, START] += self.nodes.shape[1]
         return type(self)(entries, np.hstack([self.nodes, other.nodes]))[np.arange(len(entries))]
 
+    def moving(self, chosen: Bools, sketches: Floats) -> Self:
+        """Return this rule with the `chosen` entries' nodes placed anew at every evaluation.
+
+        They keep their number, and the entry's sketch is stored in their stead. The gradient is
+        the quadrature of the exact gradient: it leaves out the slope of the rule's own error.
+        """
+        entries, nodes = self.entries.copy(), self.nodes.copy()
+        chosen = chosen & (self.counts > 1)
+        entries[chosen, MOVES] = 1
+        nodes[0, entries[chosen, START, None].astype(np.int64) + np.arange(WIDTH)] = sketches[
+            chosen
+        ]
+        return type(self)(entries, nodes)
+
     def by_entry(self, values: Floats, fill: float) -> Floats:
         """Arrange one value a node as (galaxy, variable, node), with `fill` after the last."""
         counts = self.counts
@@ -146,8 +148,7 @@ class Rule:
         return Evaluation(out[-1, :columns], out[:-1, :columns], posterior[0], posterior[1])
 
     def __repr__(self) -> str:
-        used = np.count_nonzero(self.nodes[LOG_KERNEL] > -1e300)
-        return f"<Rule: {used} nodes for {len(self.entries)} galaxies>"
+        return f"<Rule: {self.counts.sum()} nodes for {len(self.entries)} galaxies>"
 
 
 class Evaluation(NamedTuple):
@@ -165,61 +166,3 @@ def _hermite(kernels: Kernels, count: int) -> tuple[Floats, Floats]:
     at = kernels.centre[:, None] + sigma * x
     ln_y = np.where(dex, at, np.log(np.where(dex, 1.0, at)))
     return ln_y, np.log(weight * sigma) + 0.5 * x**2 - np.where(dex, 0.0, ln_y)
-
-
-@numba.njit(cache=True, error_model="numpy")
-def _coordinate(features: Floats, dex: bool, u: float) -> tuple[float, float]:
-    """t and dt/du at u = ln y."""
-    t = slope = 0.0
-    for f in range(len(features)):
-        x = chain = math.exp(min(u, 300.0)) if f == 0 and not dex else 1.0
-        if f > 0 or dex:
-            x = u
-        spacing, stretch = features[f, 1], features[f, 2]
-        offset = (x - features[f, 0]) / (stretch * spacing)
-        root = math.sqrt(1.0 + offset * offset) if abs(offset) < 1e100 else abs(offset)
-        t += math.copysign(stretch * math.log(abs(offset) + root), offset)
-        slope += chain / (spacing * root)
-    return t, slope
-
-
-@numba.njit(cache=True, nogil=True, error_model="numpy")
-def _spans(features: Floats, dex: Bools, low: Floats, high: Floats) -> Floats:
-    spans = np.empty(len(low))
-    for e in range(len(low)):
-        top = _coordinate(features[e], dex[e], high[e])[0]
-        spans[e] = top - _coordinate(features[e], dex[e], low[e])[0]
-    return spans
-
-
-@numba.njit(cache=True, nogil=True, error_model="numpy")
-def _march(
-    features: Floats,
-    dex: Bools,
-    low: Floats,
-    high: Floats,
-    starts: Ints,
-    counts: Ints,
-    ln_y: Floats,
-    log_width: Floats,
-) -> None:
-    """Solve t(u) at the midpoints of equal steps, each by Newton's method from the last."""
-    for e in range(len(low)):
-        if counts[e] == 0:
-            continue
-        own, u = features[e], low[e]
-        t, slope = _coordinate(own, dex[e], u)
-        step = (_coordinate(own, dex[e], high[e])[0] - t) / counts[e]
-        first = t + 0.5 * step
-        for j in range(counts[e]):
-            target, below, above, moved = first + j * step, u, high[e], math.inf
-            for _ in range(200):
-                guess = u + (target - t) / slope
-                if not (below < guess < above and abs(guess - u) < 0.7 * moved):
-                    guess = 0.5 * (below + above)
-                moved, u = abs(guess - u), guess
-                t, slope = _coordinate(own, dex[e], u)
-                if abs(t - target) < 1e-5 * step:
-                    break
-                below, above = (u, above) if t < target else (below, u)
-            ln_y[starts[e] + j], log_width[starts[e] + j] = u, math.log(step / slope)

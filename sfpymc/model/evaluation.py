@@ -54,10 +54,10 @@ def log_likelihood_of_draws(
 
     def at(rows: Ints, shift: Floats | float) -> Floats:
         galaxies = population(model, draws, predictors.take(rows, shift))
-        theta = galaxies.matrix((count, len(rows), len(catalog.variables)))
-        form = galaxies.form(len(catalog.variables))
+        shape = (count, len(rows), len(catalog.variables))
         repeated = catalog.measurements[np.tile(rows, count)]
-        return converge(repeated, theta, form)[0].reshape(count, -1)
+        found = converge(repeated, galaxies.matrix(shape), galaxies.form(shape[-1]))
+        return found.checked().reshape(count, -1)
 
     return _over_masses(at, catalog, model, rows)
 

@@ -13,7 +13,7 @@ from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.basic import gamma, uniform
 from pytensor.tensor.random.utils import normalize_size_param
 
-from sfpymc.likelihood.error_laws import LN10
+from sfpymc.likelihood.scores import LN10
 
 _UNDERFLOW = 1e-290
 

@@ -9,7 +9,7 @@ from sfpymc._errors import InputError
 from sfpymc._types import Floats, Ints
 from sfpymc.catalog import Catalog
 from sfpymc.likelihood import Population
-from sfpymc.likelihood.error_laws import LN10
+from sfpymc.likelihood.scores import LN10
 from sfpymc.model.spec import ModelSpec, covariate_values
 
 PIVOT = 10.0  # lg(M*/Msun) at which the intercepts hold

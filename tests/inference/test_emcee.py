@@ -130,7 +130,7 @@ def test_resuming_takes_the_saved_rule_and_not_a_new_one(short, monkeypatch, tmp
     path = tmp_path / "chain"
     run(steps=10, checkpoint=path)
 
-    def coarsen(quadrature, positions):
+    def coarsen(quadrature, positions, **options):
         entries, nodes = quadrature.state()
         quadrature.restore([entries, nodes * 1.001])
         return True

@@ -10,7 +10,6 @@ from scipy import stats
 import sfpymc as sf
 from sfpymc.catalog import Kind, Measurements
 from sfpymc.likelihood import Population, default_rule, log_likelihood
-from sfpymc.likelihood.refinement import TOLERANCE, is_accurate, refine
 
 
 def column(value, error, kind=Kind.DETECTED):
@@ -72,22 +71,6 @@ def test_random_parameters_and_surveys_agree_with_the_plain_version(
     survey = random_survey(rng, galaxies)
     plain = reference.log_likelihood(survey, **vars(galaxies), order=9)
     np.testing.assert_allclose(log_likelihood(survey, galaxies), plain, atol=3e-3)
-
-
-def test_refining_mends_a_rule_that_misses_a_narrow_population():
-    rng = np.random.default_rng(3)
-    survey = Measurements(rng.normal(1, 20, (50, 2)), 20.0, Kind.DETECTED, False)
-    sets = [
-        Population(lg_peak=shift, lg_shape=1.8, correlation=np.array([[1, 0.9], [0.9, 1]]))
-        for shift in (0.0, -0.1, 0.1)
-    ]
-    thetas, form = [each.matrix((50, 2)) for each in sets], sets[0].form(2)
-    result = refine(default_rule(survey), survey, thetas, form)
-    assert not is_accurate(result.before)
-    between = Population(**vars(sets[0]) | {"lg_peak": 0.04})
-    found = result.rule.evaluate(between.matrix((50, 2)), form).logp
-    plain = reference.log_likelihood(survey, **vars(between))
-    np.testing.assert_allclose(found, plain, atol=TOLERANCE)
 
 
 def test_units_shift_each_detection_by_their_jacobian(random_population, random_survey):
