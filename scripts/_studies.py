@@ -2,9 +2,12 @@
 
 import time
 import warnings
+from functools import partial
 from importlib import resources
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 import sfpymc as sf
 
@@ -20,6 +23,25 @@ def synthetic_spec(name: str) -> sf.ModelSpec:
     """A ready variant, or "redshift", for the columns of `synthetic_survey`."""
     spec = sf.ModelSpec(covariates=["z"]) if name == "redshift" else sf.ModelSpec.read(name)
     return spec.replace(group="environment") if spec.group else spec
+
+
+def representative_sample(folder: Path) -> sf.Catalog:
+    survey = str((folder / "xGASS_representative_sample.fits").resolve())
+    return sf.read_catalog(
+        folder / "feldmann2020.csv",
+        mass_range=(9, 11),
+        select={"in_C18": True},
+        columns={"join": {"table": survey, "on": "ID", "key": "GASS", "columns": ["env_code_B"]}},
+        keep=["env_code_B"],
+    )
+
+
+def sampled_function(catalog: sf.Catalog, spec: sf.ModelSpec | None = None) -> partial:
+    """The function that NUTS calls, at the mode and with the rule that a fit mends about it."""
+    flat, rng = sf.inference.FlatModel(sf.build_model(catalog, spec)), np.random.default_rng(1)
+    target = sf.inference.Target.locate(flat, sf.inference.Quadrature(flat), rng)
+    target.quadrature.prepare(target.guess.position(rng.standard_normal((100, len(flat.start)))))
+    return partial(flat.logp_and_gradient(), target.guess.centre)
 
 
 def timed_fit(catalog: sf.Catalog, spec: sf.ModelSpec, **settings: Any) -> sf.Fit:

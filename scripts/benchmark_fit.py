@@ -17,6 +17,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from _studies import sampled_function
 from _timing import peak_mb, seconds, timed_command
 from leopy_peer import leopy_likelihood
 
@@ -36,18 +37,8 @@ def typical_population(catalog: sf.Catalog, **changes: None) -> Population:
     return Population(**vars(galaxies) | {"correlation": medians["correlation"]} | changes)
 
 
-def at_mode(catalog: sf.Catalog) -> partial:
-    """The function that NUTS calls, at the mode and with the rule that `fit` mends there."""
-    from sfpymc.inference.quadrature import Quadrature
-    from sfpymc.inference.sampler import Target
-
-    flat = sf.inference.FlatModel(sf.build_model(catalog))
-    target = Target.locate(flat, Quadrature(flat), np.random.default_rng(1))
-    return partial(flat.logp_and_gradient(), target.guess.centre)
-
-
 def evaluation(catalog: sf.Catalog, peer: float) -> None:
-    ours = seconds(at_mode(catalog), 1000)
+    ours = seconds(sampled_function(catalog), 1000)
     print(f"logp and gradient: {1e3 * ours:.2f} ms, {peer / ours:.0f}× LEO-Py's value alone")
     galaxies = typical_population(catalog, zero_logit=None)
     exact = sf.likelihood.log_likelihood(catalog.measurements, galaxies)

@@ -45,7 +45,7 @@ def specification() -> sf.ModelSpec:
 
 
 def surveys(spec: sf.ModelSpec, least: int) -> Iterator[tuple[int, Truth, sf.Catalog]]:
-    """Draws from the priors with `least` detections of each variable in each third by mass."""
+    """Draws from the priors with `least` 3σ detections of each variable in each mass third."""
     model = sf.build_model(sf.synthetic_survey(GALAXIES), spec)
     names = list(sf.model.DEMO_PARAMETERS)
     draws = pm.draw(
@@ -54,7 +54,8 @@ def surveys(spec: sf.ModelSpec, least: int) -> Iterator[tuple[int, Truth, sf.Cat
     for number, values in enumerate(zip(*draws, strict=True)):
         truth = dict(zip(names, values, strict=True))
         catalog = sf.synthetic_survey(GALAXIES, truth, seed=number)
-        detected = catalog.measurements.kind[np.argsort(catalog.lg_mass)] == Kind.DETECTED
+        data = catalog.measurements[np.argsort(catalog.lg_mass)]
+        detected = (data.kind == Kind.DETECTED) & (data.value > 3 * data.error)
         if min(third.sum(axis=0).min() for third in np.array_split(detected, 3)) >= least:
             yield number, truth, catalog
 

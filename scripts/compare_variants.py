@@ -12,32 +12,23 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from _studies import effort, ready_variants, saved_fit
+from _studies import effort, ready_variants, representative_sample, saved_fit
 from scipy.special import softmax
 
 import sfpymc as sf
 from sfpymc.plots import comparison as plots
 
-
-def representative_sample(folder: Path) -> sf.Catalog:
-    survey = str((folder / "xGASS_representative_sample.fits").resolve())
-    return sf.read_catalog(
-        folder / "feldmann2020.csv",
-        mass_range=(9, 11),
-        select={"in_C18": True},
-        columns={"join": {"table": survey, "on": "ID", "key": "GASS", "columns": ["env_code_B"]}},
-        keep=["env_code_B"],
-    )
+BARE = "lognormal-no-outliers"
 
 
 def show(title: str, table: pd.DataFrame) -> None:
     print(f"\n{title}\n{table.to_string(float_format='%.3f')}", flush=True)
 
 
-def lead(comparison: sf.inference.Comparison, name: str) -> str:
-    """How far the default model is ahead of a variant."""
-    gain = comparison.differences(name) - comparison.differences("default")
-    return f"elpd(default) − elpd({name}) = {gain.sum():.1f} ± {gain.std() * len(gain) ** 0.5:.1f}"
+def lead(comparison: sf.inference.Comparison, name: str, ahead: str = "default") -> str:
+    """How far a model is ahead of a variant."""
+    gain = comparison.differences(name) - comparison.differences(ahead)
+    return f"elpd({ahead}) − elpd({name}) = {gain.sum():.1f} ± {gain.std() * len(gain) ** 0.5:.1f}"
 
 
 def component_shares(fit: sf.Fit) -> pd.DataFrame:
@@ -66,8 +57,10 @@ def main() -> None:
     parser.add_argument("--no-repair", action="store_true", help="no refits for high Pareto k")
     args = parser.parse_args()
     catalog = representative_sample(args.folder).subset(slice(None, None, args.every))
-    names = dict.fromkeys(["default", *args.only])
-    fits = {name: saved_fit(args.out / name, catalog, sf.ModelSpec.read(name)) for name in names}
+    specs = {name: sf.ModelSpec.read(name) for name in ["default", *args.only]}
+    if {"lognormal", "no-outliers"} <= set(specs):  # the two families, with no gamma to help either
+        specs[BARE] = sf.ModelSpec(lognormal=True, outliers=False)
+    fits = {name: saved_fit(args.out / name, catalog, spec) for name, spec in specs.items()}
     show("Cost and diagnostics", pd.DataFrame(map(effort, fits.values()), index=list(fits)))
     if len(fits) < 2:
         return
@@ -79,8 +72,12 @@ def main() -> None:
     plots.ranking(comparison).savefig(args.out / "variants.png", dpi=130)
     plots.write_report(comparison, args.out / "comparison.html")
 
+    print(*(lead(comparison, name) for name in fits if name != "default"), sep="\n")
+
     if "lognormal" in fits:
         print(f"\nClaim: gamma beats log-normal.\n{lead(comparison, 'lognormal')}")
+    if BARE in fits:
+        print(lead(comparison, BARE, "no-outliers"))
     if (name := "eight-components") in fits:
         title = f"Claim: only two of the eight components matter.\n{lead(comparison, name)}"
         show(title, component_shares(fits[name]))

@@ -16,7 +16,7 @@ from sfpymc.catalog.conventions import HELIUM
 from sfpymc.inference.result import Fit
 from sfpymc.likelihood import Population
 from sfpymc.likelihood.scores import LN10
-from sfpymc.model.evaluation import mass_rule
+from sfpymc.model.masses import normal_rule
 from sfpymc.model.relations import PIVOT
 
 OFFSETS = np.arange(-5, 11) / 10  # the range of the broken line; slopes use −0.5 to 0.5
@@ -97,7 +97,7 @@ def _curves(
     joint = fitted.at_masses(fit, fit.draws(draws), float(lg_mass))
     lg_unit, physical = _lg_units(fit)
     index = {role: spec.names.index(name) for role, name in spec.roles.items()}
-    sfr, (x, weights) = index["sfr"], mass_rule(_NODES)
+    sfr, (x, weights) = index["sfr"], normal_rule(_NODES)
     given = _scores(joint, sfr, s)
     lg_gas, values = {}, {}
     for gas in (gas for gas in kinds if gas in GASES):
@@ -112,7 +112,7 @@ def _curves(
         r_sa, r_sm, r_am = r[:, sfr, atomic], r[:, sfr, molecular], r[:, atomic, molecular]
         partial = (r_am - r_sa * r_sm) / np.sqrt((1 - r_sa**2) * (1 - r_sm**2))
         # The mean of the sum is HI's own plus a smooth excess, for which few nodes do.
-        inner, inner_weights = mass_rule(_INNER_NODES)
+        inner, inner_weights = normal_rule(_INNER_NODES)
         lg_atomic = _lg_values(joint, atomic, _conditional(joint, sfr, atomic, given, inner))
         noise = partial * inner[:, None] + np.sqrt(1 - partial**2) * inner
         z = r_sm * given[..., None, None] + np.sqrt(1 - r_sm**2) * noise
@@ -150,7 +150,7 @@ def power_law_of(fit: Fit, curves: Depletion) -> PowerLaw:
 
 def direct_alpha(fit: Fit, *, draws: int | None = None) -> Floats:
     """Return α′ fitted directly: the slope of ⟨lg t_dep,H2⟩ given Δlg MH2, from −0.5 to 0.5."""
-    spec, (x, weights) = fitted.model_of(fit), mass_rule(_NODES)
+    spec, (x, weights) = fitted.model_of(fit), normal_rule(_NODES)
     sfr, molecular = (spec.names.index(spec.roles[role]) for role in ("sfr", "molecular"))
     joint = fitted.at_masses(fit, fit.draws(draws), PIVOT)
     near = OFFSETS[OFFSETS <= 0.5]

@@ -18,7 +18,8 @@ from sfpymc.analysis.conditional import SCORES, Conditional, condition
 from sfpymc.catalog import Catalog, Kind, Measurements
 from sfpymc.catalog.conventions import MASS
 from sfpymc.inference.result import Fit
-from sfpymc.model.evaluation import check_possible, mass_rule
+from sfpymc.model.evaluation import check_possible
+from sfpymc.model.masses import normal_rule
 from sfpymc.model.relations import population
 
 QUANTILES = dict(sorted({**BANDS, "median": 0.5}.items(), key=lambda item: item[1]))
@@ -151,7 +152,7 @@ def predict(
     errors = np.zeros(len(galaxies))
     if spec.mass_errors and galaxies.lg_mass_error is not None:
         errors = np.nan_to_num(galaxies.lg_mass_error)
-    nodes, weights = mass_rule(1 + 2 * int(np.ceil(min(errors.max(), 1.0) / 0.07)))
+    nodes, weights = normal_rule(1 + 2 * int(np.ceil(min(errors.max(), 1.0) / 0.07)))
     size = max(_EVALUATIONS // (len(parameters["lg_peak"]) * len(nodes)), 1)
 
     def piece(start: int) -> Conditional:

@@ -55,6 +55,7 @@ class FlatModel:
             variable: self.x[end - value.size : end].reshape(value.shape).astype(variable.dtype)
             for variable, value, end in zip(model.value_vars, values, ends, strict=True)
         }
+        self._functions: dict[tuple[Variable, ...], list[Callable]] = {}
         self._straighten()
         self.logp_graph = self.flatten([model.logp()])[0]
 
@@ -135,7 +136,8 @@ class FlatModel:
         """Evaluate graphs at (draw, size) `positions`, `batch` at a time, on all cores."""
         parts = np.array_split(positions, -(-len(positions) // batch))
         shares = np.array_split(np.arange(len(parts)), min(cores(), len(parts)))
-        functions = [self._vectorized(graphs) for _ in shares]
+        functions = self._functions.setdefault(tuple(graphs), [])  # one a thread
+        functions += [self._vectorized(graphs) for _ in shares[len(functions) :]]
         with ThreadPoolExecutor(len(shares)) as pool:
             done = pool.map(lambda f, share: [f(parts[i]) for i in share], functions, shares)
             rows = [row for share in done for row in share]

@@ -13,7 +13,6 @@ from sfpymc.likelihood.averaging import average
 from sfpymc.likelihood.error_laws import Kernels, as_measurements
 from sfpymc.likelihood.refinement import converge
 from sfpymc.model.masses import COUNTS, MassNodes, default_counts, mass_errors, settle
-from sfpymc.model.masses import normal_rule as mass_rule  # noqa: F401
 from sfpymc.model.relations import Predictors, checked_parameters, population
 from sfpymc.model.spec import ModelLike, ModelSpec
 

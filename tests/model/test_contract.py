@@ -1,7 +1,7 @@
 """What every model must do, whatever its options, on data with every kind of measurement.
 
-By default the cases are each ready variant and combinations that hold every pair of options.
-With SFPYMC_ALL_MODELS=1 they are the whole cross product, which takes far longer.
+The cases are each ready variant and combinations that hold every pair of options. The likelihood
+is also tested on the whole cross product; with SFPYMC_ALL_MODELS=1 everything is, in two hours.
 """
 
 import itertools
@@ -21,6 +21,7 @@ from sfpymc.inference.quadrature import Quadrature
 from sfpymc.inference.record import record
 from sfpymc.inference.sampler import Chains, Target
 from sfpymc.model import simulate
+from sfpymc.model.relations import coordinates, dimensions
 
 OPTIONS = {
     "variables": (("SFR", "MHI", "MH2"), ("MH2", "SFR"), ("SFR",)),
@@ -33,7 +34,11 @@ OPTIONS = {
     "mass_errors": (False, True),
     "defaults": ("weak", "paper"),
 }
-PRODUCT = [dict(zip(OPTIONS, row, strict=True)) for row in itertools.product(*OPTIONS.values())]
+PRODUCT = [
+    dict(zip(OPTIONS, row, strict=True))
+    for row in itertools.product(*OPTIONS.values())
+    if row[0] not in row[1:3]  # with one variable, a list of it is the same as True
+]
 
 
 def covering_pairs():
@@ -123,6 +128,34 @@ def test_agrees_with_the_slow_reference(case):
     np.testing.assert_allclose(direct, slow, rtol=0, atol=0.01)
     in_pymc = case.fit["log_likelihood"]["measurements"].values[0, 0]
     np.testing.assert_allclose(in_pymc, slow, rtol=0, atol=0.01)
+
+
+def random_parameters(spec, catalog, rng):
+    labels, index = coordinates(spec, catalog), ["SFR", "MHI", "MH2"].index
+    demo = {name: np.array(value) for name, value in sf.model.DEMO_PARAMETERS.items()}
+    demo |= {"lg_bend_mass": np.array(10.3), "covariate_slope": np.array(3.0)}
+    chosen, parameters = [index(name) for name in spec.names], {}
+    for name, dims in dimensions(spec).items():
+        centre = demo[name.removeprefix("group_")]
+        centre = centre[np.ix_(*[chosen] * centre.ndim)]
+        scatter = {"correlation": 0.0, "outlier_fraction": 0.01}.get(name, 0.15)
+        parameters[name] = rng.normal(centre, scatter, [len(labels[dim]) for dim in dims])
+    return parameters
+
+
+@pytest.mark.parametrize("zeros", OPTIONS["zeros"])
+@pytest.mark.parametrize("variables", OPTIONS["variables"], ids="+".join)
+def test_every_combination_of_options_has_the_reference_likelihood(variables, zeros):
+    """Each gets three galaxies of its own. The choice of priors has no part in a likelihood."""
+    rng, everything = np.random.default_rng(4), design(variables)
+    fixed = {"variables": variables, "zeros": zeros, "defaults": "weak"}
+    for row in (row for row in PRODUCT if fixed.items() <= row.items()):
+        catalog = everything.subset(rng.choice(len(everything), 3, replace=False))
+        spec = sf.ModelSpec(**row).for_catalog(catalog)
+        parameters = random_parameters(spec, catalog, rng)
+        slow = reference.model_log_likelihood(catalog, parameters, spec, order=6)
+        direct = sf.log_likelihood(catalog, parameters, model=spec)
+        np.testing.assert_allclose(direct, slow, rtol=0, atol=0.01, err_msg=repr(spec))
 
 
 def test_gradient_matches_differences(case):
