@@ -6,7 +6,8 @@ Each synthetic survey has parameters drawn from the priors, and 200 galaxies wit
 gaps. If the likelihood and the sampler are right, the rank of each true value among the posterior
 draws is uniform. The priors are so wide that many surveys detect nothing over much of their mass
 range; those are passed over. A choice made on the data alone keeps the ranks uniform (Modrák et al.
-2023). Every survey that is fitted counts, whatever its diagnostics. Finished surveys are kept.
+2023). Every survey that is fitted counts, whatever its diagnostics. Finished surveys are kept in
+the folder, so empty it after a change to the model.
 """
 
 import argparse
@@ -137,6 +138,8 @@ def main() -> None:
             path.write_text(json.dumps(result))
             print(number, {k: v for k, v in result.items() if k != "ranks"}, flush=True)
         results.append(json.loads(path.read_text()))
+    if len(results) < args.surveys:
+        raise SystemExit(f"Only {len(results)} of {PRIOR_DRAWS} draws give enough detections.")
     print(f"{len(results)} of the first {number + 1} draws from the priors were fitted.")
     report(results, args.out)
 

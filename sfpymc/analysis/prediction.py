@@ -12,14 +12,14 @@ from sfpymc._cores import cores
 from sfpymc._errors import InputError
 from sfpymc._progress import progress_bar
 from sfpymc._summary import BANDS
-from sfpymc._types import Bools, Floats
+from sfpymc._types import Bools, Floats, Ints
 from sfpymc.analysis import fitted
 from sfpymc.analysis.conditional import SCORES, Conditional, condition
 from sfpymc.catalog import Catalog, Kind, Measurements
 from sfpymc.catalog.conventions import MASS
 from sfpymc.inference.result import Fit
-from sfpymc.model.evaluation import check_possible
-from sfpymc.model.masses import normal_rule
+from sfpymc.model.evaluation import AtDraws, check_possible
+from sfpymc.model.masses import mass_rule
 from sfpymc.model.relations import population
 
 QUANTILES = dict(sorted({**BANDS, "median": 0.5}.items(), key=lambda item: item[1]))
@@ -148,15 +148,19 @@ def predict(
     galaxies = fitted.in_units_of(fit, _completed(given, spec.names))
     check_possible(galaxies, spec)
     predictors = fitted.predictors(fit, galaxies)
-    parameters = {name: value[:, None] for name, value in fit.draws(draws).items()}
-    errors = np.zeros(len(galaxies))
+    at = AtDraws(spec, fit.draws(draws), predictors, galaxies.measurements)
+    parameters = {name: value[:, None] for name, value in at.draws.items()}
+    errors, counts = np.zeros(len(galaxies)), np.ones(len(galaxies), np.int64)
     if spec.mass_errors and galaxies.lg_mass_error is not None:
-        errors = np.nan_to_num(galaxies.lg_mass_error)
-    nodes, weights = normal_rule(1 + 2 * int(np.ceil(min(errors.max(), 1.0) / 0.07)))
-    size = max(_EVALUATIONS // (len(parameters["lg_peak"]) * len(nodes)), 1)
+        errors = np.nan_to_num(galaxies.lg_mass_error)  # a new galaxy may have none
+        counts = at.mass_counts(np.arange(len(galaxies)), errors)
+    pieces = []
+    for count in np.unique(counts):
+        alike, size = np.flatnonzero(counts == count), max(_EVALUATIONS // (at.size * count), 1)
+        pieces += np.split(alike, range(size, len(alike), size))
 
-    def piece(start: int) -> Conditional:
-        rows = slice(start, start + size)
+    def piece(rows: Ints) -> Conditional:
+        nodes, weights = mass_rule(counts[rows[0]])
         joint = population(spec, parameters, predictors.take(rows, nodes[:, None] * errors[rows]))
         shape = joint.shape
         thetas = np.moveaxis(joint.matrix(shape).reshape(-1, *shape[:-1]), 0, 2)
@@ -165,19 +169,17 @@ def predict(
 
     ln_y = np.empty((*galaxies.measurements.value.shape, len(SCORES)))
     zero, outlier = np.empty((2, *ln_y.shape[:2]))
-    starts = range(0, len(galaxies), size)
     with (
-        progress_bar("Predicting", len(starts), show=progress) as update,
+        progress_bar("Predicting", len(pieces), show=progress) as update,
         ThreadPoolExecutor(min(cores(), _MOST_THREADS)) as pool,
     ):
-        for start, found in zip(starts, pool.map(piece, starts), strict=True):
-            for row in start + np.flatnonzero(~np.isfinite(found.logp))[:1]:
+        for rows, found in zip(pieces, pool.map(piece, pieces), strict=True):
+            for row in rows[~np.isfinite(found.logp)][:1]:
                 pool.shutdown(cancel_futures=True)
                 reason = "the fitted model cannot give this galaxy's values. Check their units."
                 raise galaxies.fail(
                     row, int(np.argmax(galaxies.measurements.kind[row] > 0)), reason
                 )
-            rows = slice(start, start + size)
             ln_y[rows], zero[rows], outlier[rows] = found[:3]
             update(advance=1)
     low, high = fitted.mass_range(fit)

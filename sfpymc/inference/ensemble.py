@@ -236,7 +236,10 @@ def _check_and_restore(chain: ChainFile, target: Target, run: dict[str, Any]) ->
         if (saved := chain.about["run"][name]) != value:
             other = {"model": "another model", "data": "other data"}
             raise refusal(other.get(name, f"{name} {saved}, not {value}"))
-    target.quadrature.restore([x for name, x in chain.arrays.items() if name.startswith("rule_")])
+    rules = [x for name, x in chain.arrays.items() if name.startswith("rule_")]
+    if [x.shape[2:] for x in rules] != [x.shape[2:] for x in target.quadrature.state()]:
+        raise refusal("another version of sfpymc")
+    target.quadrature.restore(rules)
     # This tells apart what the header cannot: masses, covariates, a user's own priors.
     probes, logp = chain.arrays["start"][:8], target.flat.logp()
     if not agree(np.array([logp(x) for x in probes[:, :-1]]), probes[:, -1]):

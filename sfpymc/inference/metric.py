@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import Bounds, minimize
 
 from sfpymc._errors import InputError
 from sfpymc._types import Floats
@@ -42,11 +42,26 @@ def laplace(density: Density, start: Floats) -> Gaussian:
             return first[0] - logp, -gradient
         return 1e10, np.zeros_like(x)
 
-    options = {"maxcor": 40, "maxiter": 1000, "ftol": 1e-9}
-    mode = minimize(loss, start, jac=True, method="L-BFGS-B", options=options).x
+    mode = _descend(loss, start)
     step, at_mode = 1e-4, loss(mode)[1]
     hessian = np.array([loss(mode + e)[1] - at_mode for e in step * np.eye(len(mode))]) / step
     return Gaussian(mode, _power((hessian + hessian.T) / 2, -0.5, _WIDEST**-2))
+
+
+def _descend(loss: Density, x: Floats) -> Floats:
+    """Minimise within a box, which moves on and grows along the coordinates that reach its wall.
+
+    A free line search can leap to where the quadrature means nothing and has minima of its own.
+    """
+    reach, options = np.ones(len(x)), {"maxcor": 40, "maxiter": 1000, "ftol": 1e-9}
+    for _ in range(40):
+        box = Bounds(x - reach, x + reach)
+        x = minimize(loss, x, jac=True, method="L-BFGS-B", bounds=box, options=options).x
+        at_wall = np.minimum(x - box.lb, box.ub - x) < 1e-3 * reach
+        if not at_wall.any():
+            break
+        reach[at_wall] *= 2
+    return x
 
 
 def updated(guess: Gaussian, w: Floats, gradients: Floats) -> Gaussian:

@@ -13,14 +13,14 @@ from sfpymc.likelihood import Rule
 from sfpymc.likelihood.averaging import average, pick
 from sfpymc.likelihood.mending import TOLERANCE, is_accurate, mend
 from sfpymc.likelihood.op import BLOCKS, DATA, OWNER, RULE, CopulaLogp
-from sfpymc.model.build import MASS_DATA
-from sfpymc.model.masses import COUNTS, MassNodes, settle
+from sfpymc.model.build import MASS_DATA, origin
+from sfpymc.model.masses import COUNTS, MassNodes, least_counts, settle
 
 _RANKS = np.array([0.2, 0.4, 0.6, 0.8, 0.9, 0.95, 0.98, 0.995])  # in distance from the mean
 _EXTREMES = 50
 _FARTHER = 0.3  # how much farther from the mean a run gets than its pilot
 _QUANTILES = (0.5, 0.5, 0.25, 0.75, 0.5, 0.05, 0.95, 0.25, 0.75)  # of an average's nodes, in turn
-_MASS_AGREEMENT = 0.002  # between a rule in stellar mass and the next
+_AGREEMENT = 0.002  # between a rule in stellar mass and the next, to leave a margin
 
 
 class Quadrature:
@@ -36,8 +36,8 @@ class Quadrature:
         self.flat, self.error = flat, 0.0
         owners = dict.fromkeys(variable.owner for variable in ancestors([flat.logp_graph]))
         self.nodes = [node for node in owners if node and isinstance(node.op, CopulaLogp)]
-        named = flat.model.named_vars
-        self._mass = [named[name] for name in MASS_DATA if name in named]
+        built = origin(flat.model)
+        self._mass = [flat.model[name] for name in MASS_DATA if built and built[1].mass_errors]
         self._shared = [*self._mass, *(rule for node in self.nodes for rule in node.inputs[RULE])]
 
     def __enter__(self) -> Self:
@@ -67,7 +67,7 @@ class Quadrature:
         For a `rough` sample, which may hold points that no chain will visit, nodes are rationed.
         """
         chosen = _spanning(positions, extremes)
-        errors = [self._mend_masses(chosen)] if self._mass and not extremes else []
+        errors = [self._mend_masses(chosen)] if self._mass else []
         for node, measurements in zip(self.nodes, self.measurements(), strict=True):
             entries, nodes = node.inputs[RULE]
             rule = Rule(entries.get_value(borrow=True), nodes.get_value(borrow=True))
@@ -103,7 +103,7 @@ class Quadrature:
             if weighted:
                 owner, weights = weighted
                 logp = Rule(rule.entries[owner], rule.nodes).evaluate(theta, node.op.form).logp
-                shares = average(logp, owner, weights, len(rule.entries))[1]
+                shares = weights * average(logp, owner, weights, len(rule.entries))[1]
                 theta = theta[:, pick(owner, shares, quantile)]
             thetas.append(theta)
         return thetas
@@ -117,17 +117,24 @@ class Quadrature:
 
     def _mend_masses(self, positions: Floats) -> Floats:
         """Add nodes in stellar mass. Return the (position, galaxy) errors that there were."""
-        before = self._mass_counts()
+        before, node, [measurements, *_] = self._mass_counts(), self.nodes[0], self.measurements()
 
         def logp(rows: Ints, counts: Ints) -> Floats:
             everyone = np.ones_like(before)
             everyone[rows] = counts
             self._set_masses(everyone)
-            return self.flat.evaluate(self.nodes[0].outputs, positions)[0][:, rows]
+            return self.flat.evaluate(node.outputs, positions)[0][:, rows]
 
-        counts, first, last = settle(logp, before, _MASS_AGREEMENT)
-        self._set_masses(counts)
-        return np.subtract(first, last, out=np.zeros_like(first), where=first > -np.inf)
+        self._set_masses(np.full_like(before, 3))
+        least = before
+        for inputs in zip(*self.flat.evaluate(node.inputs[BLOCKS], positions), strict=True):
+            theta = node.op.matrix(inputs, 3 * len(before))
+            least = np.maximum(least, least_counts(measurements, theta, node.op.form))
+        found, raised = settle(logp, least, _AGREEMENT), np.flatnonzero(least > before)
+        if raised.size:
+            found.first[:, raised] = logp(raised, before[raised])
+        self._set_masses(found.counts)
+        return np.nan_to_num(found.first - found.last, posinf=0.0, neginf=0.0)
 
 
 def _spanning(positions: Floats, extremes: bool) -> Floats:

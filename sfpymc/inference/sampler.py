@@ -32,10 +32,11 @@ class Target(NamedTuple):
         quadrature.thin()
         for _ in range(4):
             guess = laplace(flat.logp_and_gradient(), start)
-            start = guess.centre
             quadrature.mend(starting_points(flat, guess, 64, rng), rough=True)
             if quadrature.error <= TOLERANCE:
                 break
+            # A mode where the rule was far off may be the rule's own.
+            start = guess.centre if quadrature.error < 1 else flat.start
         return cls(flat, quadrature, guess)
 
 

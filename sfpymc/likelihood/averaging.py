@@ -8,33 +8,42 @@ import math
 import numba
 import numpy as np
 
+from sfpymc._errors import InputError
 from sfpymc._types import Floats, Ints
 
 
 @numba.njit(cache=True)
-def by_node(entries: Floats, owner: Ints, weights: Floats) -> Floats:
-    """Return a rule's entries for each node."""
-    if len(owner) != len(weights) or owner.min() != 0 or owner.max() != len(entries) - 1:
-        raise ValueError("Each node needs a weight and a galaxy, and each galaxy a node.")
-    return entries[owner]
+def check_nodes(owner: Ints, weights: Floats, galaxies: int) -> None:
+    """Refuse nodes that are not an average for each galaxy."""
+    if len(owner) != len(weights) or owner.min() < 0 or owner.max() >= galaxies:
+        raise InputError("Each node needs one weight, and the index of a galaxy as its owner.")
+    sums = np.zeros(galaxies)
+    for i, galaxy in enumerate(owner):
+        sums[galaxy] += weights[i] if weights[i] >= 0 else math.nan
+    for total in sums:
+        if not abs(total - 1) < 1e-5:
+            raise InputError("Each galaxy's weights must be 0 or more, and sum to 1.")
 
 
 @numba.njit(cache=True, error_model="numpy")
 def average(logp: Floats, owner: Ints, weights: Floats, galaxies: int) -> tuple[Floats, Floats]:
-    """Return each galaxy's ln Σ weight·exp(logp), and each node's share of that sum."""
+    """Return each galaxy's ln Σ weight·exp(logp), and its slope by each weight.
+
+    A node's share of its galaxy's likelihood is its weight times that slope.
+    """
     top, total = np.full(galaxies, -math.inf), np.zeros(galaxies)
-    shares = np.zeros(len(owner))
+    slopes = np.zeros(len(owner))
     for i, galaxy in enumerate(owner):
         if weights[i] > 0:
             top[galaxy] = max(top[galaxy], logp[i])
     for i, galaxy in enumerate(owner):
-        if weights[i] > 0 and logp[i] > -math.inf:
-            shares[i] = weights[i] * math.exp(logp[i] - top[galaxy])
-            total[galaxy] += shares[i]
+        if min(logp[i], top[galaxy]) > -math.inf:
+            slopes[i] = math.exp(min(logp[i] - top[galaxy], 300.0))  # above 0 only with no weight
+            total[galaxy] += weights[i] * slopes[i]
     for i, galaxy in enumerate(owner):
-        if shares[i] > 0:
-            shares[i] /= total[galaxy]
-    return top + np.log(total), shares
+        if slopes[i] > 0:
+            slopes[i] /= total[galaxy]
+    return top + np.log(total), slopes
 
 
 def pick(owner: Ints, shares: Floats, quantile: Floats | float) -> Ints:

@@ -73,7 +73,7 @@ def mend(
     The first set should be the most typical: fixed nodes are fitted to it. Others that are out of
     range are passed over, since no sampler can go there.
     """
-    thetas = [thetas[0], *(theta for theta in thetas[1:] if in_range(theta, form))]
+    thetas = [thetas[0], *(theta for theta in thetas[1:] if in_range(theta, form).all())]
     references = (converge(measurements, t, form, finest=max(most, 96)) for t in thetas)
     exact, _, low, high = map(np.array, zip(*references, strict=True))
 

@@ -16,15 +16,15 @@ from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_defa
 from pytensor.tensor.rewriting.basic import register_specialize
 
 from sfpymc._types import Floats
-from sfpymc.likelihood import averaging, kernel
-from sfpymc.likelihood.averaging import average, by_node
+from sfpymc.likelihood import averaging, kernel, lanes
+from sfpymc.likelihood.averaging import average, check_nodes
 from sfpymc.likelihood.lanes import padded
 from sfpymc.likelihood.population import Form, stack
 from sfpymc.likelihood.rule import Rule
 
 _SYMBOL = "sfpymc_likelihood_kernel"
 _linked_kernel: Any = numba.types.ExternalFunction(_SYMBOL, kernel.SIGNATURE)
-_FILES = (__file__, averaging.__file__)
+_FILES = (__file__, averaging.__file__, kernel.__file__, lanes.__file__)
 _SOURCE = int(hashlib.sha256(b"".join(Path(file).read_bytes() for file in _FILES)).hexdigest(), 16)
 
 # Among the Op's inputs.
@@ -40,7 +40,7 @@ class CopulaLogp(Op):
     `average` follow.
 
     With `gradient`, a second output has the derivatives of each column's own log-likelihood, and
-    for an average a third has the column's share in it.
+    for an average a third has its slope by each weight.
     """
 
     __props__ = ("form", "gradient")
@@ -66,12 +66,14 @@ class CopulaLogp(Op):
 
     def perform(self, node: Apply, inputs: Sequence[Any], outputs: list[Any]) -> None:
         (entries, nodes), weighted = inputs[RULE], inputs[OWNER:]
-        rule = Rule(by_node(entries, *weighted) if weighted else entries, nodes)
-        theta = self.matrix(inputs[BLOCKS], len(rule.entries))
-        (logp, gradient, *_), shares = rule.evaluate(theta, self.form, int(self.gradient)), None
         if weighted:
-            logp, shares = average(logp, inputs[OWNER], inputs[WEIGHTS], len(entries))
-        for output, value in zip(outputs, (logp, gradient, shares), strict=False):
+            check_nodes(inputs[OWNER], inputs[WEIGHTS], len(entries))
+        rule = Rule(entries[inputs[OWNER]] if weighted else entries, nodes)
+        theta = self.matrix(inputs[BLOCKS], len(rule.entries))
+        (logp, gradient, *_), by_weight = rule.evaluate(theta, self.form, int(self.gradient)), None
+        if weighted:
+            logp, by_weight = average(logp, inputs[OWNER], inputs[WEIGHTS], len(entries))
+        for output, value in zip(outputs, (logp, gradient, by_weight), strict=False):
             output[0] = value
 
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
@@ -88,10 +90,10 @@ class CopulaLogp(Op):
                 for i, (connected, *_) in enumerate(self.connection_pattern(outputs[0].owner))
             ]
         twin: Any = CopulaLogp(self.form, True).make_node(*inputs)
-        (_, gradient, *shares), by_column = twin.outputs, cotangents[0]
-        if shares:
-            by_column = by_column[inputs[OWNER]] * shares[0]
-            slopes[WEIGHTS] = pt.switch(inputs[WEIGHTS] > 0, by_column / inputs[WEIGHTS], 0.0)
+        (_, gradient, *by_weight), by_column = twin.outputs, cotangents[0]
+        if by_weight:
+            slopes[WEIGHTS] = by_column[inputs[OWNER]] * by_weight[0]
+            by_column = slopes[WEIGHTS] * inputs[WEIGHTS]
         parts = []
         ends = np.cumsum(self.form.rows)
         for block, rows, end in zip(inputs[BLOCKS], self.form.rows, ends, strict=True):
@@ -158,9 +160,10 @@ def _funcify(op: CopulaLogp, node: Apply, **_: Any) -> tuple[Callable, int]:
     @numba_njit
     def averaged(data: Any, entries: Any, nodes: Any, *rest: Any) -> Any:
         owner, weights = rest[7], rest[8]
-        each, gradient = plain(data, by_node(entries, owner, weights), nodes, *rest[:7])
-        logp, shares = average(each, owner, weights, len(entries))
-        return logp, gradient, shares
+        check_nodes(owner, weights, len(entries))
+        each, gradient = plain(data, entries[owner], nodes, *rest[:7])
+        logp, by_weight = average(each, owner, weights, len(entries))
+        return logp, gradient, by_weight
 
     run = averaged if len(node.inputs) > OWNER else plain
 

@@ -13,20 +13,21 @@ import numpy as np
 
 from sfpymc._types import Bools, Floats, Ints
 from sfpymc.catalog.measurements import Kind
-from sfpymc.likelihood.lanes import padded
+from sfpymc.likelihood.lanes import WIDTH, padded
 from sfpymc.likelihood.scores import LN10, LN_Y, LOG_KERNEL, MARGINAL, Y
 
 # An entry's sketch: all that its nodes depend on, besides the parameters. REACH is how many sigma
 # of each component they cover, within the window from LOW to HIGH in ln y.
-KIND, DEX, CENTRE, SIGMA, FLOOR, REACH, LOW, HIGH = range(8)
+KIND, DEX, CENTRE, SIGMA, FLOOR, REACH, LOW, HIGH = range(WIDTH)  # a rule keeps it in one vector
 MAIN, _OUTLIERS, FITTED_FEATURES = range(2, 5)  # after the kernel's feature and its floor's
 
 NO_WEIGHT = -1e300  # the log kernel of the nodes that only fill a vector
 LN_Y_MAX = 500.0
 _DETECTED, _UPPER, _LOWER = int(Kind.DETECTED), int(Kind.UPPER_LIMIT), int(Kind.LOWER_LIMIT)
 
+# Not cached, so that a kernel that compiles afresh takes these afresh.
 _scalar: Callable[[Callable], Callable] = numba.njit(  # type: ignore[call-overload]
-    cache=True, error_model="numpy", _nrt=False
+    error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False
 )
 _loop = numba.njit(cache=True, nogil=True, error_model="numpy")
 

@@ -95,10 +95,10 @@ def zoom(plan: Plan, rule: Rule, probability: Floats, depth: Floats | float) -> 
     return replace(plan, low=np.fmax(low, plan.low), high=np.fmin(high, plan.high))
 
 
-def in_range(theta: Floats, form: Form) -> bool:
-    """Whether the kernel takes every column of these parameters."""
+def in_range(theta: Floats, form: Form) -> Bools:
+    """Whether the kernel takes each column of these parameters."""
     no_entries = np.zeros((1, form.variables, kernel.MOVES + 1))
-    return bool(np.isfinite(Rule(no_entries, np.zeros((3, 0))).evaluate(theta, form).logp).all())
+    return np.isfinite(Rule(no_entries, np.zeros((3, 0))).evaluate(theta, form).logp)
 
 
 def converge(
@@ -114,7 +114,7 @@ def converge(
 
 def _converge(measurements: Measurements, theta: Floats, form: Form, finest: int) -> Converged:
     kernels = Kernels.of(measurements)
-    if not in_range(theta, form):
+    if not in_range(theta, form).all():
         raise InputError(
             "The parameters are out of range. They must be finite, with shapes from 1e-6 to 1e6, "
             "a positive outlier mean, an outlier fraction from 0 to below 1, and a positive "

@@ -134,7 +134,11 @@ class Rule:
     def evaluate(self, theta: Floats, form: Form, mode: int = kernel.VALUE) -> "Evaluation":
         """Run the kernel. `theta` has a column for each galaxy, or several such sets in turn."""
         columns = theta.shape[1]
-        if theta.shape[0] != sum(form.rows) or columns % max(len(self.entries), 1):
+        fits = len(theta) == sum(form.rows) and self.entries.shape[1:] == (
+            form.variables,
+            MOVES + 1,
+        )
+        if not fits or columns % max(len(self.entries), 1):
             raise ValueError("The parameters do not match the rule.")
         wide = np.zeros((len(theta), padded(columns)))
         wide[:, :columns] = theta

@@ -10,7 +10,7 @@ import pytensor.tensor as pt
 from pymc.distributions.distribution import _support_point
 from pymc.logprob.abstract import _logprob
 from pymc.pytensorf import normalize_rng_param
-from pytensor.graph import Apply, Op
+from pytensor.graph import Apply, Op, Variable
 from pytensor.tensor import TensorConstant, TensorVariable
 from pytensor.tensor.random.op import RandomVariable
 
@@ -18,7 +18,7 @@ from sfpymc._errors import InputError
 from sfpymc._types import Floats
 from sfpymc.catalog import Catalog, Measurements
 from sfpymc.likelihood import Population, default_rule, observe
-from sfpymc.likelihood.averaging import pick
+from sfpymc.likelihood.averaging import check_nodes, pick
 from sfpymc.likelihood.error_laws import as_measurements
 from sfpymc.likelihood.op import BLOCKS, OWNER, CopulaLogp
 from sfpymc.likelihood.population import Form, draw
@@ -63,30 +63,54 @@ def _inputs(
     measurements = _measurements(data)
     n, d = measurements.value.shape
     form, rule = population.form(d), default_rule(measurements)
-    if weights is None and owner is not None:
-        raise InputError("Nodes with an owner need weights too.")
     stacked = weights is not None and owner is None
+    nodes, count = _nodes(weights, owner, n)
+    full = (n,) if weights is None else (count, n) if stacked else (count,)
     blocks = []
     for block, rows in zip(population.blocks(d, pt.as_tensor), form.rows, strict=True):
-        wanted = zip(block.type.shape[::-1], (rows, n) if owner is None else (rows,), strict=False)
-        if block.ndim > 2 + stacked or any(size not in (None, 1, full) for size, full in wanted):
+        pairs = zip(block.type.shape[::-1], (*full, rows)[::-1], strict=False)
+        fits = all(None in pair or pair[0] in (1, pair[1]) for pair in pairs)
+        if block.ndim > 2 + stacked or not fits:
+            axes = "galaxy" if weights is None else "node, galaxy" if stacked else "node"
             raise InputError(
                 f"A parameter has the shape {block.type.shape}, which does not broadcast to "
-                f"{(n, rows)}. Marginal parameters are (galaxy, variable); zero_logit is (galaxy,)."
+                f"{(*full, rows)}. Marginal parameters are ({axes}, variable), and zero_logit "
+                "has no axis of variables."
             )
         blocks.append(pt.atleast_Nd(block, n=2 + stacked).astype("float64"))
-    if weights is None:  # a random variable has a fixed number of inputs
-        owner, weights = np.zeros(0, np.int64), np.zeros(0)
-    weights = pt.as_tensor(weights)
     if stacked:
-        grid = (weights.shape[0], n)
-        owner = pt.broadcast_to(pt.arange(n), grid).ravel()
-        weights = pt.broadcast_to(pt.atleast_Nd(weights, n=2, left=False), grid).ravel()
-        blocks = [_joined(block, grid) for block in blocks]
+        blocks = [_joined(block, (pt.as_tensor(weights).shape[0], n)) for block in blocks]
     # Shared, not constant: compiled code is then the same for every catalogue and every rule.
     arrays = (pack(measurements), rule.entries, rule.nodes)
     shared = [pytensor.shared(array, borrow=True) for array in arrays]
-    return [form, *shared, *(block.T for block in blocks), pt.as_tensor(owner), weights]
+    return [form, *shared, *(block.T for block in blocks), *nodes]
+
+
+def _nodes(weights: Any, owner: Any, n: int) -> tuple[list[TensorVariable], int | None]:
+    """The owner and weight of each node, and the length of the parameters' leading axis."""
+    if weights is None:
+        if owner is not None:
+            raise InputError("Nodes with an owner need weights too.")
+        # Empty, since a random variable has a fixed number of inputs.
+        return [pt.constant(np.zeros(0, np.int64)), pt.constant(np.zeros(0))], None
+    is_fixed = not any(isinstance(x, Variable) for x in (weights, owner))
+    weights = pt.as_tensor(weights).astype("float64")
+    shape = weights.type.shape
+    if owner is None and weights.ndim in (1, 2) and shape[1:] in ((), (None,), (1,), (n,)):
+        grid = (weights.shape[0], n)
+        owner = pt.broadcast_to(pt.arange(n), grid).ravel()
+        weights = pt.broadcast_to(pt.atleast_Nd(weights, n=2, left=False), grid).ravel()
+    elif owner is None or weights.ndim != 1:
+        raise InputError(
+            f"weights has the shape {shape}: give (node,), or (node, {n}) and no owner."
+        )
+    owner = pt.as_tensor(owner)
+    if owner.ndim != 1 or not owner.dtype.startswith(("int", "uint")):
+        raise InputError("owner is a list of integers: each node's galaxy.")
+    nodes = [owner.astype("int64"), weights]
+    if is_fixed:  # others are checked at each evaluation
+        check_nodes(nodes[0].eval(mode="FAST_COMPILE"), weights.eval(mode="FAST_COMPILE"), n)
+    return nodes, shape[0]
 
 
 def _joined(block: Any, grid: tuple[Any, int]) -> TensorVariable:

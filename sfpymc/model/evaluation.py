@@ -1,23 +1,24 @@
 """A model at given parameters, without PyMC: its exact log-likelihood, and simulated surveys."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sfpymc import likelihood
 from sfpymc._errors import InputError
 from sfpymc._types import Floats, Ints, Seed
-from sfpymc.catalog import Catalog
+from sfpymc.catalog import Catalog, Measurements
 from sfpymc.likelihood.averaging import average
 from sfpymc.likelihood.error_laws import Kernels, as_measurements
-from sfpymc.likelihood.refinement import converge
-from sfpymc.model.masses import COUNTS, MassNodes, default_counts, mass_errors, settle
+from sfpymc.likelihood.population import Form
+from sfpymc.likelihood.refinement import converge, in_range
+from sfpymc.model.masses import MassNodes, default_counts, least_counts, mass_errors, settle
 from sfpymc.model.relations import Predictors, checked_parameters, population
 from sfpymc.model.spec import ModelLike, ModelSpec
 
-_MASS_AGREEMENT = 0.001  # between successive rules in stellar mass
-_NODES_AT_ONCE = 2000
+_AGREEMENT = 0.001  # between successive rules in stellar mass
+_AT_ONCE = 200_000  # draws × nodes, which bounds the memory
 
 
 def log_likelihood(
@@ -36,48 +37,74 @@ def log_likelihood(
         A `ModelSpec`, a TOML file or a variant's name; by default the 26-parameter model.
     """
     catalog, spec, values = _settled(catalog, parameters, model)
-    predictors = Predictors.of(catalog, spec)
-
-    def at(rows: Ints, shift: Floats | float) -> Floats:
-        galaxies = population(spec, values, predictors.take(rows, shift))
-        return likelihood.log_likelihood(catalog.measurements[rows], galaxies)
-
-    return _over_masses(at, catalog, spec, np.arange(len(catalog)))
+    draws = {name: value[None] for name, value in values.items()}
+    return log_likelihood_of_draws(catalog, draws, model=spec, rows=np.arange(len(catalog)))[0]
 
 
 def log_likelihood_of_draws(
     catalog: Catalog, draws: Mapping[str, Floats], *, model: ModelSpec, rows: Ints
 ) -> Floats:
-    """Return the (draw, galaxy) log-likelihood of a few `rows` of a fit's catalogue."""
-    predictors, count = Predictors.of(catalog, model), len(draws["lg_peak"])
-
-    def at(rows: Ints, shift: Floats | float) -> Floats:
-        galaxies = population(model, draws, predictors.take(rows, shift))
-        shape = (count, len(rows), len(catalog.variables))
-        repeated = catalog.measurements[np.tile(rows, count)]
-        found = converge(repeated, galaxies.matrix(shape), galaxies.form(shape[-1]))
-        return found.checked().reshape(count, -1)
-
-    return _over_masses(at, catalog, model, rows)
-
-
-def _over_masses(at: Callable, catalog: Catalog, spec: ModelSpec, rows: Ints) -> Floats:
-    """Average the (..., galaxy) likelihood `at(rows, shift of lg M*)` over the true masses."""
-    if not spec.mass_errors:
-        return at(rows, 0.0)
+    """Return the (draw, galaxy) log-likelihood of some `rows` of a catalogue."""
+    at = AtDraws(model, draws, Predictors.of(catalog, model), catalog.measurements)
+    if not model.mass_errors:
+        return converge(*at.columns(rows, 0.0)).checked().reshape(at.size, -1)
     errors = mass_errors(catalog)
 
     def averaged(some: Ints, counts: Ints) -> Floats:
-        owner, offset, weight = MassNodes.of(counts)
-        own = rows[some][owner]
-        parts = np.array_split(np.arange(len(own)), 1 + len(own) // _NODES_AT_ONCE)
-        each = np.hstack([at(own[part], errors[own[part]] * offset[part]) for part in parts])
-        return np.apply_along_axis(lambda x: average(x, owner, weight, len(some))[0], -1, each)
+        parts = np.array_split(np.arange(len(some)), 1 + at.size * counts.sum() // _AT_ONCE)
+        return np.hstack([at.averaged(rows[some[i]], errors, counts[i]) for i in parts if i.size])
 
-    counts, _, logp = settle(averaged, default_counts(errors[rows]), _MASS_AGREEMENT)
-    for row in rows[counts == COUNTS[-1]][:1]:
-        raise catalog.fail(row, "lgMstar", "the integral over this mass's error does not converge.")
-    return logp
+    found = settle(averaged, at.mass_counts(rows, errors), _AGREEMENT)
+    for row in rows[~found.agrees][:1]:
+        reason = "the integral over this mass's error does not converge: the relation is too tight."
+        raise catalog.fail(row, "lgMstar", reason)
+    return found.last
+
+
+class AtDraws(NamedTuple):
+    """A model's galaxies at several sets of parameters, which have a leading axis of draws."""
+
+    spec: ModelSpec
+    draws: Mapping[str, Floats]
+    predictors: Predictors
+    measurements: Measurements
+
+    @property
+    def size(self) -> int:
+        """The number of draws."""
+        return len(self.draws["lg_peak"])
+
+    def columns(self, rows: Ints, shift: Floats | float) -> tuple[Measurements, Floats, Form]:
+        """Return the data and parameters of `rows`, draw after draw, with `shift` on lg M*."""
+        galaxies = population(self.spec, self.draws, self.predictors.take(rows, shift))
+        shape = (self.size, len(rows), len(self.spec.names))
+        repeated = self.measurements[np.tile(rows, self.size)]
+        return repeated, galaxies.matrix(shape), galaxies.form(shape[-1])
+
+    def mass_counts(self, rows: Ints, errors: Floats) -> Ints:
+        """Return the nodes in stellar mass that `rows` need, given every galaxy's error."""
+        counts = default_counts(errors[rows])
+        for part in np.array_split(np.arange(len(rows)), 1 + 3 * self.size * len(rows) // _AT_ONCE):
+            owner, offset, _ = MassNodes.of(np.full(len(part), 3))
+            own = rows[part][owner]
+            _, theta, form = self.columns(own, errors[own] * offset)
+            least = least_counts(self.measurements[rows[part]], theta, form)
+            counts[part] = np.maximum(counts[part], least)
+        return counts
+
+    def averaged(self, rows: Ints, errors: Floats, counts: Ints) -> Floats:
+        """Return the (draw, row) log-likelihood, averaged over `counts` nodes in stellar mass."""
+        owner, offset, weight = MassNodes.of(counts)
+        data, theta, form = self.columns(rows[owner], errors[rows[owner]] * offset)
+        # Far out, a slope can carry a shape out of range. As in a fit, that node is left out.
+        kept = in_range(theta, form) | np.tile(abs(offset) < 3, self.size)
+        found, each = converge(data[kept], theta[:, kept], form), np.full(len(kept), -np.inf)
+        each[kept] = found.logp
+        owner = (owner + len(rows) * np.arange(self.size)[:, None]).ravel()
+        weight = np.tile(weight, self.size)
+        logp, by_weight = average(each, owner, weight, self.size * len(rows))
+        found._replace(settled=found.settled | ((weight * by_weight)[kept] < 1e-6)).checked()
+        return logp.reshape(self.size, -1)
 
 
 def simulate(

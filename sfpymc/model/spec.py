@@ -102,6 +102,10 @@ class ModelSpec(BaseModel):
                 path[1:3] = [str(list(settings["priors"])[int(path[1])])]
             if kind == "extra_forbidden" and len(path) == 1:
                 reason = f"unknown setting; the settings are {', '.join(type(self).model_fields)}"
+            elif kind == "extra_forbidden" and path[0] == "priors":
+                reason = f"unknown key; a prior takes {', '.join(Prior.model_fields)}"
+            elif path[:1] == ["priors"] and path[-1] in type(self).model_fields:
+                reason = "this is a setting, not a prior. In TOML, put it above [priors]"
             raise InputError(f"{Fault(path, reason)}." if path else reason) from None
 
     @model_validator(mode="after")

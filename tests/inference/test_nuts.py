@@ -90,6 +90,16 @@ def test_both_metrics_recover_a_gaussian():
     np.testing.assert_allclose(learnt.root @ learnt.root.T, root @ root.T, atol=0.005)
 
 
+def test_the_search_for_the_mode_goes_far_but_does_not_leap_to_a_spike():
+    def density(x):
+        spike = 50 * np.exp(-0.5 * (x[0] - 9) ** 2)
+        logp = spike - np.hypot(x[0] - 2.5, 0.5) - 0.5 * ((x[1] - 1e4) / 30) ** 2
+        slope = -spike * (x[0] - 9) - (x[0] - 2.5) / np.hypot(x[0] - 2.5, 0.5)
+        return logp, np.array([slope, -(x[1] - 1e4) / 900])
+
+    np.testing.assert_allclose(laplace(density, np.zeros(2)).centre, [2.5, 1e4], rtol=0.01)
+
+
 def test_mixing_finds_the_stuck_parameter_and_passes_over_constants():
     rng = np.random.default_rng(0)
     draws = {"good": rng.normal(size=(4, 500, 2)), "constant": np.ones((4, 500))}

@@ -1,11 +1,13 @@
 from dataclasses import replace
 
 import numpy as np
+import pymc as pm
 import pytest
 from scipy.special import logsumexp
-from scipy.stats import norm
+from scipy.stats import gamma, norm
 
 import sfpymc as sf
+from sfpymc.catalog import Kind, Measurements
 from sfpymc.inference import FlatModel
 from sfpymc.inference.quadrature import Quadrature
 from sfpymc.model import DEMO_PARAMETERS
@@ -13,6 +15,7 @@ from sfpymc.model.masses import COUNTS, MassNodes, settle
 
 ERRORS = np.array([0.0, 0.01, 0.09, 0.09, 0.09, 0.2, 0.5, 1.0])
 SURVEY = replace(sf.synthetic_survey(len(ERRORS), seed=4), lg_mass_error=ERRORS)
+SIMULATED = sf.ModelSpec(zeros="none", mass_errors=True)
 
 
 def on_a_fine_grid(parameters):
@@ -36,9 +39,64 @@ def test_each_rule_has_the_moments_of_a_standard_normal(count):
 
 def test_nodes_are_added_only_where_two_rules_disagree():
     scale = np.array([0.0, 1.0, 1e9])
-    counts, first, last = settle(lambda rows, n: scale[rows] / n**2, np.full(3, 3), 0.01)
-    np.testing.assert_array_equal(counts, [3, 9, COUNTS[-1]])
-    np.testing.assert_allclose([first[1], last[1]], [1 / 3**2, 1 / 17**2])
+    found = settle(lambda rows, n: scale[rows] / n**2, np.full(3, 3), 0.01)
+    np.testing.assert_array_equal(found.counts, [3, 9, COUNTS[-2]])
+    np.testing.assert_array_equal(found.agrees, [True, True, False])
+    np.testing.assert_allclose([found.first[1], found.last[1]], [1 / 3**2, 1 / 17**2])
+    again = settle(lambda rows, n: scale[rows] / n**2, found.counts, 0.01)
+    assert abs(again.first - again.last)[2] > 1
+
+
+def simulation(lg_shape, error, *, shape_slope=0.0):
+    """Exact values about a linear relation, with uncertain masses; and SciPy's likelihood."""
+    rng, n = np.random.default_rng(1), 150
+    parameters = {"lg_peak": [0.0], "peak_slope": [1.0], "lg_shape": [lg_shape]}
+    parameters |= {"shape_slope": [shape_slope], "outlier_shape": [1.5], "outlier_mean": [3.0]}
+    parameters["outlier_fraction"] = [0.05]
+    data = Measurements(np.ones((n, 1)), 0.0, Kind.DETECTED, False)
+    design = sf.Catalog(("SFR",), rng.uniform(9, 11, n), data, np.full(n, error))
+    catalog = sf.model.simulate(design, parameters, model=SIMULATED, seed=rng)
+    grid = np.linspace(-8, 8, 3201)[:, None]
+    x, y = catalog.lg_mass + error * grid - 10, catalog.measurements.value[:, 0]
+    a = 10 ** (lg_shape + shape_slope * x)
+    density = 0.95 * gamma.pdf(y, a, scale=10**x / a) + 0.05 * gamma.pdf(y, 1.5, scale=2 * 10**x)
+    return catalog, parameters, np.log((density * norm.pdf(grid)).sum(axis=0) * 0.005)
+
+
+@pytest.mark.parametrize(("lg_shape", "error"), [(2, 0.1), (2.3, 0.3), (3, 0.2), (1.5, 1.0)])
+def test_a_tight_relation_does_not_slip_between_the_nodes(lg_shape, error):
+    catalog, parameters, exact = simulation(lg_shape, error)
+    found = sf.log_likelihood(catalog, parameters, model=SIMULATED)
+    np.testing.assert_allclose(found, exact, atol=0.005)
+
+    model = sf.build_model(catalog, SIMULATED)
+    for name in ("peak_slope", "lg_shape"):
+        model.set_initval(model[name], np.array(parameters[name], float))
+    flat = FlatModel(model)
+    quadrature, start = Quadrature(flat), flat.start[None]
+    quadrature.thin()
+    assert not quadrature.mend(start)
+    there = {name: flat.variables(start)[name][0] for name in parameters}
+    [[found]] = flat.evaluate(quadrature.nodes[0].outputs, start)
+    np.testing.assert_allclose(found, sf.log_likelihood(catalog, there, model=SIMULATED), atol=0.01)
+
+
+def test_nodes_so_far_out_that_the_shape_leaves_its_range_are_passed_over():
+    catalog, parameters, exact = simulation(0.5, 1.0, shape_slope=-0.7)
+    found = sf.log_likelihood(catalog.subset(range(9)), parameters, model=SIMULATED)
+    np.testing.assert_allclose(found, exact[:9], atol=0.005)
+    # This one's value needs a mass at which the relation is 0.02 dex wide.
+    with pytest.raises(sf.InputError, match="too tight"):
+        sf.log_likelihood(catalog.subset([9]), parameters, model=SIMULATED)
+
+
+def test_a_model_of_ones_own_may_use_the_names_of_the_nodes():
+    with pm.Model() as model:
+        lg_peak = pm.Normal("mass_offset") + pm.Data("mass_weight", np.array([0, 9.5, 9]))
+        sf.CensoredCopula("measurements", SURVEY, sf.Population(lg_peak=lg_peak, lg_shape=0.0))
+    with Quadrature(FlatModel(model)) as quadrature:
+        quadrature.thin()
+        assert quadrature.mend(np.zeros((1, 1)))
 
 
 def test_errors_of_any_size_agree_with_a_fine_grid():

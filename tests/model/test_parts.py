@@ -101,13 +101,28 @@ def test_the_weights_of_nodes_can_be_fitted():
     function = pytensor.function([share], [logp, pt.grad(logp, share)], mode="FAST_COMPILE")
     slope = (function(0.7 + 1e-6)[0] - function(0.7 - 1e-6)[0]) / 2e-6
     assert function(0.7)[1] == pytest.approx(slope, rel=1e-5)
+    assert function(1.0)[1] == pytest.approx(function(1 - 1e-14)[1], rel=1e-3)
+    with pytest.raises(ValueError, match="0 or more"):
+        function(1.1)
 
 
-def test_a_node_of_no_galaxy_is_refused():
-    population = sf.Population(lg_peak=[0, 9.5, 8.8], lg_shape=0.0)
-    logp = sf.copula_logp(SURVEY, population, weights=np.ones(41), owner=np.arange(41))
-    with pytest.raises(ValueError, match="Each node needs"):
-        logp.eval(mode="FAST_COMPILE")
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"weights": np.ones(41), "owner": np.arange(41)}, "index of a galaxy"),
+        ({"weights": np.ones(39), "owner": np.delete(np.arange(40), 2)}, "sum to 1"),
+        ({"weights": np.ones(40), "owner": np.arange(40.0)}, "integers"),
+        ({"weights": np.polynomial.hermite_e.hermegauss(3)[1]}, "sum to 1"),
+        ({"weights": np.array([1.5, -0.5])}, "0 or more"),
+        ({"weights": np.array([1, np.nan])}, "0 or more"),
+        ({"weights": np.full((40, 2), 0.5)}, r"\(node, 40\)"),
+        ({"weights": 1.0}, "has the shape"),
+        ({"owner": np.arange(40)}, "need weights"),
+    ],
+)
+def test_nodes_that_are_no_average_are_refused(options, message):
+    with pytest.raises(sf.InputError, match=message):
+        sf.copula_logp(SURVEY, sf.Population(lg_peak=[0, 9.5, 8.8], lg_shape=0.0), **options)
 
 
 def test_a_parameter_of_the_wrong_shape_is_refused():
