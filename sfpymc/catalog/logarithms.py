@@ -70,8 +70,13 @@ def _like_lg_sfr(value: Floats, error: Floats, lg_mass: Floats) -> str:
     # gamma, whose cube root is nearly Gaussian. The factor is the transformation's Jacobian.
     forms = np.column_stack([value, np.cbrt(value) * 3 * np.exp(np.log(value).mean() * 2 / 3)])
     design = np.column_stack([np.ones(len(value)), lg_mass - lg_mass.mean()])
-    even, lopsided = (forms - design @ np.linalg.lstsq(design, forms)[0]).std(0) + 1e-9
+    lines = np.linalg.lstsq(design, forms)[0]
+    even, lopsided = (forms - design @ lines).std(0) + 1e-9
     gain = np.log(lopsided / even)
-    if gain * len(value) > 2 or (gain > -0.05 and top < 2 * middle):
+    # In dex, a sequence rises with mass and has a width. Made-up values seldom do both.
+    is_sequence = (
+        lines[1, 0] * lg_mass.std() * np.sqrt(len(value)) > 2.5 * even and 0.1 < even < 0.7
+    )
+    if is_sequence and (gain * len(value) > 2 or (gain > -0.05 and top < 2 * middle)):
         return "they scatter evenly, with none of the long upper tail that SFRs have"
     return ""

@@ -15,8 +15,8 @@ def masses(seed, size=200):
 
 LOGARITHMS = {
     "SFR on a sequence": ("SFR", lambda rng, x: rng.normal(1.3 + 0.6 * x, 0.25).clip(0.01)),
-    "SFR of starbursts": ("SFR", lambda rng, x: rng.normal(2, 0.3, x.size)),
-    "SFR from 0 to 2": ("SFR", lambda rng, x: rng.uniform(0, 2, x.size)),
+    "SFR of starbursts": ("SFR", lambda rng, x: rng.normal(2 + 0.4 * x, 0.3)),
+    "SFR from 0 to 2": ("SFR", lambda rng, x: rng.uniform(0.5, 1.5, x.size) + 0.5 * x),
     "HI": ("MHI", lambda rng, x: rng.uniform(8.5, 10.5, x.size)),
     "HI down to dwarfs": ("MHI", lambda rng, x: rng.uniform(5, 11, x.size)),
     "H2 with zeros": ("MH2", lambda rng, x: rng.normal(9, 0.4, x.size) * (x > -0.5)),
@@ -72,6 +72,14 @@ def test_real_logarithms_are_told_by_their_errors(data_dir):
     names = {"logMstarTaylor": "lgMstar", "logSFR22": "SFR", "logSFR22_err": "e_SFR"}
     with pytest.raises(InputError, match="errors shrink"):
         read_catalog(rows[list(names)].rename(columns=names).dropna().query("e_SFR < 1"))
+
+
+@pytest.mark.parametrize("size", [12, 50, 400])
+def test_made_up_small_sfrs_are_read(size):
+    rng = np.random.default_rng(size)
+    for sfr in (rng.uniform(0.5, 3, size), np.linspace(0.5, 3, size), rng.normal(2, 0.3, size)):
+        table = {"lgMstar": np.linspace(9, 11, size), "SFR": sfr, "e_SFR": np.full(size, 0.1)}
+        np.testing.assert_array_equal(read_catalog(table).measurements.value[:, 0], sfr)
 
 
 @pytest.mark.parametrize(("name", "value"), [("SFR", 25.0), ("MHI", 2e9)])

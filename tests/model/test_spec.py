@@ -65,7 +65,10 @@ def test_a_broken_file_is_named(tmp_path):
         ({"priors": {"slope": NORMAL}}, "no parameter 'slope'"),
         ({"priors": {"peak_slope[HI]": NORMAL}}, "no parameter 'peak_slope[HI]'"),
         ({"zeros": "none", "priors": {"zero_logit": NORMAL}}, "no parameter 'zero_logit'"),
-        ({"priors": {"lg_peak": NORMAL | {"sd": 1}}}, "priors.lg_peak.sd: unknown key; a prior takes"),
+        (
+            {"priors": {"lg_peak": NORMAL | {"sd": 1}}},
+            "priors.lg_peak.sd: unknown key; a prior takes",
+        ),
         ({"priors": {"mass_errors": True}}, "put it above"),
         ({"priors": {"lg_peak": NORMAL | {"sigma": -1}}}, "priors.lg_peak.sigma"),
         ({"priors": {"lg_peak": {"distribution": "Uniform"}}}, "Uniform takes lower, upper"),
