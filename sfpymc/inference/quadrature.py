@@ -60,11 +60,10 @@ class Quadrature:
         """Return the data of each likelihood."""
         return [Measurements(*node.inputs[DATA].get_value(borrow=True)) for node in self.nodes]
 
-    def mend(self, positions: Floats, *, extremes: bool = False, rough: bool = False) -> bool:
+    def mend(self, positions: Floats, *, extremes: bool = False) -> bool:
         """Refine the rules for a (draw, size) sample. Return whether they were good already.
 
         With `extremes` it takes six times as long, and the rules hold out to the sample's edges.
-        For a `rough` sample, which may hold points that no chain will visit, nodes are rationed.
         """
         chosen = _spanning(positions, extremes)
         errors = [self._mend_masses(chosen)] if self._mass else []
@@ -72,7 +71,7 @@ class Quadrature:
             entries, nodes = node.inputs[RULE]
             rule = Rule(entries.get_value(borrow=True), nodes.get_value(borrow=True))
             thetas = self._thetas(node, rule, chosen)
-            result = mend(rule, measurements, thetas, node.op.form, most=64 if rough else 256)
+            result = mend(rule, measurements, thetas, node.op.form)
             entries.set_value(result.rule.entries, borrow=True)
             nodes.set_value(result.rule.nodes, borrow=True)
             errors.append(result.before)
@@ -83,10 +82,10 @@ class Quadrature:
         """Mend the rules for a long run, which will reach farther than its (draw, size) pilot."""
         wider = pilot + _FARTHER * (pilot - pilot.mean(axis=0))
         for half in (wider[::2], wider[1::2]):  # the second tests what the first has mended
-            self.mend(half, rough=True)
+            self.mend(half)
             if self.error <= TOLERANCE:
                 return
-        self.mend(wider, extremes=True, rough=True)
+        self.mend(wider, extremes=True)
 
     def thin(self) -> None:
         """Give each uncertain stellar mass the fewest nodes, for `mend` to add what it needs."""

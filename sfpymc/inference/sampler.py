@@ -32,7 +32,7 @@ class Target(NamedTuple):
         quadrature.thin()
         for _ in range(4):
             guess = laplace(flat.logp_and_gradient(), start)
-            quadrature.mend(starting_points(flat, guess, 64, rng), rough=True)
+            quadrature.mend(starting_points(flat, guess, 64, rng))
             if quadrature.error <= TOLERANCE:
                 break
             # A mode where the rule was far off may be the rule's own.

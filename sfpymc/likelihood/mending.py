@@ -17,6 +17,7 @@ TOLERANCE = 0.01  # the largest error allowed in one galaxy's log-likelihood
 TOTAL_TOLERANCE = 0.05  # and the scatter of the total's error between parameter sets
 
 _STEPS = (3.2, 2.4, 1.8, 1.3, 0.95, 0.7, 0.5, 0.35, 0.2)
+_MOST = 256  # nodes an entry
 _DRIFT = 6.0  # widths by which a main component may shift between sets under fixed nodes
 
 
@@ -59,22 +60,20 @@ class _Family(NamedTuple):
         fixed = replace(first, low=low, high=high)
         return cls(fixed, np.where(moves, longest, fixed.steps()), moves, reach)
 
-    def rule(self, rows: Ints, step: float, most: int) -> Rule:
+    def rule(self, rows: Ints, step: float) -> Rule:
         plan = self.plan[rows]
-        rule = place(plan, step, most, spans=self.spans[rows])[0]
+        rule = place(plan, step, _MOST, spans=self.spans[rows])[0]
         return rule.moving(self.moves[rows], plan.kernels.sketches(self.reach[rows]))
 
 
-def mend(
-    rule: Rule, measurements: Measurements, thetas: list[Floats], form: Form, *, most: int = 256
-) -> Mended:
-    """Give new nodes, at `most` so many an entry, to the galaxies that are off at any set.
+def mend(rule: Rule, measurements: Measurements, thetas: list[Floats], form: Form) -> Mended:
+    """Give new nodes to the galaxies that are off at any set.
 
     The first set should be the most typical: fixed nodes are fitted to it. Others that are out of
     range are passed over, since no sampler can go there.
     """
     thetas = [thetas[0], *(theta for theta in thetas[1:] if in_range(theta, form).all())]
-    references = (converge(measurements, t, form, finest=max(most, 96)) for t in thetas)
+    references = (converge(measurements, t, form, finest=_MOST) for t in thetas)
     exact, _, low, high = map(np.array, zip(*references, strict=True))
 
     def errors(rule: Rule, rows: slice | Ints) -> Floats:
@@ -92,13 +91,13 @@ def mend(
         for step in _STEPS:
             if not rows.size:
                 break
-            trial = family.rule(rows, step, most)
+            trial = family.rule(rows, step)
             found = errors(trial, rows)
             worst = abs(found).max(axis=0)
             better = worst < abs(after[:, rows]).max(axis=0)
             rule = rule.replace(rows[better], trial[better])
             after[:, rows[better]] = found[:, better]
-            rows = rows[(worst > tolerance / 30) & (trial.counts.max(axis=1) < most)]
+            rows = rows[(worst > tolerance / 30) & (trial.counts.max(axis=1) < _MOST)]
         if after.sum(axis=1).std() < TOTAL_TOLERANCE / 2 or tolerance < TOLERANCE / 8:
             return Mended(rule, before, after)
         tolerance /= 3
