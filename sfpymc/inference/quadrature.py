@@ -11,7 +11,7 @@ from sfpymc.catalog import Measurements
 from sfpymc.inference.flat import FlatModel
 from sfpymc.likelihood import Rule
 from sfpymc.likelihood.averaging import average, pick
-from sfpymc.likelihood.mending import TOLERANCE, is_accurate, mend
+from sfpymc.likelihood.mending import DRIFT, TOLERANCE, is_accurate, mend
 from sfpymc.likelihood.op import BLOCKS, DATA, OWNER, RULE, CopulaLogp
 from sfpymc.model.build import MASS_DATA, origin
 from sfpymc.model.masses import COUNTS, MassNodes, least_counts, settle
@@ -71,7 +71,9 @@ class Quadrature:
             entries, nodes = node.inputs[RULE]
             rule = Rule(entries.get_value(borrow=True), nodes.get_value(borrow=True))
             thetas = self._thetas(node, rule, chosen)
-            result = mend(rule, measurements, thetas, node.op.form)
+            # An average's nodes span a known range, which fixed nodes cover more cheaply.
+            drift = DRIFT * (3 if len(node.inputs) > OWNER else 1)
+            result = mend(rule, measurements, thetas, node.op.form, drift=drift)
             entries.set_value(result.rule.entries, borrow=True)
             nodes.set_value(result.rule.nodes, borrow=True)
             errors.append(result.before)

@@ -18,7 +18,7 @@ TOTAL_TOLERANCE = 0.05  # and the scatter of the total's error between parameter
 
 _STEPS = (3.2, 2.4, 1.8, 1.3, 0.95, 0.7, 0.5, 0.35, 0.2)
 _MOST = 256  # nodes an entry
-_DRIFT = 6.0  # widths by which a main component may shift between sets under fixed nodes
+DRIFT = 6.0  # widths by which a main component may shift between sets under fixed nodes
 
 
 class Mended(NamedTuple):
@@ -39,7 +39,13 @@ class _Family(NamedTuple):
 
     @classmethod
     def of(
-        cls, kernels: Kernels, thetas: list[Floats], form: Form, window: Floats, reach: Floats
+        cls,
+        kernels: Kernels,
+        thetas: list[Floats],
+        form: Form,
+        window: Floats,
+        reach: Floats,
+        allowed: float,
     ) -> "_Family":
         first = fitted_plan(kernels, thetas[0], form, reach)
         centres, widths, longest = [], [], first.steps()
@@ -50,7 +56,7 @@ class _Family(NamedTuple):
         # Where the data hardly place the population, as below a limit, no fixed nodes would do.
         narrowest = np.min(widths, axis=0)
         drift = np.maximum(np.ptp(centres, axis=0), 2 * np.max(widths, axis=0)) / narrowest
-        moves = (drift > _DRIFT) & (kernels.blur > narrowest / 2)
+        moves = (drift > allowed) & (kernels.blur > narrowest / 2)
 
         # Twice the window, as far as the kernel reaches: tails cost few nodes.
         (low, high), (least, most) = window, kernels.window(5.0)
@@ -66,11 +72,19 @@ class _Family(NamedTuple):
         return rule.moving(self.moves[rows], plan.kernels.sketches(self.reach[rows]))
 
 
-def mend(rule: Rule, measurements: Measurements, thetas: list[Floats], form: Form) -> Mended:
+def mend(
+    rule: Rule,
+    measurements: Measurements,
+    thetas: list[Floats],
+    form: Form,
+    *,
+    drift: float = DRIFT,
+) -> Mended:
     """Give new nodes to the galaxies that are off at any set.
 
     The first set should be the most typical: fixed nodes are fitted to it. Others that are out of
-    range are passed over, since no sampler can go there.
+    range are passed over, since no sampler can go there. Entries that `drift` farther get moving
+    nodes.
     """
     thetas = [thetas[0], *(theta for theta in thetas[1:] if in_range(theta, form).all())]
     references = (converge(measurements, t, form, finest=_MOST) for t in thetas)
@@ -83,7 +97,8 @@ def mend(rule: Rule, measurements: Measurements, thetas: list[Floats], form: For
     before = errors(rule, slice(None))
     after, tolerance, kernels = before.copy(), TOLERANCE, Kernels.of(measurements)
     window = np.array([low.min(axis=0), high.max(axis=0)])
-    family = _Family.of(kernels, thetas, form, window, needed_reach(kernels, exact.min(axis=0), 10))
+    reach = needed_reach(kernels, exact.min(axis=0), 10)
+    family = _Family.of(kernels, thetas, form, window, reach, drift)
     # A margin, for parameters other than the ones tried.
     margin = np.where(family.moves.any(axis=1), 30, 10)
     while True:
