@@ -82,12 +82,11 @@ class Quadrature:
 
     def prepare(self, pilot: Floats) -> None:
         """Mend the rules for a long run, which will reach farther than its (draw, size) pilot."""
-        wider = pilot + _FARTHER * (pilot - pilot.mean(axis=0))
-        for half in (wider[::2], wider[1::2]):  # the second tests what the first has mended
+        for half in (pilot[::2], pilot[1::2]):  # the second tests what the first has mended
             self.mend(half)
-            if self.error <= TOLERANCE:
+            if self.error <= TOLERANCE / 2:
                 return
-        self.mend(wider, extremes=True)
+        self.mend(pilot + _FARTHER * (pilot - pilot.mean(axis=0)), extremes=True)
 
     def thin(self) -> None:
         """Give each uncertain stellar mass the fewest nodes, for `mend` to add what it needs."""
