@@ -29,7 +29,7 @@ MPIEXEC = [str(Path(sys.executable).with_name("mpiexec")), "-n"]
 # One position out and one value back, about a millisecond's work; prints the time beyond the work.
 EXCHANGE = """
 import time, numpy as np
-from sfpymc.inference.ranks import Team
+from sfpymc.inference.ensemble.ranks import Team
 team, blocks, times = Team.launched(), np.zeros((2, 27)), []
 for _ in range(500):
     start = time.perf_counter()

@@ -31,7 +31,7 @@ def test_imports_point_up_the_list():
     wrong = [
         (path.name, other)
         for i, package in enumerate(ORDER)
-        for path in (root / package).glob("*.py")
+        for path in (root / package).rglob("*.py")
         for other in imported_packages(path)
         if other in ORDER[i + 1 :]
     ]

@@ -1,11 +1,11 @@
 """From a user's table to a validated catalogue."""
 
 from sfpymc.catalog.catalog import Catalog
-from sfpymc.catalog.formats import read_table
+from sfpymc.catalog.io.formats import read_table
+from sfpymc.catalog.io.table import Table
 from sfpymc.catalog.measurements import Kind, Measurements
 from sfpymc.catalog.prepare import censor, impute_errors
 from sfpymc.catalog.read import read_catalog
-from sfpymc.catalog.table import Table
 from sfpymc.catalog.xgass import join_xgass
 
 __all__ = [

@@ -3,7 +3,7 @@
 import numpy as np
 
 from sfpymc._types import Bools, Floats
-from sfpymc.catalog.table import Table
+from sfpymc.catalog.io.table import Table
 
 MAX_DEX = 3.0  # a larger error in dex says nothing, or is not in dex
 

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from sfpymc._errors import InputError
+from sfpymc.catalog.io.table import Table, fold
 from sfpymc.catalog.mapping import ColumnMapping, Mass, Quantity, Variable
-from sfpymc.catalog.table import Table, fold
 
 MASS = "lgMstar"
 UNITS = {"SFR": "Msun/yr", "MHI": "Msun", "MH2": "Msun"}

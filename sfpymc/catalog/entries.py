@@ -8,10 +8,10 @@ from sfpymc._errors import InputError
 from sfpymc._types import Bools, Floats
 from sfpymc.catalog import checks, logarithms
 from sfpymc.catalog.conventions import UNITS
+from sfpymc.catalog.io.table import Table, fold
 from sfpymc.catalog.mapping import Quantity
 from sfpymc.catalog.measurements import Kind, Measurements
 from sfpymc.catalog.prepare import impute_errors
-from sfpymc.catalog.table import Table, fold
 from sfpymc.catalog.units import error_form, unit_and_factor
 from sfpymc.catalog.values import ValueReader
 

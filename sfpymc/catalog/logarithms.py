@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from sfpymc._types import Bools, Floats
-from sfpymc.catalog.table import Table
+from sfpymc.catalog.io.table import Table
 from sfpymc.catalog.units import stated_unit
 
 _NAME = re.compile(r"(?i)(^|[_ ])(log|lg)|[_ ]dex$")

@@ -1,6 +1,5 @@
 """The column mapping: what a table's columns mean, where the standard names do not say."""
 
-import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -17,6 +16,7 @@ from pydantic import (
 )
 
 from sfpymc._errors import Fault, InputError, faults
+from sfpymc._settings import read_toml
 from sfpymc._types import PathLike
 
 type Condition = str | dict[str, Any]
@@ -117,11 +117,7 @@ def load_mapping(source: Mapping[str, Any] | PathLike | None) -> ColumnMapping:
     if source is None or isinstance(source, Mapping):
         return _validated("The column mapping", dict(source or {}))
     path = Path(source)
-    try:
-        settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
-        reason = getattr(error, "strerror", None) or error
-        raise InputError(f"Cannot read the column mapping {path}: {reason}.") from error
+    settings = read_toml(path)
     join = settings.get("join")
     if isinstance(join, dict) and isinstance(join.get("table"), str) and "://" not in join["table"]:
         join["table"] = path.parent / Path(join["table"]).expanduser()

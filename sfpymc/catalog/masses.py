@@ -6,8 +6,8 @@ from sfpymc._errors import InputError
 from sfpymc._types import Floats
 from sfpymc.catalog.checks import placeholders
 from sfpymc.catalog.entries import read_error, read_numbers
+from sfpymc.catalog.io.table import Table
 from sfpymc.catalog.mapping import Mass
-from sfpymc.catalog.table import Table
 from sfpymc.catalog.units import error_form, unit_and_factor
 
 LIGHTEST, HEAVIEST = 3.0, 14.0  # lg(M*/Msun)

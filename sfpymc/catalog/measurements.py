@@ -1,6 +1,7 @@
 """What a survey reports about each variable of each galaxy."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
 from enum import IntEnum
 from typing import Any, Self
 
@@ -10,7 +11,19 @@ from sfpymc._types import Bools, Floats, Ints
 
 
 class Kind(IntEnum):
-    """What one table entry says about the true value."""
+    """What one table entry says about the true value.
+
+    Parameters
+    ----------
+    *values : int
+        0 is `MISSING`, 1 is `DETECTED`, 2 is `UPPER_LIMIT` and 3 is `LOWER_LIMIT`.
+
+    Examples
+    --------
+    >>> import sfpymc as sf
+    >>> sf.catalog.Kind(2).name
+    'UPPER_LIMIT'
+    """
 
     MISSING = 0
     DETECTED = 1
@@ -20,19 +33,27 @@ class Kind(IntEnum):
 
 @dataclass(frozen=True, eq=False)
 class Measurements:
-    """Read-only arrays of shape (galaxies, variables).
+    """The detections, limits and gaps of many galaxies, as read-only arrays.
 
-    Attributes
+    Indexing picks the same entries from every array.
+
+    Parameters
     ----------
-    value
-        The measurement or the limit, always linear. NaN where missing.
-    error
+    value : array_like of shape (galaxy, variable)
+        The measurement or the limit, always linear. It is NaN where the entry is missing.
+    error : array_like
         One standard deviation, in the units of `value` or, where `dex` is set, in dex.
-        0 means an exact value or a sharp limit. NaN where missing.
-    kind
-        A `Kind` for each entry.
-    dex
+        0 means an exact value or a sharp limit. It is NaN where the entry is missing.
+    kind : array_like of Kind
+        Whether each entry is a detection, a limit or missing.
+    dex : array_like of bool
         Whether the error is Gaussian in the logarithm.
+
+    Examples
+    --------
+    >>> from sfpymc.catalog import Kind, Measurements
+    >>> Measurements([[2.0], [0.3]], 0.1, [[Kind.DETECTED], [Kind.UPPER_LIMIT]], False)
+    <Measurements of shape (2, 1): 0 missing, 1 detected, 1 upper_limit, 0 lower_limit>
     """
 
     value: Floats
@@ -54,5 +75,67 @@ class Measurements:
         return f"<Measurements of shape {self.value.shape}: {', '.join(counts)}>"
 
     def __getitem__(self, index: Any) -> Self:
-        """Index all four arrays alike."""
-        return type(self)(self.value[index], self.error[index], self.kind[index], self.dex[index])
+        return type(self)(**{name: array[index] for name, array in self.to_dict().items()})
+
+    def to_dict(self) -> dict[str, np.ndarray]:
+        """Return the arrays by name.
+
+        Returns
+        -------
+        dict of str to ndarray
+            The arguments that would make these measurements again.
+        """
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Measurements"], axis: int = 0) -> Self:
+        """Join several sets of measurements.
+
+        Parameters
+        ----------
+        parts : sequence of Measurements
+            The measurements to join.
+        axis : int, default 0
+            0 joins galaxies, and 1 joins variables.
+
+        Returns
+        -------
+        Measurements
+            The entries of all the parts, in order.
+        """
+        tables = [part.to_dict() for part in parts]
+        return cls(**{name: np.concatenate([t[name] for t in tables], axis) for name in tables[0]})
+
+    def replaced(self, where: Bools, other: "Measurements") -> Self:
+        """Return a copy with some entries taken from other measurements.
+
+        Parameters
+        ----------
+        where : array_like of bool
+            The entries to replace. It broadcasts to (galaxy, variable).
+        other : Measurements
+            The new entries. They broadcast likewise.
+
+        Returns
+        -------
+        Measurements
+            The copy.
+        """
+        new = other.to_dict()
+        return type(self)(**{k: np.where(where, new[k], old) for k, old in self.to_dict().items()})
+
+    def with_gaps(self, where: Bools) -> Self:
+        """Return a copy in which some more entries are missing.
+
+        Parameters
+        ----------
+        where : array_like of bool
+            The entries to leave out. It broadcasts to (galaxy, variable).
+
+        Returns
+        -------
+        Measurements
+            The copy.
+        """
+        gap: Any = (np.nan, np.nan, Kind.MISSING, False)
+        return self.replaced(where, Measurements(*gap))

@@ -11,12 +11,12 @@ from sfpymc._types import Bools, Floats, PathLike
 from sfpymc.catalog import checks, conventions
 from sfpymc.catalog.catalog import Catalog
 from sfpymc.catalog.entries import VariableReader, read_numbers
-from sfpymc.catalog.formats import read_table
+from sfpymc.catalog.io.formats import read_table
+from sfpymc.catalog.io.table import Table, fold, loosely
 from sfpymc.catalog.limits import MAX_GROUPS, check_size
 from sfpymc.catalog.mapping import ColumnMapping, Mass, Variable, load_mapping
 from sfpymc.catalog.masses import check_masses, read_mass_errors, read_masses
 from sfpymc.catalog.measurements import Kind, Measurements
-from sfpymc.catalog.table import Table, fold, loosely
 
 
 def read_catalog(

@@ -12,9 +12,9 @@ import pandas as pd
 from sfpymc._errors import InputError
 from sfpymc._types import Floats
 from sfpymc.catalog import checks, conventions, logarithms
+from sfpymc.catalog.io.table import Table, fold
 from sfpymc.catalog.mapping import ColumnMapping, Quantity, Variable
 from sfpymc.catalog.masses import HEAVIEST
-from sfpymc.catalog.table import Table, fold
 from sfpymc.catalog.units import error_form
 
 _NAMES = {

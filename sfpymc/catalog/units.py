@@ -4,8 +4,8 @@ import re
 from typing import TYPE_CHECKING, NamedTuple
 
 from sfpymc._errors import InputError
+from sfpymc.catalog.io.table import Table
 from sfpymc.catalog.mapping import Quantity, Variable
-from sfpymc.catalog.table import Table
 
 if TYPE_CHECKING:
     from astropy.units import UnitBase

@@ -6,8 +6,8 @@ import numpy as np
 
 from sfpymc._types import Bools, Floats
 from sfpymc.catalog import checks
+from sfpymc.catalog.io.table import Table
 from sfpymc.catalog.mapping import Condition, Variable
-from sfpymc.catalog.table import Table
 from sfpymc.catalog.units import ratio_of_units
 
 

@@ -7,9 +7,9 @@ import pandas as pd
 
 from sfpymc._types import Bools, Floats
 from sfpymc.catalog.entries import read_numbers
-from sfpymc.catalog.formats import read_table
+from sfpymc.catalog.io.formats import read_table
+from sfpymc.catalog.io.table import Table
 from sfpymc.catalog.prepare import censor, impute_errors
-from sfpymc.catalog.table import Table
 
 # xGASS lists no HI errors. These are the median fractional errors in Feldmann's (2020) table.
 _HI_ERROR = {"ALFALFA": 0.04, "marginal": 0.28, "other": 0.13}

@@ -35,7 +35,7 @@ def compare(
     from sfpymc import inference
     from sfpymc._files import prepare_folder, remove_earlier, write_csv
     from sfpymc._progress import progress_bar
-    from sfpymc.inference.comparison import named_fits
+    from sfpymc.inference.comparison.ranking import named_fits
 
     loaded, priors = named_fits(fits), None
     ranked = len(loaded) > 1 or not sensitivity

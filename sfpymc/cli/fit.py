@@ -71,7 +71,7 @@ def fit(
     Example: sfpymc fit survey.csv --mass-range 9 11 --select in_C18=True --seed 1 --out fiducial
     """
     import sfpymc as sf
-    from sfpymc.inference.ranks import Team
+    from sfpymc.inference.ensemble.ranks import Team
     from sfpymc.inference.signals import interruptions
 
     given = {"max_draws": max_draws, "draws": max_draws and min(max_draws, 300)}
@@ -124,7 +124,7 @@ def _claim(
     """Check the folder, and return the place of emcee's checkpoint."""
     from sfpymc._files import prepare_folder
     from sfpymc.cli.fit_output import FILES
-    from sfpymc.inference.checkpoint import FILE_NAME
+    from sfpymc.inference.ensemble.checkpoint import FILE_NAME
 
     checkpoint = out / FILE_NAME
     if sampler != "emcee":
@@ -140,7 +140,7 @@ def _claim(
 def _finish(result: "Fit", out: Path | None, demo: bool) -> None:
     import sfpymc as sf
     from sfpymc.cli.fit_output import FILES, show_fit, show_recovery, write_fit
-    from sfpymc.inference.checkpoint import FILE_NAME
+    from sfpymc.inference.ensemble.checkpoint import FILE_NAME
 
     summary = sf.analysis.summary(result) if out is None else write_fit(result, out)
     if out is not None and result.tree.attrs["sampler"] != "emcee":

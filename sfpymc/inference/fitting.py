@@ -11,17 +11,17 @@ from sfpymc._errors import InputError
 from sfpymc._progress import progress_bar
 from sfpymc._types import PathLike
 from sfpymc.catalog import Catalog
-from sfpymc.inference.checkpoint import Checkpoint
-from sfpymc.inference.ensemble import Emcee
+from sfpymc.inference.ensemble.checkpoint import Checkpoint
+from sfpymc.inference.ensemble.pool import Pool
+from sfpymc.inference.ensemble.ranks import Team
+from sfpymc.inference.ensemble.sampler import Emcee
 from sfpymc.inference.flat import FlatModel
-from sfpymc.inference.nuts import Nuts
-from sfpymc.inference.pool import Pool
+from sfpymc.inference.nuts.sampler import Nuts
 from sfpymc.inference.quadrature import Quadrature
-from sfpymc.inference.ranks import Team
 from sfpymc.inference.record import record
 from sfpymc.inference.result import Fit
-from sfpymc.inference.sampler import Chains, Sampler, Target, some
 from sfpymc.inference.signals import interruptions, stop_requested
+from sfpymc.inference.target import Chains, Sampler, Target, some
 from sfpymc.model.build import build_model, origin
 from sfpymc.model.spec import ModelLike, ModelSpec
 

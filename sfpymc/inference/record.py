@@ -18,7 +18,7 @@ from sfpymc._errors import InputError
 from sfpymc._types import Floats
 from sfpymc.catalog import Catalog
 from sfpymc.inference.result import FORMAT_VERSION, Fit
-from sfpymc.inference.sampler import Chains, Target
+from sfpymc.inference.target import Chains, Target
 from sfpymc.likelihood.op import CopulaLogp
 from sfpymc.model.spec import ModelSpec
 

@@ -9,7 +9,7 @@ from matplotlib.patches import Patch
 
 from sfpymc._errors import InputError
 from sfpymc._types import Floats, PathLike
-from sfpymc.inference.comparison import Comparison
+from sfpymc.inference.comparison.ranking import Comparison
 from sfpymc.plots.page import Picture, Section, Verdict, write_page
 from sfpymc.plots.style import PALETTE, figure_grid, literal, style
 

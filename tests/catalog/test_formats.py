@@ -16,7 +16,7 @@ from astropy.io import fits
 
 from sfpymc import InputError, read_catalog
 from sfpymc.catalog import limits, read_table
-from sfpymc.catalog import text as text_module
+from sfpymc.catalog.io import text as text_module
 
 
 def assert_reads_as(source, survey):

@@ -13,10 +13,11 @@ from typer.testing import CliRunner
 import sfpymc as sf
 from sfpymc.catalog import Kind
 from sfpymc.cli import app
-from sfpymc.inference import FlatModel, compare_loo, prior_sensitivity
+from sfpymc.inference import FlatModel, prior_sensitivity
+from sfpymc.inference.comparison import leave_one_out as compare_loo
 from sfpymc.inference.quadrature import Quadrature
 from sfpymc.inference.record import record
-from sfpymc.inference.sampler import Chains, Target
+from sfpymc.inference.target import Chains, Target
 from sfpymc.plots import comparison as plots
 
 GAMMA = sf.ModelSpec(variables=["SFR"], outliers=False)

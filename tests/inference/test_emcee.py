@@ -211,7 +211,7 @@ def test_bad_settings_are_refused(settings, message):
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_to_nuts_saves_the_draws_so_far(signal_at, number, tmp_path, monkeypatch):
-    monkeypatch.setattr(sf.inference.nuts, "ATTEMPTS", 1)
+    monkeypatch.setattr(sf.inference.nuts.sampler, "ATTEMPTS", 1)
     monkeypatch.setattr("sfpymc.inference.diagnostics.MIN_ESS", 10**9)  # so that it keeps going
     CATALOG.to_frame().to_csv(tmp_path / "survey.csv", index=False)
     (tmp_path / "model.toml").write_text("outliers = false")

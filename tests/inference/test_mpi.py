@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 import sfpymc as sf
 from sfpymc.cli import app
 from sfpymc.inference import read_checkpoint
-from sfpymc.inference.ranks import Team, launched_ranks
+from sfpymc.inference.ensemble.ranks import Team, launched_ranks
 
 TIMEOUT = 400  # seconds, enough to compile on a busy machine
 MPIEXEC = Path(sys.executable).with_name("mpiexec")
@@ -151,7 +151,7 @@ def test_a_mistake_gets_one_message(arguments, message):
 IN_TURN = """
 import sys, time
 from pathlib import Path
-from sfpymc.inference.ranks import Team
+from sfpymc.inference.ensemble.ranks import Team
 
 team, cache = Team.launched(), Path(sys.argv[1])
 with team.in_turn():

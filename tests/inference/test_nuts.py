@@ -4,8 +4,8 @@ import pytest
 
 import sfpymc as sf
 from sfpymc.catalog import Kind, Measurements
+from sfpymc.inference.approximation import Gaussian, laplace, updated
 from sfpymc.inference.diagnostics import Mixing
-from sfpymc.inference.metric import Gaussian, laplace, updated
 
 SIMPLE = sf.ModelSpec(variables=["SFR"], outliers=False)
 

@@ -19,7 +19,7 @@ from sfpymc.catalog import Kind, Measurements
 from sfpymc.inference import FlatModel
 from sfpymc.inference.quadrature import Quadrature
 from sfpymc.inference.record import record
-from sfpymc.inference.sampler import Chains, Target
+from sfpymc.inference.target import Chains, Target
 from sfpymc.model import simulate
 from sfpymc.model.relations import coordinates, dimensions
 

@@ -8,10 +8,10 @@ from typing import Any, Literal
 import numpy as np
 
 from sfpymc._errors import InputError
+from sfpymc.inference.approximation import updated
 from sfpymc.inference.diagnostics import Mixing
-from sfpymc.inference.metric import updated
-from sfpymc.inference.nutpie_run import STATISTICS, Run
-from sfpymc.inference.sampler import Chains, Target
+from sfpymc.inference.nuts.nutpie_run import STATISTICS, Run
+from sfpymc.inference.target import Chains, Target
 
 type _Outcome = Literal["finished", "interrupted", "diverged", "slow"]
 

@@ -14,9 +14,9 @@ from arviz_stats.utils import ELPDDataLOO
 
 from sfpymc._errors import InputError
 from sfpymc._types import Floats, PathLike
-from sfpymc.inference import compare_loo
-from sfpymc.inference.compare_data import Alignment, align, measurements_of
-from sfpymc.inference.compare_loo import Loo
+from sfpymc.inference.comparison import leave_one_out as compare_loo
+from sfpymc.inference.comparison.alignment import Alignment, align, measurements_of
+from sfpymc.inference.comparison.leave_one_out import Loo
 from sfpymc.inference.result import FILE_NAME, Fit, load
 
 # A lead counts from 4 (Sivula et al. 2020), and from two of its standard errors.

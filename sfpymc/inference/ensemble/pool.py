@@ -14,8 +14,8 @@ import numpy as np
 from sfpymc._cores import cores
 from sfpymc._errors import InputError
 from sfpymc._types import Floats
+from sfpymc.inference.ensemble.ranks import Team, launched_ranks
 from sfpymc.inference.quadrature import Quadrature
-from sfpymc.inference.ranks import Team, launched_ranks
 from sfpymc.inference.signals import stop_requested
 
 

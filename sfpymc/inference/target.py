@@ -5,11 +5,11 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from sfpymc._types import Floats
-from sfpymc.inference.checkpoint import Checkpoint
+from sfpymc.inference.approximation import Gaussian, laplace
+from sfpymc.inference.ensemble.checkpoint import Checkpoint
+from sfpymc.inference.ensemble.ranks import Team
 from sfpymc.inference.flat import FlatModel
-from sfpymc.inference.metric import Gaussian, laplace
 from sfpymc.inference.quadrature import Quadrature
-from sfpymc.inference.ranks import Team
 from sfpymc.likelihood.mending import TOLERANCE
 
 

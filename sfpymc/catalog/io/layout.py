@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import zip_longest
 
 from sfpymc._errors import InputError
-from sfpymc.catalog.table import NUMBER
+from sfpymc.catalog.io.table import NUMBER
 from sfpymc.catalog.units import SUN
 
 _WORD = re.compile(r'"[^"]*"|\S+')

@@ -11,9 +11,9 @@ from nutpie.compiled_pyfunc import from_pyfunc
 
 from sfpymc._progress import progress_bar
 from sfpymc._types import Floats
+from sfpymc.inference.approximation import Gaussian
 from sfpymc.inference.flat import FlatModel
-from sfpymc.inference.metric import Gaussian
-from sfpymc.inference.sampler import starting_points
+from sfpymc.inference.target import starting_points
 
 # nutpie's names, and ArviZ's.
 STATISTICS = {

@@ -14,13 +14,13 @@ from threadpoolctl import threadpool_limits
 from sfpymc._errors import InputError
 from sfpymc._progress import progress_bar
 from sfpymc._types import Floats
-from sfpymc.inference.autocorrelation import autocorrelation_times
-from sfpymc.inference.checkpoint import ChainFile, Checkpoint
 from sfpymc.inference.diagnostics import MIN_ESS
-from sfpymc.inference.moves import MOVES
-from sfpymc.inference.pool import Pool, agree
-from sfpymc.inference.sampler import Chains, Target, some, starting_points
+from sfpymc.inference.ensemble.autocorrelation import autocorrelation_times
+from sfpymc.inference.ensemble.checkpoint import ChainFile, Checkpoint
+from sfpymc.inference.ensemble.moves import MOVES
+from sfpymc.inference.ensemble.pool import Pool, agree
 from sfpymc.inference.signals import interruptions
+from sfpymc.inference.target import Chains, Target, some, starting_points
 from sfpymc.model.build import origin
 
 MIN_TIMES = 50  # autocorrelation times after the burn-in, for their estimate to be trusted

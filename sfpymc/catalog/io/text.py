@@ -15,9 +15,9 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from sfpymc._errors import InputError
-from sfpymc.catalog.layout import Layout, find_layout, holds_no_row, split
+from sfpymc.catalog.io.layout import Layout, find_layout, holds_no_row, split
+from sfpymc.catalog.io.table import Table
 from sfpymc.catalog.limits import check_rows
-from sfpymc.catalog.table import Table
 
 type Opener = Callable[[], IO[bytes]]
 

@@ -18,9 +18,9 @@ import pandas as pd
 
 from sfpymc._errors import InputError
 from sfpymc.catalog.conventions import UNITS
+from sfpymc.catalog.io.table import Table, fold
+from sfpymc.catalog.io.text import Opener, read_text
 from sfpymc.catalog.limits import check_rows
-from sfpymc.catalog.table import Table, fold
-from sfpymc.catalog.text import Opener, read_text
 
 # A format is known by its content, since names such as table.dat and URLs say nothing.
 _SIGNATURES = {

@@ -1,0 +1,1 @@
+"""The ensemble sampler emcee, with its checkpoint and its work across MPI ranks."""

@@ -1,0 +1,1 @@
+"""The No-U-Turn sampler, which `fit` uses by default."""
