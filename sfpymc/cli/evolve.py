@@ -31,7 +31,7 @@ def evolve(
         float | None, option("A constant MH2/Mgas, in place of the gas sequences' ratio.")
     ] = None,
     recycled: Annotated[float, option("The fraction of mass that stars give back.")] = 0.0,
-    draws: Annotated[int, option("A fit's draws behind the bands.", min=2, max=1000)] = 200,
+    draws: Annotated[int, option("Posterior draws for the bands.", min=2, max=1000)] = 200,
     mass_range: Annotated[
         tuple[float, float], option("Range of lg(M*/Msun) for the slopes.", metavar="LOW HIGH")
     ] = (9.0, 11.0),
@@ -61,7 +61,8 @@ def evolve(
     }
     with progress_bar("Evolving", None):
         result = evolution.evolve(history, given, **settings)
-        beside, notes = [], []
+        beside = []
+        notes = []
         for other in (name for name in _HISTORIES if name != history.lower()):
             try:
                 beside.append(evolution.evolve(other, given, **settings))
@@ -77,6 +78,7 @@ def evolve(
 def _relations(
     fit: str | None, source: str | None, draws: int, fraction: float | None
 ) -> "Relations":
+    """Return the relations that --fit or --relations names."""
     from sfpymc import analysis, evolution
 
     if fit and source:
@@ -90,14 +92,18 @@ def _relations(
 
 
 def _write(result: "Evolution", beside: "list[Evolution]", folder: Path) -> None:
+    """Write the tables, the figures and the report. The figures also show the results `beside`."""
     from sfpymc._files import atomic_path, write_csv
     from sfpymc.plots.evolution import all_figures, write_report
 
-    slopes, figures = result.slopes(), all_figures(result, beside)
-    brief = slopes[["z", "sfs_slope", "ngs_slope", "mgs_slope"]]
-    tables = brief, slopes, result.sequences(), result.tracks(), result.depletion()
-    for name, table in zip(_TABLES, [*tables, result.summary()], strict=True):
-        write_csv(table, folder / name)
+    slopes = result.slopes()
+    figures = all_figures(result, beside)
+    write_csv(slopes[["z", "sfs_slope", "ngs_slope", "mgs_slope"]], folder / "sequences.csv")
+    write_csv(slopes, folder / "slopes.csv")
+    write_csv(result.sequences(), folder / "curves.csv")
+    write_csv(result.tracks(), folder / "tracks.csv")
+    write_csv(result.depletion(), folder / "depletion.csv")
+    write_csv(result.summary(), folder / "summary.csv")
     for name, figure in figures.items():
         with atomic_path(folder / f"{name}.pdf") as partial:
             figure.savefig(partial)

@@ -19,29 +19,29 @@ class Curves:
     def __init__(self, mass: Floats, y: Floats) -> None:
         if (mass[:, 1:] < mass[:, :-1]).any():
             order = np.argsort(mass, axis=1)
-            mass, y = (np.take_along_axis(x, order, axis=1) for x in (mass, y))
-        self.mass, self.y = np.ascontiguousarray(mass), np.ascontiguousarray(y)
+            mass = np.take_along_axis(mass, order, axis=1)
+            y = np.take_along_axis(y, order, axis=1)
+        self.mass = np.ascontiguousarray(mass)
+        self.y = np.ascontiguousarray(y)
 
     def at(self, lg_mass: ArrayLike) -> Floats:
-        """Return lg y as (time, mass, draw), at rising masses."""
+        """Return lg y, shape (time, mass, draw), at the given rising lg(M*/Msun)."""
         wanted = np.array(lg_mass, float, ndmin=1)
         values = np.full((len(self.mass), len(wanted), self.mass.shape[2]), np.nan)
         _interpolate(self.mass, self.y, wanted, 10**wanted, values)
         return values
 
-    def covered(self, mass_range: tuple[float, float]) -> tuple[Floats, Floats]:
+    def spanned_range(self, mass_range: tuple[float, float]) -> tuple[Floats, Floats]:
         """Return the ends (time, draw) of the part of `mass_range` that the tracks span."""
         present = (self.mass > 0) & (self.y > 0)
-        low, high = (
-            np.log10(end.reduce(self.mass, axis=1, where=present, initial=np.nan))
-            for end in (np.fmin, np.fmax)
-        )
+        low = np.log10(np.fmin.reduce(self.mass, axis=1, where=present, initial=np.nan))
+        high = np.log10(np.fmax.reduce(self.mass, axis=1, where=present, initial=np.nan))
         return np.clip(low, *mass_range), np.clip(high, *mass_range)
 
     def line(self, mass_range: tuple[float, float]) -> tuple[Floats, Floats]:
         """Return the slope and the mean (time, draw) of the least-squares line.
 
-        The fit is uniform in lg M* over the covered part of `mass_range`. Its integrals are exact
+        The fit is uniform in lg M* over the spanned part of `mass_range`. Its integrals are exact
         for a broken line, so crowded tracks count for no more than sparse ones.
         """
         sums = np.zeros((4, *self.mass[:, 0].shape))
@@ -52,43 +52,59 @@ class Curves:
 
 @numba.njit(cache=True, error_model="numpy")
 def _interpolate(mass: Floats, y: Floats, lg_wanted: Floats, wanted: Floats, out: Floats) -> None:
+    """Fill `out` with lg y at the wanted masses, linear in lg M* between neighbouring tracks."""
     for t in range(mass.shape[0]):
         for d in range(mass.shape[2]):
-            m0, y0, j = 0.0, 0.0, 0
+            m0 = y0 = 0.0  # the previous track's point; m1 and y1 are this track's
+            j = 0
             for i in range(mass.shape[1]):
-                m1, y1 = mass[t, i, d], y[t, i, d]
+                m1 = mass[t, i, d]
+                y1 = y[t, i, d]
                 if m1 > 0 and y1 > 0:
                     while j < len(wanted) and wanted[j] < m1:
                         if m0 > 0:
-                            rise = math.log(y1 / y0) / math.log(m1 / m0)
-                            out[t, j, d] = math.log10(y0) + rise * (lg_wanted[j] - math.log10(m0))
+                            gradient = math.log(y1 / y0) / math.log(m1 / m0)
+                            out[t, j, d] = math.log10(y0) + gradient * (
+                                lg_wanted[j] - math.log10(m0)
+                            )
                         j += 1
-                    m0, y0 = m1, y1
+                    m0 = m1
+                    y0 = y1
 
 
 @numba.njit(cache=True, error_model="numpy")
 def _integrate(mass: Floats, y: Floats, low: float, high: float, sums: Floats) -> None:
     """Add up the integrals of 1, x, lg y and x·lg y over x = lg M* − `low`, up to `high`."""
-    least, most = 10.0**low, 10.0**high
+    mass_low = 10.0**low
+    mass_high = 10.0**high
     for t in range(mass.shape[0]):
         for d in range(mass.shape[2]):
-            m0, y0, x0, lg0 = 0.0, 0.0, math.nan, 0.0
+            m0 = y0 = 0.0  # the previous track's point; m1 and y1 are this track's
+            x0 = math.nan
+            lg_y0 = 0.0
             for i in range(mass.shape[1]):
-                m1, y1 = mass[t, i, d], y[t, i, d]
+                m1 = mass[t, i, d]
+                y1 = y[t, i, d]
                 if not (m1 > 0 and y1 > 0):
                     continue
-                if 0 < m0 < most and m1 > least:
-                    if math.isnan(x0):  # logarithms are the cost, and few tracks are in range
-                        x0, lg0 = math.log10(m0) - low, math.log10(y0)
-                    x1, lg1 = math.log10(m1) - low, math.log10(y1)
+                if 0 < m0 < mass_high and m1 > mass_low:
+                    # Logarithms are slow, so they are taken only for the tracks in range.
+                    if math.isnan(x0):
+                        x0 = math.log10(m0) - low
+                        lg_y0 = math.log10(y0)
+                    x1 = math.log10(m1) - low
+                    lg_y1 = math.log10(y1)
                     start = x0 if x0 > 0 else 0.0
-                    width = (x1 if m1 < most else high - low) - start
+                    width = (x1 if m1 < mass_high else high - low) - start
                     if width > 0:
-                        middle, rise = start + width / 2, (lg1 - lg0) / (x1 - x0)
-                        area = width * (lg0 + rise * (middle - x0))
+                        middle = start + width / 2
+                        gradient = (lg_y1 - lg_y0) / (x1 - x0)
+                        area = width * (lg_y0 + gradient * (middle - x0))
                         sums[0, t, d] += width
                         sums[1, t, d] += width * middle
                         sums[2, t, d] += area
-                        sums[3, t, d] += area * middle + rise * width * width * width / 12
-                    x0, lg0 = x1, lg1
-                m0, y0 = m1, y1
+                        sums[3, t, d] += area * middle + gradient * width * width * width / 12
+                    x0 = x1
+                    lg_y0 = lg_y1
+                m0 = m1
+                y0 = y1

@@ -16,7 +16,7 @@ from astropy.units import Unit
 from sfpymc._errors import InputError
 from sfpymc._types import Floats
 from sfpymc.catalog import Table, read_table
-from sfpymc.evolution.relations import Parameter, Parameters
+from sfpymc.evolution.relations import REFERENCE_MASS, Parameter, Parameters
 
 type History = Callable[[float, Floats], Any]
 
@@ -25,16 +25,57 @@ MAX_TRACKS = 5000
 
 
 def equilibrium(time: float, s: Floats) -> Floats:
-    """Return the gas mass `s`, in Msun, at every time."""
+    """Return the gas masses of the equilibrium history, which never change.
+
+    Parameters
+    ----------
+    time : float
+        The cosmic time in Gyr, which has no effect.
+    s : ndarray
+        The tracks' labels, which are their gas masses in Msun.
+
+    Returns
+    -------
+    ndarray
+        The gas masses in Msun, equal to `s`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sfpymc.evolution import equilibrium
+    >>> equilibrium(5.0, np.array([1e9, 1e10]))
+    array([1.e+09, 1.e+10])
+    """
     return s
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Downsizing(Parameters):
-    """A gas mass that peaks at s, and earlier for larger s.
+    """A gas history that peaks at the mass s, and earlier for larger s.
 
     M_gas = s·[u·exp(1 − u)]², where u = t/τ and τ = earliest + delay·(s/1e10 Msun)^−index.
-    `earliest` and `delay` are in Gyr.
+    Calling it with a cosmic time in Gyr and an array of labels s returns gas masses in Msun.
+
+    Parameters
+    ----------
+    earliest : float or array_like, shape (draws,)
+        The cosmic time in Gyr at which the most massive galaxies peak.
+    delay : float or array_like, shape (draws,)
+        How many Gyr later the track with s = 1e10 Msun peaks.
+    index : float or array_like, shape (draws,)
+        How steeply that delay falls with s.
+
+    Raises
+    ------
+    InputError
+        If `earliest` is negative or `delay` is not positive.
+
+    Examples
+    --------
+    >>> from sfpymc.evolution import Downsizing
+    >>> history = Downsizing(4.0, 2.0, index=0.5)
+    >>> history.peak_time(1e10), history.peak_time(4e10)
+    (6.0, 5.0)
     """
 
     earliest: Parameter
@@ -48,8 +89,19 @@ class Downsizing(Parameters):
             raise InputError("A downsizing history needs earliest ≥ 0 and delay > 0, in Gyr.")
 
     def peak_time(self, s: Any) -> Floats:
-        """Return τ, the cosmic time in Gyr at which the gas mass reaches `s`."""
-        return self.earliest + self.delay * (s / 1e10) ** -self.index
+        """Return τ, the cosmic time at which a track's gas mass peaks.
+
+        Parameters
+        ----------
+        s : float or ndarray, shape (..., draws)
+            The tracks' labels, which are their peak gas masses in Msun.
+
+        Returns
+        -------
+        float or ndarray, shape (..., draws)
+            The time in Gyr.
+        """
+        return self.earliest + self.delay * (s / REFERENCE_MASS) ** -self.index
 
     def __call__(self, time: float, s: Floats) -> Floats:
         """Return the gas masses in Msun."""
@@ -57,7 +109,18 @@ class Downsizing(Parameters):
         return s * (u * np.exp(1 - u)) ** 2
 
     def ln_gas(self, s: Floats) -> Callable[[float], Floats]:
-        """Return ln of these tracks' gas masses as a function of time, which is quick to call."""
+        """Return a fast function of time for the gas masses of fixed tracks.
+
+        Parameters
+        ----------
+        s : ndarray, shape (tracks, draws)
+            The tracks' labels, in Msun.
+
+        Returns
+        -------
+        callable
+            Takes a cosmic time in Gyr, and returns ln(M_gas/Msun), shape (tracks, draws).
+        """
         rate = 2 / self.peak_time(s)
         level = np.log(s * (np.e * rate / 2) ** 2)
         return lambda time: level - time * rate + 2 * np.log(time)
@@ -65,14 +128,26 @@ class Downsizing(Parameters):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class GasTable:
-    """Gas masses that are linear in time between a table's rows; from `read_history`.
+    """A gas history that is linear in time between a table's rows, from `read_history`.
 
-    Attributes
+    Calling it with a cosmic time in Gyr and an array of labels s returns gas masses in Msun.
+
+    Parameters
     ----------
-    names
+    names : tuple of str
         Each track's name. Its label s is its position, from 0.
-    time, gas
-        Cosmic times (time,) in Gyr, rising from 0, and gas masses (time, track) in Msun.
+    time : ndarray, shape (times,)
+        Cosmic times in Gyr, rising from 0.
+    gas : ndarray, shape (times, tracks)
+        Gas masses in Msun, with helium.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sfpymc.evolution import GasTable
+    >>> history = GasTable(("a",), np.array([0.0, 14.0]), np.array([[0.0], [2e9]]))
+    >>> history(7.0, np.array([0]))
+    array([1.e+09])
     """
 
     names: tuple[str, ...]
@@ -81,6 +156,7 @@ class GasTable:
 
     def __call__(self, time: float, s: Floats) -> Floats:
         """Return the gas masses in Msun."""
+        # The position in the table, as a fractional row number.
         place = np.interp(time, self.time, np.arange(len(self.time)))
         row = min(int(place), len(self.time) - 2)
         gas = (row + 1 - place) * self.gas[row] + (place - row) * self.gas[row + 1]
@@ -91,16 +167,35 @@ class GasTable:
 
 
 def read_history(source: Any, *, cosmology: FLRW = Planck18) -> GasTable:
-    """Read gas histories from a table with the columns `track`, `Mgas`, and `time_gyr` or `z`.
+    """Read gas histories from a table with one row for each track and time.
+
+    Before a track's first row its gas rises linearly from none at t = 0. Its last row must be
+    within 2% of the age of the universe, and holds from there on.
 
     Parameters
     ----------
-    source
-        Anything that `sfpymc.catalog.read_table` takes. `Mgas` is in Msun, with helium. Before
-        a track's first row its gas rises linearly from none at t = 0. Its last row must be
-        within 2% of the age of the universe, and holds from there on.
-    cosmology
-        Turns redshifts into times.
+    source : path, URL or table
+        Anything that `sfpymc.catalog.read_table` takes, with the columns `track`, `Mgas` (Msun,
+        with helium), and `time_gyr` or `z`. Units that the file states are converted.
+    cosmology : astropy.cosmology.FLRW, default Planck18
+        Turns redshifts into cosmic times.
+
+    Returns
+    -------
+    GasTable
+        The history of every track.
+
+    Raises
+    ------
+    InputError
+        For a missing or impossible value, with its file, row and column; or for more than 5,000
+        tracks or 2,000 different times.
+
+    Examples
+    --------
+    >>> from sfpymc.evolution import read_history
+    >>> read_history({"track": ["a", "a"], "z": [2, 0], "Mgas": [3e9, 1e9]})
+    <GasTable: 1 tracks at 3 times>
     """
     table = read_table(source)
     column, time = _times(table, cosmology)
@@ -124,7 +219,8 @@ def read_history(source: Any, *, cosmology: FLRW = Planck18) -> GasTable:
         column,
         f"the track ends at {{cell}}, but must reach z = 0, a cosmic time of {age:.2f} Gyr.",
     )
-    times, tracks = np.union1d(time, 0.0), rows.groupby("track", sort=False)
+    times = np.union1d(time, 0.0)
+    tracks = rows.groupby("track", sort=False)
     if len(times) > MAX_TIMES + 1 or tracks.ngroups > MAX_TRACKS:
         raise InputError(
             f"{table.name} has {tracks.ngroups:,} tracks and {len(np.unique(time)):,} different "
@@ -142,7 +238,7 @@ def _times(table: Table, cosmology: FLRW) -> tuple[str, Floats]:
     """Return the column that gives the times, and each row's cosmic time in Gyr."""
     if table.find("time_gyr"):
         time = _in_unit(table, "time_gyr", "Gyr")
-        table.refuse((time < 0) | (time > 100), "time_gyr", "{cell} is no cosmic time in Gyr.")
+        table.refuse((time < 0) | (time > 100), "time_gyr", "{cell} is not a cosmic time in Gyr.")
         if table.find("z"):
             # A look-back time under this name would otherwise run the history backwards.
             apart = np.abs(_ages(table, cosmology) - time) > 0.1 * time + 0.1
@@ -154,6 +250,7 @@ def _times(table: Table, cosmology: FLRW) -> tuple[str, Floats]:
 
 
 def _ages(table: Table, cosmology: FLRW) -> Floats:
+    """Return the age of the universe in Gyr at each row's redshift."""
     z = _finite(table, "z")
     table.refuse(z < -1e-6, "z", "a redshift cannot be negative: {cell}.")
     distinct, index = np.unique(z, return_inverse=True)

@@ -11,15 +11,15 @@ from sfpymc._errors import InputError
 from sfpymc._types import Floats
 from sfpymc.evolution.histories import Downsizing, GasTable, History, equilibrium, read_history
 from sfpymc.evolution.inverse import check_mass_range, fit_downsizing
-from sfpymc.evolution.labels import spanning_labels
 from sfpymc.evolution.relations import Parameter, Relations
 from sfpymc.evolution.result import Evolution
-from sfpymc.evolution.solver import solve
+from sfpymc.evolution.solver import solve, spanning_labels
 from sfpymc.evolution.sources import fitted_relations
 
 # Closer together at low redshift, where most of cosmic time passes.
 REDSHIFTS = np.concatenate([np.arange(60, 10, -1) / 10, np.arange(20, -1, -1) / 20])
-_MARGIN, _STEP = 0.5, 0.05  # in lg M*: beyond the mass range, and between tracks
+_MASS_MARGIN = 0.5  # dex by which the tracks reach beyond the mass range
+_TRACK_SPACING = 0.05  # dex between the tracks' final stellar masses
 
 
 def evolve(
@@ -35,21 +35,42 @@ def evolve(
 
     Parameters
     ----------
-    history
-        "equilibrium"; "downsizing", which is fitted to the SFS at z = 0 draw by draw; a table, as
-        for `read_history`; or a function of a cosmic time in Gyr and an array of labels s, which
-        returns gas masses in Msun.
-    relations
+    history : str, callable or table, default "downsizing"
+        One of: "equilibrium"; "downsizing", which is fitted to the SFS at z = 0 draw by draw; a
+        table, as for `read_history`; or a function of a cosmic time in Gyr and an array of labels
+        s, which returns gas masses in Msun.
+    relations : Relations, optional
         By default those of the shipped fit, with 200 draws.
-    s
+    s : array_like, shape (tracks,), optional
         The tracks' labels. By default they are a table's own tracks, or else are sought between
         1e5 and 1e16 so that the tracks cover `mass_range` at every redshift.
-    redshifts
+    redshifts : array_like, optional
         Where results are wanted; by default from 6 to 0.
-    mass_range
+    mass_range : (float, float), default (9, 11)
         The range of lg(M*/Msun) over which slopes are measured.
-    cosmology
+    cosmology : astropy.cosmology.FLRW, default Planck18
         Turns redshifts into cosmic times.
+
+    Returns
+    -------
+    Evolution
+        The tracks, and the sequences that they form at each redshift.
+
+    Raises
+    ------
+    InputError
+        If a setting or the table cannot be used, or the model has no growing solution.
+
+    Examples
+    --------
+    With constant gas masses and a constant depletion time, the SFS is linear.
+
+    >>> from sfpymc.evolution import DepletionLaw, Relations, evolve
+    >>> law = DepletionLaw(1.0, alpha=0.0, beta=0.0)
+    >>> relations = Relations(law, molecular_fraction=0.1)
+    >>> slopes = evolve("equilibrium", relations, redshifts=[0, 2]).slopes()
+    >>> slopes["sfs_slope"].round(3).tolist()
+    [1.0, 1.0]
     """
     check_mass_range(mass_range)
     z = np.unique(np.asarray(redshifts, float))[::-1]
@@ -57,7 +78,7 @@ def evolve(
         raise InputError("Give one redshift or more, from 0 to 100.")
     time = cosmology.age(z).value
     relations = fitted_relations() if relations is None else relations
-    # The central curves are a true solution, at the median parameters: it goes first.
+    # The median parameters go before the draws, so that the central curves are a true solution.
     stacked = relations.map(_median_first)
     history = _history(history, stacked, mass_range=mass_range, cosmology=cosmology)
     if isinstance(history, GasTable):
@@ -65,8 +86,8 @@ def evolve(
             raise InputError("A table of gas histories has its own tracks, so it takes no s.")
         s = np.arange(len(history.names))
     elif s is None:
-        span = mass_range[0] - _MARGIN, mass_range[1] + _MARGIN
-        s = spanning_labels(history, stacked, time=time, span=span, step=_STEP)
+        span = mass_range[0] - _MASS_MARGIN, mass_range[1] + _MASS_MARGIN
+        s = spanning_labels(history, stacked, time=time, span=span, step=_TRACK_SPACING)
     solution = solve(history, stacked, s=s, time=time)
     if solution.mh2.any() and not solution.mhi.any():
         raise InputError("With a molecular fraction of 1 there is no NGS. Use 0.999, or `solve`.")
@@ -76,6 +97,7 @@ def evolve(
 def _history(
     given: Any, relations: Relations, *, mass_range: tuple[float, float], cosmology: FLRW
 ) -> History:
+    """Return the function of time and labels that the user's `history` stands for."""
     if isinstance(given, Downsizing):
         return given.map(_median_first)
     if callable(given):
@@ -91,4 +113,5 @@ def _history(
 
 
 def _median_first(draws: Parameter) -> Floats:
+    """Put the median before a parameter's draws. A plain number stays as it is."""
     return np.append(np.median(draws), draws) if np.size(draws) > 1 else np.asarray(draws)

@@ -13,29 +13,45 @@ from sfpymc._summary import BANDS, summarize
 from sfpymc._types import Floats
 from sfpymc.evolution.curves import Curves
 from sfpymc.evolution.histories import Downsizing, GasTable, History, equilibrium
-from sfpymc.evolution.relations import GYR, Relations
+from sfpymc.evolution.relations import YEARS_PER_GYR, Relations
 from sfpymc.evolution.solver import Tracks
 
 SEQUENCES = {"sfs": "SFR", "ngs": "MHI", "mgs": "MH2"}
 # Tacconi et al. (2018) measure t_dep ∝ (1 + z)^−0.62 on the SFS, from z = 0 to 4.
-TACCONI_EXPONENT, TACCONI_LIMIT = -0.62, 4.0
-_SFS_GROWTH = 2.5  # the observed SFS ∝ (1 + z)^2.5 that Feldmann (2020) assumes
+TACCONI_EXPONENT = -0.62
+TACCONI_MAX_REDSHIFT = 4.0
+_OBSERVED_SFS_EXPONENT = 2.5  # the observed SFS ∝ (1 + z)^2.5 that Feldmann (2020) assumes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Evolution:
-    """Tracks and sequences through cosmic time.
+    """Tracks and sequences through cosmic time, as `evolve` returns them.
 
     In each table a column `X` is the solution at the median parameters. With posterior draws, the
-    columns `X_q025`, `X_q16`, `X_q84` and `X_q975` are its bands.
+    columns `X_q025`, `X_q16`, `X_q84` and `X_q975` are its quantiles.
 
-    Attributes
+    Parameters
     ----------
-    z
+    history : callable
+        The gas history. If its parameters have draws, their medians come first.
+    relations : Relations
+        The relations at z = 0.
+    z : ndarray, shape (times,)
         The redshifts, falling.
-    solution
-        All the arrays. On their last axis, and in a fitted `history`, the solution at the median
-        parameters comes first and the draws follow.
+    mass_range : (float, float)
+        The range of lg(M*/Msun) over which slopes are measured.
+    solution : Tracks
+        All the arrays. On their last axis the solution at the median parameters comes first, and
+        the draws follow.
+
+    Examples
+    --------
+    >>> from sfpymc.evolution import DepletionLaw, Relations, evolve
+    >>> law = DepletionLaw(1.0, alpha=0.0, beta=0.0)
+    >>> relations = Relations(law, molecular_fraction=0.1)
+    >>> result = evolve("equilibrium", relations, redshifts=[0, 2])
+    >>> list(result.sequences())
+    ['z', 'lg_mass', 'lg_SFR', 'lg_MHI', 'lg_MH2']
     """
 
     history: History
@@ -45,19 +61,29 @@ class Evolution:
     solution: Tracks
 
     def tracks(self, only: ArrayLike | None = None) -> pd.DataFrame:
-        """Return a row for each track and redshift, in Msun, Msun/yr and Gyr.
+        """Return the history of each track.
 
-        `only` lists the positions, from 0, of the tracks that are wanted.
+        Parameters
+        ----------
+        only : array_like of int, optional
+            The positions, from 0, of the tracks that are wanted. By default all.
+
+        Returns
+        -------
+        pandas.DataFrame
+            One row for each track and redshift: `track`, its label `s` (unless the history is a
+            table), `z`, `time_gyr`, `Mstar`, `SFR`, `MHI`, `MH2`, `Mgas` and `tdep_H2_gyr`, in
+            Msun, Msun/yr and Gyr.
         """
-        every, history = self.solution, self.history
-        chosen = np.arange(len(every.s)) if only is None else np.atleast_1d(only)
-        tracks, index = every if only is None else every.take(chosen), chosen.repeat(len(self.z))
-        if isinstance(history, GasTable):
-            keys = {"track": np.array(history.names)[index]}
+        chosen = np.arange(len(self.solution.s)) if only is None else np.atleast_1d(only)
+        tracks = self.solution if only is None else self.solution.take(chosen)
+        index = chosen.repeat(len(self.z))
+        if isinstance(self.history, GasTable):
+            keys = {"track": np.array(self.history.names)[index]}
         else:
-            keys = {"track": index, "s": every.s[index, 0]}
-        for name, x in {"z": self.z, "time_gyr": tracks.time}.items():
-            keys[name] = np.tile(x, len(tracks.s))
+            keys = {"track": index, "s": self.solution.s[index, 0]}
+        keys["z"] = np.tile(self.z, len(chosen))
+        keys["time_gyr"] = np.tile(tracks.time, len(chosen))
         values = {
             "Mstar": tracks.mass,
             "SFR": tracks.sfr,
@@ -69,27 +95,46 @@ class Evolution:
         return _table(keys, {name: x.swapaxes(0, 1) for name, x in values.items()})
 
     def sequences(self) -> pd.DataFrame:
-        """Return lg SFR, lg MHI and lg MH2 at each redshift, every 0.1 dex in stellar mass."""
+        """Return the three sequences at each redshift, every 0.1 dex in stellar mass.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The columns `z`, `lg_mass`, `lg_SFR`, `lg_MHI` and `lg_MH2`, in Msun and Msun/yr.
+            Masses that the tracks do not reach have no row.
+        """
         return self._sequences.copy()
 
     @cached_property
     def _sequences(self) -> pd.DataFrame:
+        """The table of `sequences`, computed once."""
         low, high = self.mass_range
         lg_mass = np.arange(np.floor(10 * low) - 3, np.ceil(10 * high) + 4) / 10
         keys = {"z": np.repeat(self.z, len(lg_mass)), "lg_mass": np.tile(lg_mass, len(self.z))}
         return _table(keys, {f"lg_{SEQUENCES[n]}": c.at(lg_mass) for n, c in self._curves.items()})
 
     def slopes(self) -> pd.DataFrame:
-        """Return the three slopes at each redshift, and the range of lg M* behind them."""
-        low, high = self._curves["sfs"].covered(self.mass_range)
+        """Return the slopes of the three sequences at each redshift.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The columns `z`, `sfs_slope`, `ngs_slope` and `mgs_slope`, and the range of
+            lg(M*/Msun) that they were measured in, `lg_mass_low` to `lg_mass_high`.
+        """
+        low, high = self._curves["sfs"].spanned_range(self.mass_range)
         keys = {"z": self.z, "lg_mass_low": low[:, 0], "lg_mass_high": high[:, 0]}
         return _table(keys, self._slopes)
 
     def depletion(self) -> pd.DataFrame:
-        """Return t_dep,H2 in Gyr on the model's SFS, in the middle of the mass range.
+        """Return the molecular depletion time on the SFS, in the middle of the mass range.
 
-        Two scalings start from its value at the lowest redshift: `tacconi_2018`, (1 + z)^−0.62;
-        and `observed_sfs`, the depletion law on an SFS that rises as (1 + z)^2.5.
+        Returns
+        -------
+        pandas.DataFrame
+            The columns `z` and `tdep_H2_gyr`, and two scalings in Gyr that start from the value
+            at the lowest redshift: `tacconi_2018` is (1 + z)^−0.62, and `observed_sfs` is the
+            depletion law on an SFS that rises as (1 + z)^2.5.
         """
         time = self._depletion_time
         table = _table({"z": self.z}, {"tdep_H2_gyr": time})
@@ -100,31 +145,46 @@ class Evolution:
         alpha = np.median(self.relations.depletion.reciprocal().alpha)
         return table.assign(
             tacconi_2018=last["tdep_H2_gyr"] * growth**TACCONI_EXPONENT,
-            observed_sfs=last["tdep_H2_gyr"] * growth ** (_SFS_GROWTH * alpha / (1 - alpha)),
+            observed_sfs=last["tdep_H2_gyr"]
+            * growth ** (_OBSERVED_SFS_EXPONENT * alpha / (1 - alpha)),
         )
 
     def summary(self) -> pd.DataFrame:
         """Return the sequences at the lowest redshift, the trends, and the history's parameters.
 
-        `sfs_exponent` and `tdep_exponent` are n in (1 + z)^n, by least squares up to z = 4.
+        Returns
+        -------
+        pandas.DataFrame
+            One row for each `quantity`, with its median, standard deviation and quantiles.
+            `sfs_exponent` and `tdep_exponent` are n in (1 + z)^n, by least squares up to z = 4.
         """
         rows = {name: x[-1] for name, x in self._slopes.items()}
         middle = {name: c.at(self.lg_mass)[:, 0] for name, c in self._curves.items()}
         rows |= {f"lg_{SEQUENCES[name]}": x[-1] for name, x in middle.items()}
         rows["tdep_H2_gyr"] = self._depletion_time[-1]
-        if np.count_nonzero(near := self.z <= TACCONI_LIMIT) > 1:
+        near = self.z <= TACCONI_MAX_REDSHIFT
+        if near.sum() > 1:
             x = np.log10(1 + self.z[near])
+            # A least-squares slope is a weighted sum of the values.
             weights = (x - x.mean()) / np.sum((x - x.mean()) ** 2)
             rows["sfs_exponent"] = weights @ middle["sfs"][near]
             rows["tdep_exponent"] = weights @ np.log10(self._depletion_time[near])
         if isinstance(self.history, Downsizing):
-            rows |= {name: np.atleast_1d(x) for name, x in vars(self.history).items()}
+            rows |= {name: np.atleast_1d(x) for name, x in self.history.to_dict().items()}
         draws = {name: x[1:] if len(x) > 1 else x for name, x in rows.items()}
         return summarize({name: x for name, x in draws.items() if np.isfinite(x).all()})
 
     def notes(self) -> list[str]:
-        """Return what a reader must know about where the tracks reach."""
-        slopes, (low, high), notes = self.slopes(), self.mass_range, []
+        """Say at how many redshifts the tracks do not span the mass range.
+
+        Returns
+        -------
+        list of str
+            Sentences for the reader; none if the tracks always span the range.
+        """
+        slopes = self.slopes()
+        low, high = self.mass_range
+        notes = []
         span = f"lg M* = {low:g} to {high:g}"
         if absent := len(self.z) - len(slopes):
             notes.append(f"At {absent} redshifts the tracks span no part of {span}: no slopes.")
@@ -135,43 +195,52 @@ class Evolution:
     @property
     def name(self) -> str:
         """The kind of history, as a title."""
-        kinds: dict[type, str] = {Downsizing: "Downsizing", GasTable: "Gas table"}
-        other = "Equilibrium" if self.history is equilibrium else "Custom history"
-        return kinds.get(type(self.history), other)
+        if isinstance(self.history, Downsizing):
+            return "Downsizing"
+        if isinstance(self.history, GasTable):
+            return "Gas table"
+        return "Equilibrium" if self.history is equilibrium else "Custom history"
 
     @property
     def lg_mass(self) -> float:
-        """The middle of the mass range, where normalisations are quoted."""
+        """The lg(M*/Msun) in the middle of the mass range, where normalisations are quoted."""
         return sum(self.mass_range) / 2
 
     @cached_property
     def _curves(self) -> dict[str, Curves]:
+        """The three sequences, by name."""
         tracks = self.solution
         values = {"sfs": tracks.sfr, "ngs": tracks.mhi, "mgs": tracks.mh2}
         return {name: Curves(tracks.mass, y) for name, y in values.items()}
 
     @cached_property
     def _slopes(self) -> dict[str, Floats]:
+        """Their slopes, shape (time, draw), by column name."""
         return {f"{name}_slope": c.line(self.mass_range)[0] for name, c in self._curves.items()}
 
     @property
     def _depletion_time(self) -> Floats:
+        """The depletion time on the SFS in Gyr, shape (time, draw)."""
         sfr, mh2 = (self._curves[name].at(self.lg_mass)[:, 0] for name in ("sfs", "mgs"))
-        return 10 ** (mh2 - sfr) / GYR
+        return 10 ** (mh2 - sfr) / YEARS_PER_GYR
 
-    def __repr__(self) -> str:
+    def _heading(self) -> str:
+        """Return one line on the history, the tracks and the draws."""
         _, tracks, draws = self.solution.mass.shape
         bands = f", {draws - 1:,} posterior draws" if draws > 1 else ""
         span = f"from z = {self.z[0]:g} to {self.z[-1]:g}"
-        return f"<Evolution, {self.name.lower()}: {tracks:,} tracks {span}{bands}>"
+        return f"Evolution, {self.name.lower()}: {tracks:,} tracks {span}{bands}"
+
+    def __repr__(self) -> str:
+        return f"<{self._heading()}>"
 
     def __str__(self) -> str:
         table = self.summary().to_string(index=False, float_format="%.3f")
-        return "\n".join([repr(self)[1:-1], table, *self.notes()])
+        return "\n".join([self._heading(), table, *self.notes()])
 
     def _repr_html_(self) -> str:
         table = self.summary().to_html(index=False, border=0, float_format="%.3f")
-        return f"<p>{escape(' '.join([repr(self)[1:-1] + '.', *self.notes()]))}</p>{table}"
+        return f"<p>{escape(' '.join([self._heading() + '.', *self.notes()]))}</p>{table}"
 
 
 def _table(keys: Mapping[str, np.ndarray], values: Mapping[str, Floats]) -> pd.DataFrame:
@@ -179,7 +248,7 @@ def _table(keys: Mapping[str, np.ndarray], values: Mapping[str, Floats]) -> pd.D
     columns = {name: x[..., 0].ravel() for name, x in values.items()}
     for name, x in values.items():
         if x.shape[-1] > 1:
-            # The nearest rank, because a depletion time can be infinite. NaN is sorted last.
+            # Quantiles are not interpolated, as a depletion time can be infinite. NaN sorts last.
             ordered = np.sort(x[..., 1:])  # several times quicker than np.quantile
             ranks = np.around(np.array([*BANDS.values()]) * (ordered.shape[-1] - 1)).astype(int)
             bands = np.where(np.isnan(ordered[..., -1:]), np.nan, ordered[..., ranks])

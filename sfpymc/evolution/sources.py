@@ -1,14 +1,13 @@
 """Where the relations come from: a fit, the paper, or a user's file."""
 
-import tomllib
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from sfpymc import analysis
 from sfpymc._errors import InputError, faults
+from sfpymc._settings import read_toml
 from sfpymc._types import PathLike
 from sfpymc.evolution.relations import DepletionLaw, Line, ReciprocalLaw, Relations
 
@@ -16,26 +15,51 @@ if TYPE_CHECKING:
     from sfpymc.inference import Fit
 
 _ROLES = {"sfs": "sfr", "ngs": "atomic", "mgs": "molecular"}
-# Feldmann (2020)
-_PAPER_ALPHA, _PAPER_BETA = -0.24, 0.28
+# The depletion law's exponents and the sequences' slopes in Feldmann (2020).
+_PAPER_ALPHA = -0.24
+_PAPER_BETA = 0.28
 _PAPER_SLOPES = {"sfs": 0.54, "ngs": 0.33, "mgs": 0.69}
 
 
 def fitted_relations(
     fit: "Fit | None" = None, *, draws: int = 200, molecular_fraction: float | None = None
 ) -> Relations:
-    """Return a fit's depletion law and sequences at 1e10 Msun, for `draws` posterior draws.
+    """Return a fit's depletion law and sequences at 1e10 Msun, with posterior draws.
 
-    The default is the shipped fit to the representative sample. A fit without HI needs a
-    `molecular_fraction`.
+    Parameters
+    ----------
+    fit : Fit, optional
+        A fit with SFR and H2. By default the shipped fit to the representative sample.
+    draws : int, default 200
+        The number of posterior draws.
+    molecular_fraction : float, optional
+        A constant MH2/M_gas. A fit without HI needs one.
+
+    Returns
+    -------
+    Relations
+        The relations, with an array of draws for each parameter.
+
+    Raises
+    ------
+    InputError
+        If there are fewer than two draws, or the fit lacks a variable that is needed.
+
+    Examples
+    --------
+    >>> from sfpymc.evolution import fitted_relations
+    >>> fitted_relations(draws=5).draws
+    5
     """
     from sfpymc.analysis.fitted import lg_to_standard, model_of
 
     if draws < 2:
         raise InputError("Bands need 2 draws or more. For one curve, take the relations' median().")
     fit = analysis.shipped_fit() if fit is None else fit
-    law, found = analysis.power_law(fit, draws=draws), analysis.sequences(fit, draws=draws)
-    roles, lg_unit = model_of(fit).roles, lg_to_standard(fit)
+    law = analysis.power_law(fit, draws=draws)
+    found = analysis.sequences(fit, draws=draws)
+    roles = model_of(fit).roles
+    lg_unit = lg_to_standard(fit)
     lines: dict[str, Any] = {}
     for name, role in _ROLES.items():
         if role in roles:
@@ -50,14 +74,28 @@ def paper_relations() -> Relations:
 
     The paper's main text gives no normalisation. The three peaks at 1e10 Msun, and the depletion
     time on the SFS there, are the medians of our fit to the same representative sample.
+
+    Returns
+    -------
+    Relations
+        The relations, as plain numbers without draws.
+
+    Examples
+    --------
+    >>> from sfpymc.evolution import paper_relations
+    >>> paper_relations().sfs.slope
+    0.54
     """
     ours = fitted_relations().median()
     lines = {name: replace(getattr(ours, name), slope=x) for name, x in _PAPER_SLOPES.items()}
+    # With the paper's alpha, this t0 keeps our depletion time on the SFS at 1e10 Msun.
     t0 = ours.depletion.t0 * 10 ** ((ours.depletion.alpha - _PAPER_ALPHA) * lines["sfs"].lg_peak)
     return Relations(DepletionLaw(t0, alpha=_PAPER_ALPHA, beta=_PAPER_BETA), **lines)
 
 
 class _Section(BaseModel):
+    """A section of the TOML file, in which unknown keys are errors."""
+
     model_config = ConfigDict(extra="forbid", strict=True)
 
 
@@ -83,20 +121,43 @@ class _File(_Section):
 def read_relations(path: PathLike, *, molecular_fraction: float | None = None) -> Relations:
     """Read relations from a TOML file.
 
-    The section `[depletion]` holds `t0`, `alpha`, `beta` and, for that form, `reciprocal = true`.
-    Each of `[sfs]`, `[ngs]` and `[mgs]` holds `lg_peak` and `slope`. Without the last two, give a
-    `molecular_fraction`.
+    Parameters
+    ----------
+    path : str or path-like
+        The section `[depletion]` holds `t0` in Gyr, `alpha`, `beta` and, for that form of the law,
+        `reciprocal = true`. Each of `[sfs]`, `[ngs]` and `[mgs]` holds `lg_peak` and `slope`.
+    molecular_fraction : float, optional
+        A constant MH2/M_gas. It is needed if the file lacks `[ngs]` or `[mgs]`.
+
+    Returns
+    -------
+    Relations
+        The relations, as plain numbers without draws.
+
+    Raises
+    ------
+    InputError
+        If the file cannot be read, or a key is unknown, missing or out of range.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from sfpymc.evolution import read_relations
+    >>> _ = Path("law.toml").write_text("depletion = { t0 = 0.8, alpha = -0.2, beta = 0.3 }")
+    >>> read_relations("law.toml", molecular_fraction=0.2).depletion
+    DepletionLaw(t0=0.8, alpha=-0.2, beta=0.3)
     """
+    settings = read_toml(path)
     try:
-        file = _File.model_validate(tomllib.loads(Path(path).read_text(encoding="utf-8-sig")))
+        file = _File.model_validate(settings)
         given = file.depletion
         form = ReciprocalLaw if given.reciprocal else DepletionLaw
-        sections = {name: getattr(file, name) for name in _ROLES}
-        lines: dict[str, Any] = {name: x and Line(**dict(x)) for name, x in sections.items()}
+        sections = file.model_dump(exclude={"depletion"}, exclude_none=True)
+        lines: dict[str, Any] = {name: Line(**section) for name, section in sections.items()}
         law = form(given.t0, alpha=given.alpha, beta=given.beta)
         return Relations(law, **lines, molecular_fraction=molecular_fraction)
     except ValidationError as error:
         found = "; ".join(map(str, faults(error)))
         raise InputError(f"{path}: {found}.") from None
-    except (OSError, ValueError) as error:
-        raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None

@@ -11,12 +11,13 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from sfpymc._types import PathLike
-from sfpymc.evolution.result import TACCONI_LIMIT, Evolution
+from sfpymc.evolution.result import TACCONI_MAX_REDSHIFT, Evolution
 from sfpymc.plots.page import Picture, Preformatted, Section, write_page
 from sfpymc.plots.style import PALETTE, figure_grid, style
 
 _MASS = r"lg $M_*$ [M$_\odot$]"
-_ROWS = {
+# Each sequence's column in the tables, and its axis label.
+_SEQUENCES = {
     "sfs": ("SFR", r"lg SFR [M$_\odot$/yr]"),
     "ngs": ("MHI", r"lg $M_\mathrm{HI}$ [M$_\odot$]"),
     "mgs": ("MH2", r"lg $M_\mathrm{H_2}$ [M$_\odot$]"),
@@ -26,79 +27,141 @@ _REDSHIFTS = (6, 4, 2, 1, 0.5, 0)
 
 
 def plot_sequences(*evolutions: Evolution) -> Figure:
-    """Draw figure 6 of Feldmann (2020): the SFS, NGS and MGS, with a column for each history."""
+    """Draw the SFS, NGS and MGS through cosmic time, as in figure 6 of Feldmann (2020).
+
+    Parameters
+    ----------
+    *evolutions : Evolution
+        One result of `evolve` or more.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        A row for each sequence, and a column for each result.
+
+    Examples
+    --------
+    >>> from sfpymc.evolution import DepletionLaw, Relations, evolve
+    >>> from sfpymc.plots.evolution import plot_sequences
+    >>> relations = Relations(DepletionLaw(1.0, alpha=-0.2, beta=0.3), molecular_fraction=0.2)
+    >>> result = evolve("equilibrium", relations, redshifts=[0, 1, 2])
+    >>> figure = plot_sequences(result)
+    """
     with style():
         count = len(evolutions)
         width = max(4.0, 6.4 / count)
         figure, grid = figure_grid(3, count, width=width, above=0.55, sharex=True, sharey="row")
         for axes, evolution in zip(grid.T, evolutions, strict=True):
-            handles = _sequences(axes, evolution)
+            handles = _draw_sequences(axes, evolution)
             axes[0].set_title(evolution.name)
             axes[-1].set_xlabel(_MASS)
-        for axes, (_, label) in zip(grid, _ROWS.values(), strict=True):
+        for axes, (_, label) in zip(grid, _SEQUENCES.values(), strict=True):
             axes[0].set_ylabel(label)
         figure.legend(handles=handles, loc="upper center", ncols=4, frameon=False)
     return figure
 
 
-def _sequences(axes: Sequence[Axes], evolution: Evolution) -> list[Line2D]:
-    curves, tracks = evolution.sequences(), _some_tracks(evolution, 7)
+def _draw_sequences(axes: Sequence[Axes], evolution: Evolution) -> list[Line2D]:
+    """Draw one result's three sequences on three axes, and return the legend's entries."""
+    curves = evolution.sequences()
+    tracks = _example_tracks(evolution, 7)
     shown = np.unique([evolution.z[np.argmin(abs(evolution.z - z))] for z in _REDSHIFTS])
     colours = colormaps["viridis"](np.linspace(0, 0.9, len(shown)))
     ends = np.array(evolution.mass_range)
-    single: dict[str, Any] = {"color": "0.5", "linestyle": "--", "linewidth": 0.7}
-    fitted: dict[str, Any] = {"color": PALETTE[3], "linestyle": ":", "linewidth": 2.5}
-    for ax, (name, (column, _)) in zip(axes, _ROWS.items(), strict=True):
+    track_style: dict[str, Any] = {"color": "0.5", "linestyle": "--", "linewidth": 0.7}
+    given_style: dict[str, Any] = {"color": PALETTE[3], "linestyle": ":", "linewidth": 2.5}
+    for ax, (name, (column, _)) in zip(axes, _SEQUENCES.items(), strict=True):
         for z, colour in zip(shown, colours, strict=True):
             curve = curves[curves["z"] == z]
-            _banded(ax, curve["lg_mass"], curve, f"lg_{column}", color=colour)
+            _plot_with_band(ax, curve["lg_mass"], curve, f"lg_{column}", color=colour)
         if line := getattr(evolution.relations.median(), name):
-            ax.plot(ends, line(ends), **fitted)
+            ax.plot(ends, line(ends), **given_style)
         for track in tracks:
             points = _logarithms(track[["Mstar", column]]).dropna()
             # The sequences set the limits, unless the tracks form none.
-            ax.add_artist(Line2D(points["Mstar"], points[column], **single))
+            ax.add_artist(Line2D(points["Mstar"], points[column], **track_style))
             if curves.empty:
                 ax.update_datalim(points.to_numpy())
                 ax.autoscale_view()
         ax.margins(x=0)
-    given = any(getattr(evolution.relations, name) for name in _ROWS)
-    return [
-        *(Line2D([], [], color=c, label=f"z = {z:g}") for z, c in zip(shown, colours, strict=True)),
-        Line2D([], [], label="one galaxy", **single),
-        *[Line2D([], [], label="given at z = 0", **fitted)] * given,
+    handles = [
+        Line2D([], [], color=c, label=f"z = {z:g}") for z, c in zip(shown, colours, strict=True)
     ]
+    handles.append(Line2D([], [], label="one galaxy", **track_style))
+    if any(getattr(evolution.relations, name) for name in _SEQUENCES):
+        handles.append(Line2D([], [], label="given at z = 0", **given_style))
+    return handles
 
 
 def plot_slopes(*evolutions: Evolution) -> Figure:
-    """Draw the slopes of the three sequences against redshift."""
+    """Draw the slopes of the three sequences against redshift.
+
+    Parameters
+    ----------
+    *evolutions : Evolution
+        One result of `evolve` or more.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        A panel for each sequence, with a curve for each result.
+
+    Examples
+    --------
+    >>> from sfpymc.evolution import DepletionLaw, Relations, evolve
+    >>> from sfpymc.plots.evolution import plot_slopes
+    >>> relations = Relations(DepletionLaw(1.0, alpha=-0.2, beta=0.3), molecular_fraction=0.2)
+    >>> result = evolve("equilibrium", relations, redshifts=[0, 1, 2])
+    >>> figure = plot_slopes(result)
+    """
     with style():
         figure, (axes,) = figure_grid(1, 3, width=3.2, height=3.2, sharey=True)
         for evolution, colour in zip(evolutions, PALETTE, strict=False):
             slopes = evolution.slopes()
-            for ax, name in zip(axes, _ROWS, strict=True):
-                _banded(
+            for ax, name in zip(axes, _SEQUENCES, strict=True):
+                _plot_with_band(
                     ax, slopes["z"], slopes, f"{name}_slope", color=colour, label=evolution.name
                 )
-        for ax, name in zip(axes, _ROWS, strict=True):
+        for ax, name in zip(axes, _SEQUENCES, strict=True):
             if line := getattr(evolutions[0].relations.median(), name):
                 ax.plot(0, line.slope, "o", color="k", label="given at z = 0")
             ax.set(xlabel="z", title=name.upper())
         axes[0].set_ylabel("slope")
-        _widen(axes[0])
+        _widen_y_axis(axes[0])
         axes[0].legend(frameon=False)
     return figure
 
 
 def plot_depletion(*evolutions: Evolution) -> Figure:
-    """Draw the depletion time on the SFS against redshift, beside Tacconi et al. (2018)."""
+    """Draw the depletion time on the SFS against redshift, beside Tacconi et al. (2018).
+
+    Parameters
+    ----------
+    *evolutions : Evolution
+        One result of `evolve` or more.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        One panel. The scalings for comparison start from the last result.
+
+    Examples
+    --------
+    >>> from sfpymc.evolution import DepletionLaw, Relations, evolve
+    >>> from sfpymc.plots.evolution import plot_depletion
+    >>> relations = Relations(DepletionLaw(1.0, alpha=-0.2, beta=0.3), molecular_fraction=0.2)
+    >>> result = evolve("equilibrium", relations, redshifts=[0, 1, 2])
+    >>> figure = plot_depletion(result)
+    """
     with style():
         figure, ((ax,),) = figure_grid(1, 1, width=5.5, height=4)
         tables = [evolution.depletion() for evolution in evolutions]
         for evolution, table, colour in zip(evolutions, tables, PALETTE, strict=False):
-            _banded(ax, table["z"], table, "tdep_H2_gyr", color=colour, label=evolution.name)
+            _plot_with_band(
+                ax, table["z"], table, "tdep_H2_gyr", color=colour, label=evolution.name
+            )
         last = tables[-1]
-        measured = last[last["z"] <= TACCONI_LIMIT]
+        measured = last[last["z"] <= TACCONI_MAX_REDSHIFT]
         label = r"Tacconi et al. (2018): $\propto (1+z)^{-0.62}$"
         ax.plot(measured["z"], measured["tacconi_2018"], "k--", label=label)
         ax.plot(last["z"], last["observed_sfs"], "k:", label=r"Law on an SFS $\propto (1+z)^{2.5}$")
@@ -109,24 +172,43 @@ def plot_depletion(*evolutions: Evolution) -> Figure:
 
 
 def plot_tracks(evolution: Evolution) -> Figure:
-    """Draw a few galaxies' mass, SFR, gas and depletion time against cosmic time."""
+    """Draw a few galaxies' mass, SFR, gas and depletion time against cosmic time.
+
+    Parameters
+    ----------
+    evolution : Evolution
+        A result of `evolve`.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        Six panels, with the tracks that end at the ends and the middle of the mass range.
+
+    Examples
+    --------
+    >>> from sfpymc.evolution import DepletionLaw, Relations, evolve
+    >>> from sfpymc.plots.evolution import plot_tracks
+    >>> relations = Relations(DepletionLaw(1.0, alpha=-0.2, beta=0.3), molecular_fraction=0.2)
+    >>> result = evolve("equilibrium", relations, redshifts=[0, 1, 2])
+    >>> figure = plot_tracks(result)
+    """
     labels = {
         "Mstar": _MASS,
-        "SFR": _ROWS["sfs"][1],
+        "SFR": _SEQUENCES["sfs"][1],
         "tdep_H2_gyr": f"lg {_DEPLETION}",
         "Mgas": r"lg $M_\mathrm{gas}$ [M$_\odot$]",
-        "MHI": _ROWS["ngs"][1],
-        "MH2": _ROWS["mgs"][1],
+        "MHI": _SEQUENCES["ngs"][1],
+        "MH2": _SEQUENCES["mgs"][1],
     }
     with style():
         figure, grid = figure_grid(2, 3, width=3.2, height=2.8, left=0.85, above=0.1, sharex=True)
-        for track, colour in zip(_some_tracks(evolution, 3, margin=0), PALETTE, strict=False):
+        for track, colour in zip(_example_tracks(evolution, 3, margin=0), PALETTE, strict=False):
             lg = _logarithms(track)
             for ax, (column, label) in zip(grid.flat, labels.items(), strict=True):
-                _banded(ax, track["time_gyr"], lg, column, color=colour)
+                _plot_with_band(ax, track["time_gyr"], lg, column, color=colour)
                 ax.set_ylabel(label)
         for ax in grid.flat:
-            _widen(ax)
+            _widen_y_axis(ax)
         for ax in grid[-1]:
             ax.set_xlabel("cosmic time [Gyr]")
         figure.suptitle(evolution.name)
@@ -134,7 +216,30 @@ def plot_tracks(evolution: Evolution) -> Figure:
 
 
 def write_report(path: PathLike, evolution: Evolution, figures: dict[str, Figure]) -> None:
-    """Write one page with the summary and the figures, by the names that `all_figures` gives."""
+    """Write the summary and the figures as one HTML page, which opens offline.
+
+    Parameters
+    ----------
+    path : str or path-like
+        The file to write.
+    evolution : Evolution
+        A result of `evolve`.
+    figures : dict of str to matplotlib.figure.Figure
+        The figures, as `all_figures` returns them.
+
+    Raises
+    ------
+    InputError
+        If the file cannot be written.
+
+    Examples
+    --------
+    >>> from sfpymc.evolution import DepletionLaw, Relations, evolve
+    >>> from sfpymc.plots.evolution import all_figures, write_report
+    >>> relations = Relations(DepletionLaw(1.0, alpha=-0.2, beta=0.3), molecular_fraction=0.2)
+    >>> result = evolve("equilibrium", relations, redshifts=[0, 1, 2])
+    >>> write_report("report.html", result, all_figures(result))
+    """
     bands = " Bands hold 68% of the posterior draws." if evolution.relations.draws > 1 else ""
     captions = {
         "sequences": "The three sequences, as in figure 6 of Feldmann (2020).",
@@ -152,7 +257,29 @@ def write_report(path: PathLike, evolution: Evolution, figures: dict[str, Figure
 
 
 def all_figures(evolution: Evolution, beside: Sequence[Evolution] = ()) -> dict[str, Figure]:
-    """Return the four figures by name, with other histories `beside` this one."""
+    """Draw all four figures.
+
+    Parameters
+    ----------
+    evolution : Evolution
+        A result of `evolve`.
+    beside : sequence of Evolution, optional
+        Results for other histories, to compare with it in all figures but the tracks.
+
+    Returns
+    -------
+    dict of str to matplotlib.figure.Figure
+        The figures `sequences`, `slopes`, `depletion` and `tracks`.
+
+    Examples
+    --------
+    >>> from sfpymc.evolution import DepletionLaw, Relations, evolve
+    >>> from sfpymc.plots.evolution import all_figures
+    >>> relations = Relations(DepletionLaw(1.0, alpha=-0.2, beta=0.3), molecular_fraction=0.2)
+    >>> result = evolve("equilibrium", relations, redshifts=[0, 1, 2])
+    >>> list(all_figures(result))
+    ['sequences', 'slopes', 'depletion', 'tracks']
+    """
     order = {"Equilibrium": 0, "Downsizing": 1}
     every = sorted([*beside, evolution], key=lambda one: order.get(one.name, 2))
     return {
@@ -163,7 +290,7 @@ def all_figures(evolution: Evolution, beside: Sequence[Evolution] = ()) -> dict[
     }
 
 
-def _some_tracks(evolution: Evolution, count: int, margin: float = 1) -> list[pd.DataFrame]:
+def _example_tracks(evolution: Evolution, count: int, margin: float = 1) -> list[pd.DataFrame]:
     """Return the tracks that end nearest to evenly spaced masses."""
     low, high = evolution.mass_range
     ends = np.log10(np.maximum(evolution.solution.mass[-1, :, 0], 1))
@@ -177,15 +304,18 @@ def _logarithms(track: pd.DataFrame) -> pd.DataFrame:
     return np.log10(numbers.where(numbers > 0))
 
 
-def _widen(ax: Axes, least: float = 0.1) -> None:
+def _widen_y_axis(ax: Axes, least: float = 0.1) -> None:
     """Keep a constant from being magnified until its rounding errors show."""
     low, high = ax.get_ylim()
     pad = max(least - (high - low), 0) / 2
     ax.set_ylim(low - pad, high + pad)
 
 
-def _banded(ax: Axes, x: pd.Series, table: pd.DataFrame, column: str, **look: Any) -> None:
-    ax.plot(x, table[column], **look)
+def _plot_with_band(
+    ax: Axes, x: pd.Series, table: pd.DataFrame, column: str, **line_style: Any
+) -> None:
+    """Draw a column against `x`, with its 68% band if the table has one."""
+    ax.plot(x, table[column], **line_style)
     if f"{column}_q16" in table:
         band = table[f"{column}_q16"], table[f"{column}_q84"]
-        ax.fill_between(x, *band, color=look["color"], alpha=0.25, linewidth=0)
+        ax.fill_between(x, *band, color=line_style["color"], alpha=0.25, linewidth=0)

@@ -60,7 +60,7 @@ def test_stated_units_are_converted():
         (ROWS + ",5,2e9", "row 3.*no track"),
         (ROWS + "b,5,2e9", "row 3.*must reach z = 0"),
         (ROWS.replace("1e9", "9.3"), "logarithms"),
-        (ROWS.replace("13.8", "1.38e10"), "no cosmic time"),
+        (ROWS.replace("13.8", "1.38e10"), "not a cosmic time"),
         (ROWS.replace("time_gyr", "lookback"), "needs a column"),
         ("track,z,time_gyr,Mgas\na,0,0,1e9\na,9,13.7,1e9", "not the age"),
         (ROWS + "".join(f"a,{i / 1000},1e9\n" for i in range(1, 2001)), "limits"),

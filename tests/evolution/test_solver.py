@@ -9,10 +9,10 @@ from sfpymc.evolution import (
     Line,
     ReciprocalLaw,
     Relations,
-    equation,
     equilibrium,
     evolve,
     solve,
+    solver,
 )
 
 TIME = np.array([0.9, 3.0, 8.0, 13.8])
@@ -141,7 +141,7 @@ def test_a_fraction_that_depends_on_time():
     ],
 )
 def test_impossible_models_are_refused(relations, changes, history, message, monkeypatch):
-    monkeypatch.setattr(equation, "_MAX_EVALUATIONS", 5000)
+    monkeypatch.setattr(solver, "_MAX_EVALUATIONS", 5000)
     with pytest.raises(InputError, match=message):
         solve(history, relations.replace(**changes), s=S, time=TIME)
 
