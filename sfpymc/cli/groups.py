@@ -64,9 +64,8 @@ def groups(
     from sfpymc._progress import progress_bar
     from sfpymc.catalog import read_table
     from sfpymc.sfs import Box, Sky, Units, find_groups
-    from sfpymc.sfs.group_table import GroupTable
-    from sfpymc.sfs.options import ratio
-    from sfpymc.sfs.sample import selected
+    from sfpymc.sfs.groups.table import GroupTable
+    from sfpymc.sfs.sample import ratio, selected
 
     folder = prepare_folder(out, _FILES, overwrite=overwrite, inputs=[table])
     source = GroupTable(selected(read_table(table), selection(select)), length_scale)

@@ -23,7 +23,7 @@ from sfpymc.cli.common import (
 
 if TYPE_CHECKING:
     from sfpymc.sfs import Comparison
-    from sfpymc.sfs.options import SampleOptions
+    from sfpymc.sfs.sample import SampleOptions
 
 
 _METHOD = "The method"
@@ -140,7 +140,7 @@ def _turnover(text: str | None) -> bool | float:
 def _described(
     tables: list[Path], listed: Path | None, options: dict
 ) -> "dict[str, SampleOptions]":
-    from sfpymc.sfs.options import SampleOptions, read_options
+    from sfpymc.sfs.sample import SampleOptions, read_options
 
     if listed and (tables or options):
         raise InputError(f"With --catalogues, the tables and their options go in {listed}.")

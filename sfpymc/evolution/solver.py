@@ -305,8 +305,8 @@ class _Equation:
     def _growth_rate(self) -> Callable[[float, Floats], Floats]:
         """Return dv/dt, per Gyr, as a function of time and ln(M*/1e10 Msun).
 
-        Exponentials take most of the time of a solve, so this works in logarithms. Only a user's own
-        functions need their results checked at each call.
+        Exponentials take most of the time of a solve, so this works in logarithms. Only a
+        user's own functions need their results checked at each call.
         """
         history = self.history
         relations = self.relations

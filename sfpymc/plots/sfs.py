@@ -1,8 +1,10 @@
 """The figures of Hahn et al. (2019), for one catalogue or several."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import cycle
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -27,39 +29,80 @@ _COLOURS = {
 
 
 def plot_method(analysis: Analysis) -> Figure:
-    """Draw the SFR–M* plane, and the best mixture in two of its bins (the paper's figure 3)."""
+    """Draw the SFR–M* plane, and the best mixture in two of its bins.
+
+    Parameters
+    ----------
+    analysis : Analysis
+        One of the `analyses` that `sfpymc.sfs.compare` returns.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        Three panels, as in figure 3 of Hahn et al. (2019).
+
+    Examples
+    --------
+    >>> from sfpymc import sfs
+    >>> from sfpymc.plots.sfs import plot_method
+    >>> mock = sfs.mock_sequence(1500, mass_range=(10, 10.6), seed=1)
+    >>> sample = sfs.read_sample(mock, mass="Mstar", sfr="SFR")
+    >>> comparison = sfs.compare({"mock": sample}, sfs.SFSFinder(n_bootstrap=5))
+    >>> figure = plot_method(comparison.analyses["mock"])
+    """
     finder = analysis.finder
     with _panels(3) as (figure, (plane, *panels)):
-        _plane(plane, analysis)
-        for axes, number in zip(panels, _examples(analysis, 2), strict=True):
+        _draw_plane(plane, analysis)
+        for axes, number in zip(panels, _example_bins(analysis, 2), strict=True):
             row = finder.bins_.loc[number]
             plane.axvspan(row["lg_mass_low"], row["lg_mass_high"], color=PALETTE[9], alpha=0.25)
-            grid = _histogram(axes, analysis, number)
+            grid = _draw_histogram(axes, analysis, number)
             labels = finder.components_["label"][finder.components_["bin"] == number]
             densities = finder.mixtures_[number][len(labels) - 1].densities(grid)
             axes.plot(grid, densities.sum(axis=1), "k--", lw=1)
             for label, density in zip(labels, densities.T, strict=True):
-                axes.plot(grid, density, color=_COLOURS[label], label=_spelt(label))
+                axes.plot(grid, density, color=_COLOURS[label], label=_legend_text(label))
             axes.legend(loc="upper left", frameon=False)
     return figure
 
 
 def plot_sequences(comparison: Comparison) -> Figure:
-    """Draw each catalogue's sequence on its galaxies, and all together (figures 4 and 5)."""
+    """Draw each catalogue's sequence on its galaxies, and all sequences together.
+
+    Parameters
+    ----------
+    comparison : Comparison
+        The result of `sfpymc.sfs.compare`.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        A panel for each catalogue, as in figures 4 and 5 of Hahn et al. (2019).
+
+    Examples
+    --------
+    >>> from sfpymc import sfs
+    >>> from sfpymc.plots.sfs import plot_sequences
+    >>> mock = sfs.mock_sequence(1500, mass_range=(10, 10.6), seed=1)
+    >>> sample = sfs.read_sample(mock, mass="Mstar", sfr="SFR")
+    >>> comparison = sfs.compare({"mock": sample}, sfs.SFSFinder(n_bootstrap=5))
+    >>> figure = plot_sequences(comparison)
+    """
     count = len(comparison.analyses)
-    with _panels(count + (count > 1), share=True) as (figure, panels):
-        for axes, (name, analysis, colour) in zip(panels, _each(comparison), strict=False):
-            _plane(axes, analysis, name)
-            bins, first = analysis.bins(), axes is panels[0]
-            _points(axes, bins, "lg_sfr", color=colour, label="Mixtures")
+    # With several catalogues, one more panel shows them together.
+    with _panels(count + 1 if count > 1 else 1, share=True) as (figure, panels):
+        for axes, (name, analysis, colour) in zip(panels, _with_colours(comparison), strict=False):
+            _draw_plane(axes, analysis, name)
+            bins = analysis.bins()
+            _draw_points(axes, bins, "lg_sfr", color=colour, label="Mixtures")
             axes.plot("lg_mass", "lg_sfr_cut_median", "k:", data=_fitted(bins), label="Cut, median")
             if analysis.resolution:
                 label = "SFRs resampled"
                 axes.plot("lg_mass", "lg_sfr_resampled", "kx", data=bins, label=label, zorder=4)
-            if first or analysis.resolution:
+            if axes is panels[0] or analysis.resolution:
                 axes.legend(loc="upper left", frameon=False)
             if count > 1:
-                _points(panels[-1], bins, "lg_sfr", color=colour)
+                _draw_points(panels[-1], bins, "lg_sfr", color=colour)
         panels[-1].set(xlabel=_MASS, ylabel=_SFR)
         if count > 1:
             _name_legend(panels[-1], comparison)
@@ -67,17 +110,36 @@ def plot_sequences(comparison: Comparison) -> Figure:
 
 
 def plot_power_laws(comparison: Comparison) -> Figure:
-    """Draw the power laws and the sequences' widths (figures 6 and 7)."""
+    """Draw the power laws, and the widths of the sequences.
+
+    Parameters
+    ----------
+    comparison : Comparison
+        The result of `sfpymc.sfs.compare`.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        Two panels, as in figures 6 and 7 of Hahn et al. (2019).
+
+    Examples
+    --------
+    >>> from sfpymc import sfs
+    >>> from sfpymc.plots.sfs import plot_power_laws
+    >>> mock = sfs.mock_sequence(1500, mass_range=(10, 10.6), seed=1)
+    >>> sample = sfs.read_sample(mock, mass="Mstar", sfr="SFR")
+    >>> comparison = sfs.compare({"mock": sample}, sfs.SFSFinder(n_bootstrap=5))
+    >>> figure = plot_power_laws(comparison)
+    """
     with _panels(2) as (figure, (laws, widths)):
-        for _, analysis, colour in _each(comparison):
+        for _, analysis, colour in _with_colours(comparison):
             bins = analysis.bins().dropna(subset="lg_sfr")
             low, high = analysis.finder.mass_range or (-np.inf, np.inf)
-            grid = np.linspace(bins["lg_mass_low"].min(), bins["lg_mass_high"].max()).clip(
-                low, high
-            )
+            grid = np.linspace(bins["lg_mass_low"].min(), bins["lg_mass_high"].max())
+            grid = grid.clip(low, high)
             laws.plot(grid, analysis.finder.predict(grid), color=colour)
-            _points(laws, bins, "lg_sfr", color=colour, alpha=0.5)
-            _points(widths, bins, "width", color=colour, ls="-", lw=0.8)
+            _draw_points(laws, bins, "lg_sfr", color=colour, alpha=0.5)
+            _draw_points(widths, bins, "width", color=colour, ls="-", lw=0.8)
         widths.axhline(0.3, color="k", ls="--", lw=1)
         laws.set(xlabel=_MASS, ylabel=_SFR)
         widths.set(xlabel=_MASS, ylabel="Width of the SFS [dex]", ylim=(0, None))
@@ -86,30 +148,71 @@ def plot_power_laws(comparison: Comparison) -> Figure:
 
 
 def plot_components(comparison: Comparison) -> Figure:
-    """Draw every component's mean and width (figure 8)."""
-    with _panels(len(comparison.analyses), share=True, legend=True) as (figure, panels):
-        for axes, (name, analysis, _) in zip(panels, _each(comparison), strict=True):
-            _plane(axes, analysis, name)
+    """Draw the mean and width of every component.
+
+    Parameters
+    ----------
+    comparison : Comparison
+        The result of `sfpymc.sfs.compare`.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        A panel for each catalogue, as in figure 8 of Hahn et al. (2019).
+
+    Examples
+    --------
+    >>> from sfpymc import sfs
+    >>> from sfpymc.plots.sfs import plot_components
+    >>> mock = sfs.mock_sequence(1500, mass_range=(10, 10.6), seed=1)
+    >>> sample = sfs.read_sample(mock, mass="Mstar", sfr="SFR")
+    >>> comparison = sfs.compare({"mock": sample}, sfs.SFSFinder(n_bootstrap=5))
+    >>> figure = plot_components(comparison)
+    """
+    with _panels(len(comparison.analyses), share=True, below=0.3) as (figure, panels):
+        for axes, (name, analysis, _) in zip(panels, _with_colours(comparison), strict=True):
+            _draw_plane(axes, analysis, name)
             for label, rows in analysis.finder.components_.groupby("label"):
-                x, y, width = rows["lg_mass"], rows["lg_sfr"], rows["width"]
-                axes.errorbar(x, y, width, fmt="o", ms=4, color=_COLOURS[label])
+                colour = _COLOURS[label]
+                axes.errorbar("lg_mass", "lg_sfr", "width", data=rows, fmt="o", ms=4, color=colour)
         _label_legend(figure, list(_COLOURS)[1:])
     return figure
 
 
 def plot_fractions(comparison: Comparison) -> Figure:
-    """Draw the share of each kind of component, and the quiescent fraction (figure 9)."""
-    with _panels(len(comparison.analyses), share=True, legend=True) as (figure, panels):
-        for axes, (name, analysis, _) in zip(panels, _each(comparison), strict=True):
+    """Draw the share of each kind of component, and the quiescent fraction.
+
+    Parameters
+    ----------
+    comparison : Comparison
+        The result of `sfpymc.sfs.compare`.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        A panel for each catalogue, as in figure 9 of Hahn et al. (2019).
+
+    Examples
+    --------
+    >>> from sfpymc import sfs
+    >>> from sfpymc.plots.sfs import plot_fractions
+    >>> mock = sfs.mock_sequence(1500, mass_range=(10, 10.6), seed=1)
+    >>> sample = sfs.read_sample(mock, mass="Mstar", sfr="SFR")
+    >>> comparison = sfs.compare({"mock": sample}, sfs.SFSFinder(n_bootstrap=5))
+    >>> figure = plot_fractions(comparison)
+    """
+    with _panels(len(comparison.analyses), share=True, below=0.3) as (figure, panels):
+        for axes, (name, analysis, _) in zip(panels, _with_colours(comparison), strict=True):
             bins = _fitted(analysis.bins())
-            bottom, width = np.zeros(len(bins)), analysis.finder.bin_width
+            bottom = np.zeros(len(bins))
+            width = analysis.finder.bin_width
             for label, colour in _COLOURS.items():
                 share = bins[f"f_{label}"].to_numpy()
                 axes.bar(
                     bins["lg_mass_low"], share, width, bottom, align="edge", color=colour, lw=0
                 )
                 bottom = bottom + share
-            _points(axes, bins, "f_quiescent", color="k")
+            _draw_points(axes, bins, "f_quiescent", color="k")
             _shade_unresolved(axes, analysis)
             axes.set(xlabel=_MASS, ylabel="Fraction", ylim=(0, 1), title=literal(name))
         _label_legend(figure, list(_COLOURS))
@@ -117,11 +220,31 @@ def plot_fractions(comparison: Comparison) -> Figure:
 
 
 def plot_mixtures(analysis: Analysis) -> Figure:
-    """Draw the mixtures of every size, with their BICs, in three bins (figure B.1)."""
-    numbers = _examples(analysis, 3)
+    """Draw the mixtures of every size, with their BICs, in up to three bins.
+
+    Parameters
+    ----------
+    analysis : Analysis
+        One of the `analyses` that `sfpymc.sfs.compare` returns.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        A panel for each bin, as in figure B.1 of Hahn et al. (2019).
+
+    Examples
+    --------
+    >>> from sfpymc import sfs
+    >>> from sfpymc.plots.sfs import plot_mixtures
+    >>> mock = sfs.mock_sequence(1500, mass_range=(10, 10.6), seed=1)
+    >>> sample = sfs.read_sample(mock, mass="Mstar", sfr="SFR")
+    >>> comparison = sfs.compare({"mock": sample}, sfs.SFSFinder(n_bootstrap=5))
+    >>> figure = plot_mixtures(comparison.analyses["mock"])
+    """
+    numbers = _example_bins(analysis, 3)
     with _panels(len(numbers)) as (figure, panels):
         for axes, number in zip(panels, numbers, strict=True):
-            grid = _histogram(axes, analysis, number)
+            grid = _draw_histogram(axes, analysis, number)
             for mixture, colour in zip(analysis.finder.mixtures_[number], PALETTE, strict=False):
                 densities = mixture.densities(grid)
                 label = f"k = {len(mixture.means)}: BIC {mixture.bic:.1f}"
@@ -134,16 +257,17 @@ def plot_mixtures(analysis: Analysis) -> Figure:
 
 @contextmanager
 def _panels(
-    count: int, *, share: bool = False, legend: bool = False
+    count: int, *, share: bool = False, below: float = 0.0
 ) -> Iterator[tuple[Figure, list[Axes]]]:
+    """Yield a figure and its panels, in our style, with `below` inches free for a legend."""
     columns = 2 if count == 4 else min(count, 3)
     size = {"width": 5.3, "height": 3.9} if count == 1 else {"width": 3.6, "height": 3.4}
     with style():
         figure, grid = figure_grid(
-            -(-count // columns),
+            math.ceil(count / columns),
             columns,
             left=0.85,
-            below=0.3 * legend,
+            below=below,
             sharex=share,
             sharey=share,
             **size,
@@ -153,21 +277,24 @@ def _panels(
         yield figure, list(grid.flat[:count])
 
 
-def _each(comparison: Comparison) -> list[tuple[str, Analysis, tuple]]:
+def _with_colours(comparison: Comparison) -> list[tuple[str, Analysis, tuple]]:
+    """Return each catalogue's name, analysis and colour."""
     return [(*item, colour) for item, colour in zip(comparison.analyses.items(), cycle(PALETTE))]
 
 
 def _fitted(bins: pd.DataFrame) -> pd.DataFrame:
+    """Return the bins that have a mixture."""
     return bins[bins["n_components"] > 0]
 
 
-def _examples(analysis: Analysis, count: int) -> list[int]:
+def _example_bins(analysis: Analysis, count: int) -> list[int]:
     """Return bins spread over the masses that have a sequence."""
     found = analysis.finder.bins_.dropna(subset="lg_sfr").index
     return list(dict.fromkeys(found[((np.arange(count) + 0.5) / count * len(found)).astype(int)]))
 
 
-def _plane(axes: Axes, analysis: Analysis, name: str = "") -> None:
+def _draw_plane(axes: Axes, analysis: Analysis, name: str = "") -> None:
+    """Draw the galaxies' density in lg M* and lg SFR, with its contours."""
     density, mass, sfr, levels = analysis.plane
     shades = PowerNorm(0.5, vmin=0, vmax=2.5 * density.max())
     axes.pcolormesh(mass, sfr, density.T, cmap="Greys", norm=shades, rasterized=True)
@@ -179,13 +306,14 @@ def _plane(axes: Axes, analysis: Analysis, name: str = "") -> None:
 
 
 def _shade_unresolved(axes: Axes, analysis: Analysis) -> None:
+    """Shade the masses at which the SFR resolution moves the sequence."""
     if analysis.resolution:
         bins = _fitted(analysis.finder.bins_)
         limit = min(analysis.resolution.lg_mass_limit, bins["lg_mass_high"].max())
         axes.axvspan(bins["lg_mass_low"].min(), limit, color="k", alpha=0.2, lw=0)
 
 
-def _histogram(axes: Axes, analysis: Analysis, number: int) -> np.ndarray:
+def _draw_histogram(axes: Axes, analysis: Analysis, number: int) -> np.ndarray:
     """Draw one bin's lg sSFR, and return a grid that spans it."""
     density, edges = analysis.histogram(number)
     row = analysis.finder.bins_.loc[number]
@@ -195,21 +323,29 @@ def _histogram(axes: Axes, analysis: Analysis, number: int) -> np.ndarray:
     return np.linspace(edges[0] - 0.2, edges[-1] + 0.2, 600)
 
 
-def _points(axes: Axes, bins: pd.DataFrame, name: str, **look: object) -> None:
-    axes.errorbar(bins["lg_mass"], bins[name], bins[f"e_{name}"], fmt="o", ms=3.5, **look)  # type: ignore[arg-type]
+def _draw_points(axes: Axes, bins: pd.DataFrame, name: str, **settings: Any) -> None:
+    """Draw one column of the bins against their mass, with its errors."""
+    axes.errorbar(bins["lg_mass"], bins[name], bins[f"e_{name}"], fmt="o", ms=3.5, **settings)
 
 
-def _spelt(label: str) -> str:
+def _legend_text(label: str) -> str:
+    """Return a component's label as a legend shows it."""
     return "SFS" if label == "sfs" else label.capitalize()
 
 
 def _name_legend(axes: Axes, comparison: Comparison) -> None:
+    """Add a legend of the catalogues' names."""
     # Handles are given, because matplotlib would hide a name that starts with an underscore.
-    marks = [Line2D([], [], color=colour, marker="o", ms=4) for *_, colour in _each(comparison)]
+    marks = [
+        Line2D([], [], color=colour, marker="o", ms=4) for *_, colour in _with_colours(comparison)
+    ]
     axes.legend(marks, map(literal, comparison.analyses), loc="upper left", frameon=False)
 
 
 def _label_legend(figure: Figure, labels: list[str]) -> None:
+    """Add a legend of the kinds of component, below the panels."""
     marks = [Line2D([], [], color=_COLOURS[label], marker="s", ls="") for label in labels]
-    look = {"frameon": False, "columnspacing": 0.8, "handletextpad": 0.1}
-    figure.legend(marks, map(_spelt, labels), loc="lower center", ncols=len(labels), **look)
+    settings = {"frameon": False, "columnspacing": 0.8, "handletextpad": 0.1}
+    figure.legend(
+        marks, map(_legend_text, labels), loc="lower center", ncols=len(labels), **settings
+    )

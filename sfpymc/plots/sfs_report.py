@@ -5,14 +5,36 @@ from sfpymc.plots import sfs
 from sfpymc.plots.page import Block, Picture, Preformatted, Section, Verdict, write_page
 from sfpymc.sfs import Analysis, Comparison
 
-_BINS = (
+_BIN_COLUMNS = (
     "lg_mass n n_components lg_sfr e_lg_sfr width e_width f_quiescent lg_sfr_cut_median usable "
     "shift"
 )
 
 
 def write_report(comparison: Comparison, path: PathLike) -> None:
-    """Write the comparison's tables and figures as one HTML file."""
+    """Write a comparison's tables and figures as one HTML page, which opens offline.
+
+    Parameters
+    ----------
+    comparison : Comparison
+        The result of `sfpymc.sfs.compare`.
+    path : str or path-like
+        The file to write.
+
+    Raises
+    ------
+    InputError
+        If the file cannot be written.
+
+    Examples
+    --------
+    >>> from sfpymc import sfs
+    >>> from sfpymc.plots.sfs_report import write_report
+    >>> mock = sfs.mock_sequence(1500, mass_range=(10, 10.6), seed=1)
+    >>> sample = sfs.read_sample(mock, mass="Mstar", sfr="SFR")
+    >>> comparison = sfs.compare({"mock": sample}, sfs.SFSFinder(n_bootstrap=5))
+    >>> write_report(comparison, "report.html")
+    """
     analyses = comparison.analyses
     cautions = [f"{name}: {note}" for name, a in analyses.items() for note in a.cautions()]
     verdict = Verdict("good", "Every mixture converged, and the power law describes the sequence.")
@@ -65,10 +87,11 @@ def write_report(comparison: Comparison, path: PathLike) -> None:
 
 
 def _details(analysis: Analysis) -> list[Block]:
+    """Return one catalogue's mixtures, bins and settings."""
     settings = analysis.finder.get_params().items()
     return [
         Picture(sfs.plot_method(analysis), "Two mass bins, and the best mixture in each."),
         Picture(sfs.plot_mixtures(analysis), "Mixtures of each size. The lowest BIC is chosen."),
-        analysis.bins().filter(_BINS.split()).round(3),
+        analysis.bins().filter(_BIN_COLUMNS.split()).round(3),
         Preformatted("\n".join(f"{name} = {value}" for name, value in settings if name != "check")),
     ]

@@ -1,7 +1,7 @@
 """Maximum-likelihood mixtures of one-dimensional Gaussians: EM, finished by Newton's method.
 
-EM alone needs thousands of steps when components overlap. A few of its steps choose the hill,
-and damped Newton steps then reach the top in about ten more.
+EM alone needs thousands of steps when components overlap. A few of its steps decide which local
+maximum is approached, and damped Newton steps then reach it in about ten more.
 
 The data are cells: a weight, a mean and a variance each. All galaxies of a cell share their
 responsibilities, so the objective is a lower bound on the galaxies' own log-likelihood, and it
@@ -21,53 +21,63 @@ _MAX_STEPS = 2000
 _LN_SQRT_2PI = 0.5 * math.log(2 * math.pi)
 
 # Sums may be reordered so that they vectorise; NaN and infinity keep their meaning.
-_kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+_compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
 
 
-@_kernel
-def _objective(x: Floats, var: Floats, w: Floats, theta: Floats, share: Floats) -> float:
-    """Return the objective, and put the responsibilities in `share`, shape (k, cells)."""
-    k, n = share.shape
-    surplus = -1.0
+@_compiled
+def _objective(x: Floats, var: Floats, w: Floats, theta: Floats, responsibility: Floats) -> float:
+    """Return the objective, and put the responsibilities in `responsibility`, shape (k, cells)."""
+    k, n = responsibility.shape
+    excess_weight = -1.0
     for j in range(k):
-        height, mean = theta[3 * j] - theta[3 * j + 2], theta[3 * j + 1]
+        ln_height = theta[3 * j] - theta[3 * j + 2]
+        mean = theta[3 * j + 1]
         half_precision = 0.5 * math.exp(-2 * theta[3 * j + 2])
-        surplus += math.exp(theta[3 * j])
+        excess_weight += math.exp(theta[3 * j])
         for i in range(n):
-            share[j, i] = height - half_precision * ((x[i] - mean) ** 2 + var[i])
+            responsibility[j, i] = ln_height - half_precision * ((x[i] - mean) ** 2 + var[i])
     value = 0.0
     for i in range(n):
-        top = share[0, i]
+        largest = responsibility[0, i]
         for j in range(1, k):
-            top = max(top, share[j, i])
+            largest = max(largest, responsibility[j, i])
         total = 0.0
         for j in range(k):
-            share[j, i] = math.exp(share[j, i] - top)
-            total += share[j, i]
+            responsibility[j, i] = math.exp(responsibility[j, i] - largest)
+            total += responsibility[j, i]
         for j in range(k):
-            share[j, i] /= total
-        value += w[i] * (top + math.log(total) - _LN_SQRT_2PI - surplus)
+            responsibility[j, i] /= total
+        value += w[i] * (largest + math.log(total) - _LN_SQRT_2PI - excess_weight)
     return value
 
 
-@_kernel
+@_compiled
 def _derivatives(
-    x: Floats, var: Floats, w: Floats, theta: Floats, share: Floats
+    x: Floats, var: Floats, w: Floats, theta: Floats, responsibility: Floats
 ) -> tuple[Floats, Floats, Floats]:
     """Return the gradient, minus the Hessian (lower triangle) and EM's diagonal curvature."""
-    k, n = share.shape
+    k, n = responsibility.shape
     score = np.empty((3 * k, n))
-    gradient, metric, hessian = np.empty(3 * k), np.empty(3 * k), np.zeros((3 * k, 3 * k))
+    gradient = np.empty(3 * k)
+    metric = np.empty(3 * k)
+    hessian = np.zeros((3 * k, 3 * k))
     total = w.sum()
     for j in range(k):
-        a, m, t = 3 * j, 3 * j + 1, 3 * j + 2
-        expected, mean, inverse = total * math.exp(theta[a]), theta[m], math.exp(-theta[t])
+        a = 3 * j  # a, m and t index this component's ln weight, mean and ln width
+        m = 3 * j + 1
+        t = 3 * j + 2
+        expected = total * math.exp(theta[a])
+        mean = theta[m]
+        inverse_width = math.exp(-theta[t])
+        # Weighted sums of 1, z, u and their products; z is the standardised value, u ≈ z² − 1.
         count = s_z = s_u = s_zz = s_zu = s_uu = 0.0
         for i in range(n):
-            z = (x[i] - mean) * inverse
-            u = z * z + var[i] * inverse**2 - 1
-            r = share[j, i]
-            score[a, i], score[m, i], score[t, i] = r, r * z * inverse, r * u
+            z = (x[i] - mean) * inverse_width
+            u = z * z + var[i] * inverse_width**2 - 1
+            r = responsibility[j, i]
+            score[a, i] = r
+            score[m, i] = r * z * inverse_width
+            score[t, i] = r * u
             r *= w[i]
             count += r
             s_z += r * z
@@ -75,12 +85,19 @@ def _derivatives(
             s_zz += r * z * z
             s_zu += r * z * u
             s_uu += r * u * u
-        gradient[a], gradient[m], gradient[t] = count - expected, s_z * inverse, s_u
-        hessian[a, a], hessian[m, a], hessian[t, a] = expected - count, -s_z * inverse, -s_u
-        hessian[m, m], hessian[t, m] = (count - s_zz) * inverse**2, (2 * s_z - s_zu) * inverse
+        gradient[a] = count - expected
+        gradient[m] = s_z * inverse_width
+        gradient[t] = s_u
+        hessian[a, a] = expected - count
+        hessian[m, a] = -s_z * inverse_width
+        hessian[t, a] = -s_u
+        hessian[m, m] = (count - s_zz) * inverse_width**2
+        hessian[t, m] = (2 * s_z - s_zu) * inverse_width
         hessian[t, t] = 2 * (s_u + count) - s_uu
         count += 1e-9  # a component that holds nothing must still have a finite step
-        metric[a], metric[m], metric[t] = count, count * inverse**2, 2 * count
+        metric[a] = count
+        metric[m] = count * inverse_width**2
+        metric[t] = 2 * count
     for p in range(3 * k):
         for q in range(p + 1):
             product = 0.0
@@ -90,9 +107,10 @@ def _derivatives(
     return gradient, hessian, metric
 
 
-@_kernel
+@_compiled
 def _solve(gradient: Floats, hessian: Floats, metric: Floats, damping: float, step: Floats) -> bool:
     """Solve (hessian + damping·metric)·step = gradient; False unless it is positive definite."""
+    # A Cholesky factorisation, written out because LAPACK's calls cost more for so few rows.
     n = len(step)
     lower = np.empty((n, n))
     for p in range(n):
@@ -116,79 +134,96 @@ def _solve(gradient: Floats, hessian: Floats, metric: Floats, damping: float, st
     return True
 
 
-@_kernel
-def _em_step(theta: Floats, gradient: Floats, metric: Floats, total: float, floor: float) -> None:
+@_compiled
+def _em_step(
+    theta: Floats, gradient: Floats, metric: Floats, total: float, min_ln_width: float
+) -> None:
     """Take EM's step in place; its sufficient statistics are those of the gradient."""
     for a in range(0, len(theta), 3):
         shift = gradient[a + 1] / metric[a + 1]
         variance = math.exp(2 * theta[a + 2]) * (1 + gradient[a + 2] / metric[a]) - shift**2
         theta[a] = math.log(metric[a] / total)
         theta[a + 1] += shift
-        theta[a + 2] = max(0.5 * math.log(max(variance, 1e-300)), floor)
+        theta[a + 2] = max(0.5 * math.log(max(variance, 1e-300)), min_ln_width)
 
 
-@_kernel
-def _climb(
-    x: Floats, var: Floats, w: Floats, theta: Floats, floor: float, em_steps: int, tol: float
+@_compiled
+def _maximise_one(
+    x: Floats, var: Floats, w: Floats, theta: Floats, min_ln_width: float, em_steps: int, tol: float
 ) -> tuple[float, bool]:
-    """Move `theta` to a maximum with ln width ≥ `floor`; return its value and convergence."""
+    """Move `theta` to a local maximum. Return its value, and whether it converged."""
     size = len(theta)
-    share, step, trial = np.empty((size // 3, len(x))), np.empty(size), np.empty(size)
-    value = _objective(x, var, w, theta, share)
+    responsibility = np.empty((size // 3, len(x)))
+    step = np.empty(size)
+    trial = np.empty(size)
+    value = _objective(x, var, w, theta, responsibility)
     damping = 1e-2
     for iteration in range(_MAX_STEPS):
-        gradient, hessian, metric = _derivatives(x, var, w, theta, share)
+        gradient, hessian, metric = _derivatives(x, var, w, theta, responsibility)
         if iteration < em_steps:
-            _em_step(theta, gradient, metric, w.sum(), floor)
-            value = _objective(x, var, w, theta, share)
+            _em_step(theta, gradient, metric, w.sum(), min_ln_width)
+            value = _objective(x, var, w, theta, responsibility)
             continue
         for t in range(2, size, 3):
-            if theta[t] <= floor and gradient[t] < 0:  # a width on its floor stays there
+            if theta[t] <= min_ln_width and gradient[t] < 0:  # a width at its minimum stays
                 gradient[t] = 0.0
                 hessian[t, t] += 1e12 * metric[t]
         while True:
             if damping > 1e12:
                 return value, False
             if _solve(gradient, hessian, metric, damping, step):
-                gain, reach = 0.0, 1.0
+                gain = 0.0
+                shrink = 1.0  # no step moves a mean by over a width, or a logarithm by over 1
                 for p in range(size):
                     gain += gradient[p] * step[p]
                     scale = math.exp(-theta[p + 1]) if p % 3 == 1 else 1.0
-                    reach = max(reach, abs(step[p]) * scale)
-                # Damping understates what is left to gain, so a damped step must promise less.
+                    shrink = max(shrink, abs(step[p]) * scale)
+                # A damped step understates the remaining gain, so it gets a stricter test.
                 if gain * max(1.0, 1e3 * min(damping, 1.0)) < tol:
                     return value, True
                 for p in range(size):
-                    trial[p] = theta[p] + step[p] / reach
+                    trial[p] = theta[p] + step[p] / shrink
                     if p % 3 == 2:
-                        trial[p] = max(trial[p], floor)
-                reached = _objective(x, var, w, trial, share)
-                if reached > value:
+                        trial[p] = max(trial[p], min_ln_width)
+                trial_value = _objective(x, var, w, trial, responsibility)
+                if trial_value > value:
                     break
             damping *= 4
         for p in range(size):
             theta[p] = trial[p]
-        value, damping = reached, max(damping / 5, 1e-10)
+        value = trial_value
+        damping = max(damping / 5, 1e-10)
     return value, False
 
 
-@_kernel
+@_compiled
 def maximise(
-    x: Floats, var: Floats, weights: Floats, thetas: Floats, floor: float, em_steps: int, tol: float
+    x: Floats,
+    var: Floats,
+    weights: Floats,
+    thetas: Floats,
+    min_ln_width: float,
+    em_steps: int,
+    tol: float,
 ) -> tuple[Floats, Floats]:
     """Fit one mixture for each row of `weights` (fits, cells), from and into `thetas` (fits, 3k).
 
     Returns each fit's log-likelihood, and 1 where it converged to within `tol` of a maximum.
     """
-    values, converged = np.empty(len(thetas)), np.empty(len(thetas))
-    x_used, var_used, w_used = np.empty(len(x)), np.empty(len(x)), np.empty(len(x))
+    values = np.empty(len(thetas))
+    converged = np.empty(len(thetas))
+    x_used = np.empty(len(x))
+    var_used = np.empty(len(x))
+    w_used = np.empty(len(x))
     for fit in range(len(thetas)):
         n = 0
         for i in range(len(x)):
             if weights[fit, i] > 0:
-                x_used[n], var_used[n], w_used[n] = x[i], var[i], weights[fit, i]
+                x_used[n] = x[i]
+                var_used[n] = var[i]
+                w_used[n] = weights[fit, i]
                 n += 1
-        values[fit], converged[fit] = _climb(
-            x_used[:n], var_used[:n], w_used[:n], thetas[fit], floor, em_steps, tol
+        values[fit], converged[fit] = _maximise_one(
+            x_used[:n], var_used[:n], w_used[:n], thetas[fit], min_ln_width, em_steps, tol
         )
     return values, converged

@@ -18,7 +18,26 @@ from sfpymc.sfs.sample import Sample
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Analysis:
-    """A sample, its fitted finder and, if it has a resolution, the effect of that."""
+    """One catalogue's galaxies with the sequence that was found in them, from `compare`.
+
+    Parameters
+    ----------
+    sample : Sample
+        The galaxies.
+    finder : SFSFinder
+        The finder, fitted to them.
+    resolution : Resolution, optional
+        The effect of the SFR resolution, if the sample has one.
+
+    Examples
+    --------
+    >>> from sfpymc import sfs
+    >>> mock = sfs.mock_sequence(1500, mass_range=(10, 10.6), seed=1)
+    >>> sample = sfs.read_sample(mock, mass="Mstar", sfr="SFR")
+    >>> comparison = sfs.compare({"mock": sample}, sfs.SFSFinder(n_bootstrap=5))
+    >>> comparison.analyses["mock"].census()
+    '1,500 galaxies: ... in the mixtures of 3 bins, ...'
+    """
 
     sample: Sample
     finder: SFSFinder
@@ -28,13 +47,26 @@ class Analysis:
         return f"<Analysis: slope {self.finder.slope_:.3f}, intercept {self.finder.intercept_:.3f}>"
 
     def bins(self) -> pd.DataFrame:
-        """Return the finder's table of bins, with the resolution's columns if there are any."""
+        """Return the table of mass bins.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The finder's `bins_`, with the resolution's columns if there are any.
+        """
         if self.resolution is None:
             return self.finder.bins_
         return self.finder.bins_.join(self.resolution.bins.drop(columns="lg_mass"))
 
     def galaxies(self) -> pd.DataFrame:
-        """Return each galaxy's row, lg M*, lg SFR, offset and memberships."""
+        """Return the table of galaxies.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Each galaxy's `row` in its table (from 1), `lg_mass`, `lg_sfr`, and the columns of
+            `SFSFinder.classify`.
+        """
         sample = self.sample
         rows = np.arange(1, len(sample.lg_mass) + 1) if sample.rows is None else sample.rows
         given = {"row": rows, "lg_mass": sample.lg_mass, "lg_sfr": sample.lg_sfr}
@@ -42,9 +74,22 @@ class Analysis:
         return pd.concat([pd.DataFrame(given, copy=False), classes], axis=1)
 
     def histogram(self, number: int) -> tuple[Floats, Floats]:
-        """Return the density of the measurable lg sSFR in a fitted bin, and its edges."""
+        """Return the distribution of the measurable lg sSFR in one mass bin.
+
+        Parameters
+        ----------
+        number : int
+            The bin, as in the index of `bins`.
+
+        Returns
+        -------
+        density : ndarray, shape (cells,)
+            The density per dex.
+        edges : ndarray, shape (cells + 1,)
+            The cells' edges in lg(sSFR·yr).
+        """
         row = self.finder.bins_.loc[number]
-        mass = self.sample.lg_mass + 1e-10
+        mass = self.sample.lg_mass + 1e-10  # a mass on an edge belongs to the bin above
         inside = (mass >= row["lg_mass_low"]) & (mass < row["lg_mass_high"])
         lg_mass, lg_sfr, weight = self._measured(inside)
         count = int(np.clip(np.sqrt(len(lg_mass)) * 1.5, 15, 80))
@@ -52,7 +97,17 @@ class Analysis:
 
     @cached_property
     def plane(self) -> tuple[Floats, Floats, Floats, Floats]:
-        """The smoothed density in lg M* and lg SFR, both edges, and its 95% and 68% levels."""
+        """The smoothed distribution of the measurable galaxies in lg M* and lg SFR.
+
+        Returns
+        -------
+        density : ndarray, shape (70, 70)
+            The weighted counts, with mass along the first axis.
+        mass_edges, sfr_edges : ndarray, shape (71,)
+            The cells' edges in lg(M*/Msun) and lg(SFR/(Msun/yr)).
+        levels : ndarray, shape (2,)
+            The densities whose contours hold 95% and 68% of the galaxies.
+        """
         lg_mass, lg_sfr, weight = self._measured(True)
         counts, mass_edges, sfr_edges = np.histogram2d(lg_mass, lg_sfr, 70, weights=weight)
         density = gaussian_filter(counts, 1.0)
@@ -60,41 +115,60 @@ class Analysis:
         return density, mass_edges, sfr_edges, levels
 
     def cautions(self) -> list[str]:
-        """Return what makes the power law less sure than it looks."""
-        finder, notes = self.finder, []
+        """List the reasons to trust the power law less than its errors suggest.
+
+        Returns
+        -------
+        list of str
+            One sentence for each reason; none if all is well.
+        """
+        finder = self.finder
+        cautions = []
         used = finder.bins_.dropna(subset="lg_sfr").query("usable")
         if count := finder.bins_["unresolved"].sum():
-            fate = "includes" if finder.keep_unresolved else "leaves out"
-            notes.append(
-                f"The sequence lies on the SFRs' resolution in {count} bins, which the power law "
-                f"{fate}."
+            verb = "includes" if finder.keep_unresolved else "leaves out"
+            cautions.append(
+                f"In {count} bins the sequence is close to the lowest SFR that is resolved. The "
+                f"power law {verb} those bins."
             )
         if len(used) < 4:
-            notes.append(f"The power law rests on only {len(used)} bins.")
+            cautions.append(f"The power law rests on only {len(used)} bins.")
         if self.resolution and used["lg_mass"].min() < self.resolution.lg_mass_limit:
-            notes.append(
+            cautions.append(
                 f"Resolution moves the sequence below lg M* = {self.resolution.lg_mass_limit:g}, "
                 "and the power law includes those bins: set --mass-range."
             )
         if not -0.1 < finder.slope_ < 1.6 or abs(finder.slope_) < 0.15:
-            notes.append(f"A slope of {finder.slope_:.2f} is unusual: check what the columns hold.")
-        miss = (used["lg_sfr"] - finder.predict(used["lg_mass"])).abs()
-        if (far := (miss > 0.2) & (miss > 3 * used["e_lg_sfr"])).any():
-            notes.append(
-                f"The sequence is up to {miss[far].max():.2f} dex from the power law: try "
+            cautions.append(
+                f"A slope of {finder.slope_:.2f} is unusual: check what the columns hold."
+            )
+        residual = (used["lg_sfr"] - finder.predict(used["lg_mass"])).abs()
+        far = (residual > 0.2) & (residual > 3 * used["e_lg_sfr"])
+        if far.any():
+            cautions.append(
+                f"The sequence is up to {residual[far].max():.2f} dex from the power law: try "
                 "--turnover or --mass-range."
             )
-        if (lost := finder.n_bootstrap - len(finder.draws_)) > 0.05 * finder.n_bootstrap:
-            notes.append(f"{lost} bootstrap replicates had too few bins for a power law.")
+        lost = finder.n_bootstrap - len(finder.draws_)
+        if lost > 0.05 * finder.n_bootstrap:
+            cautions.append(f"{lost} bootstrap replicates had too few bins for a power law.")
         if not all(m.converged for mixtures in finder.mixtures_.values() for m in mixtures):
-            notes.append("Some mixtures did not converge.")
-        return notes
+            cautions.append("Some mixtures did not converge.")
+        return cautions
 
     def census(self) -> str:
-        """Return a sentence that accounts for every galaxy."""
-        finder, bins = self.finder, self.finder.bins_
+        """Say how many galaxies were fitted, and why the others were not.
+
+        Returns
+        -------
+        str
+            A sentence that accounts for every galaxy.
+        """
+        finder = self.finder
+        bins = self.finder.bins_
         measurable = bins["n"] - bins["n_unmeasurable"]
-        fitted, zeros = bins["n_components"] > 0, f"{finder.n_zero_:,} with no star formation"
+        fitted = bins["n_components"] > 0
+        zeros = f"{finder.n_zero_:,} with no star formation"
         counts = {
             f"in the mixtures of {fitted.sum()} bins": measurable[fitted].sum(),
             "in bins too small to fit": measurable[~fitted].sum(),
@@ -105,6 +179,7 @@ class Analysis:
         return f"{len(self.sample.lg_mass):,} galaxies: {parts}."
 
     def _measured(self, chosen: np.ndarray | bool) -> tuple[Floats, Floats, Floats | None]:
+        """Return lg M*, lg SFR and the weights of the chosen galaxies with a measurable SFR."""
         sample = self.sample
         keep = chosen & np.isfinite(sample.lg_mass + sample.lg_sfr)
         keep &= sample.lg_sfr >= self.finder.lg_sfr_floor
@@ -116,12 +191,33 @@ class Analysis:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Comparison:
-    """The `Analysis` of each catalogue, by name."""
+    """Several catalogues analysed by the same method, as `compare` returns them.
+
+    Parameters
+    ----------
+    analyses : mapping of str to Analysis
+        The analysis of each catalogue, by name.
+
+    Examples
+    --------
+    >>> from sfpymc import sfs
+    >>> mock = sfs.mock_sequence(1500, mass_range=(10, 10.6), seed=1)
+    >>> sample = sfs.read_sample(mock, mass="Mstar", sfr="SFR")
+    >>> comparison = sfs.compare({"mock": sample}, sfs.SFSFinder(n_bootstrap=5))
+    >>> comparison.summary()["quantity"].tolist()
+    ['slope', 'intercept', 'width', 'quiescent_fraction']
+    """
 
     analyses: Mapping[str, Analysis]
 
     def table(self) -> pd.DataFrame:
-        """Return one row a catalogue: its counts, and each quantity with its error."""
+        """Return the catalogues' results side by side.
+
+        Returns
+        -------
+        pandas.DataFrame
+            One row for each catalogue: its counts, and each quantity `X` with its error `e_X`.
+        """
         rows = []
         for name, analysis in self.analyses.items():
             finder = analysis.finder
@@ -136,14 +232,26 @@ class Comparison:
         return pd.DataFrame(rows)
 
     def summary(self) -> pd.DataFrame:
-        """Return the summaries together; with several catalogues, rows are like `slope[name]`."""
+        """Return every quantity with the quantiles of its bootstrap replicates.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The finders' `summary_` tables. With several catalogues, rows are like `slope[name]`.
+        """
         tables = {name: analysis.finder.summary_ for name, analysis in self.analyses.items()}
-        suffix = "[{}]" if len(tables) > 1 else ""
-        named = [t.assign(quantity=t["quantity"] + suffix.format(n)) for n, t in tables.items()]
-        return pd.concat(named, ignore_index=True)
+        if len(tables) > 1:
+            tables = {n: t.assign(quantity=t["quantity"] + f"[{n}]") for n, t in tables.items()}
+        return pd.concat(tables.values(), ignore_index=True)
 
     def brief(self) -> pd.DataFrame:
-        """Return `table` for reading: each quantity as text, with its error."""
+        """Return a short form of `table`, for reading.
+
+        Returns
+        -------
+        pandas.DataFrame
+            One row for each catalogue, with each quantity as text such as "0.927 ± 0.012".
+        """
         table = self.table()
         for name in [name for name in table if f"e_{name}" in table]:
             pairs = zip(table[name], table.pop(f"e_{name}"), strict=True)
@@ -158,14 +266,46 @@ class Comparison:
 
 
 def _with_error(value: float, error: float) -> str:
+    """Write a value with its error, to three decimals or as many as a small error needs."""
     if np.isnan(value):
         return "–"
-    digits = 3 if not 0 < error < 0.002 else 4 if error > 0.0002 else 5
-    return f"{value:.{digits}f}" + ("" if np.isnan(error) else f" ± {error:.{digits}f}")
+    if np.isnan(error):
+        return f"{value:.3f}"
+    digits = 3
+    if 0 < error < 0.002:
+        digits = 4 if error > 0.0002 else 5
+    return f"{value:.{digits}f} ± {error:.{digits}f}"
 
 
 def compare(samples: Mapping[str, Sample], finder: SFSFinder | None = None) -> Comparison:
-    """Analyse each named sample with its own copy of `finder`, by default the paper's."""
+    """Find the sequence in each of several samples, by the same method.
+
+    Parameters
+    ----------
+    samples : mapping of str to Sample
+        The galaxies of each catalogue, by name.
+    finder : SFSFinder, optional
+        The method's settings, by default the paper's. Each sample gets its own copy.
+
+    Returns
+    -------
+    Comparison
+        The analysis of each sample.
+
+    Raises
+    ------
+    InputError
+        If there is no sample, or one has no sequence. The message names the sample.
+
+    Examples
+    --------
+    >>> from sfpymc import sfs
+    >>> mock = sfs.mock_sequence(1500, mass_range=(10, 10.6), seed=1)
+    >>> sample = sfs.read_sample(mock, mass="Mstar", sfr="SFR")
+    >>> comparison = sfs.compare({"mock": sample}, sfs.SFSFinder(n_bootstrap=5))
+    >>> comparison.table()["n"].tolist()
+    [1500]
+    """
     if not samples:
         raise InputError("There is no catalogue to analyse.")
     analyses = {}

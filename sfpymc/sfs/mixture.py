@@ -11,19 +11,43 @@ from sklearn.cluster import kmeans_plusplus
 
 from sfpymc._types import Floats
 from sfpymc.sfs._em import maximise
-from sfpymc.sfs.binning import effective_number
 
 # Cell sizes in dex. The search and the bootstrap use coarse cells, so that their cost does not
 # grow with the catalogue. The reported fit is finished on cells far below any component's width.
-_COARSE, _FINE = 0.02, 1e-4
+_COARSE_CELL = 0.02
+_FINE_CELL = 1e-4
 _EM_STEPS = 8
 # How far below its maximum a log-likelihood may stop. 1e-3 is 0.03 of a standard error.
-_SEARCH_TOL, _FINAL_TOL, _BOOTSTRAP_TOL = 1e-4, 1e-6, 1e-3
+_SEARCH_TOL = 1e-4
+_FINAL_TOL = 1e-6
+_BOOTSTRAP_TOL = 1e-3
 
 
 @dataclass(frozen=True)
 class Mixture:
-    """A fitted mixture. Each array has one value a component, in order of rising mean."""
+    """A Gaussian mixture fitted to the lg sSFR of one mass bin.
+
+    Parameters
+    ----------
+    weights, means, widths : ndarray, shape (components,)
+        Each component's share of the galaxies, mean lg(sSFR·yr), and standard deviation in dex,
+        in order of rising mean.
+    log_likelihood : float
+        The natural logarithm of the maximum likelihood.
+    bic : float
+        The Bayesian information criterion; lower is better.
+    converged : bool
+        Whether the fit reached a maximum.
+
+    Examples
+    --------
+    >>> from sfpymc.sfs import SFSFinder, Units, mock_sequence
+    >>> mock = mock_sequence(1500, mass_range=(10, 10.4), seed=1)
+    >>> finder = SFSFinder(n_bootstrap=0).fit(*Units().to_logs(mock["Mstar"], mock["SFR"]))
+    >>> two_components = finder.mixtures_[50][1]  # bin 50 starts at lg M* = 50 × 0.2
+    >>> two_components.memberships([-12.0]).round(2)
+    array([[1., 0.]])
+    """
 
     weights: Floats
     means: Floats
@@ -33,18 +57,53 @@ class Mixture:
     converged: bool
 
     def densities(self, lg_ssfr: ArrayLike) -> Floats:
-        """Return each component's weighted density per dex, shape (n, components)."""
+        """Return each component's density, weighted by its share of the galaxies.
+
+        Parameters
+        ----------
+        lg_ssfr : array_like, shape (n,)
+            Values of lg(sSFR·yr).
+
+        Returns
+        -------
+        ndarray, shape (n, components)
+            Densities per dex. Their sum over the components is the mixture's density.
+        """
         return np.exp(self.log_densities(lg_ssfr))
 
     def memberships(self, lg_ssfr: ArrayLike) -> Floats:
-        """Return the probability of belonging to each component, shape (n, components)."""
+        """Return the probability of belonging to each component.
+
+        Parameters
+        ----------
+        lg_ssfr : array_like, shape (n,)
+            Values of lg(sSFR·yr).
+
+        Returns
+        -------
+        ndarray, shape (n, components)
+            Probabilities, which sum to 1 in each row.
+        """
         return softmax(self.log_densities(lg_ssfr), axis=1)
 
     def log_densities(self, lg_ssfr: ArrayLike, variance: ArrayLike = 0.0) -> Floats:
-        """Return ln `densities`, averaged over values that scatter with the given variance."""
+        """Return the natural logarithm of `densities`.
+
+        Parameters
+        ----------
+        lg_ssfr : array_like, shape (n,)
+            Values of lg(sSFR·yr).
+        variance : float or array_like, shape (n,), default 0
+            Average the logarithm over values that scatter about `lg_ssfr` with this variance.
+
+        Returns
+        -------
+        ndarray, shape (n, components)
+            The logarithms of the densities per dex.
+        """
         squares = np.subtract.outer(np.ravel(lg_ssfr), self.means) ** 2 + np.c_[np.ravel(variance)]
-        height = np.log(self.weights / self.widths / np.sqrt(2 * np.pi))
-        return height - squares / (2 * self.widths**2)
+        ln_height = np.log(self.weights / self.widths / np.sqrt(2 * np.pi))
+        return ln_height - squares / (2 * self.widths**2)
 
 
 class Cells(NamedTuple):
@@ -66,6 +125,14 @@ class BinFit(NamedTuple):
     n_effective: float  # Kish's effective number of galaxies in the mixtures
 
 
+def effective_number(weight: Floats) -> float:
+    """Return Kish's number of equal galaxies that hold as much information as these."""
+    if not len(weight):
+        return 0.0
+    scaled = weight / weight.max()
+    return float(scaled.sum() ** 2 / np.square(scaled).sum())
+
+
 def fit_bin(
     lg_ssfr: Floats,
     weight: Floats,
@@ -81,25 +148,40 @@ def fit_bin(
     # Weights sum to the effective number of galaxies, which is what BIC and the errors count.
     n = effective_number(weight[measured])
     weight = weight / weight[measured].sum() * n
-    values, used, low = lg_ssfr[measured], weight[measured], weight[~measured]
-    coarse, fine = _cells(values, used, _COARSE), _cells(values, used, _FINE)
+    values = lg_ssfr[measured]
+    measured_weight = weight[measured]
+    unmeasurable_weight = weight[~measured]
+    coarse = _cells(values, measured_weight, _COARSE_CELL)
+    fine = _cells(values, measured_weight, _FINE_CELL)
     search_rng, bootstrap_rng = rng.spawn(2)
-    resampled, unmeasurable = _resample(coarse, low, n_bootstrap, bootstrap_rng)
+    resampled, unmeasurable = _resample(coarse, unmeasurable_weight, n_bootstrap, bootstrap_rng)
 
-    mixtures, best = [], np.empty((0, 3))
+    mixtures = []
+    best = np.empty((0, 3))
+    # The axes are: the data or a replicate, the mixture's size, component, parameter.
     parameters = np.full((1 + n_bootstrap, max_components, max_components, 3), np.nan)
     for k in range(1, max_components + 1):
-        starts = _seeded(coarse, k, n_init, min_width, search_rng) + _grown(best, coarse)
-        found, heights, _ = _fit(coarse, np.array(starts), min_width, _EM_STEPS, _SEARCH_TOL)
-        top = np.argsort(-heights)
-        # Coarse cells can misorder maxima of nearly equal height, so the rivals are finished too.
-        distinct = np.r_[True, -np.diff(heights[top]) > 1e-2] & (heights[top] > heights.max() - 1)
-        found, heights, converged = _fit(fine, found[top[distinct][:3]], min_width, 0, _FINAL_TOL)
-        i = heights.argmax()
+        starts = _kmeans_starts(coarse, k, n_init, min_width, search_rng) + _split_starts(
+            best, coarse
+        )
+        found, log_likelihoods, _ = _fit(
+            coarse, np.array(starts), min_width, _EM_STEPS, _SEARCH_TOL
+        )
+        order = np.argsort(-log_likelihoods)
+        # Coarse cells can misorder nearly equal maxima, so the best three are refitted finely.
+        distinct = np.r_[True, -np.diff(log_likelihoods[order]) > 1e-2] & (
+            log_likelihoods[order] > log_likelihoods.max() - 1
+        )
+        found, log_likelihoods, converged = _fit(
+            fine, found[order[distinct][:3]], min_width, 0, _FINAL_TOL
+        )
+        i = log_likelihoods.argmax()
         best = parameters[:, k - 1, :k] = found[i]
-        bic = (3 * k - 1) * np.log(n) - 2 * heights[i]
+        bic = (3 * k - 1) * np.log(n) - 2 * log_likelihoods[i]
         weights, means, widths = best.T
-        mixtures.append(Mixture(weights, means, widths, heights[i], bic, bool(converged[i])))
+        mixtures.append(
+            Mixture(weights, means, widths, log_likelihoods[i], bic, bool(converged[i]))
+        )
 
     # A replicate chooses its size by the likelihood of the data's fits. Its own fits would count
     # the overfitting twice, and choose larger mixtures than a new sample does.
@@ -137,8 +219,9 @@ def _cells(values: Floats, weight: Floats, size: float) -> Cells:
 def _resample(cells: Cells, low: Floats, n: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
     """Return `n` replicates of the cells' weights, and the unmeasurable fractions (1 + n,).
 
-    Drawing galaxies with replacement is a multinomial draw of the cells' counts. With unequal
-    weights a cell stands for its effective number of equal galaxies, which keeps its variance.
+    `low` holds the weights of the unmeasurably low galaxies. Drawing galaxies with replacement is
+    a multinomial draw of the cells' counts. With unequal weights a cell stands for its effective
+    number of equal galaxies, which keeps its variance.
     """
     count = cells.weight**2 / np.maximum(cells.weight_squared, np.finfo(float).tiny)
     drawn = rng.multinomial(round(count.sum()), count / count.sum(), size=n)
@@ -151,13 +234,14 @@ def _resample(cells: Cells, low: Floats, n: int, rng: np.random.Generator) -> tu
     return weights, np.r_[fraction, rng.binomial(trials, fraction, size=n) / trials]
 
 
-def _seeded(
+def _kmeans_starts(
     cells: Cells, k: int, n_init: int, min_width: float, rng: np.random.Generator
 ) -> list[Floats]:
     """Return starts (k, 3) from the clusters around k-means++ seeds."""
     if k > len(cells.mean):
         return []
-    x, w = cells.mean, cells.weight
+    x = cells.mean
+    w = cells.weight
     if k == 1:
         return [np.array([[1, x.mean(), 1]])]  # one EM step from anywhere gives the answer
     state = np.random.RandomState(rng.bit_generator)
@@ -173,7 +257,7 @@ def _seeded(
     return starts
 
 
-def _grown(smaller: Floats, cells: Cells) -> list[Floats]:
+def _split_starts(smaller: Floats, cells: Cells) -> list[Floats]:
     """Return starts that add a component to the best smaller mixture.
 
     k-means makes clusters that lie side by side, so it seldom finds a narrow core inside a broad
@@ -182,6 +266,7 @@ def _grown(smaller: Floats, cells: Cells) -> list[Floats]:
     starts = []
     for j, (weight, mean, width) in enumerate(smaller):
         rest = np.delete(smaller, j, axis=0)
+        # Each half's share of the weight, and its shift and width in units of the old width.
         for pair in (
             [[0.5, -0.6, 0.8], [0.5, 0.6, 0.8]],
             [[0.5, 0.0, 0.5], [0.5, 0.0, 1.3]],
@@ -203,7 +288,7 @@ def _fit(
     tol: float,
     weights: Floats | None = None,
 ) -> tuple[Floats, Floats, Floats]:
-    """Climb from each start (fits, k, 3); return the fits, log-likelihoods and convergence."""
+    """Maximise from each start (fits, k, 3). Return the fits, log-likelihoods and convergence."""
     fits, k, _ = starts.shape
     if weights is None:
         weights = np.tile(cells.weight, (fits, 1))
@@ -211,9 +296,13 @@ def _fit(
     theta[..., 0] = np.log(theta[..., 0])
     theta[..., 2] = np.log(np.maximum(theta[..., 2], min_width))
     flat = theta.reshape(fits, 3 * k)
-    heights, converged = maximise(
+    log_likelihoods, converged = maximise(
         cells.mean, cells.variance, weights, flat, np.log(min_width), em_steps, tol
     )
     theta[..., 0] = np.maximum(softmax(theta[..., 0], axis=1), 1e-300)
     theta[..., 2] = np.exp(theta[..., 2])
-    return np.take_along_axis(theta, theta[..., 1:2].argsort(axis=1), axis=1), heights, converged
+    return (
+        np.take_along_axis(theta, theta[..., 1:2].argsort(axis=1), axis=1),
+        log_likelihoods,
+        converged,
+    )

@@ -24,26 +24,6 @@ def as_floats(values: ArrayLike) -> Floats:
     return array if mask is np.ma.nomask else np.where(mask, np.nan, array)
 
 
-def as_vector(values: ArrayLike, name: str) -> Floats:
-    """Return an array of shape (n,) or (n, 1) as floats of shape (n,)."""
-    array = as_floats(values)
-    if array.shape[1:] not in ((), (1,)):
-        raise InputError(f"{name} must have one value a galaxy, not the shape {array.shape}.")
-    return array.reshape(-1)
-
-
-def as_weights(sample_weight: ArrayLike | None, n: int) -> Floats:
-    """Return `n` weights, which are all 1 if none are given."""
-    if sample_weight is None:
-        return np.ones(n)
-    weight = as_vector(sample_weight, "sample_weight")
-    if len(weight) != n:
-        raise InputError(f"There are {n} galaxies but {len(weight)} weights.")
-    bad = (weight < 0) | np.isinf(weight)
-    refuse_first(bad, weight, "sample_weight", "is not a weight.", refuse_array)
-    return weight
-
-
 def refuse_array(row: int | None, quantity: str, message: str) -> NoReturn:
     """Raise the error for a value in an array."""
     raise InputError(f"{quantity}{'' if row is None else f'[{row}]'}: {message}")

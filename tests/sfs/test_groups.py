@@ -10,8 +10,9 @@ from scipy.integrate import quad
 from scipy.spatial.transform import Rotation
 
 from sfpymc import InputError
-from sfpymc.sfs import Box, Sky, find_groups, groups, mock_haloes
-from sfpymc.sfs.haloes import Haloes, private_cosmology, projected_nfw
+from sfpymc.sfs import Box, Sky, find_groups, mock_haloes
+from sfpymc.sfs.groups import finder
+from sfpymc.sfs.groups.haloes import Haloes, private_cosmology, projected_nfw
 
 C = constants.c.to_value("km/s")
 
@@ -154,7 +155,7 @@ def test_wrong_box_units_and_piled_up_positions_are_refused(mock, monkeypatch):
     for size in 0.05, 74:
         with pytest.raises(InputError, match="same unit"):
             in_box(mock, size)
-    monkeypatch.setattr(groups, "_FREE_PAIRS", 0)
+    monkeypatch.setattr(finder, "_EXTRA_PAIRS", 0)
     piled = mock.copy()
     piled.loc[:2000, ["x", "y", "z", "vz"]] = 0
     with pytest.raises(InputError, match="repeated or placeholder"):

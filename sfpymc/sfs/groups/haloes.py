@@ -22,7 +22,7 @@ _LG_MASS = np.linspace(16, 8.5, 376)
 
 def private_cosmology(name: str) -> colossus.Cosmology:
     """Return one of colossus's cosmologies, not made current and with no cache on disk."""
-    known = [key for key, values in colossus.cosmologies.items() if key not in ("EdS", "powerlaw")]
+    known = [key for key in colossus.cosmologies if key not in ("EdS", "powerlaw")]
     if name not in known:
         raise InputError(f"The cosmology must be one of {', '.join(known)}; not {name!r}.")
     return colossus.Cosmology(name=name, **colossus.cosmologies[name], persistence="")
@@ -38,15 +38,15 @@ class Haloes:
     @classmethod
     def at(cls, cosmology: colossus.Cosmology, redshift: float) -> Self:
         """Tabulate the mass function of Tinker et al. (2008) at a redshift."""
-        # colossus's mass function reads only the global cosmology, so ours is lent to it.
-        users = colossus.current_cosmo
+        # colossus's mass function reads the global cosmology, so that is set and then restored.
+        users_cosmology = colossus.current_cosmo
         colossus.setCurrent(cosmology)
         try:
             per_ln_mass = massFunction(
                 10**_LG_MASS, redshift, mdef="200m", model="tinker08", q_out="dndlnM"
             )
         finally:
-            colossus.setCurrent(users)
+            colossus.setCurrent(users_cosmology)
         above = cumulative_trapezoid(per_ln_mass, -np.log(10) * _LG_MASS, initial=0)
         return cls(cosmology.rho_m(0) * 1e9, above + 1e-300)
 
@@ -71,11 +71,17 @@ class Haloes:
         self, mass: Floats, separation: Floats, *, velocity: Floats, redshift: Floats | float
     ) -> Floats:
         """Return P_R·P_z: a halo's density in redshift space, in units of the mean density."""
-        c, sigma = self.concentration(mass), self.dispersion(mass, redshift)
-        scale = self.radius(mass) / c
-        overdensity = 200 / 3 * c**3 / (np.log1p(c) - c / (1 + c))
+        concentration = self.concentration(mass)
+        sigma = self.dispersion(mass, redshift)
+        scale = self.radius(mass) / concentration
+        overdensity = 200 / 3 * concentration**3 / enclosed_nfw(concentration)
         column = 2 * scale * overdensity * projected_nfw(separation / scale)
         return 100 * column * np.exp(-0.5 * (velocity / sigma) ** 2) / (np.sqrt(2 * np.pi) * sigma)
+
+
+def enclosed_nfw(x: Floats) -> Floats:
+    """Return the NFW mass inside x = r/r_s, in units of 4π·r_s³·ρ_s."""
+    return np.log1p(x) - x / (1 + x)
 
 
 def projected_nfw(x: Floats) -> Floats:
@@ -83,8 +89,8 @@ def projected_nfw(x: Floats) -> Floats:
     x = np.maximum(x, 1e-6)  # it diverges, slowly, at the centre
     near = np.abs(x - 1) < 1e-4  # where the closed forms are 0/0
     safe = np.where(near, 2.0, x)
-    angle = np.where(
-        safe < 1, np.arccosh(np.maximum(1 / safe, 1)), np.arccos(np.minimum(1 / safe, 1))
-    )
+    inner = np.arccosh(np.maximum(1 / safe, 1))
+    outer = np.arccos(np.minimum(1 / safe, 1))
+    angle = np.where(safe < 1, inner, outer)
     closed = (1 - angle / np.sqrt(np.abs(safe**2 - 1))) / (safe**2 - 1)
     return np.where(near, 1 / 3 - 0.4 * (x - 1), closed)

@@ -9,9 +9,9 @@ import pandas as pd
 from sfpymc._errors import InputError
 from sfpymc._types import Floats
 from sfpymc.catalog import Table
-from sfpymc.sfs.groups import Groups
+from sfpymc.sfs.groups.finder import Groups
+from sfpymc.sfs.groups.spaces import Box, Sky, checked
 from sfpymc.sfs.sample import table_refusal
-from sfpymc.sfs.spaces import Box, Sky, checked
 from sfpymc.sfs.units import Units
 
 

@@ -1,0 +1,1 @@
+"""The halo-based group finder, which tells central galaxies from satellites."""
