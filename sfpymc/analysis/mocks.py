@@ -12,7 +12,8 @@ from sfpymc._types import Floats, Seed
 from sfpymc.analysis import fitted
 from sfpymc.catalog import Catalog, Kind, Measurements, read_catalog, read_table
 from sfpymc.catalog.conventions import MASS
-from sfpymc.catalog.limits import MAX_GALAXIES, MAX_ROWS
+from sfpymc.catalog.io.table import MAX_ROWS
+from sfpymc.catalog.limits import MAX_GALAXIES
 from sfpymc.catalog.survey import Survey
 from sfpymc.inference.result import Fit
 from sfpymc.likelihood import Population

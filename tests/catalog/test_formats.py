@@ -15,7 +15,8 @@ import pytest
 from astropy.io import fits
 
 from sfpymc import InputError, read_catalog
-from sfpymc.catalog import limits, read_table
+from sfpymc.catalog import read_table
+from sfpymc.catalog.io import table as table_module
 from sfpymc.catalog.io import text as text_module
 
 
@@ -220,7 +221,7 @@ def test_url(survey, tmp_path, monkeypatch):
 @pytest.mark.parametrize("form", ["csv", "parquet", "fits", "hdf5"])
 def test_too_many_rows(form, survey, tmp_path, monkeypatch):
     WRITERS[form](survey, tmp_path / "t")
-    monkeypatch.setattr(limits, "MAX_ROWS", 3)
+    monkeypatch.setattr(table_module, "MAX_ROWS", 3)
     with pytest.raises(InputError, match="the limit is 3"):
         read_table(tmp_path / "t")
 

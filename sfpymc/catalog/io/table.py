@@ -12,10 +12,20 @@ import pyarrow as pa
 from sfpymc._errors import InputError
 from sfpymc._types import Bools, Floats, Ints
 
+MAX_ROWS = 100_000_000
+
 EMPTY = ("", "nan", "na", "n/a", "#n/a", "<na>", "null", "-", "--", "---", "...", "…", "–", "—")
 NUMBER = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|inf|infinity)"
 _TRUE = ("true", "t", "yes", "y")
 _FALSE = ("false", "f", "no", "n")
+
+
+def check_rows(name: str, rows: float) -> None:
+    """Refuse a table that is too long, before it is loaded."""
+    if rows > MAX_ROWS:
+        raise InputError(
+            f"{name} has about {rows:,.0f} rows; the limit is {MAX_ROWS:,}. Take a part of it."
+        )
 
 
 def fold(name: str) -> str:
@@ -34,14 +44,28 @@ def loosely(labels: pd.Series) -> pd.Series:
 class Table:
     """Rows and named columns, from `read_table`.
 
-    Attributes
+    Parameters
     ----------
-    name
+    name : str
         The file's name, without its folder.
-    frame
+    frame : pandas.DataFrame
         The cells. Its index is each row's position in the source, from 0.
-    units
+    units : dict of str, optional
         The units that the file states, by column.
+    decimal : {".", ","}, default "."
+        The decimal mark of numbers that are held as text.
+    line_of : callable, optional
+        Returns the line of the file that holds the row at a position, for messages.
+
+    Examples
+    --------
+    >>> from sfpymc.catalog import read_table
+    >>> table = read_table({"lgMstar": [9.5, 10.1], "SFR": ["0.4", "<0.1"]})
+    >>> table.numbers("lgmstar")
+    array([ 9.5, 10.1])
+    >>> values, upper, lower = table.marked_numbers("SFR")
+    >>> upper
+    array([False,  True])
     """
 
     name: str
@@ -57,7 +81,23 @@ class Table:
         return f"<Table {self.name}: {len(self):,} rows, {self.frame.shape[1]} columns>"
 
     def find(self, name: str) -> str | None:
-        """Return the column called `name`, whatever its case and spaces, or None."""
+        """Look for a column, whatever its letter case, spaces, hyphens and underscores.
+
+        Parameters
+        ----------
+        name : str
+            The name to look for.
+
+        Returns
+        -------
+        str or None
+            The name as the table spells it, or None if there is no such column.
+
+        Raises
+        ------
+        InputError
+            If several columns match equally well.
+        """
         names = list(self.frame.columns)
         found = [c for c in names if c == name] or [c for c in names if fold(c) == fold(name)]
         if len(found) > 1:
@@ -68,7 +108,23 @@ class Table:
         return found[0] if found else None
 
     def column(self, name: str) -> str:
-        """Return the column called `name`, or raise an error that lists the nearest names."""
+        """Return the name of a column that must exist.
+
+        Parameters
+        ----------
+        name : str
+            The name to look for, as in `find`.
+
+        Returns
+        -------
+        str
+            The name as the table spells it.
+
+        Raises
+        ------
+        InputError
+            If there is no such column. The message lists the nearest names.
+        """
         if (found := self.find(name)) is not None:
             return found
         names = {fold(c): c for c in self.frame.columns}
@@ -80,37 +136,133 @@ class Table:
         raise InputError(f"{self.name} has no column {name!r}. {hint}")
 
     def take(self, rows: Ints | Bools) -> Self:
-        """Return some rows. Their errors still name their place in the file."""
+        """Return some of the rows.
+
+        Parameters
+        ----------
+        rows : ndarray of int or bool
+            Their positions, or a mask of shape (rows,).
+
+        Returns
+        -------
+        Table
+            Those rows. Their errors still name their place in the file.
+        """
         return replace(self, frame=self.frame.iloc[rows])
 
     def text(self, name: str) -> pd.Series:
-        """Return a column as trimmed text, with "" for an empty cell."""
+        """Return a column as trimmed text.
+
+        Parameters
+        ----------
+        name : str
+            The column.
+
+        Returns
+        -------
+        pandas.Series of str
+            The cells, with "" for an empty one.
+        """
         cells = self.frame[self.column(name)].astype("str").fillna("").str.strip()
         if not cells.str.isascii().all():  # so that labels that look alike are alike
             cells = cells.str.normalize("NFC").str.replace("\u00a0", " ")
         return cells.mask(cells.str.lower().isin(EMPTY), "")
 
     def numbers(self, name: str) -> Floats:
-        """Return a column as floats, with NaN for an empty cell. Other text is an error."""
+        """Return a column of numbers.
+
+        Parameters
+        ----------
+        name : str
+            The column.
+
+        Returns
+        -------
+        ndarray of float, shape (rows,)
+            The numbers, with NaN for an empty cell.
+
+        Raises
+        ------
+        InputError
+            If a cell holds other text.
+        """
         return self._numbers(name, marks=False)[0]
 
     def numbers_or_nan(self, name: str, *, words: bool = False) -> Floats:
-        """Return a column as floats, with NaN for any text but, with `words`, a flag."""
+        """Return the numbers in a column that may also hold text.
+
+        Parameters
+        ----------
+        name : str
+            The column.
+        words : bool, default False
+            Read true/false and yes/no as 1 and 0.
+
+        Returns
+        -------
+        ndarray of float, shape (rows,)
+            The numbers, with NaN for any other cell.
+        """
         return self._parse(name, words=words)[0]
 
     def marked_numbers(self, name: str) -> tuple[Floats, Bools, Bools]:
-        """Return a column as floats, and which of its cells start with `<` and with `>`."""
+        """Return a column of numbers in which ``<`` and ``>`` mark limits.
+
+        Parameters
+        ----------
+        name : str
+            The column.
+
+        Returns
+        -------
+        numbers : ndarray of float, shape (rows,)
+            The numbers without their marks, with NaN for an empty cell.
+        upper, lower : ndarray of bool, shape (rows,)
+            Which cells start with ``<``, and which with ``>``.
+
+        Raises
+        ------
+        InputError
+            If a cell holds other text.
+        """
         return self._numbers(name, marks=True)
 
     def flags(self, name: str) -> Bools:
-        """Return a column of true/false, yes/no or 1/0 as booleans. An empty cell is false."""
+        """Return a column of true/false, yes/no or 1/0.
+
+        Parameters
+        ----------
+        name : str
+            The column.
+
+        Returns
+        -------
+        ndarray of bool, shape (rows,)
+            The flags. An empty cell is false.
+
+        Raises
+        ------
+        InputError
+            If a cell holds anything else.
+        """
         numbers, is_text = self._parse(name, words=True)
         bad = is_text | ~(np.isnan(numbers) | (numbers == 0) | (numbers == 1))
         self.refuse(bad, name, "{cell} is not a flag. Use true/false, yes/no or 1/0.")
         return numbers == 1
 
     def values(self, name: str) -> np.ndarray:
-        """Return a column as numbers if all of it is numbers or flags, and otherwise as text."""
+        """Return a column in the type that suits it.
+
+        Parameters
+        ----------
+        name : str
+            The column.
+
+        Returns
+        -------
+        ndarray, shape (rows,)
+            Numbers if every cell is a number, a flag or empty, and otherwise text.
+        """
         cells = self.frame[self.column(name)]
         if pd.api.types.is_integer_dtype(cells) and not cells.hasnans:
             return np.array(cells.tolist()) if cells.dtype == "UInt64" else np.asarray(cells)
@@ -118,11 +270,33 @@ class Table:
         return self.text(name).to_numpy(dtype=str) if is_text.any() else numbers
 
     def labels(self, name: str) -> pd.Series:
-        """Return a column as text in which 3, 3.0 and "3" are alike: for IDs and groups."""
+        """Return a column of IDs or group names.
+
+        Parameters
+        ----------
+        name : str
+            The column.
+
+        Returns
+        -------
+        pandas.Series of str
+            The cells as text in which 3, 3.0 and "3" are alike.
+        """
         return self.text(name).str.replace(r"^(-?\d+)[.,]0*$", r"\1", regex=True)
 
     def matches(self, wanted: Mapping[str, Any]) -> Bools:
-        """Return which rows have all the given values; a list stands for any of its items."""
+        """Find the rows that have all the given values.
+
+        Parameters
+        ----------
+        wanted : dict
+            A value for each column, as in ``{"env": "field"}``. A list stands for any of its items.
+
+        Returns
+        -------
+        ndarray of bool, shape (rows,)
+            Which rows match.
+        """
         keep = np.ones(len(self), bool)
         for name, value in wanted.items():
             options = value if isinstance(value, list | tuple | set) else [value]
@@ -133,7 +307,22 @@ class Table:
         return keep
 
     def fail(self, row: int, column: str, message: str) -> InputError:
-        """Return an error about one cell; `row` counts this table's rows from 0."""
+        """Make an error about one cell.
+
+        Parameters
+        ----------
+        row : int
+            The cell's position in this table, from 0.
+        column : str
+            Its column.
+        message : str
+            What is wrong with it.
+
+        Returns
+        -------
+        InputError
+            An error that names the file, row and column, for the caller to raise.
+        """
         position = int(self.frame.index[row])
         line = self.line_of(position) if self.line_of else None
         where = f"row {position + 1}" + (f" (line {line})" if line else "")
@@ -142,7 +331,22 @@ class Table:
         )
 
     def refuse(self, bad: Bools, column: str, message: str) -> None:
-        """Raise an error about the first bad row, if any. `{cell}` stands for its content."""
+        """Raise an error about the first bad row, if there is one.
+
+        Parameters
+        ----------
+        bad : ndarray of bool, shape (rows,)
+            Which rows are at fault.
+        column : str
+            The column to name.
+        message : str
+            What is wrong. ``{cell}`` in it stands for the cell's content.
+
+        Raises
+        ------
+        InputError
+            If any row is bad.
+        """
         if count := np.count_nonzero(bad):
             row = int(np.argmax(bad))
             cell = self.frame[self.column(column)].iloc[row]
@@ -151,9 +355,28 @@ class Table:
             raise self.fail(row, column, message.replace("{cell}", shown) + others)
 
     def join(self, other: "Table", columns: list[str], *, on: str, key: str | None = None) -> Self:
-        """Add `columns` of `other`, from the row whose `key` equals this table's `on`.
+        """Add columns of another table, matching the rows by ID.
 
-        Every row stays. One with no partner gets empty cells.
+        Parameters
+        ----------
+        other : Table
+            The table that has the columns.
+        columns : list of str
+            The columns to add.
+        on : str
+            The column of IDs in this table.
+        key : str, optional
+            The column of IDs in `other`. By default it has the same name.
+
+        Returns
+        -------
+        Table
+            Every row of this table. One with no partner gets empty cells.
+
+        Raises
+        ------
+        InputError
+            If `other` repeats an ID, no ID matches, or this table already has such a column.
         """
         key = key or on
         other = other.take((other.labels(key) != "").to_numpy())
@@ -162,15 +385,17 @@ class Table:
         partner = pd.Index(keys).get_indexer(pd.Index(_unpadded(self.labels(on))))
         if (partner < 0).all():
             raise InputError(f"No {on!r} of {self.name} is a {key!r} of {other.name}.")
-        frame, units = self.frame.copy(deep=False), dict(self.units)
+        if taken := [name for name in columns if self.find(name)]:
+            raise InputError(f"Cannot join {taken[0]!r}: {self.name} already has that column.")
+        frame = self.frame.copy(deep=False)
+        units = dict(self.units)
         for name in columns:
-            if self.find(name):
-                raise InputError(f"Cannot join {name!r}: {self.name} already has that column.")
             frame[name] = pd.Series(other.values(name)).reindex(partner).array
             units[name] = other.units.get(other.column(name), "")
         return replace(self, frame=frame, units=units)
 
     def _equals(self, name: str, value: str) -> Bools:
+        """Return which cells of a column equal a value that the user typed."""
         cells = self.frame[self.column(name)]
         if pd.api.types.is_integer_dtype(cells) and value.isdecimal():
             return (cells == int(value)).to_numpy(bool, na_value=False)  # long IDs, exactly
@@ -189,17 +414,20 @@ class Table:
         return self._parse(name, words=True)[0] == target
 
     def _parse(self, name: str, *, words: bool) -> tuple[Floats, Bools]:
+        """Return the numbers in a column, and which cells hold other text."""
         cells = self.frame[self.column(name)]
         if cells.dtype.kind in "biuf":
             return cells.to_numpy(float, na_value=np.nan), np.zeros(len(cells), bool)
         return _to_numbers(self.text(name), self.decimal, words=words)
 
     def _numbers(self, name: str, *, marks: bool) -> tuple[Floats, Bools, Bools]:
+        """Return a column's numbers and its upper and lower limits, refusing other text."""
         numbers, is_text = self._parse(name, words=False)
         below = above = np.zeros(len(self), bool)
         if marks and is_text.any():
             text = self.text(name)
-            below, above = (text.str.match(mark).to_numpy() for mark in ("[<≤≲]", "[>≥≳]"))
+            below = text.str.match("[<≤≲]").to_numpy()
+            above = text.str.match("[>≥≳]").to_numpy()
             bare = text.str.replace(r"^[<≤≲>≥≳]=?\s*", "", regex=True)
             numbers, is_text = _to_numbers(bare, self.decimal, words=False)
         mark = "comma" if self.decimal == "," else "point"

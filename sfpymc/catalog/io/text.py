@@ -2,12 +2,11 @@
 
 import csv
 import io
-import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import islice
-from typing import IO
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,52 +14,54 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from sfpymc._errors import InputError
-from sfpymc.catalog.io.layout import Layout, find_layout, holds_no_row, split
-from sfpymc.catalog.io.table import Table
-from sfpymc.catalog.limits import check_rows
+from sfpymc.catalog.io.layout import BLANKS, Layout, find_layout, holds_no_row, split
+from sfpymc.catalog.io.source import Source
+from sfpymc.catalog.io.table import Table, check_rows
 
-type Opener = Callable[[], IO[bytes]]
-
-_SAMPLE_ROWS = 200
-_BLOCK = 1 << 23  # bytes
+_SAMPLE_ROWS = 200  # The layout is worked out from these.
+_BLOCK = 1 << 23  # bytes that are parsed at a time
 
 
-def read_text(name: str, opener: Opener, size: int) -> Table:
-    """Read `size` bytes of text whose cells are parted by commas, semicolons, tabs or blanks."""
-    with _decoded(opener) as stream:
-        sample = list(_sample(stream))
+def read_text(source: Source) -> Table:
+    """Read text whose cells are separated by commas, semicolons, tabs, bars or blanks."""
+    sample = list(_sample(source))
     if any("\0" in line for line in sample):
         raise InputError(
-            f"{name} is not a table in a known format, or it holds NUL bytes. Unpack it if it is "
-            "an archive; save an .xls file as .xlsx."
+            f"{source.name} is not a table in a known format, or it holds NUL bytes. Unpack it if "
+            "it is an archive; save an .xls file as .xlsx."
         )
-    layout = find_layout(name, sample)
-    check_rows(name, size / np.mean([len(line) for line in sample[layout.skip :]]))
-    cells = _parse(name, opener, layout)
+    layout = find_layout(source.name, sample)
+    check_rows(source.name, source.size / np.mean([len(line) for line in sample[layout.skip :]]))
+    cells = _parse(source, layout)
     frame = cells.to_pandas(split_blocks=True, self_destruct=True, use_threads=False)
     frame.columns = layout.names
     units = dict(zip(layout.names, layout.units, strict=False))
-    return Table(name, frame, units, layout.decimal, partial(_line_of, opener, layout))
+    return Table(source.name, frame, units, layout.decimal, partial(_line_of, source, layout))
 
 
-def _decoded(opener: Opener) -> io.TextIOWrapper:
-    with opener() as stream:
-        encoding = json.detect_encoding(stream.read(4))
-    return io.TextIOWrapper(opener(), encoding, errors="backslashreplace")
+def read_rows(source: Source, rows: Sequence[Sequence[Any]]) -> Table:
+    """Read rows of cells as text, since they have the same titles, units and gaps."""
+    width = max(map(len, rows), default=0)
+    text = io.StringIO()
+    csv.writer(text, delimiter="\t").writerows([*row, *[None] * (width - len(row))] for row in rows)
+    return read_text(source.holding(text.getvalue().encode()))
 
 
-def _sample(stream: io.TextIOWrapper) -> Iterator[str]:
+def _sample(source: Source) -> Iterator[str]:
+    """Yield the first lines of the file."""
     rows = 0
-    while rows < _SAMPLE_ROWS and (line := stream.readline()):
-        rows += not holds_no_row(line)
-        yield line
+    with source.open_text() as stream:
+        while rows < _SAMPLE_ROWS and (line := stream.readline()):
+            rows += not holds_no_row(line)
+            yield line
 
 
 class _Body(io.RawIOBase):
     """The lines below the header as UTF-8, with a tab in place of each run of blanks."""
 
     def __init__(self, stream: io.TextIOWrapper, layout: Layout) -> None:
-        self.stream, self.blanks = stream, layout.separator == " "
+        self.stream = stream
+        self.layout = layout
         for _ in range(layout.skip):
             stream.readline()
 
@@ -69,14 +70,18 @@ class _Body(io.RawIOBase):
 
     def read(self, size: int = -1) -> bytes:
         # Arrow takes a block of any length up to `size`; a character is at most four bytes.
-        if not self.blanks:
+        if self.layout.separator != BLANKS:
             return self.stream.read(size // 4).encode()
-        lines = self.stream.readlines(size // 8)
-        return "".join(["\t".join(split(line, " ")) + "\n" for line in lines]).encode()
+        return "".join(map(_with_tabs, self.stream.readlines(size // 8))).encode()
 
 
-def _parse(name: str, opener: Opener, layout: Layout) -> pa.Table:
-    separator = layout.separator.replace(" ", "\t")
+def _with_tabs(line: str) -> str:
+    """Put a tab in place of each run of blanks between cells."""
+    return "\t".join(split(line, BLANKS)) + "\n"
+
+
+def _parse(source: Source, layout: Layout) -> pa.Table:
+    """Return the rows below the header."""
     options = (
         pyarrow.csv.ReadOptions(
             column_names=[str(i) for i in range(len(layout.names))],
@@ -84,7 +89,7 @@ def _parse(name: str, opener: Opener, layout: Layout) -> pa.Table:
             block_size=_BLOCK,
         ),
         pyarrow.csv.ParseOptions(
-            delimiter=separator,
+            delimiter=layout.delimiter,
             newlines_in_values=True,
             invalid_row_handler=lambda row: "skip" if holds_no_row(row.text) else "error",
         ),
@@ -96,27 +101,34 @@ def _parse(name: str, opener: Opener, layout: Layout) -> pa.Table:
     )
     try:
         try:  # Streaming holds less, but takes each column's type from the first block alone.
-            with _decoded(opener) as stream:
+            with source.open_text() as stream:
                 cells = pyarrow.csv.open_csv(_Body(stream, layout), *options).read_all()
         except pa.ArrowInvalid:
-            with _decoded(opener) as stream:
+            with source.open_text() as stream:
                 cells = pyarrow.csv.read_csv(_Body(stream, layout), *options)
     except pa.ArrowInvalid as error:
-        for line, row in _rows(opener, layout):
-            if len(row) != len(layout.names):
-                raise InputError(
-                    f"{name}, line {line}: the header has {len(layout.names)} cells and "
-                    f"this row {len(row)}. Give every row a cell for each column (nan if "
-                    "it is empty), and put quotes around text that holds the separator."
-                ) from error
-        raise
-    for k in filter(lambda k: k < cells.num_columns, layout.whole):
+        wrong = (each for each in _rows(source, layout) if len(each[1]) != len(layout.names))
+        line, row = next(wrong, (None, []))
+        if line is None:
+            raise
+        raise InputError(
+            f"{source.name}, line {line}: the header has {len(layout.names)} cells and this row "
+            f"{len(row)}. Give every row a cell for each column (nan if it is empty), and put "
+            "quotes around text that holds the separator."
+        ) from error
+    for k in layout.whole:
         cells = cells.set_column(k, str(k), _numbers(cells[k], layout.decimal))
-    for column in filter(lambda c: pa.types.is_string(c.type), cells.columns):
-        swallowed = f"\n(?:[^\n]*[{separator}]){{{max(len(layout.names) - 1, 1)}}}"
-        if (row := pc.index(pc.match_substring_regex(column, swallowed), True).as_py()) >= 0:
-            raise InputError(f"{name}, row {row + 1}: a quotation mark is never closed.")
-    return _without_blank_rows(cells, separator)
+    _check_quotes(source.name, cells, layout.delimiter)
+    return _without_blank_rows(cells, layout.delimiter)
+
+
+def _check_quotes(name: str, cells: pa.Table, delimiter: str) -> None:
+    """Refuse a cell that has swallowed a whole row, because its closing quote is missing."""
+    whole_row = f"\n(?:[^\n]*[{delimiter}]){{{max(cells.num_columns - 1, 1)}}}"
+    texts = (column for column in cells.columns if pa.types.is_string(column.type))
+    found = (pc.index(pc.match_substring_regex(text, whole_row), True).as_py() for text in texts)
+    if rows := [row for row in found if row >= 0]:
+        raise InputError(f"{name}, row {min(rows) + 1}: a quotation mark is never closed.")
 
 
 def _numbers(text: pa.ChunkedArray, decimal: str) -> pa.ChunkedArray:
@@ -149,20 +161,21 @@ def _without_blank_rows(cells: pa.Table, separator: str) -> pa.Table:
     return cells.filter(keep)
 
 
-def _rows(opener: Opener, layout: Layout) -> Iterator[tuple[int, list[str]]]:
+def _rows(source: Source, layout: Layout) -> Iterator[tuple[int, list[str]]]:
     """Yield each row with its line number. Slow, so only messages use it."""
-    with _decoded(opener) as stream:
-        lines = islice(stream, layout.skip, None)
-        if layout.separator == " ":
-            lines = ("\t".join(split(line, " ")) for line in lines)  # type: ignore[assignment]
-        reader = csv.reader(lines, delimiter=layout.separator.replace(" ", "\t"))
+    with source.open_text() as stream:
+        lines: Iterator[str] = islice(stream, layout.skip, None)
+        if layout.separator == BLANKS:
+            lines = map(_with_tabs, lines)
+        reader = csv.reader(lines, delimiter=layout.delimiter)
         for row in reader:
             if not holds_no_row(layout.separator.join(row)):
                 yield layout.skip + reader.line_num, row
 
 
-def _line_of(opener: Opener, layout: Layout, position: int) -> int | None:
+def _line_of(source: Source, layout: Layout, position: int) -> int | None:
+    """Return the line of the file that holds the row at `position`."""
     try:
-        return next(islice(_rows(opener, layout), position, None))[0]
+        return next(islice(_rows(source, layout), position, None))[0]
     except (OSError, csv.Error, StopIteration):  # the file has changed since it was read
         return None
