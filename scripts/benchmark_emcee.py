@@ -29,16 +29,16 @@ MPIEXEC = [str(Path(sys.executable).with_name("mpiexec")), "-n"]
 # One position out and one value back, about a millisecond's work; prints the time beyond the work.
 EXCHANGE = """
 import time, numpy as np
-from sfpymc.inference.ensemble.ranks import Team
-team, blocks, times = Team.launched(), np.zeros((2, 27)), []
+from sfpymc.inference.ensemble.ranks import Communicator
+team, blocks, times = Communicator.launched(), np.zeros((2, 27)), []
 for _ in range(500):
     start = time.perf_counter()
-    team.scatter(blocks if team.leads else None, 27)
+    team.scatter(blocks if team.is_first else None, 27)
     end = time.perf_counter() + 1e-3
     while time.perf_counter() < end: pass
     team.gather(np.zeros(2))
     times.append(time.perf_counter() - start - 1e-3)
-if team.leads: print(np.mean(times[10:]))
+if team.is_first: print(np.mean(times[10:]))
 """
 
 

@@ -7,6 +7,7 @@ from . import model as model
 from . import plots as plots
 from . import sfs as sfs
 from ._errors import InputError as InputError
+from ._version import __version__ as __version__
 from .catalog import Catalog as Catalog
 from .catalog import read_catalog as read_catalog
 from .inference import Fit as Fit

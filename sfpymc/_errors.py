@@ -10,6 +10,15 @@ class InputError(ValueError):
     """A table, setting or file that cannot be used. The message says why, and what to do.
 
     The command line prints the message alone, without a traceback.
+
+    Examples
+    --------
+    >>> import sfpymc as sf
+    >>> try:
+    ...     sf.load("absent")
+    ... except sf.InputError as error:
+    ...     print(error)
+    There is no saved fit at absent.
     """
 
 
@@ -25,7 +34,7 @@ class Fault(NamedTuple):
 
 
 def faults(error: "ValidationError") -> list[Fault]:
-    """Return what pydantic refused, in its order."""
+    """Return each setting that pydantic refused, in the order that it found them."""
     return [
         Fault([*map(str, each["loc"])], each["msg"].removeprefix("Value error, "), each["type"])
         for each in error.errors()

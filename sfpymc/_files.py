@@ -26,7 +26,8 @@ def prepare_folder(
 
     None of the run's `inputs` may be replaced, even with `overwrite`.
     """
-    folder, names = Path(folder), list(names)
+    folder = Path(folder)
+    names = list(names)
     for source in inputs:
         if any(same_file(source, folder / name) for name in names):
             raise InputError(f"The results would replace {source} itself. Choose another --out.")
@@ -47,9 +48,10 @@ def prepare_folder(
 
 def same_file(source: PathLike | None, path: Path) -> bool:
     """Whether an input, which may also be a URL or a name, is the file at `path`."""
-    if source is None or not os.path.isfile(source := os.path.expanduser(source)):
+    if source is None:
         return False
-    return path.is_file() and path.samefile(source)
+    source = os.path.expanduser(source)
+    return os.path.isfile(source) and path.is_file() and path.samefile(source)
 
 
 def remove_earlier(folder: Path, names: Sequence[str], *, mark: str) -> None:
@@ -57,11 +59,14 @@ def remove_earlier(folder: Path, names: Sequence[str], *, mark: str) -> None:
 
     The first must have `mark` near its start. Otherwise they are the user's, and they stay.
     """
+    first = folder / names[0]
+    if not first.is_file():
+        return
     try:
-        if (first := folder / names[0]).is_file():
-            with first.open("rb") as file:
-                ours = mark.encode() in file.read(400)
-            for name in names if ours else ():
+        with first.open("rb") as file:
+            ours = mark.encode() in file.read(400)
+        if ours:
+            for name in names:
                 (folder / name).unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"Cannot remove {error.filename}: {error.strerror}.") from error
@@ -97,6 +102,7 @@ def csv_parts(path: PathLike) -> Iterator[Callable[["pd.DataFrame"], None]]:
 
 
 def _append(table: "pd.DataFrame", file: BinaryIO) -> None:
+    """Write a table's rows to an open file, after a header if the file is empty."""
     # Imported here, so that checking a folder stays instant.
     import pandas as pd
     import pyarrow as pa

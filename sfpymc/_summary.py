@@ -11,8 +11,8 @@ BANDS = {"q025": 0.025, "q16": 0.16, "q84": 0.84, "q975": 0.975}
 
 def summarize(draws: Mapping[str, ArrayLike]) -> pd.DataFrame:
     """Return one row a quantity, with the columns `quantity,median,sd,q025,q16,q84,q975`."""
-    rows = [
-        (name, np.median(x), np.std(x), *np.quantile(x, list(BANDS.values())))
-        for name, x in ((name, np.ravel(x).astype(float)) for name, x in draws.items())
-    ]
+    rows = []
+    for name, values in draws.items():
+        x = np.ravel(values).astype(float)
+        rows.append((name, np.median(x), np.std(x), *np.quantile(x, list(BANDS.values()))))
     return pd.DataFrame(rows, columns=["quantity", "median", "sd", *BANDS])

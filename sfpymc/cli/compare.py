@@ -37,10 +37,13 @@ def compare(
     from sfpymc._progress import progress_bar
     from sfpymc.inference.comparison.ranking import named_fits
 
-    loaded, priors = named_fits(fits), None
+    loaded = named_fits(fits)
     ranked = len(loaded) > 1 or not sensitivity
     if out is not None:
-        prepare_folder(out, FILES * ranked + (SENSITIVITY_FILE,) * sensitivity, overwrite=overwrite)
+        names = list(FILES) if ranked else []
+        if sensitivity:
+            names.append(SENSITIVITY_FILE)
+        prepare_folder(out, names, overwrite=overwrite)
 
     def show(title: str, table: pd.DataFrame, number: str) -> None:
         text = (
@@ -50,10 +53,11 @@ def compare(
 
     with progress_bar("Leaving each galaxy out", None):
         result = inference.compare(loaded, repair=repair, seed=seed) if ranked else None
+    priors = None
     if sensitivity:
         tables = {name: inference.prior_sensitivity(fit) for name, fit in loaded.items()}
         priors = pd.concat(tables, names=["model"]).reset_index("model")
-        show("Parameters that feel their priors", priors[priors["diagnosis"] != ""], "%.2f")
+        show("Parameters that depend on their priors", priors[priors["diagnosis"] != ""], "%.2f")
         if out is not None:
             write_csv(priors, out / SENSITIVITY_FILE)
     if out is not None and overwrite:

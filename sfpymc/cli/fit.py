@@ -25,6 +25,7 @@ DEMO_SEED = 1
 
 
 def _emcee(text: str, **more: Any) -> Any:
+    """Return an option in the help page's panel for emcee."""
     return option(text, "emcee", **more)
 
 
@@ -57,7 +58,7 @@ def fit(
         str | None, _emcee("learned by default.", metavar="learned|de|stretch")
     ] = None,
     preset: Annotated[str | None, _emcee("Feldmann's (2020) settings.", metavar="paper")] = None,
-    threads: Annotated[int | None, _emcee("A process. All cores, or under MPI one.")] = None,
+    threads: Annotated[int | None, _emcee("By default all cores; one under MPI.")] = None,
     resume: Annotated[
         bool, typer.Option("--resume", help="Continue the chain in --out.", rich_help_panel="emcee")
     ] = False,
@@ -71,20 +72,31 @@ def fit(
     Example: sfpymc fit survey.csv --mass-range 9 11 --select in_C18=True --seed 1 --out fiducial
     """
     import sfpymc as sf
-    from sfpymc.inference.ensemble.ranks import Team
+    from sfpymc.inference.ensemble.ranks import Communicator
     from sfpymc.inference.signals import interruptions
 
-    given = {"max_draws": max_draws, "draws": max_draws and min(max_draws, 300)}
-    given |= {"walkers": walkers, "steps": steps, "max_steps": max_steps, "threads": threads}
-    options: dict[str, Any] = {**given, "discard": discard, "moves": moves, "preset": preset}
-    options = {name: value for name, value in options.items() if value is not None}
-    options |= {"resume": resume, "overwrite": overwrite}
+    given = {
+        "max_draws": max_draws,
+        "draws": None if max_draws is None else min(max_draws, 300),
+        "walkers": walkers,
+        "steps": steps,
+        "max_steps": max_steps,
+        "threads": threads,
+        "discard": discard,
+        "moves": moves,
+        "preset": preset,
+        "resume": resume,
+        "overwrite": overwrite,
+    }
+    options: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
     seed = DEMO_SEED if demo and seed is None else seed
 
     # Under MPI the first rank reads, prints and writes, and the others only compute.
-    team, job, status = Team.launched(), None, None
-    with team.failing_together(), interruptions(raising=False):
-        if team.leads:
+    communicator = Communicator.launched()
+    job = None
+    status = None
+    with communicator.failing_together(), interruptions(raising=False):
+        if communicator.is_first:
             with interruptions(raising=True):
                 spec = sf.ModelSpec.read(model)
                 cuts = {"mass_range": mass_range, "select": selection(select), "columns": columns}
@@ -93,20 +105,21 @@ def fit(
                     options["checkpoint"] = _claim(out, table, sampler, resume, overwrite)
                 console.print(str(catalog), end="\n\n", soft_wrap=True)
                 job = catalog, spec
-        catalog, spec = team.share(job)
+        catalog, spec = communicator.broadcast(job)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", sf.inference.ConvergenceWarning)  # shown below
             result = sf.fit(catalog, spec, seed=seed, sampler=sampler, **options)
         if result is not None:
             _finish(result, out, demo)
             status = 0 if result.converged else 1
-        status = team.share(status)
+        status = communicator.broadcast(status)
     raise typer.Exit(status)
 
 
 def _catalog(
     table: str | None, out: Path | None, spec: "ModelSpec", cuts: dict[str, Any], demo: bool
 ) -> "Catalog":
+    """Read the table, or make the demo's."""
     import sfpymc as sf
 
     if demo and (table or any(cuts.values())):
@@ -138,6 +151,7 @@ def _claim(
 
 
 def _finish(result: "Fit", out: Path | None, demo: bool) -> None:
+    """Save the result, if there is a folder for it, and print it."""
     import sfpymc as sf
     from sfpymc.cli.fit_output import FILES, show_fit, show_recovery, write_fit
     from sfpymc.inference.ensemble.checkpoint import FILE_NAME

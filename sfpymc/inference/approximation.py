@@ -1,4 +1,4 @@
-"""Where the posterior lies and what shape it has: a start and a dense metric for any sampler."""
+"""A Gaussian approximation to the posterior, which gives a sampler its start and its metric."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -11,49 +11,98 @@ from sfpymc._types import Floats
 
 type Density = Callable[[Floats], tuple[float, Floats]]
 
-_WIDEST = 2.0  # standard deviations, in unconstrained units, where the mode has no curvature
+_WIDEST = 2.0  # the standard deviation, in unconstrained units, where the mode has no curvature
+_STEP = 1e-4  # of the finite differences that give the Hessian
 
 
 class Gaussian(NamedTuple):
-    """An approximation to the posterior: `centre + root @ w` for a standard normal w."""
+    """The distribution of `centre + root @ w`, where the whitened position w is standard normal.
+
+    Attributes
+    ----------
+    centre : ndarray of shape (size,)
+        The mean, in the model's unconstrained coordinates.
+    root : ndarray of shape (size, size)
+        A square root of the covariance.
+    """
 
     centre: Floats
     root: Floats
 
     def position(self, w: Floats) -> Floats:
-        """Map whitened coordinates (..., size) to the model's."""
+        """Map whitened positions of shape (..., size) to the model's coordinates."""
         return self.centre + w @ self.root.T
 
 
-def _power(matrix: Floats, exponent: float, floor: float = 1e-300) -> Floats:
-    values, vectors = np.linalg.eigh(matrix)
-    return (vectors * np.maximum(np.abs(values), floor) ** exponent) @ vectors.T
-
-
 def laplace(density: Density, start: Floats) -> Gaussian:
-    """Return the Gaussian at the mode, with the Hessian from differences of the gradient."""
-    first = density(start)
-    if not (np.isfinite(first[0]) and np.isfinite(first[1]).all()):
+    """Find the posterior mode, and return the Gaussian that has the curvature there.
+
+    Parameters
+    ----------
+    density : callable
+        Returns the log posterior and its gradient at a position.
+    start : ndarray of shape (size,)
+        Where the search begins.
+
+    Returns
+    -------
+    Gaussian
+        The Laplace approximation.
+
+    Raises
+    ------
+    InputError
+        If the log posterior or its gradient is not finite at `start`.
+    """
+    first_logp, first_gradient = density(start)
+    if not (np.isfinite(first_logp) and np.isfinite(first_gradient).all()):
         raise InputError("The model gives the data no probability at its initial point.")
 
     def loss(x: Floats) -> tuple[float, Floats]:
         logp, gradient = density(x)
         if np.isfinite(logp) and np.isfinite(gradient).all():
-            return first[0] - logp, -gradient
+            return first_logp - logp, -gradient
         return 1e10, np.zeros_like(x)
 
-    mode = _descend(loss, start)
-    step, at_mode = 1e-4, loss(mode)[1]
-    hessian = np.array([loss(mode + e)[1] - at_mode for e in step * np.eye(len(mode))]) / step
-    return Gaussian(mode, _power((hessian + hessian.T) / 2, -0.5, _WIDEST**-2))
+    mode = _minimize_in_boxes(loss, start)
+    gradients = np.array([loss(mode + step)[1] for step in _STEP * np.eye(len(mode))])
+    hessian = (gradients - loss(mode)[1]) / _STEP
+    return Gaussian(mode, _matrix_power((hessian + hessian.T) / 2, -0.5, floor=_WIDEST**-2))
 
 
-def _descend(loss: Density, x: Floats) -> Floats:
-    """Minimise within a box, which moves on and grows along the coordinates that reach its wall.
+def updated(guess: Gaussian, w: Floats, gradients: Floats) -> Gaussian:
+    """Return the Gaussian that is closest to the posterior in Fisher divergence.
 
-    A free line search can leap to where the quadrature means nothing and has minima of its own.
+    Its covariance is the geometric mean of the draws' covariance and the inverse of the gradients'
+    (Seyboldt et al., nutpie). For a Gaussian posterior that is exact from a few draws.
+
+    Parameters
+    ----------
+    guess : Gaussian
+        The approximation that defines the whitened coordinates.
+    w, gradients : ndarray of shape (draw, size)
+        Whitened posterior draws, and the gradient of the log posterior with respect to them.
+
+    Returns
+    -------
+    Gaussian
+        The better approximation.
     """
-    reach, options = np.ones(len(x)), {"maxcor": 40, "maxiter": 1000, "ftol": 1e-9}
+    draws, size = w.shape
+    prior = np.eye(size) * size / (10 * draws)  # keeps unexplored directions as they are
+    spread = np.cov(w.T) + prior
+    curvature = np.cov(gradients.T) + prior
+    half = _matrix_power(curvature, 0.5)
+    inverse_half = _matrix_power(curvature, -0.5)
+    covariance = inverse_half @ _matrix_power(half @ spread @ half, 0.5) @ inverse_half
+    return Gaussian(guess.position(w.mean(axis=0)), guess.root @ _matrix_power(covariance, 0.5))
+
+
+def _minimize_in_boxes(loss: Density, x: Floats) -> Floats:
+    """Minimise within a box. If the minimum is at a wall, move the box there and widen it."""
+    # A free line search can leap to where the quadrature is wrong and has minima of its own.
+    reach = np.ones(len(x))
+    options = {"maxcor": 40, "maxiter": 1000, "ftol": 1e-9}
     for _ in range(40):
         box = Bounds(x - reach, x + reach)
         x = minimize(loss, x, jac=True, method="L-BFGS-B", bounds=box, options=options).x
@@ -64,16 +113,7 @@ def _descend(loss: Density, x: Floats) -> Floats:
     return x
 
 
-def updated(guess: Gaussian, w: Floats, gradients: Floats) -> Gaussian:
-    """Return a better Gaussian from (draw, size) whitened draws and their gradients.
-
-    It is the one closest to the posterior in Fisher divergence (Seyboldt et al., nutpie): the
-    geometric mean of the draws' covariance and the inverse of the gradients'. For a Gaussian
-    posterior that is exact from a few draws.
-    """
-    # This keeps unexplored directions as they are.
-    prior = np.eye(w.shape[1]) * w.shape[1] / (10 * len(w))
-    spread, curvature = (np.atleast_2d(np.cov(each.T)) + prior for each in (w, gradients))
-    half, inverse_half = _power(curvature, 0.5), _power(curvature, -0.5)
-    covariance = inverse_half @ _power(half @ spread @ half, 0.5) @ inverse_half
-    return Gaussian(guess.position(w.mean(axis=0)), guess.root @ _power(covariance, 0.5))
+def _matrix_power(matrix: Floats, exponent: float, floor: float = 1e-300) -> Floats:
+    """Raise a symmetric matrix to a power, with its eigenvalues made positive and >= `floor`."""
+    values, vectors = np.linalg.eigh(matrix)
+    return (vectors * np.maximum(np.abs(values), floor) ** exponent) @ vectors.T

@@ -1,19 +1,40 @@
-"""Whether chains can be trusted."""
+"""Whether chains can be trusted: R-hat, the effective sample size and the autocorrelation time."""
 
+import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 from arviz_stats.base import array_stats
+from emcee.autocorr import auto_window
+from scipy import fft
 
 from sfpymc._types import Floats
 
 MAX_RHAT = 1.01
 MIN_ESS = 400
+MIN_TIMES = 50  # the autocorrelation times that an ensemble must span after its burn-in
+MIN_DRAWS = 4  # a shorter chain has no diagnostics
+INTERRUPTED = "Sampling was interrupted."
+
+_MOST_STEPS = 4096  # a longer chain is thinned, which can only lengthen its autocorrelation time
+_BLOCK = 2_000_000  # values in memory at a time
 
 
 class Mixing(NamedTuple):
-    """The worst rank-normalised R-hat and bulk effective sample size, and where they are."""
+    """How well independent chains agree.
+
+    Attributes
+    ----------
+    rhat : float
+        The largest rank-normalised R-hat.
+    rhat_at : str
+        The variable that has it.
+    ess : float
+        The smallest bulk effective sample size.
+    ess_at : str
+        The variable that has it.
+    """
 
     rhat: float
     rhat_at: str
@@ -22,15 +43,16 @@ class Mixing(NamedTuple):
 
     @classmethod
     def of(cls, draws: Mapping[str, Floats]) -> "Mixing":
-        """Diagnose (chain, draw, ...) arrays. Elements that are constants are passed over."""
-        names, columns = [], []
+        """Diagnose each variable's (chain, draw, ...) array, leaving out constant elements."""
+        names = []
+        columns = []
         for name, values in draws.items():
-            flat = values.reshape(*values.shape[:2], -1)
-            varying = flat[..., ~(np.ptp(flat, axis=(0, 1)) == 0)]
+            elements = values.reshape(*values.shape[:2], -1)
+            varying = elements[..., np.ptp(elements, axis=(0, 1)) != 0]
             names += [name] * varying.shape[-1]
             columns.append(varying)
         table = np.concatenate(columns, axis=-1)
-        if table.shape[1] < 4 or not names:
+        if table.shape[1] < MIN_DRAWS or not names:
             return cls(np.inf, "every parameter", 0.0, "every parameter")
         rhat = np.nan_to_num(array_stats.rhat(table, chain_axis=0, draw_axis=1), nan=np.inf)
         ess = np.nan_to_num(array_stats.ess(table, chain_axis=0, draw_axis=1), nan=0.0)
@@ -44,3 +66,41 @@ class Mixing(NamedTuple):
         if self.ess < MIN_ESS:
             found.append(f"The bulk ESS is {self.ess:.0f} for {self.ess_at}, below {MIN_ESS}.")
         return found
+
+
+def autocorrelation_times(chain: Floats) -> Floats:
+    """Return the integrated autocorrelation time of each coordinate of an ensemble.
+
+    This is emcee's estimate with Sokal's window, but about the mean of all walkers and not each
+    one's own. Walkers that are stuck, or that stay apart, therefore lengthen it.
+
+    Parameters
+    ----------
+    chain : ndarray of shape (step, walker, coordinate)
+        The positions. They may be the memory map of a file of any size.
+
+    Returns
+    -------
+    ndarray of shape (coordinate,)
+        The times, in steps. A coordinate that never moves has an infinite time.
+    """
+    steps, walkers, coordinates = chain.shape
+    times = np.full(coordinates, np.inf)
+    if steps < MIN_DRAWS:
+        return times
+    stride = math.ceil(steps / _MOST_STEPS)
+    chain = chain[::stride]
+    length = len(chain)
+    mean = chain.mean(axis=(0, 1))
+    padded = fft.next_fast_len(2 * length, real=True)
+    group = 1 + _BLOCK // (length * coordinates)
+    power = np.zeros((padded // 2 + 1, coordinates))
+    for first in range(0, walkers, group):
+        spectrum = fft.rfft(chain[:, first : first + group] - mean, padded, axis=0)
+        power += (spectrum.real**2 + spectrum.imag**2).sum(axis=1)
+    for k, covariance in enumerate(fft.irfft(power, padded, axis=0)[:length].T):
+        if covariance[0] > 0:
+            sums = 2 * np.cumsum(covariance) / covariance[0] - 1
+            # With no window that fits, emcee returns 0: take the whole chain instead.
+            times[k] = stride * max(sums[auto_window(sums, 5) or -1], 1.0)
+    return times

@@ -13,7 +13,7 @@ from sfpymc._types import PathLike
 from sfpymc.catalog import Catalog
 from sfpymc.inference.ensemble.checkpoint import Checkpoint
 from sfpymc.inference.ensemble.pool import Pool
-from sfpymc.inference.ensemble.ranks import Team
+from sfpymc.inference.ensemble.ranks import Communicator
 from sfpymc.inference.ensemble.sampler import Emcee
 from sfpymc.inference.flat import FlatModel
 from sfpymc.inference.nuts.sampler import Nuts
@@ -84,18 +84,18 @@ def fit(
         Also when the checks fail: `converged` is then False, with a `ConvergenceWarning`.
         Of ranks that share a fit, the first gets it and the others None.
     """
-    team = Team.launched() if mpi else Team()
+    team = Communicator.launched() if mpi else Communicator()
     with team.failing_together(), interruptions(raising=False):
-        if team.leads:  # so that a mistake gets one message
+        if team.is_first:  # so that a mistake gets one message
             chosen = _sampler(sampler, settings, team, resume or checkpoint is not None)
             place = Checkpoint.claim(checkpoint, seed, resume=resume, overwrite=overwrite)
-        with team.in_turn(), interruptions(raising=team.leads):
+        with team.in_turn(), interruptions(raising=team.is_first):
             model, galaxies, spec = _build(catalog, model)
             flat = FlatModel(model)
             if team.size > 1:
                 flat.logp()(flat.start)  # compiles
         with Quadrature(flat) as quadrature:
-            if not team.leads:
+            if not team.is_first:
                 Pool.serve(quadrature, team, settings.get("threads"))
                 return None
             rng = np.random.default_rng(place.seed)
@@ -108,7 +108,7 @@ def fit(
             with progress_bar("Computing each galaxy's log-likelihood", None, show=progress):
                 attrs = {"seed": str(place.seed), "sampler": sampler}
                 result = record(target, chains, galaxies, spec, **attrs)
-        team.share(None)  # ends the others' service
+        team.broadcast(None)  # ends the others' service
     if not result.converged:
         warnings.warn(result.verdict, ConvergenceWarning, stacklevel=2)
     return result
@@ -152,7 +152,9 @@ def _sample(sampler: Sampler, target: Target, rng: np.random.Generator, progress
     return chains
 
 
-def _sampler(name: str, settings: dict[str, Any], team: Team, checkpointed: bool) -> Sampler:
+def _sampler(
+    name: str, settings: dict[str, Any], team: Communicator, checkpointed: bool
+) -> Sampler:
     if name not in SAMPLERS:
         raise InputError(f"The sampler is one of {', '.join(SAMPLERS)}, not {name!r}.")
     if name != "emcee" and team.size > 1:

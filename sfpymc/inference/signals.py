@@ -7,15 +7,19 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
-_ECHO = 2.0  # seconds within which a second Ctrl-C is the first, passed on by a launcher
+# mpiexec passes on a Ctrl-C that the terminal has sent already. A second one within this many
+# seconds is therefore ignored.
+_SAME_CTRL_C = 2.0
 
 
 @dataclass
 class _State:
-    since: float | None = None  # when the request came
-    raising: bool = False
-    listening: bool = False
-    terminated: bool = False
+    """What the signal handler knows."""
+
+    requested_at: float | None = None  # the time of the first signal
+    raising: bool = False  # whether the first signal raises KeyboardInterrupt
+    listening: bool = False  # whether the handler is installed
+    terminated: bool = False  # whether this process has ever had SIGTERM
 
 
 _state = _State()
@@ -23,14 +27,18 @@ _state = _State()
 
 def stop_requested() -> bool:
     """Whether a signal has come since the outermost `interruptions` began."""
-    return _state.listening and _state.since is not None
+    return _state.listening and _state.requested_at is not None
 
 
 @contextmanager
 def interruptions(*, raising: bool) -> Iterator[None]:
-    """Note SIGTERM and Ctrl-C for `stop_requested`. The innermost `raising` holds.
+    """Record SIGTERM and Ctrl-C for `stop_requested`, for the length of a `with` block.
 
-    With `raising`, the first of them also raises KeyboardInterrupt. A later Ctrl-C always does.
+    Parameters
+    ----------
+    raising : bool
+        Whether the first signal also raises KeyboardInterrupt. A later Ctrl-C always does. Where
+        blocks are nested, the innermost decides.
     """
     if threading.current_thread() is not threading.main_thread():
         yield
@@ -39,10 +47,12 @@ def interruptions(*, raising: bool) -> Iterator[None]:
         if not _state.listening:
             if _state.terminated:  # a loop over fits must not outlive SIGTERM
                 raise SystemExit(128 + signal.SIGTERM)
-            _state.since, _state.listening = None, True
+            _state.requested_at = None
+            _state.listening = True
             restore.callback(setattr, _state, "listening", False)
             for number in (signal.SIGINT, signal.SIGTERM):
-                restore.callback(signal.signal, number, signal.signal(number, _note))
+                previous = signal.signal(number, _handle)
+                restore.callback(signal.signal, number, previous)
         restore.callback(setattr, _state, "raising", _state.raising)
         _state.raising = raising
         if raising and stop_requested():
@@ -50,11 +60,12 @@ def interruptions(*, raising: bool) -> Iterator[None]:
         yield
 
 
-def _note(number: int, _: object) -> None:
+def _handle(number: int, _: object) -> None:
+    """Record a signal, and raise KeyboardInterrupt if it is to stop the work at once."""
     _state.terminated |= number == signal.SIGTERM
-    if _state.since is None:
-        _state.since = time.monotonic()
+    if _state.requested_at is None:
+        _state.requested_at = time.monotonic()
         if _state.raising:
             raise KeyboardInterrupt
-    elif number == signal.SIGINT and time.monotonic() - _state.since > _ECHO:
+    elif number == signal.SIGINT and time.monotonic() - _state.requested_at > _SAME_CTRL_C:
         raise KeyboardInterrupt

@@ -7,7 +7,7 @@ import numpy as np
 from sfpymc._types import Floats
 from sfpymc.inference.approximation import Gaussian, laplace
 from sfpymc.inference.ensemble.checkpoint import Checkpoint
-from sfpymc.inference.ensemble.ranks import Team
+from sfpymc.inference.ensemble.ranks import Communicator
 from sfpymc.inference.flat import FlatModel
 from sfpymc.inference.quadrature import Quadrature
 from sfpymc.likelihood.mending import TOLERANCE
@@ -22,7 +22,7 @@ class Target(NamedTuple):
     flat: FlatModel
     quadrature: Quadrature
     guess: Gaussian
-    team: Team = Team()
+    team: Communicator = Communicator()
     checkpoint: Checkpoint | None = None
 
     @classmethod

@@ -14,7 +14,12 @@ import sfpymc as sf
 from sfpymc.catalog import Kind
 from sfpymc.cli import app
 from sfpymc.inference import FlatModel, prior_sensitivity
-from sfpymc.inference.comparison import leave_one_out as compare_loo
+from sfpymc.inference.comparison.leave_one_out import (
+    bridged,
+    pointwise,
+    psis_loo,
+    repaired_by_refit,
+)
 from sfpymc.inference.quadrature import Quadrature
 from sfpymc.inference.record import record
 from sfpymc.inference.target import Chains, Target
@@ -165,10 +170,10 @@ def test_bridging_gives_the_exact_leave_one_out_density():
         return stats.norm.logpdf(y[-2:], rng.normal(data.mean(), len(data) ** -0.5, (2000, 1)))
 
     exact = [stats.norm.logpdf(y[i], np.delete(y, i).mean(), np.sqrt(1 + 1 / 9)) for i in (8, 9)]
-    elpd, trusted = compare_loo.bridged(log_likelihood(y), log_likelihood(y[:-2]))
+    elpd, trusted = bridged(log_likelihood(y), log_likelihood(y[:-2]))
     np.testing.assert_allclose(elpd, exact, atol=0.1)
     assert trusted.all()
-    assert not compare_loo.bridged(log_likelihood(y + 3), log_likelihood(y[:-2]))[1].any()
+    assert not bridged(log_likelihood(y + 3), log_likelihood(y[:-2]))[1].any()
 
 
 def own_model(catalog, *, potential, lognormal=False):
@@ -215,10 +220,10 @@ def test_a_refit_repairs_a_gross_outlier_without_compiling_again(monkeypatch):
     value[0], kind[0] = 14 * 10 ** (0.7 * (catalog.lg_mass[0] - 10)), Kind.DETECTED
     catalog = catalog.with_measurements(replace(catalog.measurements, value=value, kind=kind))
     fit = sf.fit(catalog, GAMMA, seed=1)
-    loo = compare_loo.leave_one_out(compare_loo.pointwise(fit))
+    loo = psis_loo(pointwise(fit))
     assert 0 in loo.doubtful
     monkeypatch.delattr("sfpymc.inference.compiling.compile_pymc")
-    repaired = compare_loo.repair(loo, fit, seed=1, progress=False)
+    repaired = repaired_by_refit(loo, fit, seed=1, progress=False)
     assert not len(repaired.doubtful) and repaired.repaired == len(loo.doubtful)
     # Importance sampling misses the tail that matters, and so flatters the model.
     assert repaired.elpd[0] < loo.elpd[0]

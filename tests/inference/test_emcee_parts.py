@@ -9,7 +9,7 @@ from scipy import signal, stats
 
 from sfpymc import InputError
 from sfpymc.inference import read_checkpoint
-from sfpymc.inference.ensemble.autocorrelation import autocorrelation_times
+from sfpymc.inference.diagnostics import autocorrelation_times
 from sfpymc.inference.ensemble.checkpoint import ChainFile, Checkpoint
 from sfpymc.inference.ensemble.moves import LearnedProposal
 
@@ -103,7 +103,7 @@ def test_a_damaged_header_is_refused(tmp_path, states, kept):
 
 
 def test_a_chain_is_written_and_diagnosed_in_less_memory_than_it_fills(tmp_path, monkeypatch):
-    monkeypatch.setattr("sfpymc.inference.ensemble.autocorrelation._BLOCK", 20_000)
+    monkeypatch.setattr("sfpymc.inference.diagnostics._BLOCK", 20_000)
     rng = np.random.default_rng(0)
     tracemalloc.start()
     chain = ChainFile.create(tmp_path / "chain", {}, start=np.zeros((1720, 27)))

@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 import sfpymc as sf
 from sfpymc.cli import app
 from sfpymc.inference import read_checkpoint
-from sfpymc.inference.ensemble.ranks import Team, launched_ranks
+from sfpymc.inference.ensemble.ranks import Communicator, launched_ranks
 
 TIMEOUT = 400  # seconds, enough to compile on a busy machine
 MPIEXEC = Path(sys.executable).with_name("mpiexec")
@@ -151,14 +151,14 @@ def test_a_mistake_gets_one_message(arguments, message):
 IN_TURN = """
 import sys, time
 from pathlib import Path
-from sfpymc.inference.ensemble.ranks import Team
+from sfpymc.inference.ensemble.ranks import Communicator
 
-team, cache = Team.launched(), Path(sys.argv[1])
-with team.in_turn():
+communicator, cache = Communicator.launched(), Path(sys.argv[1])
+with communicator.in_turn():
     if not cache.exists():
         time.sleep(0.5)
         cache.touch()
-        print("compiled by", team.rank)
+        print("compiled by", communicator.rank)
 """
 
 
@@ -170,7 +170,7 @@ def test_ranks_without_mpi4py_are_told_so(monkeypatch):
     monkeypatch.setenv("OMPI_COMM_WORLD_SIZE", "4")
     monkeypatch.setitem(sys.modules, "mpi4py", None)
     with pytest.raises(sf.InputError, match=r"one of 4 ranks.*sfpymc\[mpi\]"):
-        Team.launched()
+        Communicator.launched()
 
 
 @pytest.mark.parametrize(

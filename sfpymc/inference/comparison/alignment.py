@@ -18,12 +18,12 @@ class Alignment(NamedTuple):
 
     Attributes
     ----------
-    rows
+    rows : ndarray of shape (galaxy,), or slice
         The position in this fit of each of the base's galaxies.
-    log_jacobian
+    log_jacobian : ndarray of shape (galaxy,), or float
         What to add to each of those log-likelihoods, for a density in the base's units.
-    lg_units
-        For each variable by name, lg of its values over the base's.
+    lg_units : tuple of (str, float)
+        Each variable's name, and lg of the ratio of its values to the base's.
     """
 
     rows: Ints | slice = slice(None)
@@ -42,7 +42,8 @@ def measurements_of(fit: Fit) -> Measurements | None:
 
 def align(fit: Fit, base: Fit) -> Alignment:
     """Match a fit's data with the base's, or raise an `InputError` that says how they differ."""
-    data, wanted = measurements_of(fit), measurements_of(base)
+    data = measurements_of(fit)
+    wanted = measurements_of(base)
     if data is None or wanted is None:
         # Of a likelihood that is not ours we cannot know how it changes with the units.
         if not fit["observed_data"].to_dataset().equals(base["observed_data"].to_dataset()):
@@ -51,15 +52,18 @@ def align(fit: Fit, base: Fit) -> Alignment:
                 "observed variables have the same names and values."
             )
         return Alignment()
-    for axis, what in enumerate(("galaxies", "variables")):
-        if (size := data.value.shape[axis]) != wanted.value.shape[axis]:
-            raise InputError(f"they have {size:,} and {wanted.value.shape[axis]:,} {what}.")
+    if len(data) != len(wanted):
+        raise InputError(f"they have {len(data):,} and {len(wanted):,} galaxies.")
+    names = _names(fit)
+    base_names = _names(base)
+    if len(names) != len(base_names):
+        raise InputError(f"they have {len(names)} and {len(base_names)} variables.")
 
-    names, failures = _names(fit), []
     # Variables pair up by name; or, if they were renamed, in whichever way fits.
     orders = list(permutations(range(len(names))))
-    if set(names) == set(_names(base)) and all(map(_is_named, (fit, base))):
-        orders = [tuple(names.index(name) for name in _names(base))]
+    if set(names) == set(base_names) and _is_named(fit) and _is_named(base):
+        orders = [tuple(names.index(name) for name in base_names)]
+    failures = []
     for rows in _row_orders(fit, base, len(data)):
         for order in orders:
             arranged = data[rows][:, list(order)]
@@ -69,9 +73,8 @@ def align(fit: Fit, base: Fit) -> Alignment:
             if not differs.any():
                 _check_masses(fit, base, rows)
                 # An exact zero has a probability, as a limit has; other detections a density.
-                density = (wanted.kind == Kind.DETECTED) & (
-                    (wanted.value != 0) | (wanted.error > 0)
-                )
+                exact_zero = (wanted.value == 0) & (wanted.error == 0)
+                density = (wanted.kind == Kind.DETECTED) & ~exact_zero
                 units = zip((names[k] for k in order), np.log10(scales), strict=True)
                 return Alignment(rows, density @ np.log(scales), tuple(units))
     differs = min(failures, key=np.sum)
@@ -79,38 +82,42 @@ def align(fit: Fit, base: Fit) -> Alignment:
     galaxy = row + 1 if base.catalog is None else base.catalog.ids[row]
     raise InputError(
         f"{differs.sum():,} of their entries differ in value, error or kind, "
-        f"such as {_names(base)[k]} of galaxy {galaxy}."
+        f"such as {base_names[k]} of galaxy {galaxy}."
     )
 
 
 def _is_named(fit: Fit) -> bool:
+    """Whether a fit knows the names of its variables."""
     return "variable" in fit["observed_data"].coords
 
 
 def _names(fit: Fit) -> list[str]:
+    """Return the names of a fit's variables, or else their numbers."""
     labels = fit["observed_data"].to_dataset()["variable"].values
     return [str(label) if _is_named(fit) else f"variable {label + 1}" for label in labels]
 
 
 def _row_orders(fit: Fit, base: Fit, size: int) -> list[Ints]:
-    """The rows as they are, and matched by ID or by mass in case the table was sorted."""
+    """Return the rows as they are, and matched by ID or by mass in case the table was sorted."""
     orders = [np.arange(size)]
-    own, other = fit.catalog, base.catalog
+    own = fit.catalog
+    other = base.catalog
     if own is not None and other is not None and len(own) == len(other) == size:
-        for keys in ((own.ids, other.ids), (own.lg_mass, other.lg_mass)):
-            ranked, wanted = (np.argsort(key, kind="stable") for key in keys)
-            orders.append(ranked[np.argsort(wanted)])
+        for own_keys, other_keys in ((own.ids, other.ids), (own.lg_mass, other.lg_mass)):
+            ranks = np.argsort(np.argsort(other_keys, kind="stable"))
+            orders.append(np.argsort(own_keys, kind="stable")[ranks])
     return orders
 
 
 def _scales(data: Measurements, wanted: Measurements) -> Floats:
-    """The typical ratio of the two tables' values, for each variable."""
+    """Return the typical ratio of the two tables' values, for each variable."""
     with np.errstate(divide="ignore", invalid="ignore"):
         ratios = [x[(x > 0) & np.isfinite(x)] for x in (data.value / wanted.value).T]
     return np.array([np.median(x) if x.size else 1.0 for x in ratios])
 
 
 def _same(data: Measurements, wanted: Measurements, scales: Floats) -> np.ndarray:
+    """Return whether each entry is the same in both tables, once the units are."""
     error = np.where(data.dex, data.error, data.error / scales)
     close = np.isclose(data.value / scales, wanted.value, rtol=_ROUNDING, atol=0)
     close &= np.isclose(error, wanted.error, rtol=_ROUNDING, atol=0)
@@ -119,7 +126,9 @@ def _same(data: Measurements, wanted: Measurements, scales: Floats) -> np.ndarra
 
 
 def _check_masses(fit: Fit, base: Fit, rows: Ints) -> None:
-    own, other = fit.catalog, base.catalog
+    """Refuse fits whose stellar masses differ."""
+    own = fit.catalog
+    other = base.catalog
     if own is None or other is None or not len(own) == len(other) == len(rows):
         return
     # A constant offset is another unit, or another initial mass function.

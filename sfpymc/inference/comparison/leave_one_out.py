@@ -3,7 +3,6 @@
 import sys
 import warnings
 from contextlib import suppress
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,13 +12,13 @@ from scipy.special import expit, log_softmax, logsumexp
 
 from sfpymc._errors import InputError
 from sfpymc._types import Bools, Floats, Ints
-from sfpymc.catalog import Kind
 from sfpymc.inference.result import Fit
 from sfpymc.model.evaluation import log_likelihood_of_draws
 
 MOST_REPAIRED = 20  # galaxies; more of them mean that the model or the sampling is at fault
 _REPAIR_DRAWS = 2000
-_LEAST_EFFECTIVE, _WORST_ERROR = 100, 0.5  # draws behind a repaired estimate, and its error
+_LEAST_EFFECTIVE = 100  # the effective draws that a repaired estimate needs
+_WORST_ERROR = 0.5  # the largest Monte Carlo error that it may have
 _EVEN = 0.01  # log weights within this range need no smoothing, and their tail is rounding error
 _log_total = np.logaddexp.reduce  # far quicker than SciPy's logsumexp on short arrays
 
@@ -29,10 +28,14 @@ class Loo(NamedTuple):
 
     Attributes
     ----------
-    elpd, within_sample : (galaxy,)
+    elpd, within_sample : ndarray of shape (galaxy,)
         The log predictive density without the galaxy in the fit, and with it.
-    pareto_k : (galaxy,)
+    pareto_k : ndarray of shape (galaxy,)
         `elpd` cannot be trusted where this is above `good_k`.
+    good_k : float
+        The limit of Pareto k, which depends on the number of draws.
+    repaired : int
+        The number of galaxies whose estimate comes from a refit.
     """
 
     elpd: Floats
@@ -60,12 +63,13 @@ def pointwise(fit: Fit) -> Floats:
     return np.concatenate([x.values.reshape(*x.shape[:2], -1) for x in chosen], axis=-1)
 
 
-def leave_one_out(log_likelihood: Floats) -> Loo:
+def psis_loo(log_likelihood: Floats) -> Loo:
     """Estimate leave-one-out from a (chain, draw, galaxy) log-likelihood."""
     count = log_likelihood.shape[0] * log_likelihood.shape[1]
     if count < 100 or not np.isfinite(log_likelihood).all():
         raise InputError("leave-one-out needs 100 draws or more, with finite log-likelihoods.")
-    efficiency, rows = _efficiency(log_likelihood), []
+    efficiency = _efficiency(log_likelihood)
+    rows = []
     for own in log_likelihood.reshape(count, -1).T:
         rows.append((*_smoothed(own, efficiency), _log_total(own) - np.log(count)))
     elpd, k, within_sample = np.transpose(rows)
@@ -73,15 +77,16 @@ def leave_one_out(log_likelihood: Floats) -> Loo:
 
 
 def _efficiency(log_likelihood: Floats) -> float:
-    """Effective draws over draws, from a few galaxies. It only sets the length of the tail."""
-    some = log_likelihood[..., np.argsort(np.ptp(log_likelihood, axis=(0, 1)))[-16:]]
-    ess = array_stats.ess(some, chain_axis=0, draw_axis=1, method="mean", relative=True)
+    """Return the effective share of the draws. It only sets the length of the weights' tail."""
+    widest = log_likelihood[..., np.argsort(np.ptp(log_likelihood, axis=(0, 1)))[-16:]]
+    ess = array_stats.ess(widest, chain_axis=0, draw_axis=1, method="mean", relative=True)
     return float(np.clip(np.nan_to_num(np.median(ess), nan=1.0), 1e-3, 1.0))
 
 
 def _smoothed(own: Floats, efficiency: float) -> tuple[float, float]:
-    """ln of the importance-weighted mean of a galaxy's likelihood, and the weights' Pareto k."""
-    log_weights, k = -own, 0.0
+    """Return ln of a galaxy's importance-weighted mean likelihood, and the weights' Pareto k."""
+    log_weights = -own
+    k = 0.0
     if np.ptp(own) > _EVEN:
         k = np.inf
         with suppress(ValueError), np.errstate(all="ignore"):  # a stuck chain has no tail to fit
@@ -89,9 +94,13 @@ def _smoothed(own: Floats, efficiency: float) -> tuple[float, float]:
     return _log_total(own + log_weights) - _log_total(log_weights), float(k)
 
 
-def repair(loo: Loo, fit: Fit, *, seed: int, progress: bool, name: str = "the model") -> Loo:
+def repaired_by_refit(
+    loo: Loo, fit: Fit, *, seed: int, progress: bool, name: str = "the model"
+) -> Loo:
     """Refit once without all the doubtful galaxies, and estimate theirs from both posteriors."""
-    rows, catalog, spec = loo.doubtful, fit.catalog, fit.spec
+    rows = loo.doubtful
+    catalog = fit.catalog
+    spec = fit.spec
     if catalog is None or spec is None or not fit.converged or not 0 < len(rows) <= MOST_REPAIRED:
         return loo
     from sfpymc.inference import fitting  # imports PyMC, which takes seconds
@@ -99,21 +108,19 @@ def repair(loo: Loo, fit: Fit, *, seed: int, progress: bool, name: str = "the mo
     if progress:
         print(f"Refitting {name} without its galaxies of high Pareto k.", file=sys.stderr)
     # Gaps in place of the galaxies keep every group, and the compiled model.
-    data, gone = catalog.measurements, np.isin(np.arange(len(catalog)), rows)[:, None]
-    value, error = (np.where(gone, np.nan, x) for x in (data.value, data.error))
-    rest = replace(data, value=value, error=error, kind=np.where(gone, Kind.MISSING, data.kind))
+    rest = catalog.measurements.with_gaps(np.isin(np.arange(len(catalog)), rows)[:, None])
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", fitting.ConvergenceWarning)
         refit = fitting.fit(catalog.with_measurements(rest), spec, seed=seed, progress=progress)
     if not refit.converged:
         return loo
-    with_them, without = (
-        log_likelihood_of_draws(catalog, each.draws(_REPAIR_DRAWS), model=spec, rows=rows)
-        for each in (fit, refit)
-    )
-    elpd, pareto_k = loo.elpd.copy(), loo.pareto_k.copy()
+    with_them = log_likelihood_of_draws(catalog, fit.draws(_REPAIR_DRAWS), model=spec, rows=rows)
+    without = log_likelihood_of_draws(catalog, refit.draws(_REPAIR_DRAWS), model=spec, rows=rows)
     found, trusted = bridged(with_them, without)
-    elpd[rows[trusted]], pareto_k[rows[trusted]] = found[trusted], 0.0  # as in ArviZ's reloo
+    elpd = loo.elpd.copy()
+    elpd[rows[trusted]] = found[trusted]
+    pareto_k = loo.pareto_k.copy()
+    pareto_k[rows[trusted]] = 0.0  # as in ArviZ's reloo
     return loo._replace(elpd=elpd, pareto_k=pareto_k, repaired=int(trusted.sum()))
 
 

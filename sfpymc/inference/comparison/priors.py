@@ -1,5 +1,6 @@
 """How much a posterior owes to its priors, by power scaling (Kallioinen et al. 2024)."""
 
+import math
 import warnings
 
 import arviz_stats
@@ -22,15 +23,32 @@ def prior_sensitivity(fit: Fit | PathLike, model: pm.Model | None = None) -> pd.
 
     Parameters
     ----------
-    fit
+    fit : Fit, str or path
         A fit, or its folder. Nothing is sampled again.
-    model
-        The `pm.Model`, needed only if it was one's own.
+    model : pymc.Model, optional
+        The model that was fitted, needed only if it was one's own.
 
     Returns
     -------
-    A table of `quantity`, `prior`, `likelihood` and `diagnosis`. Where the priors' figure is
-    above 0.05, the diagnosis is "prior and data both matter" or "set by the prior".
+    pandas.DataFrame
+        A row for each parameter: `quantity`, the dimensionless sensitivities `prior` and
+        `likelihood`, and `diagnosis`. Where `prior` is above 0.05, the diagnosis is "prior and
+        data both matter" or "set by the prior". Elsewhere it is empty.
+
+    Raises
+    ------
+    InputError
+        If the fit has no log-likelihood, or if `model` is needed and not given.
+
+    Examples
+    --------
+    >>> import pymc as pm
+    >>> import sfpymc as sf
+    >>> with pm.Model() as model:
+    ...     y = pm.Normal("y", pm.Normal("mean"), observed=[0.2, 0.9, 1.1, 1.8])
+    >>> table = sf.inference.prior_sensitivity(sf.fit(model, seed=1), model)
+    >>> table["diagnosis"].item()
+    'prior and data both matter'
     """
     fit = fit if isinstance(fit, Fit) else load(fit)
     if model is None:
@@ -40,7 +58,7 @@ def prior_sensitivity(fit: Fit | PathLike, model: pm.Model | None = None) -> pd.
     terms = fit["log_likelihood"].to_dataset()
     if not terms.data_vars:
         raise InputError("The fit has no log-likelihood: its model needs an observed variable.")
-    step = -(-terms.sizes["chain"] * terms.sizes["draw"] // _MOST_DRAWS)
+    step = math.ceil(terms.sizes["chain"] * terms.sizes["draw"] / _MOST_DRAWS)
     terms = terms.isel(draw=slice(None, None, step))
     draws = terms["draw"].values
     # The groups' offsets belong to the model; only their spreads' priors are a choice.
@@ -73,5 +91,6 @@ def prior_sensitivity(fit: Fit | PathLike, model: pm.Model | None = None) -> pd.
 
 
 def _total(terms: xr.Dataset) -> xr.Dataset:
+    """Sum all the terms of a log density, for each chain and draw."""
     total = sum(x.values.reshape(*x.shape[:2], -1).sum(axis=-1) for x in terms.data_vars.values())
     return xr.Dataset({"total": (("chain", "draw"), total)})

@@ -14,32 +14,48 @@ from arviz_stats.utils import ELPDDataLOO
 
 from sfpymc._errors import InputError
 from sfpymc._types import Floats, PathLike
-from sfpymc.inference.comparison import leave_one_out as compare_loo
 from sfpymc.inference.comparison.alignment import Alignment, align, measurements_of
-from sfpymc.inference.comparison.leave_one_out import Loo
+from sfpymc.inference.comparison.leave_one_out import Loo, pointwise, psis_loo, repaired_by_refit
 from sfpymc.inference.result import FILE_NAME, Fit, load
 
-# A lead counts from 4 (Sivula et al. 2020), and from two of its standard errors.
-_LEAST_LEAD, _LEAST_ERRORS = 4.0, 2.0
+# A model wins only if it leads by 4 in elpd (Sivula et al. 2020), and by two standard errors.
+_LEAST_LEAD = 4.0
+_LEAST_ERRORS = 2.0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison:
     """The result of `compare`. Densities are in the units of the first fit given.
 
-    Attributes
+    Parameters
     ----------
-    table
+    table : pandas.DataFrame
         A row for each model, the best first. `elpd` is the sum of the galaxies' leave-one-out log
         predictive densities, `elpd_diff` ± `dse` its difference from the best, `p_loo` the
         effective number of parameters, and `weight` the model's share in the best blend (stacking).
-        `high_k` galaxies have estimates that cannot be trusted, and `repaired` ones had.
-    galaxies
+        `high_k` counts the galaxies whose estimates cannot be trusted, and `repaired` those whose
+        estimates come from a refit.
+    galaxies : pandas.DataFrame
         A row for each galaxy: its ID, mass and values, then `elpd[model]` and `pareto_k[model]`.
-    posteriors
+    posteriors : mapping of str to mapping of str to ndarray
         Each model's `Fit.quantities`, in common units, for `plots.comparison.posteriors`.
-    problems
+    problems : tuple of str
         The reasons not to trust the ranking, if any.
+
+    Examples
+    --------
+    >>> import pymc as pm
+    >>> import sfpymc as sf
+    >>> def fit_mean(prior_mean):
+    ...     with pm.Model() as model:
+    ...         mean = pm.Normal("mean", pm.Data("prior_mean", prior_mean), 0.2)
+    ...         pm.Normal("y", mean, observed=[0.2, 0.9, 1.1, 1.8])
+    ...     return sf.fit(model, seed=1)
+    >>> comparison = sf.compare({"far": fit_mean(4.0), "near": fit_mean(1.0)})
+    >>> comparison.verdict
+    'near predicts best: ... ahead of far.'
+    >>> comparison.differences().shape
+    (4,)
     """
 
     table: pd.DataFrame
@@ -62,7 +78,8 @@ class Comparison:
         """One plain statement of what the data prefer."""
         if self.problems:
             return " ".join(["UNRELIABLE: do not trust this ranking.", *self.problems])
-        best, others = self.ranking[0], self.table[1:]
+        best = self.ranking[0]
+        others = self.table[1:]
         close = -others["elpd_diff"] < np.maximum(_LEAST_LEAD, _LEAST_ERRORS * others["dse"])
         if close.any():
             return f"The data cannot tell {best} from {', '.join(others['model'][close])}."
@@ -70,16 +87,51 @@ class Comparison:
         return f"{best} predicts best: {-lag:.1f} ± {error:.1f} ahead of {name}."
 
     def differences(self, model: str | None = None) -> Floats:
-        """Return each galaxy's elpd under the best model less that under `model`, or the second."""
+        """Return how much better the best model predicts each galaxy than another model does.
+
+        Parameters
+        ----------
+        model : str, optional
+            The other model's name. By default the second best.
+
+        Returns
+        -------
+        ndarray of shape (galaxy,)
+            The differences in elpd, which is a natural logarithm. Positive ones favour the best.
+
+        Raises
+        ------
+        InputError
+            If no model has that name.
+        """
         model = self.ranking[1] if model is None else model
         if model not in self.ranking:
             raise InputError(f"{model!r} is not one of the models: {', '.join(self.ranking)}.")
-        best, other = (self.galaxies[f"elpd[{name}]"] for name in (self.ranking[0], model))
-        return (best - other).to_numpy()
+        best = self.ranking[0]
+        return (self.galaxies[f"elpd[{best}]"] - self.galaxies[f"elpd[{model}]"]).to_numpy()
 
     def drivers(self, model: str | None = None, *, count: int = 10) -> pd.DataFrame:
-        """Return the galaxies with the largest `differences`; positive ones favour the best."""
-        table = self.galaxies.iloc[:, : -2 * len(self.table)]
+        """Return the galaxies that tell the best model from another most clearly.
+
+        Parameters
+        ----------
+        model : str, optional
+            The other model's name. By default the second best.
+        count : int, default 10
+            The number of galaxies.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Each galaxy's ID, mass and values, and its entry of `differences` as `elpd_diff`. The
+            largest in absolute value comes first.
+
+        Raises
+        ------
+        InputError
+            If no model has that name.
+        """
+        table = self.galaxies.iloc[:, : -2 * len(self.table)]  # less each model's two columns
         table = table.assign(elpd_diff=self.differences(model))
         return table.sort_values("elpd_diff", key=abs, ascending=False).head(count)
 
@@ -106,26 +158,48 @@ def compare(
 
     Parameters
     ----------
-    fits
+    fits : mapping or sequence of Fit, str or path
         Fits or their folders, by name or as a list. Their units and the order of their variables
         and galaxies may differ.
-    repair, seed
-        Refit a model, once and with this seed, if up to 20 of its galaxies have a high Pareto k.
+    repair : bool, default True
+        Whether to refit a model, once, if up to 20 of its galaxies have a high Pareto k.
         Whatever is not repaired makes the comparison unreliable.
+    seed : int, default 0
+        The seed of those refits.
+    progress : bool, default True
+        Whether to show their progress.
+
+    Returns
+    -------
+    Comparison
+        The ranking, each galaxy's part in it, and whether it can be trusted.
 
     Raises
     ------
     InputError
-        If the fits are of different data.
+        If there are fewer than two fits, they are of different data, or one has no log-likelihood.
+
+    Examples
+    --------
+    >>> import pymc as pm
+    >>> import sfpymc as sf
+    >>> def fit_mean(prior_mean):
+    ...     with pm.Model() as model:
+    ...         mean = pm.Normal("mean", pm.Data("prior_mean", prior_mean), 0.2)
+    ...         pm.Normal("y", mean, observed=[0.2, 0.9, 1.1, 1.8])
+    ...     return sf.fit(model, seed=1)
+    >>> sf.compare({"far": fit_mean(4.0), "near": fit_mean(1.0)}).ranking
+    ('near', 'far')
     """
     loaded = named_fits(fits)
     if len(loaded) < 2:
         raise InputError("A comparison needs two fits or more.")
     first, base = next(iter(loaded.items()))
-    estimates, alignments = {}, {}
+    estimates = {}
+    alignments = {}
     for name, fit in loaded.items():
         try:
-            estimates[name] = compare_loo.leave_one_out(compare_loo.pointwise(fit))
+            estimates[name] = psis_loo(pointwise(fit))
         except InputError as error:
             raise InputError(f"{name} cannot be compared: {error}") from None
         try:
@@ -135,9 +209,10 @@ def compare(
 
     problems = []
     for name, fit in loaded.items():
-        loo, (rows, log_jacobian, _) = estimates[name], alignments[name]
+        loo = estimates[name]
+        rows, log_jacobian, _ = alignments[name]
         if repair:
-            loo = compare_loo.repair(loo, fit, seed=seed, progress=progress, name=name)
+            loo = repaired_by_refit(loo, fit, seed=seed, progress=progress, name=name)
         estimates[name] = loo._replace(
             elpd=loo.elpd[rows] + log_jacobian,
             within_sample=loo.within_sample[rows] + log_jacobian,
@@ -163,19 +238,21 @@ def named_fits(fits: Mapping[str, Fit | PathLike] | Sequence[Fit | PathLike]) ->
             names = [
                 n if isinstance(x, Fit) else str(x) for n, x in zip(names, listed, strict=True)
             ]
-        for name in (name for name in names if names.count(name) > 1):
-            raise InputError(f"{name} is given twice.")
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise InputError(f"{repeated[0]} is given twice.")
         fits = dict(zip(names, listed, strict=True))
     return {str(name): x if isinstance(x, Fit) else load(x) for name, x in fits.items()}
 
 
 def _name(path: PathLike) -> str:
+    """Name a saved fit after its folder, or after its file if that has a name of its own."""
     path = Path(path).absolute()
     return path.parent.name if path.name == FILE_NAME else path.name.removesuffix(".nc")
 
 
 def _table(estimates: Mapping[str, Loo]) -> pd.DataFrame:
-    # Relative to each galaxy's best, the stacking weights neither underflow nor feel the units.
+    """Return `Comparison.table`, without its column `converged`."""
+    # Relative to each galaxy's best, the stacking weights neither underflow nor depend on units.
     ceiling = np.max([loo.elpd for loo in estimates.values()], axis=0)
     relative = {
         name: ELPDDataLOO(
@@ -207,26 +284,30 @@ def _table(estimates: Mapping[str, Loo]) -> pd.DataFrame:
             "high_k": len(loo.doubtful),
             "repaired": loo.repaired,
         }
-        for name, loo in ((name, estimates[name]) for name in ranked.index)
+        for name, loo in estimates.items()
     ]
-    return pd.DataFrame(rows)
+    return pd.DataFrame(rows, index=list(estimates)).loc[ranked.index].reset_index(drop=True)
 
 
 def _galaxies(base: Fit, estimates: Mapping[str, Loo]) -> pd.DataFrame:
+    """Return `Comparison.galaxies`."""
     columns: dict[str, Floats] = {}
     for name, loo in estimates.items():
         columns |= {f"elpd[{name}]": loo.elpd, f"pareto_k[{name}]": loo.pareto_k}
-    results, catalog = pd.DataFrame(columns), base.catalog
+    results = pd.DataFrame(columns)
+    catalog = base.catalog
     about = pd.DataFrame({"ID": results.index + 1})
     if catalog is not None and len(catalog) == len(results) and measurements_of(base) is not None:
         about = pd.DataFrame({"ID": catalog.ids, "lgMstar": catalog.lg_mass})
         signs = np.array(["", "", "<", ">"])[catalog.measurements.kind]
         for k, name in enumerate(catalog.variables):
-            about[f"l_{name}"], about[name] = signs[:, k], catalog.measurements.value[:, k]
+            about[f"l_{name}"] = signs[:, k]
+            about[name] = catalog.measurements.value[:, k]
     return about.join(results)
 
 
 def _in_base_units(fit: Fit, alignment: Alignment) -> dict[str, Floats]:
+    """Return a fit's `quantities`, with its peaks in the units of the first fit."""
     quantities = fit.quantities()
     for variable, lg_unit in alignment.lg_units:
         for name in quantities:

@@ -27,35 +27,47 @@ from sfpymc._types import Floats, PathLike
 
 FILE_NAME = "checkpoint.bin"
 _MAGIC = b"sfpymc chain 1\n\0"
-_SYNC = 30.0  # seconds of steps that the loss of a whole node can cost
+_SYNC_SECONDS = 30.0  # how often steps are forced to disk, and so what the loss of a node can cost
 
 
 class ChainFile:
     """A chain's header and steps.
 
+    Parameters
+    ----------
+    file : binary file
+        The open file.
+    name : str or path
+        What messages call it.
+
     Attributes
     ----------
-    about, arrays
-        The header: JSON values, and arrays. `arrays["start"]` is the state before the first step.
-    steps
+    about : dict
+        The header's JSON values.
+    arrays : dict of str to ndarray
+        The header's arrays. `arrays["start"]` is the state before the first step.
+    steps : int
         The number of intact steps.
     """
 
     def __init__(self, file: IO[bytes], name: PathLike) -> None:
-        self._file, self.name, self._synced = file, name, time.monotonic()
+        self.name = name
+        self._file = file
+        self._synced_at = time.monotonic()
         file.seek(0)
         try:
             if file.read(len(_MAGIC)) != _MAGIC:
                 raise ValueError("it does not begin like one")
-            header = np.load(io.BytesIO(file.read(int.from_bytes(file.read(4)))))
-            self.arrays = dict(header)
+            header_size = int.from_bytes(file.read(4))
+            self.arrays = dict(np.load(io.BytesIO(file.read(header_size))))
             self.about = json.loads(str(self.arrays.pop("about")))
         except (ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
             raise InputError(f"{name} is damaged, or not a checkpoint: {error}.") from error
         self._record = np.dtype([("state", "<f8", self.arrays["start"].shape), ("check", "<u8")])
-        self._offset, self.steps = file.tell(), 0
+        self._offset = file.tell()
+        self.steps = 0
         while len(record := file.read(self._record.itemsize)) == self._record.itemsize:
-            if record != self._sealed(record[:-8]):
+            if record != self._with_checksum(record[:-8]):
                 break
             self.steps += 1
 
@@ -84,30 +96,32 @@ class ChainFile:
         return np.asarray(records)["state"]
 
     def append(self, state: Floats) -> None:
-        """Add a step, in place of anything torn that follows the intact ones."""
+        """Add a step, replacing any half-written record that follows the intact ones."""
         with _writing(self.name):
             end = self._offset + self.steps * self._record.itemsize
             if self._file.seek(0, os.SEEK_END) != end:
                 self._file.truncate(end)
                 self._file.seek(end)
-            self._file.write(self._sealed(state.astype("<f8").tobytes()))
+            self._file.write(self._with_checksum(state.astype("<f8").tobytes()))
             self._file.flush()
             self.steps += 1
-            if time.monotonic() - self._synced > _SYNC:
+            if time.monotonic() - self._synced_at > _SYNC_SECONDS:
                 os.fsync(self._file.fileno())
-                self._synced = time.monotonic()
+                self._synced_at = time.monotonic()
 
     def close(self) -> None:
         """Close the file. Memory maps of it stay valid."""
         with _writing(self.name):
             self._file.close()
 
-    def _sealed(self, state: bytes) -> bytes:
+    def _with_checksum(self, state: bytes) -> bytes:
+        """Return the record of the next step."""
         return state + zlib.crc32(state, self.steps + 1).to_bytes(8)
 
 
 @contextmanager
 def _writing(name: PathLike) -> Iterator[None]:
+    """Turn a failure to write, such as a full disk, into a message."""
     try:
         yield
     except OSError as error:
@@ -115,6 +129,7 @@ def _writing(name: PathLike) -> Iterator[None]:
 
 
 def _open(path: Path, mode: str) -> ChainFile:
+    """Open an existing checkpoint."""
     try:
         return ChainFile(path.open(mode), path)
     except OSError as error:
@@ -123,7 +138,17 @@ def _open(path: Path, mode: str) -> ChainFile:
 
 @dataclass
 class Checkpoint:
-    """Where a fit keeps its chain, its seed, and a `saved` chain that is yet to be continued."""
+    """A fit's seed, and where it keeps its chain.
+
+    Attributes
+    ----------
+    seed : int
+        The seed of the fit.
+    path : Path or None
+        The file. None means a temporary one.
+    saved : ChainFile or None
+        An earlier chain in that file, if it is yet to be continued.
+    """
 
     seed: int
     path: Path | None = None
@@ -153,12 +178,33 @@ class Checkpoint:
 
 
 def read_checkpoint(path: PathLike) -> xr.Dataset:
-    """Return the steps so far in a checkpoint, or in a fit's folder, even during the run.
+    """Return the steps so far of an emcee fit, even while it runs.
+
+    Parameters
+    ----------
+    path : str or path
+        A checkpoint, or the folder of a fit that has one.
 
     Returns
     -------
-    `position` (chain, draw, coordinate) in the sampler's unconstrained coordinates, and the log
-    posterior `lp` (chain, draw). A chain is a walker. Values are read from disk on use.
+    xarray.Dataset
+        `position` (chain, draw, coordinate) in the sampler's unconstrained coordinates, and the
+        log posterior `lp` (chain, draw). A chain is a walker. Values are read from disk on use.
+
+    Raises
+    ------
+    InputError
+        If the file is absent, damaged or not a checkpoint.
+
+    Examples
+    --------
+    >>> import pymc as pm
+    >>> import sfpymc as sf
+    >>> with pm.Model() as model:
+    ...     y = pm.Normal("y", pm.Normal("mean"), observed=[0.2, 0.9, 1.1, 1.8])
+    >>> result = sf.fit(model, sampler="emcee", steps=300, checkpoint="chain.bin", seed=1)
+    >>> sf.inference.read_checkpoint("chain.bin")["lp"].shape
+    (32, 300)
     """
     chain = _open(Path(path) / FILE_NAME if Path(path).is_dir() else Path(path), "rb")
     states = chain.states.swapaxes(0, 1)

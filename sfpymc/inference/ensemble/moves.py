@@ -14,17 +14,23 @@ from sfpymc._types import Floats
 
 _KNOTS = np.linspace(-2.7, 2.7, 7)  # normal scores at which each marginal is matched
 _COMPONENTS = 4
-_FREEDOM = 20
-_MEMORY = (0.0, 0.0, 0.0, 0.6, 0.6, 0.9)  # a proposal's correlation with the present position
+_FREEDOM = 20  # the degrees of freedom of each Student's t
+# Each proposal's correlation with the present position is drawn from these.
+_CORRELATIONS = (0.0, 0.0, 0.0, 0.6, 0.6, 0.9)
 
 
 class LearnedProposal:
-    """A density q fitted to a (draw, size) sample, and a proposal that is reversible for it.
+    """A density q fitted to a sample, and a proposal that is reversible for it.
 
-    Each coordinate is mapped piecewise linearly to nearly normal scores, which q takes for a
+    Each coordinate is mapped piecewise linearly to nearly normal scores, in which q is a
     mixture of Student's t. A walker picks a component by its responsibility, and makes a
-    Crank–Nicolson step in it; a step with no memory is a fresh draw from q. The acceptance
+    Crank–Nicolson step in it; an uncorrelated step is a fresh draw from q. The acceptance
     ratio is then that of posterior/q, so a poor q costs time but biases nothing.
+
+    Parameters
+    ----------
+    sample : ndarray of shape (draw, size)
+        Past positions of the walkers.
     """
 
     def __init__(self, sample: Floats) -> None:
@@ -34,17 +40,18 @@ class LearnedProposal:
         self._slopes = gaps / np.diff(_KNOTS)[:, None]
         self._columns = np.arange(sample.shape[1])
 
-        scores, identity = self._scores(sample)[0], np.eye(sample.shape[1])
+        scores, _ = self._scores(sample)
+        identity = np.eye(sample.shape[1])
         mean = scores.mean(axis=0)
         root = np.linalg.cholesky(np.cov(scores.T) + 1e-8 * identity)
-        parts = GaussianMixture(_COMPONENTS, reg_covar=0.1, tol=0.01, random_state=0)
+        mixture = GaussianMixture(_COMPONENTS, reg_covar=0.1, tol=0.01, random_state=0)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)  # a rough fit is a valid proposal
-            parts.fit(np.linalg.solve(root, (scores - mean).T).T)
+            mixture.fit(np.linalg.solve(root, (scores - mean).T).T)
         # One more component spans the whole sample, in case the others fit it too closely.
-        self._weights = np.append(0.75 * parts.weights_, 0.25)
-        self._means = np.vstack([mean + parts.means_ @ root.T, mean])
-        self._roots = root @ np.linalg.cholesky([*parts.covariances_, identity])
+        self._weights = np.append(0.75 * mixture.weights_, 0.25)
+        self._means = np.vstack([mean + mixture.means_ @ root.T, mean])
+        self._roots = root @ np.linalg.cholesky([*mixture.covariances_, identity])
         self._roots *= np.sqrt(1 - 1 / _FREEDOM)
         self._inverses = np.linalg.inv(self._roots)
         self._log_scales = np.log(self._weights) - np.linalg.slogdet(self._roots)[1]
@@ -53,40 +60,41 @@ class LearnedProposal:
         """Return proposals for the (walker, size) positions `x`, and ln q(x)/q(proposal)."""
         count, size = x.shape
         whitened, terms = self._terms(x)
-        memory = random.choice(_MEMORY, count)
+        correlation = random.choice(_CORRELATIONS, count)
         component = (terms + random.gumbel(size=terms.shape)).argmax(axis=0)
         w = whitened[component, np.arange(count)]
         variance = (_FREEDOM + (w**2).sum(axis=1)) / random.chisquare(_FREEDOM + size, count)
 
-        fresh = memory == 0
+        fresh = correlation == 0
         component[fresh] = random.choice(len(self._weights), fresh.sum(), p=self._weights)
         variance[fresh] = _FREEDOM / random.chisquare(_FREEDOM, fresh.sum())
-        noise = np.sqrt((1 - memory**2) * variance)[:, None] * random.standard_normal(x.shape)
-        step = np.matvec(self._roots[component], memory[:, None] * w + noise)
+        noise = np.sqrt((1 - correlation**2) * variance)[:, None] * random.standard_normal(x.shape)
+        step = np.matvec(self._roots[component], correlation[:, None] * w + noise)
         proposed = self._positions(self._means[component] + step)
         return proposed, np.logaddexp.reduce(terms) - np.logaddexp.reduce(self._terms(proposed)[1])
 
     def _scores(self, x: Floats) -> tuple[Floats, Floats]:
-        """The normal scores, and the log of the map's Jacobian."""
+        """Return the normal scores, and the log of the map's Jacobian."""
         piece = (x > self._edges[1:-1, None]).sum(axis=0)
         slopes = self._slopes[piece, self._columns]
         scores = _KNOTS[piece] + (x - self._edges[piece, self._columns]) / slopes
         return scores, -np.log(slopes).sum(axis=1)
 
     def _positions(self, scores: Floats) -> Floats:
+        """Map normal scores back to positions."""
         piece = np.searchsorted(_KNOTS[1:-1], scores)
         at = piece, self._columns
         return self._edges[at] + (scores - _KNOTS[piece]) * self._slopes[at]
 
     def _terms(self, x: Floats) -> tuple[Floats, Floats]:
-        """Each component's whitened positions, and its (component, walker) term of ln q."""
+        """Return each component's whitened positions, and its (component, walker) term of ln q."""
         scores, log_jacobian = self._scores(x)
         w = (scores - self._means[:, None]) @ self._inverses.mT
         tails = (_FREEDOM + x.shape[1]) / 2 * np.log1p((w**2).sum(axis=-1) / _FREEDOM)
         return w, self._log_scales[:, None] - tails + log_jacobian
 
 
-# Each makes emcee's `moves` from a function that returns a sample of the walkers' past.
+# Each makes emcee's `moves`. Its argument is a function that returns the walkers' past positions.
 MOVES: dict[str, Callable[[Callable[[], Floats]], Any]] = {
     "learned": lambda past: [(MHMove(LearnedProposal(past())), 0.9), (DEMove(), 0.1)],
     "de": lambda _: DEMove(),

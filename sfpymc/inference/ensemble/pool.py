@@ -1,9 +1,10 @@
 """The log posterior of many positions at once, shared out among ranks and threads.
 
-The leader sends the quadrature rule once, then only positions. Each value is computed by itself,
-so none depends on how the positions were shared out.
+The first rank sends the quadrature rule once, and then only positions. Each value is computed by
+itself, so none depends on how the positions were shared out.
 """
 
+import math
 import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -14,9 +15,11 @@ import numpy as np
 from sfpymc._cores import cores
 from sfpymc._errors import InputError
 from sfpymc._types import Floats
-from sfpymc.inference.ensemble.ranks import Team, launched_ranks
+from sfpymc.inference.ensemble.ranks import Communicator, launched_ranks
 from sfpymc.inference.quadrature import Quadrature
 from sfpymc.inference.signals import stop_requested
+
+_CLOSED = -1.0  # in place of a message's number of positions: the pool has no more work
 
 
 def agree(found: Floats, expected: Floats) -> bool:
@@ -25,13 +28,35 @@ def agree(found: Floats, expected: Floats) -> bool:
 
 
 class Pool:
-    """Maps (count, size) positions to their log posteriors. The leader makes one by `open`."""
+    """A function from (count, size) positions to their log posteriors.
+
+    The first rank makes one with `open`, while the other ranks are in `serve`.
+
+    Parameters
+    ----------
+    quadrature : Quadrature
+        The model's quadrature, whose present rule the pool uses.
+    communicator : Communicator
+        The ranks that share the work.
+    walkers : int
+        The greatest number of positions in one call.
+    threads : int, optional
+        The threads in each rank. `Emcee` describes the default.
+    """
 
     def __init__(
-        self, quadrature: Quadrature, team: Team, most: int, threads: int | None = None
+        self,
+        quadrature: Quadrature,
+        communicator: Communicator,
+        walkers: int,
+        threads: int | None = None,
     ) -> None:
-        self._logp, self._size = quadrature.flat.logp(), len(quadrature.flat.start)
-        self._team, self._rows, self._stop = team, -(-most // team.size), False
+        self._logp = quadrature.flat.logp()
+        self._size = len(quadrature.flat.start)
+        self._communicator = communicator
+        self._rows = math.ceil(walkers / communicator.size)  # the most positions that a rank gets
+        self._message_length = self._rows * self._size + 1  # its positions, and then their number
+        self._another_rank_stops = False
         allotted = int(os.environ.get("SLURM_CPUS_PER_TASK", 1)) if launched_ranks() else cores()
         self._threads = threads or min(allotted, cores())
         self._executor = ThreadPoolExecutor(self._threads)
@@ -39,62 +64,74 @@ class Pool:
     @classmethod
     @contextmanager
     def open(
-        cls, quadrature: Quadrature, team: Team, walkers: Floats, threads: int | None
+        cls,
+        quadrature: Quadrature,
+        communicator: Communicator,
+        positions: Floats,
+        threads: int | None,
     ) -> Iterator["Pool"]:
-        """Set all ranks to work, with the present rule, for an ensemble like `walkers`."""
-        pool = cls(quadrature, team, len(walkers), threads)
-        probe = walkers[:1]
-        team.share((quadrature.state(), len(walkers), probe, pool._here(probe)))
+        """Set all ranks to work, with the present rule, for an ensemble at these positions."""
+        pool = cls(quadrature, communicator, len(positions), threads)
+        probe = positions[:1]
+        communicator.broadcast((quadrature.state(), len(positions), probe, pool._evaluate(probe)))
         with pool._executor:
             yield pool
-        if team.size > 1:
-            pool._receive(np.full((team.size, pool._rows * pool._size + 1), -1.0))
+        if communicator.size > 1:
+            pool._scatter(np.full((communicator.size, pool._message_length), _CLOSED))
 
     @classmethod
-    def serve(cls, quadrature: Quadrature, team: Team, threads: int | None) -> None:
-        """Work for each pool that the leader opens, until it shares None."""
-        while (orders := team.share()) is not None:
-            rule, most, probe, expected = orders
+    def serve(cls, quadrature: Quadrature, communicator: Communicator, threads: int | None) -> None:
+        """Work for each pool that the first rank opens, until it broadcasts None."""
+        while (task := communicator.broadcast()) is not None:
+            rule, walkers, probe, expected = task
             quadrature.restore(rule)
-            pool = cls(quadrature, team, most, threads)
-            if probe.shape[1] != pool._size or not agree(pool._here(probe), expected):
-                raise InputError(f"Rank {team.rank} has another model or other data than rank 0.")
+            pool = cls(quadrature, communicator, walkers, threads)
+            if probe.shape[1] != pool._size or not agree(pool._evaluate(probe), expected):
+                raise InputError(
+                    f"Rank {communicator.rank} has another model or other data than rank 0."
+                )
             with pool._executor:
-                while (positions := pool._receive(None)) is not None:
-                    pool._answer(positions)
+                while (positions := pool._scatter(None)) is not None:
+                    pool._evaluate_and_gather(positions)
 
     @property
     def stopping(self) -> bool:
         """Whether any rank has been asked to stop."""
-        return self._stop or stop_requested()
+        return self._another_rank_stops or stop_requested()
 
     def __call__(self, positions: Floats) -> Floats:
-        ranks, count = self._team.size, len(positions)
+        ranks = self._communicator.size
         if ranks == 1:
-            return self._here(positions)
-        # Position i goes to rank i % ranks. A rank's message ends with its number of positions.
+            return self._evaluate(positions)
+        # Position i goes to rank i % ranks.
+        count = len(positions)
         dealt = np.zeros((self._rows, ranks, self._size))
         dealt.reshape(-1, self._size)[:count] = positions
         counts = np.bincount(np.arange(count) % ranks, minlength=ranks)
-        blocks = np.column_stack([dealt.swapaxes(0, 1).reshape(ranks, -1), counts])
-        mine = self._receive(np.ascontiguousarray(blocks))
+        messages = np.column_stack([dealt.swapaxes(0, 1).reshape(ranks, -1), counts])
+        mine = self._scatter(np.ascontiguousarray(messages))
         assert mine is not None
-        answers = self._answer(mine)
-        self._stop |= bool(answers[:, -1].any())
+        answers = self._evaluate_and_gather(mine)
+        self._another_rank_stops |= bool(answers[:, -1].any())
         return answers[:, :-1].T.ravel()[:count]
 
-    def _receive(self, blocks: Floats | None) -> Floats | None:
-        message = self._team.scatter(blocks, self._rows * self._size + 1)
-        count = int(message[-1])
-        return None if count < 0 else message[:-1].reshape(-1, self._size)[:count]
+    def _scatter(self, messages: Floats | None) -> Floats | None:
+        """Return this rank's positions, or None if the pool is closed."""
+        message = self._communicator.scatter(messages, self._message_length)
+        if message[-1] == _CLOSED:
+            return None
+        return message[:-1].reshape(-1, self._size)[: int(message[-1])]
 
-    def _answer(self, positions: Floats) -> Floats:
+    def _evaluate_and_gather(self, positions: Floats) -> Floats:
+        """Send the first rank these log posteriors, and then whether this rank is to stop."""
         message = np.zeros(self._rows + 1)
-        message[: len(positions)], message[-1] = self._here(positions), stop_requested()
-        return self._team.gather(message)
+        message[: len(positions)] = self._evaluate(positions)
+        message[-1] = stop_requested()
+        return self._communicator.gather(message)
 
-    def _here(self, positions: Floats) -> Floats:
-        each = map if self._threads == 1 else self._executor.map
+    def _evaluate(self, positions: Floats) -> Floats:
+        """Return the log posteriors, computed by this rank's threads."""
+        apply = map if self._threads == 1 else self._executor.map
         shares = np.array_split(positions, self._threads)
-        values = np.concatenate(list(each(lambda share: [*map(self._logp, share)], shares)))
+        values = np.concatenate(list(apply(lambda share: [self._logp(x) for x in share], shares)))
         return np.where(np.isfinite(values), values, -np.inf)  # as for NUTS, NaN is a rejection

@@ -26,8 +26,18 @@ def launched_ranks() -> int | None:
 
 
 @dataclass(frozen=True)
-class Team:
-    """The ranks of a job, which rank 0 leads. `Team()` is this process alone."""
+class Communicator:
+    """The ranks of an MPI job. `Communicator()` is this process alone, and needs no MPI.
+
+    Attributes
+    ----------
+    rank : int
+        This process's number, from 0.
+    size : int
+        The number of ranks.
+    world : mpi4py.MPI.Comm or None
+        MPI's own communicator, if there are several ranks.
+    """
 
     rank: int = 0
     size: int = 1
@@ -55,32 +65,32 @@ class Team:
         return cls(world.rank, size, world)
 
     @property
-    def leads(self) -> bool:
+    def is_first(self) -> bool:
         """Whether this is the rank that samples, prints and writes."""
         return self.rank == 0
 
-    def share(self, value: Any = None) -> Any:
-        """Return the leader's `value` on every rank."""
+    def broadcast(self, value: Any = None) -> Any:
+        """Return the first rank's `value` on every rank."""
         if self.size == 1:
             return value
         _wait(self.world.Ibarrier())
         return self.world.bcast(value)
 
     def scatter(self, blocks: Floats | None, length: int) -> Floats:
-        """Return this rank's row of the leader's (rank, length) `blocks`."""
+        """Return this rank's row of the first rank's (rank, length) `blocks`."""
         mine = np.empty(length)
         _wait(self.world.Iscatter(blocks, mine))
         return mine
 
     def gather(self, mine: Floats) -> Floats:
-        """Return every rank's vector as (rank, length) on the leader, and no rows elsewhere."""
-        blocks = np.empty((self.size if self.leads else 0, len(mine)))
-        _wait(self.world.Igather(mine, blocks if self.leads else None))
+        """Return every rank's vector as (rank, length) on the first rank, and no rows elsewhere."""
+        blocks = np.empty((self.size if self.is_first else 0, len(mine)))
+        _wait(self.world.Igather(mine, blocks if self.is_first else None))
         return blocks
 
     @contextmanager
     def in_turn(self) -> Iterator[None]:
-        """Run a block on the leader, then on one rank of each other node, then on the rest.
+        """Run a block on the first rank, then on one rank of each other node, then on the rest.
 
         So a compile cache, whether shared or local to a node, has one writer at a time.
         """
@@ -89,15 +99,17 @@ class Team:
             return
         from mpi4py import MPI
 
-        self.share()
+        self.broadcast()  # broadcasting nothing makes the ranks wait for each other
         node = self.world.Split_type(MPI.COMM_TYPE_SHARED)
-        turn = 0 if self.leads else 1 if node.rank == 0 else 2
+        turn = 1 if node.rank == 0 else 2
+        if self.is_first:
+            turn = 0
         node.Free()
         for _ in range(turn):
-            self.share()
+            self.broadcast()
         yield
         for _ in range(2 - turn):
-            self.share()
+            self.broadcast()
 
     @contextmanager
     def failing_together(self) -> Iterator[None]:
@@ -108,11 +120,14 @@ class Team:
             if self.size == 1:
                 raise
             if isinstance(error, InputError):
-                status, message = 2, f"Error: {error}"
+                status = 2
+                message = f"Error: {error}"
             elif isinstance(error, KeyboardInterrupt | SystemExit):
-                status, message = 130, "Interrupted."
+                status = 130
+                message = "Interrupted."
             else:
-                status, message = 1, f"Rank {self.rank} failed.\n{traceback.format_exc()}"
+                status = 1
+                message = f"Rank {self.rank} failed.\n{traceback.format_exc()}"
             sys.stdout.flush()
             print(message, file=sys.stderr, flush=True)
             time.sleep(0.2)  # the launcher drops any output that it has not yet passed on
@@ -121,7 +136,7 @@ class Team:
 
 
 def _wait(request: Any) -> None:
-    """Wait without holding a core or blocking signals, which MPI's own waits do."""
+    """Wait for a request. MPI's own waits would occupy a core and block signals."""
     start = time.perf_counter()
     while not request.Test():
         if (waited := time.perf_counter() - start) > 2e-4:

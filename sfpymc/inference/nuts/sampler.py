@@ -9,16 +9,17 @@ import numpy as np
 
 from sfpymc._errors import InputError
 from sfpymc.inference.approximation import updated
-from sfpymc.inference.diagnostics import Mixing
+from sfpymc.inference.diagnostics import INTERRUPTED, MIN_DRAWS, Mixing
 from sfpymc.inference.nuts.nutpie_run import STATISTICS, Run
 from sfpymc.inference.target import Chains, Target
 
 type _Outcome = Literal["finished", "interrupted", "diverged", "slow"]
 
 ATTEMPTS = 4
-_FIRST_LOOK = 60  # draws a chain
-_SLOW = 36  # steps a draw, above which the metric from the mode is worth replacing
-_FIRST_DEPTH = 7  # so that a poor first metric cannot cost much
+_FIRST_CHECK = 60  # draws a chain
+_SLOW = 36  # leapfrog steps a draw, above which the metric from the mode is worth replacing
+_FIRST_DEPTH = 7  # the first attempt's trees are shallow, so that a poor metric cannot cost much
+_LATER_DEPTH = 10
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,16 +28,32 @@ class Nuts:
 
     The chains start about the mode, whitened by its Hessian, and run until R-hat and the effective
     sample size pass. If they diverge or need many steps, they start over with a dense metric
-    learnt from their draws: four attempts at most.
+    estimated from their draws: four attempts at most. Each setting is also a keyword of `fit`.
 
-    Attributes
+    Parameters
     ----------
-    chains, tune
-        The number of chains, and each one's tuning steps.
-    draws, max_draws
-        The fewest and the most draws a chain.
-    target_accept
-        The first attempt's acceptance rate. After a divergence, a third as many are rejected.
+    chains : int, default 4
+        The number of chains, at least 2.
+    tune : int, default 70
+        Each chain's tuning steps, at least 20.
+    draws : int, default 300
+        The fewest draws a chain, at least 4.
+    max_draws : int, default 5000
+        The most draws a chain.
+    target_accept : float, default 0.95
+        The first attempt's acceptance rate. After a divergence, the next attempt aims to reject
+        a third as many proposals.
+
+    Raises
+    ------
+    InputError
+        If a setting is out of its range.
+
+    Examples
+    --------
+    >>> import sfpymc as sf
+    >>> sf.inference.Nuts(draws=1000)
+    Nuts(chains=4, tune=70, draws=1000, max_draws=5000, target_accept=0.95)
     """
 
     chains: int = 4
@@ -46,61 +63,96 @@ class Nuts:
     target_accept: float = 0.95
 
     def __post_init__(self) -> None:
-        if self.chains < 2 or self.tune < 20 or not 4 <= self.draws <= self.max_draws:
+        if self.chains < 2 or self.tune < 20 or not MIN_DRAWS <= self.draws <= self.max_draws:
             raise InputError("NUTS needs chains ≥ 2, tune ≥ 20 and 4 ≤ draws ≤ max_draws.")
         if not 0 < self.target_accept < 1:
             raise InputError("target_accept must lie between 0 and 1.")
 
     def sample(self, target: Target, rng: np.random.Generator, *, progress: bool) -> Chains:
-        """Sample until converged or out of budget. Ctrl-C returns the draws so far."""
-        flat, guess = target.flat, target.guess
-        accept, steps = self.target_accept, 0
-        for attempt in range(ATTEMPTS):
-            depth = 10 if attempt else _FIRST_DEPTH
-            run = Run(flat, guess, rng, self.chains, self.tune, self.max_draws, accept, depth)
+        """Sample until the chains have converged or the budget is spent.
+
+        Parameters
+        ----------
+        target : Target
+            The posterior, with its mode located.
+        rng : numpy.random.Generator
+            The source of all random numbers.
+        progress : bool
+            Whether to show progress bars.
+
+        Returns
+        -------
+        Chains
+            The last attempt's draws, with their diagnostics. After Ctrl-C, the draws so far.
+        """
+        guess = target.guess
+        target_accept = self.target_accept
+        evaluations = 0
+        for attempt in range(1, ATTEMPTS + 1):
+            run = Run(
+                target.flat,
+                guess,
+                rng,
+                chains=self.chains,
+                tune=self.tune,
+                max_draws=self.max_draws,
+                target_accept=target_accept,
+                max_depth=_FIRST_DEPTH if attempt == 1 else _LATER_DEPTH,
+            )
             with closing(run):
-                run.mend_while_tuning(target.quadrature.prepare, progress)
+                run.refine_while_tuning(target.quadrature.prepare, progress)
                 trace, outcome = self._follow(run, attempt, progress)
-            steps += run.evaluations
+            evaluations += run.evaluations
             if outcome in ("finished", "interrupted"):
                 break
-            w = trace["w"].reshape(-1, len(flat.start))
+            w = trace["w"].reshape(-1, len(guess.centre))
             guess = updated(guess, w, trace["gradient"].reshape(w.shape))
-            accept = 1 - (1 - accept) / 3 if outcome == "diverged" else accept
+            if outcome == "diverged":
+                target_accept = 1 - (1 - target_accept) / 3
 
-        positions, interrupted = guess.position(trace["w"]), outcome == "interrupted"
-        problems = ["Sampling was interrupted."] * interrupted
-        mixing, divergences = Mixing.of(flat.variables(positions)), int(trace["diverging"].sum())
-        problems += mixing.problems() + [f"{divergences} draws diverged."] * (divergences > 0)
-        figures: dict[str, Any] = {"rhat": mixing.rhat, "ess": mixing.ess}
-        figures |= {"divergences": divergences, "attempts": attempt + 1, "target_accept": accept}
-        figures["evaluations"] = steps
-        statistics = {name: trace[name] for name in STATISTICS.values()}
-        return Chains(positions, statistics, problems, figures, interrupted)
+        positions = guess.position(trace["w"])
+        mixing = Mixing.of(target.flat.variables(positions))
+        divergences = int(trace["diverging"].sum())
+        problems = mixing.problems()
+        if outcome == "interrupted":
+            problems.insert(0, INTERRUPTED)
+        if divergences:
+            problems.append(f"{divergences} draws diverged.")
+        diagnostics: dict[str, Any] = {
+            "rhat": mixing.rhat,
+            "ess": mixing.ess,
+            "divergences": divergences,
+            "attempts": attempt,
+            "target_accept": target_accept,
+            "evaluations": evaluations,
+        }
+        statistics = {name: trace[name] for name in STATISTICS}
+        return Chains(positions, statistics, problems, diagnostics, outcome == "interrupted")
 
-    def _follow(self, run: Run, attempt: int, show: bool) -> tuple[dict[str, Any], _Outcome]:
-        """Look at the chains at fixed lengths, so that the seed alone decides where they stop."""
+    def _follow(self, run: Run, attempt: int, progress: bool) -> tuple[dict[str, Any], _Outcome]:
+        """Lengthen one attempt's chains until they pass, or until it is better to start over."""
         try:
             for length in self._lengths():
-                trace = run.wait(length, f"Sampling to {length} draws a chain", show)
-                if attempt + 1 < ATTEMPTS and trace["diverging"].any():
+                trace = run.draws(length, progress)
+                if attempt < ATTEMPTS and trace["diverging"].any():
                     return trace, "diverged"
-                if attempt == 0 and trace["n_steps"][:, :_FIRST_LOOK].mean() > _SLOW:
+                if attempt == 1 and trace["n_steps"][:, :_FIRST_CHECK].mean() > _SLOW:
                     return trace, "slow"
                 if length >= self.draws:
                     variables = run.flat.variables(run.guess.position(trace["w"]))
                     if not Mixing.of(variables).problems():
                         break
         except KeyboardInterrupt:
-            if run.done < 4:
+            if run.length < MIN_DRAWS:
                 raise
-            return run.wait(run.done, "", False), "interrupted"
+            return run.draws(run.length, progress=False), "interrupted"
         return trace, "finished"
 
     def _lengths(self) -> Iterator[int]:
-        length = min(_FIRST_LOOK, self.draws)
+        """Yield the lengths to check at. They are fixed, so the seed decides where a run stops."""
+        length = min(_FIRST_CHECK, self.draws)
         while length < self.max_draws:
             yield length
-            longer = length + max(_FIRST_LOOK, length // 10)
+            longer = length + max(_FIRST_CHECK, length // 10)
             length = min(longer, self.draws) if length < self.draws else longer
         yield self.max_draws
