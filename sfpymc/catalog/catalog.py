@@ -1,5 +1,6 @@
 """The validated, immutable catalogue that models are fitted to."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from html import escape
@@ -10,8 +11,7 @@ import numpy as np
 import pandas as pd
 
 from sfpymc._errors import InputError
-from sfpymc._types import Bools, Floats, Ints
-from sfpymc.catalog import export
+from sfpymc._types import Floats, Ints
 from sfpymc.catalog.conventions import MASS, UNITS
 from sfpymc.catalog.limits import MAX_GROUPS, check_size
 from sfpymc.catalog.measurements import Kind, Measurements
@@ -25,6 +25,7 @@ _COUNTS = {
     "lower limits": Kind.LOWER_LIMIT,
     "missing": Kind.MISSING,
 }
+_ENTRY_ARRAYS = tuple(each.name for each in fields(Measurements))
 _DEFAULT: Any = None  # replaced in __post_init__, so that the attribute is never None
 
 
@@ -32,30 +33,48 @@ _DEFAULT: Any = None  # replaced in __post_init__, so that the attribute is neve
 class Catalog:
     """Galaxies with stellar masses and measurements of up to three variables.
 
-    Attributes
+    `read_catalog` makes one from a table. Its arrays are read-only.
+
+    Parameters
     ----------
-    variables
+    variables : sequence of str
         The variables' names.
-    lg_mass
-        lg(M*/Msun), shape (galaxies,).
-    measurements
-        Arrays of shape (galaxies, variables).
-    lg_mass_error
-        In dex, NaN where unknown; None if the table has none.
-    columns
+    lg_mass : array_like of shape (galaxy,)
+        The stellar masses, as lg(M*/Msun).
+    measurements : Measurements of shape (galaxy, variable)
+        The detections, limits and gaps.
+    lg_mass_error : array_like of shape (galaxy,), optional
+        The masses' errors in dex, NaN where unknown.
+    columns : mapping of str to array_like of shape (galaxy,), optional
         Further columns, numeric (NaN where missing) or text ("" where missing).
-    ids
-        From the table's ID column, or else the row numbers, from 1.
-    rows
+    ids : array_like of shape (galaxy,), optional
+        The galaxies' names or numbers. By default they are the row numbers, from 1.
+    rows : array_like of int of shape (galaxy,), optional
         Each galaxy's position in the source, from 0.
-    units
-        One for each variable; "" if unknown.
-    source, source_columns
-        The file's name, and the column that each variable came from.
-    cuts
+    units : sequence of str, optional
+        The unit of each variable, or "" if it is unknown. By default SFR is in Msun/yr, and
+        MHI and MH2 are in Msun.
+    source : str, optional
+        The file's name, for messages.
+    source_columns : mapping of str to str, optional
+        The column that each variable came from.
+    cuts : mapping of str to int, optional
         How many rows each cut removed, in the order applied.
-    notes
+    notes : sequence of str, optional
         Counts of the entries that had special treatment.
+
+    Raises
+    ------
+    InputError
+        If the shapes disagree, or an entry cannot be a measurement.
+
+    Examples
+    --------
+    >>> import sfpymc as sf
+    >>> from sfpymc.catalog import Kind, Measurements
+    >>> sfr = Measurements([[2.0], [0.3]], 0.1, [[Kind.DETECTED], [Kind.UPPER_LIMIT]], False)
+    >>> sf.Catalog(["SFR"], [10.2, 9.4], sfr)
+    <Catalog of 2 galaxies from the catalogue: SFR>
     """
 
     variables: tuple[str, ...]
@@ -106,7 +125,9 @@ class Catalog:
         self._validate()
 
     def _validate(self) -> None:
-        data, shape = self.measurements, (len(self), len(self.variables))
+        """Refuse shapes that disagree, and entries that cannot be measurements."""
+        data = self.measurements
+        shape = (len(self), len(self.variables))
         if data.value.shape != shape or len(self.units) != shape[1]:
             raise InputError(
                 f"{shape[0]} galaxies and {shape[1]} variables do not fit measurements of the "
@@ -116,19 +137,19 @@ class Catalog:
             row = int(np.argmax(bad))
             raise self.fail(row, MASS, f"{self.lg_mass[row]:g} is not a logarithm, lg(M*/Msun).")
         known = data.kind != Kind.MISSING
-        faults: dict[str, Bools] = {
-            "its kind is not a Kind.": ~np.isin(data.kind, list(Kind)),
-            "the value or limit is not a finite number.": ~np.isfinite(data.value),
-            "the error is not a finite number, 0 or more.": ~np.isfinite(data.error)
-            | (data.error < 0),
-            "an exact value or sharp limit is negative.": (data.error == 0) & (data.value < 0),
-            "an error in dex needs a value above 0.": data.dex
-            & (data.error > 0)
-            & (data.value <= 0),
-        }
-        for message, bad in faults.items():
-            for row, k in np.argwhere(bad & known)[:1]:
+
+        def refuse(bad: np.ndarray, message: str) -> None:
+            if (bad := bad & known).any():
+                row, k = np.argwhere(bad)[0]
                 raise self.fail(row, self.variables[k], message)
+
+        is_valid_error = np.isfinite(data.error) & (data.error >= 0)
+        is_in_dex = data.dex & (data.error > 0)
+        refuse((data.kind < min(Kind)) | (data.kind > max(Kind)), "its kind is not a Kind.")
+        refuse(~np.isfinite(data.value), "the value or limit is not a finite number.")
+        refuse(~is_valid_error, "the error is not a finite number, 0 or more.")
+        refuse((data.error == 0) & (data.value < 0), "an exact value or sharp limit is negative.")
+        refuse(is_in_dex & (data.value <= 0), "an error in dex needs a value above 0.")
 
     def __len__(self) -> int:
         return len(self.lg_mass)
@@ -142,12 +163,33 @@ class Catalog:
         self.__post_init__()
 
     def counts(self) -> pd.DataFrame:
-        """Return the number of detections, limits and gaps, with one row a variable."""
+        """Count the detections, limits and gaps.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each variable, and a column for each kind of entry.
+        """
         counts = {label: (self.measurements.kind == k).sum(0) for label, k in _COUNTS.items()}
         return pd.DataFrame(counts, index=pd.Index(self.variables, name="variable"))
 
     def fail(self, i: int, variable: str | int, message: str) -> InputError:
-        """Return an error about galaxy `i` and a variable (or its index) or another column."""
+        """Return an error that names one galaxy's place in the source table.
+
+        Parameters
+        ----------
+        i : int
+            The galaxy's position in this catalogue.
+        variable : str or int
+            A variable, its index, or the name of another column.
+        message : str
+            What is wrong.
+
+        Returns
+        -------
+        InputError
+            The error, for the caller to raise.
+        """
         name = variable if isinstance(variable, str) else self.variables[variable]
         row = self.rows[i] + 1
         galaxy = "" if str(self.ids[i]) in (str(row), "") else f" (ID {self.ids[i]})"
@@ -155,9 +197,24 @@ class Catalog:
         return InputError(f"{self.source}, row {row}{galaxy}, column {column!r}: {message}")
 
     def groups(self, name: str) -> tuple[tuple[str, ...], Ints]:
-        """Return the sorted labels in the column `name`, and each galaxy's index into them.
+        """Sort the galaxies into the groups that a column gives.
 
-        A galaxy with no label has the index −1.
+        Parameters
+        ----------
+        name : str
+            One of `columns`.
+
+        Returns
+        -------
+        labels : tuple of str
+            The groups' labels, sorted.
+        index : ndarray of int of shape (galaxy,)
+            Each galaxy's index into the labels, or −1 if it has none.
+
+        Raises
+        ------
+        InputError
+            If there is no such column, or it has over 200 groups.
         """
         if name not in self.columns:
             raise InputError(f"The catalogue has no column {name!r}; read it with keep=[{name!r}].")
@@ -171,7 +228,18 @@ class Catalog:
         return tuple(str(x).removesuffix(".0") if whole else str(x) for x in labels), index
 
     def subset(self, index: Any) -> Self:
-        """Return the galaxies that a mask, a slice or an array of positions picks."""
+        """Return some of the galaxies.
+
+        Parameters
+        ----------
+        index : array_like or slice
+            A mask of shape (galaxy,), positions or a slice.
+
+        Returns
+        -------
+        Catalog
+            Those galaxies, which keep their IDs and row numbers.
+        """
         index = np.atleast_1d(np.arange(len(self))[index])
         return replace(
             self,
@@ -185,11 +253,27 @@ class Catalog:
         )
 
     def with_variables(self, names: Sequence[str]) -> Self:
-        """Return the same galaxies with only these variables, in this order."""
+        """Return the same galaxies with only some of the variables.
+
+        Parameters
+        ----------
+        names : sequence of str
+            The variables, in the order wanted.
+
+        Returns
+        -------
+        Catalog
+            The narrower catalogue.
+
+        Raises
+        ------
+        InputError
+            If a name is not one of `variables`.
+        """
         names = (names,) if isinstance(names, str) else tuple(names)
-        for name in set(names) - set(self.variables):
+        if absent := [name for name in names if name not in self.variables]:
             raise InputError(
-                f"{self.source} has no variable {name!r}, only {', '.join(self.variables)}."
+                f"{self.source} has no variable {absent[0]!r}, only {', '.join(self.variables)}."
             )
         index = [self.variables.index(name) for name in names]
         gone = tuple(f"{name}: " for name in self.variables if name not in names)
@@ -202,21 +286,95 @@ class Catalog:
         )
 
     def with_measurements(self, measurements: Measurements) -> Self:
-        """Return the same galaxies with other measurements, such as simulated ones."""
+        """Return the same galaxies with other measurements, such as simulated ones.
+
+        Parameters
+        ----------
+        measurements : Measurements of shape (galaxy, variable)
+            The new entries.
+
+        Returns
+        -------
+        Catalog
+            The new catalogue.
+        """
         return replace(self, measurements=measurements, notes=())
 
     def to_frame(self) -> pd.DataFrame:
-        """Return the standard columns, which `read_catalog` reads back without a mapping."""
-        return export.to_frame(self)
+        """Return the standard columns, which `read_catalog` reads back without a mapping.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each galaxy. The columns `X_is_lower` and `X_in_dex` are there only if
+            needed, and the units are in ``attrs["units"]``.
+        """
+        columns: dict[str, Any] = {"ID": self.ids, MASS: self.lg_mass}
+        if self.lg_mass_error is not None:
+            columns[f"e_{MASS}"] = self.lg_mass_error
+        for k, name in enumerate(self.variables):
+            columns |= _standard_columns(name, self.measurements[:, k])
+        further = {name: values for name, values in self.columns.items() if name not in columns}
+        frame = pd.DataFrame(columns | further)
+        frame.attrs["units"] = dict(zip(self.variables, self.units, strict=True))
+        return frame
 
     def to_dataset(self) -> "xr.Dataset":
-        """Return everything as a dataset that netCDF can hold, on `galaxy` and `variable`."""
-        return export.to_dataset(self)
+        """Return the whole catalogue as a dataset that netCDF can hold.
+
+        Returns
+        -------
+        xarray.Dataset
+            The arrays, on the dimensions `galaxy` and `variable`. The rest is JSON in the
+            attribute `catalog`.
+        """
+        import xarray as xr
+
+        vectors = {"lg_mass": self.lg_mass, "id": self.ids, "row": self.rows}
+        if self.lg_mass_error is not None:
+            vectors["lg_mass_error"] = self.lg_mass_error
+        # Numbered, because a user's column name need not be a legal name in netCDF.
+        vectors |= {f"column_{i}": values for i, values in enumerate(self.columns.values())}
+        entries = self.measurements.to_dict()
+        arrays: dict[str, Any] = {k: (("galaxy", "variable"), v) for k, v in entries.items()}
+        arrays |= {name: ("galaxy", values) for name, values in vectors.items()}
+        about = {
+            "columns": list(self.columns),
+            "units": self.units,
+            "source": self.source,
+            "source_columns": dict(self.source_columns),
+            "cuts": dict(self.cuts),
+            "notes": self.notes,
+        }
+        coords = {"galaxy": np.arange(len(self)), "variable": list(self.variables)}
+        return xr.Dataset(arrays, coords, {"catalog": json.dumps(about)})
 
     @classmethod
     def from_dataset(cls, dataset: Any) -> Self:
-        """Rebuild a catalogue from `to_dataset`'s result, or from a DataTree node that holds it."""
-        return cls(**export.dataset_fields(dataset))
+        """Rebuild a catalogue from the result of `to_dataset`.
+
+        Parameters
+        ----------
+        dataset : xarray.Dataset or xarray.DataTree
+            The dataset, or a node that holds it.
+
+        Returns
+        -------
+        Catalog
+            The catalogue.
+        """
+        about = json.loads(dataset.attrs["catalog"])
+        names = about.pop("columns")
+        return cls(
+            tuple(dataset["variable"].values),
+            dataset["lg_mass"].values,
+            Measurements(**{name: dataset[name].values for name in _ENTRY_ARRAYS}),
+            dataset["lg_mass_error"].values if "lg_mass_error" in dataset else None,
+            {name: dataset[f"column_{i}"].values for i, name in enumerate(names)},
+            ids=dataset["id"].values,
+            rows=dataset["row"].values,
+            **about,
+        )
 
     def __repr__(self) -> str:
         return (
@@ -233,6 +391,7 @@ class Catalog:
         return f"<p>{escape(title)}</p>{table.to_html(border=0)}<ul>{items}</ul>"
 
     def _description(self) -> tuple[str, pd.DataFrame, list[str]]:
+        """Return the title, the table of counts and the remarks that printing shows."""
         title = (
             f"{len(self):,} galaxies from {self.source}, "
             f"lg M* {self.lg_mass.min():.2f} to {self.lg_mass.max():.2f}"
@@ -240,3 +399,18 @@ class Catalog:
         table = self.counts().rename_axis(None).assign(unit=self.units)
         cuts = [f"Cut {label}: {count:,} rows removed" for label, count in self.cuts.items()]
         return title, table, [*cuts, *self.notes]
+
+
+def _standard_columns(name: str, data: Measurements) -> dict[str, np.ndarray]:
+    """Return one variable's entries, of shape (galaxy,), under the standard column names."""
+    upper = data.kind == Kind.UPPER_LIMIT
+    lower = data.kind == Kind.LOWER_LIMIT
+    known = data.kind != Kind.MISSING
+    columns = {
+        name: np.where(data.kind == Kind.DETECTED, data.value, np.nan),
+        f"e_{name}": np.where(known, data.error, np.nan),
+        f"{name}_censored": upper,
+        f"{name}_limit": np.where(upper | lower, data.value, np.nan),
+    }
+    optional = {f"{name}_is_lower": lower, f"{name}_in_dex": data.dex & known}
+    return columns | {column: flag for column, flag in optional.items() if flag.any()}

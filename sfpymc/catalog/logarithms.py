@@ -26,7 +26,8 @@ def evidence(
     `error` is linear, or 0. `unit` is "Msun" for a gas mass, "Msun/yr" for an SFR, or else None.
     """
     known = ~np.isnan(value)
-    nonzero, is_gas = known & (value != 0), unit == "Msun"
+    nonzero = known & (value != 0)
+    is_gas = unit == "Msun"
     if (count := np.count_nonzero(nonzero)) >= (1 if is_gas else 5):
         # No population is this narrow: masses and luminosities span decades.
         low, high = np.quantile(value[nonzero], [0.05, 0.95])
@@ -58,7 +59,9 @@ def _like_lg_sfr(value: Floats, error: Floats, lg_mass: Floats) -> str:
         return ""
     if value.std() < max(0.15, 1.3 * np.median(error)):  # too tight for dex, or just noise
         return ""
-    value, error, lg_mass = value[clear], error[clear], lg_mass[clear]
+    value = value[clear]
+    error = error[clear]
+    lg_mass = lg_mass[clear]
     middle, top = np.quantile(value, [0.5, 0.9])
     bright = value > middle
     if not bright.any() or np.median(error[bright]) > 1.25 * np.median(error[~bright]):

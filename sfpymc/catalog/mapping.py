@@ -50,10 +50,12 @@ class Quantity(_Section):
             raise ValueError("give `error` or `percentiles`, not both")
         return self
 
-    def sources(self) -> list[str]:
-        """Return the columns that hold the value and its error."""
-        errors = self.percentiles or (self.error if isinstance(self.error, tuple) else [self.error])
-        return [name for name in (self.column, *errors) if isinstance(name, str)]
+    def error_columns(self) -> list[str]:
+        """Return the columns that hold the error or the percentiles: none, one or two."""
+        errors = self.percentiles or self.error
+        if isinstance(errors, tuple):
+            return list(errors)
+        return [errors] if isinstance(errors, str) else []
 
 
 class Mass(Quantity):
@@ -125,6 +127,7 @@ def load_mapping(source: Mapping[str, Any] | PathLike | None) -> ColumnMapping:
 
 
 def _validated(name: str, settings: dict[str, Any]) -> ColumnMapping:
+    """Return the mapping, or raise an error about its first bad setting."""
     try:
         return ColumnMapping.model_validate(settings)
     except ValidationError as error:

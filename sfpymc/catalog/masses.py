@@ -4,20 +4,21 @@ import numpy as np
 
 from sfpymc._errors import InputError
 from sfpymc._types import Floats
-from sfpymc.catalog.checks import placeholders
-from sfpymc.catalog.entries import read_error, read_numbers
 from sfpymc.catalog.io.table import Table
 from sfpymc.catalog.mapping import Mass
+from sfpymc.catalog.placeholders import find_placeholders, without_missing
 from sfpymc.catalog.units import error_form, unit_and_factor
+from sfpymc.catalog.variables import read_error
 
-LIGHTEST, HEAVIEST = 3.0, 14.0  # lg(M*/Msun)
+LIGHTEST = 3.0  # lg(M*/Msun)
+HEAVIEST = 14.0
 _MAX_ERROR = 2.0  # dex
 
 
 def read_masses(table: Table, mass: Mass, missing: tuple[float, ...]) -> Floats:
     """Return lg(M*/Msun) for every row; NaN only where the mapping lets a row be dropped."""
     column = str(mass.column)
-    raw = read_numbers(table, column, missing + (mass.missing or ()))
+    raw = without_missing(table.numbers(column), missing + (mass.missing or ()))
     if not mass.drop_missing:
         table.refuse(
             np.isnan(raw),
@@ -26,7 +27,7 @@ def read_masses(table: Table, mass: Mass, missing: tuple[float, ...]) -> Floats:
             "the column mapping.",
         )
     table.refuse(
-        placeholders(raw, log=bool(mass.log), strict=mass.missing is None),
+        find_placeholders(raw, log=bool(mass.log), strict=mass.missing is None),
         column,
         '{cell} looks like a placeholder for "no value". To leave such rows out, list it in '
         "missing = [...] and set drop_missing = true under [mass] in the column mapping.",

@@ -8,15 +8,21 @@ import pandas as pd
 
 from sfpymc._errors import InputError
 from sfpymc._types import Bools, Floats, PathLike
-from sfpymc.catalog import checks, conventions
+from sfpymc.catalog import conventions
 from sfpymc.catalog.catalog import Catalog
-from sfpymc.catalog.entries import VariableReader, read_numbers
 from sfpymc.catalog.io.formats import read_table
 from sfpymc.catalog.io.table import Table, fold, loosely
 from sfpymc.catalog.limits import MAX_GROUPS, check_size
 from sfpymc.catalog.mapping import ColumnMapping, Mass, Variable, load_mapping
 from sfpymc.catalog.masses import check_masses, read_mass_errors, read_masses
 from sfpymc.catalog.measurements import Kind, Measurements
+from sfpymc.catalog.placeholders import (
+    among,
+    find_placeholders,
+    refuse_placeholders,
+    without_missing,
+)
+from sfpymc.catalog.variables import VariableReader
 
 
 def read_catalog(
@@ -66,7 +72,8 @@ def read_catalog(
     keep = [keep] if isinstance(keep, str) else list(keep)
     if variables is None:
         # A covariate with an error column, such as z beside e_z, is not a variable too.
-        found, kept = conventions.default_variables(table, mapping), set(map(fold, keep))
+        found = conventions.default_variables(table, mapping)
+        kept = set(map(fold, keep))
         declared = {*conventions.UNITS, *mapping.described, *(mapping.variables or ())}
         variables = [name for name in found if name in declared or fold(name) not in kept]
     specs = _variables(table, mapping, variables, allow_absent=allow_absent)
@@ -76,16 +83,17 @@ def read_catalog(
     _refuse_unread_limits(table, specs)
 
     notes: list[str] = []
-    shape = len(table), len(specs)
-    value, error = np.full(shape, np.nan), np.full(shape, np.nan)
-    kind, dex = np.full(shape, Kind.MISSING), np.zeros(shape, bool)
+    parts = []
     units = [conventions.UNITS.get(name, "") for name in specs]
     for k, (name, spec) in enumerate(specs.items()):
         if spec is None:
+            gaps: Any = (np.full((len(table), 1), np.nan), np.nan, Kind.MISSING, False)
+            parts.append(Measurements(*gaps))
             continue
-        one, units[k] = VariableReader(table, name, spec, mapping.missing, lg_mass, notes).read()
-        value[:, [k]], error[:, [k]] = one.value, one.error
-        kind[:, [k]], dex[:, [k]] = one.kind, one.dex
+        reader = VariableReader(table, name, spec, mapping.missing, lg_mass)
+        one, units[k] = reader.read()
+        parts.append(one)
+        notes += reader.notes
         if not allow_absent and (one.kind == Kind.MISSING).all():
             raise InputError(
                 f"{table.name}, column {spec.column!r}: none of the {len(table):,} rows has a "
@@ -97,12 +105,12 @@ def read_catalog(
         notes.append(f"stellar mass: {count:,} with no usable error")
     labels = table.labels(ids) if ids else None
     if labels is not None and (count := (labels.duplicated() & (labels != "")).sum()):
-        notes.append(f"{ids}: {count:,} repeat an earlier row's")
+        notes.append(f"{ids}: {count:,} rows have the same ID as an earlier row")
     rows = table.frame.index.to_numpy()
     return Catalog(
         tuple(specs),
         lg_mass,
-        Measurements(value, error, kind, dex),
+        Measurements.concatenate(parts, axis=1),
         mass_error,
         {name: _kept(table, name, mapping.missing) for name in keep},
         ids=rows + 1 if labels is None else _ids(labels),
@@ -145,7 +153,13 @@ def _refuse_unread_limits(table: Table, specs: Mapping[str, Variable | None]) ->
     used = {
         fold(column)
         for spec in present.values()
-        for column in (*spec.sources(), *spec.flags("upper"), *spec.flags("lower"), spec.limit)
+        for column in (
+            spec.column,
+            *spec.error_columns(),
+            *spec.flags("upper"),
+            *spec.flags("lower"),
+            spec.limit,
+        )
         if column
     }
     others = [column for column in table.frame.columns if fold(column) not in used]
@@ -183,7 +197,8 @@ def _cut(
     lg_mass = read_masses(table, mass, mapping.missing)
     if mass.drop_missing:
         rows = ~np.isnan(lg_mass)
-        table, lg_mass = passing("stellar mass given", rows, ""), lg_mass[rows]
+        table = passing("stellar mass given", rows, "")
+        lg_mass = lg_mass[rows]
     if mass_range is not None:
         if np.shape(mass_range) != (2,) or not mass_range[0] <= mass_range[1]:
             raise InputError(f"The mass range must be (low, high) in lg Msun, not {mass_range}.")
@@ -193,7 +208,8 @@ def _cut(
         has = (
             f"The column {mass.column!r} spans lg M* = {lg_mass.min():.2f} to {lg_mass.max():.2f}."
         )
-        table, lg_mass = passing(f"{low:g} <= lg M* <= {high:g}", rows, has), lg_mass[rows]
+        table = passing(f"{low:g} <= lg M* <= {high:g}", rows, has)
+        lg_mass = lg_mass[rows]
     return table, lg_mass, cuts
 
 
@@ -217,8 +233,8 @@ def _kept(table: Table, name: str, missing: tuple[float, ...]) -> np.ndarray:
             table.numbers(name)  # a covariate with a stray word in it, which this names
         return values
     numbers = values.astype(float)
-    if checks.among(numbers, missing).any():
-        values = numbers = read_numbers(table, name, missing)
-    bad = checks.placeholders(numbers, log=False, strict=False) | np.isinf(numbers)
-    checks.refuse_placeholders(table, name, numbers, bad, "at the top")
+    if among(numbers, missing).any():
+        values = numbers = without_missing(numbers, missing)
+    bad = find_placeholders(numbers, log=False, strict=False) | np.isinf(numbers)
+    refuse_placeholders(table, name, numbers, bad, "at the top")
     return values

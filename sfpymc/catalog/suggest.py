@@ -11,11 +11,13 @@ import pandas as pd
 
 from sfpymc._errors import InputError
 from sfpymc._types import Floats
-from sfpymc.catalog import checks, conventions, logarithms
+from sfpymc.catalog import conventions, logarithms
 from sfpymc.catalog.io.table import Table, fold
 from sfpymc.catalog.mapping import ColumnMapping, Quantity, Variable
 from sfpymc.catalog.masses import HEAVIEST
+from sfpymc.catalog.placeholders import as_typed, find_placeholders
 from sfpymc.catalog.units import error_form
+from sfpymc.catalog.variables import MAX_DEX
 
 _NAMES = {
     "mass": r".*(mstar|mstel|stellarmass|massstel).*|(lg|log|log10)?(ms|mass|m\*)|(lg|log|log10)m",
@@ -52,7 +54,7 @@ def _content(table: Table, name: str) -> tuple[str, int, str]:
         return "empty", gaps, ""
     if np.isin(known, (0, 1)).all() and not marked:
         return "flag", gaps, f"{int(known.sum()):,} true"
-    fake = checks.placeholders(known, log=False, strict=False) | np.isinf(known)
+    fake = find_placeholders(known, log=False, strict=False) | np.isinf(known)
     form = ".0f" if table.frame[name].dtype.kind in "iu" else ".4g"
     parts = (
         [f"{known[~fake].min():{form}} to {known[~fake].max():{form}}"] if not fake.all() else []
@@ -88,7 +90,7 @@ def _roles(table: Table, mapping: ColumnMapping) -> Iterator[tuple[str, str]]:
             use = (
                 "percentile" if quantity.percentiles else f"error, {error_form(table, quantity)[0]}"
             )
-            uses = dict.fromkeys(quantity.sources()[1:], f"{name} {use}")
+            uses = dict.fromkeys(quantity.error_columns(), f"{name} {use}")
         if isinstance(quantity, Variable):
             uses |= dict.fromkeys(quantity.flags("upper"), f"{name} upper-limit flag")
             uses |= dict.fromkeys(quantity.flags("lower"), f"{name} lower-limit flag")
@@ -127,11 +129,12 @@ def suggest_mapping(table: Table) -> str:
 
 
 def _section(table: Table, name: str, columns: list[str]) -> Iterator[str]:
-    column, names = columns[0], list(table.frame.columns)
+    column = columns[0]
+    names = list(table.frame.columns)
     others = f"  # or {', '.join(map(_toml, columns[1:4]))}" if columns[1:] else ""
     yield f"column = {_toml(column)}{others}"
     raw, marked = _numbers(table, column)
-    real = raw[np.isfinite(raw) & ~checks.placeholders(raw, log=False, strict=False)]
+    real = raw[np.isfinite(raw) & ~find_placeholders(raw, log=False, strict=False)]
     middle = np.median(real) if real.size else np.nan
     log = logarithms.is_log(table, column) or middle < 0
     log |= name in ("mass", "MHI", "MH2") and 6 < middle < HEAVIEST
@@ -141,9 +144,9 @@ def _section(table: Table, name: str, columns: list[str]) -> Iterator[str]:
         yield "# scale = 1e10  # the values are not in Msun: give the factor that makes them so"
     if name == "SFR" and (middle < -7 if log else 0 < middle < 1e-7):
         yield "per_mass = true  # the values look like SFR / M*"
-    fake = checks.placeholders(raw, log=bool(log)) | np.isinf(raw)
+    fake = find_placeholders(raw, log=bool(log)) | np.isinf(raw)
     if fake.any():
-        yield f"missing = [{', '.join(map(checks.shortest, np.unique(raw[fake])))}]"
+        yield f"missing = [{', '.join(map(as_typed, np.unique(raw[fake])))}]"
     if name == "mass" and (fake | np.isnan(raw)).any():
         yield f"drop_missing = true  # {np.sum(fake | np.isnan(raw)):,} rows have no mass"
 
@@ -160,7 +163,7 @@ def _section(table: Table, name: str, columns: list[str]) -> Iterator[str]:
         error = table.numbers_or_nan(errors[0])[np.isfinite(raw) & ~fake]
         if 0 < (count := np.sum(~(error > 0))) < len(error):
             yield f"# impute = true  # {count:,} values have an empty error, or 0 (false: exact)"
-        if log and (error > checks.MAX_DEX).any():
+        if log and (error > MAX_DEX).any():
             yield "max_error = 1  # entries with larger errors then count as missing"
     if fold(f"{column}_censored") in map(fold, names):
         return

@@ -11,9 +11,10 @@ from sfpymc._types import Floats, Seed
 from sfpymc.catalog.catalog import Catalog
 from sfpymc.catalog.measurements import Kind, Measurements
 
-_FEWEST = 5  # limits that a floor is taken from
-_PER_KNOT, _MOST_KNOTS = 40, 6
-_MOST_FITTED = 20_000  # detections in the regression of the errors
+_MIN_LIMITS = 5  # that the noise floor can be fitted to
+_POINTS_PER_KNOT = 40
+_MAX_KNOTS = 6
+_MAX_FITTED = 20_000  # detections in the regression of the errors
 
 
 class _Frozen(BaseModel):
@@ -30,7 +31,7 @@ class Trend(_Frozen):
     @classmethod
     def of(cls, lg_mass: Floats, values: Floats) -> Self:
         """Fit by least squares, with as many knots as the points support."""
-        basis, knots = _hats(lg_mass)
+        basis, knots = _broken_line_basis(lg_mass)
         fitted = np.linalg.lstsq(basis, values)[0]
         scatter = np.std(values - basis @ fitted)
         return cls(knots=tuple(knots), values=tuple(fitted), scatter=float(scatter))
@@ -85,11 +86,11 @@ class ErrorModel(_Frozen):
             if 2 * linear.sum() > limits.sum():
                 found["cut"] = round(float(np.median(data.value[linear] / data.error[linear])), 6)
             floor = None
-            if linear.sum() >= _FEWEST or (linear.any() and not noisy.any()):
+            if linear.sum() >= _MIN_LIMITS or (linear.any() and not noisy.any()):
                 floor = Trend.of(lg_mass[linear], np.log10(data.error[linear]))
             found["lg_floor"] = floor
             if (rows := np.flatnonzero(noisy & ~data.dex)).size:
-                rows = rows[:: 1 + len(rows) // _MOST_FITTED]
+                rows = rows[:: 1 + len(rows) // _MAX_FITTED]
                 found["lg_floor"], found["lg_fraction"] = _regress(lg_mass[rows], data[rows], floor)
         if limits.any() and "cut" not in found:
             found["lg_limit"] = Trend.of(lg_mass[limits], np.log10(data.value[limits]))
@@ -98,12 +99,11 @@ class ErrorModel(_Frozen):
     def observe(self, lg_mass: Floats, true: Floats, scale: Floats, seed: Seed) -> Measurements:
         """Measure `true` values, with the errors that values of `scale` would have."""
         rng = np.random.default_rng(seed)
-        floor, fraction = (
-            np.zeros(true.shape) if trend is None else trend.draw_power(lg_mass, rng)
-            for trend in (self.lg_floor, self.lg_fraction)
-        )
+        zeros = np.zeros(true.shape)
+        floor = zeros if self.lg_floor is None else self.lg_floor.draw_power(lg_mass, rng)
+        fraction = zeros if self.lg_fraction is None else self.lg_fraction.draw_power(lg_mass, rng)
         if self.cut is not None:
-            # Or the scatter of c would turn bright galaxies into limits far above any real one.
+            # Without this cap, a large c would turn a bright galaxy into a very high limit.
             fraction = np.minimum(fraction, 1 / (self.cut + 2))
         error = fraction if self.dex else np.hypot(floor, fraction * scale)
         noise = error * rng.standard_normal(true.shape)
@@ -116,8 +116,7 @@ class ErrorModel(_Frozen):
         dex = self.dex & (value > 0)  # a true zero stays exactly zero under an error in dex
         error = np.where(dex == self.dex, error, 0.0)
         gaps = rng.random(true.shape) < (0.0 if self.missing is None else self.missing(lg_mass))
-        value[gaps], error[gaps], kind[gaps] = np.nan, np.nan, Kind.MISSING
-        return Measurements(value, error, kind, dex & ~gaps)
+        return Measurements(value, error, kind, dex).with_gaps(gaps)
 
 
 class Survey(_Frozen):
@@ -159,17 +158,19 @@ class Survey(_Frozen):
 
         The errors grow with the true values, as real ones do, or else with `errors_from`.
         """
-        lg_mass, true = np.asarray(lg_mass, float), np.asarray(true, float)
+        lg_mass = np.asarray(lg_mass, float)
+        true = np.asarray(true, float)
         if true.shape != (shape := (lg_mass.size, len(self.variables))):
             raise InputError(f"The true values have the shape {true.shape}, not {shape}.")
         if not (np.isfinite(lg_mass).all() and np.all((true >= 0) & (true < np.inf))):
             raise InputError("Masses must be finite, and true values finite and not negative.")
-        rng, scale = np.random.default_rng(seed), true if errors_from is None else errors_from
+        rng = np.random.default_rng(seed)
+        scale = true if errors_from is None else errors_from
         parts = [
-            vars(model.observe(lg_mass, true[:, k], scale[:, k], rng))
+            model.observe(lg_mass, true[:, k], scale[:, k], rng)[:, None]
             for k, model in enumerate(self.errors)
         ]
-        return Measurements(*(np.column_stack([part[name] for part in parts]) for name in parts[0]))
+        return Measurements.concatenate(parts, axis=1)
 
     def censor(self, data: Measurements) -> Measurements:
         """Turn detections below each variable's cut into limits, the rule that mocks follow."""
@@ -185,18 +186,20 @@ class Survey(_Frozen):
         return f"<Survey of {', '.join(self.variables)}, lg M* {low:.2f} to {high:.2f}>"
 
 
-def _hats(lg_mass: Floats) -> tuple[Floats, Floats]:
-    """The (galaxy, knot) basis of broken lines, and its knots."""
-    count = min(len(lg_mass) // _PER_KNOT + 1 + (len(lg_mass) >= 10), _MOST_KNOTS)
+def _broken_line_basis(lg_mass: Floats) -> tuple[Floats, Floats]:
+    """Return the (galaxy, knot) basis of broken lines, and its knots."""
+    count = min(len(lg_mass) // _POINTS_PER_KNOT + 1 + (len(lg_mass) >= 10), _MAX_KNOTS)
     knots = np.unique(np.quantile(lg_mass, np.linspace(0, 1, count)).round(2))
     return np.column_stack([np.interp(lg_mass, knots, hat) for hat in np.eye(len(knots))]), knots
 
 
 def _regress(lg_mass: Floats, data: Measurements, floor: Trend | None) -> tuple[Trend, Trend]:
     """Fit lg σ of detections for c and its scatter; and for the floor, unless limits gave it."""
-    lg_error, lg_value = np.log10(data.error), np.log10(np.maximum(data.value, 1e-3 * data.error))
+    lg_error = np.log10(data.error)
+    lg_value = np.log10(np.maximum(data.value, 1e-3 * data.error))
     guess = floor or Trend.of(lg_mass, lg_error)
 
+    # The parameters p are lg c, its scatter, a shift of the floor, and the floor's scatter.
     def trends(p: Floats) -> tuple[Trend, Trend]:
         shifted = {"values": tuple(np.add(guess.values, p[2])), "scatter": float(p[3])}
         fraction = Trend(knots=(10.0,), values=(p[0],), scatter=p[1])
@@ -204,13 +207,13 @@ def _regress(lg_mass: Floats, data: Measurements, floor: Trend | None) -> tuple[
 
     def cost(p: Floats) -> float:
         lg_floor, _ = trends(p)
-        low, high = (
-            10 ** (2 * (lg_floor(lg_mass) - lg_error)),
-            10 ** (2 * (p[0] + lg_value - lg_error)),
-        )
-        share = low / (low + high)
+        # The two terms of the predicted σ², each over the observed σ².
+        from_floor = 10 ** (2 * (lg_floor(lg_mass) - lg_error))
+        from_value = 10 ** (2 * (p[0] + lg_value - lg_error))
+        total = from_floor + from_value
+        share = from_floor / total
         variance = (share * lg_floor.scatter) ** 2 + ((1 - share) * p[1]) ** 2 + 1e-6
-        return float(np.mean(0.25 * np.log10(low + high) ** 2 / variance + np.log(variance)))
+        return float(np.mean(0.25 * np.log10(total) ** 2 / variance + np.log(variance)))
 
     start = [np.clip(np.quantile(lg_error - lg_value, 0.1), -6, 0), 0.2, -0.2, 0.2]
     bounds = [(-6, 0), (0, 0.5), (-6, 1), (0, 1)]

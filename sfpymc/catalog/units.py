@@ -40,7 +40,8 @@ def unit_and_factor(table: Table, quantity: Quantity) -> tuple[str | None, float
 
     Masses become Msun and rates Msun/yr, so that their ratios are depletion times.
     """
-    column, scale = str(quantity.column), quantity.scale or 1.0
+    column = str(quantity.column)
+    scale = quantity.scale or 1.0
     if quantity.unit is None and quantity.scale is None:
         unit = stated_unit(table, column).unit
     else:
@@ -59,7 +60,8 @@ def unit_and_factor(table: Table, quantity: Quantity) -> tuple[str | None, float
 
 def error_form(table: Table, quantity: Quantity) -> tuple[str, float]:
     """Return whether the errors are "linear", in "dex" or a "fraction", and a factor on them."""
-    column, *errors = quantity.sources()
+    column = str(quantity.column)
+    errors = quantity.error_columns()
     own = stated_unit(table, errors[0]) if errors else Written("", log=False)
     percent = own.unit in ("%", "percent") and own != stated_unit(table, column)
     usual = "dex" if quantity.log or own.log else "linear"
@@ -72,7 +74,8 @@ def error_form(table: Table, quantity: Quantity) -> tuple[str, float]:
 def ratio_of_units(table: Table, quantity: Quantity, other: str) -> float:
     """Return the factor that puts a column of errors or limits in the unit of the values."""
     column = str(quantity.column)
-    own, unit = stated_unit(table, other).unit, stated_unit(table, column).unit
+    own = stated_unit(table, other).unit
+    unit = stated_unit(table, column).unit
     if own in ("", unit) or (not unit and quantity.scale):
         return 1.0
     unit = unit or _written(quantity.unit or "").unit
@@ -89,6 +92,7 @@ def ratio_of_units(table: Table, quantity: Quantity, other: str) -> float:
 
 
 def _parsed(table: Table, column: str, unit: str) -> "UnitBase":
+    """Return a unit as astropy's, however the Sun and the powers of ten are spelt."""
     import astropy.units
 
     place = f"{table.name}, column {column!r}: the unit {unit!r}"

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from sfpymc._types import Bools, Floats
-from sfpymc.catalog.entries import read_numbers
 from sfpymc.catalog.io.formats import read_table
 from sfpymc.catalog.io.table import Table
+from sfpymc.catalog.placeholders import without_missing
 from sfpymc.catalog.prepare import censor, impute_errors
 
 # xGASS lists no HI errors. These are the median fractional errors in Feldmann's (2020) table.
@@ -24,16 +24,33 @@ def join_xgass(xgass: Any, xcoldgass: Any) -> pd.DataFrame:
 
     Parameters
     ----------
-    xgass, xcoldgass
+    xgass, xcoldgass : str, Path or table
         `xGASS_representative_sample.fits` and `xCOLDGASS_PubCat.fits`; see `read_table`.
 
     Returns
     -------
-    A row for each galaxy in either survey, with the standard columns for SFR (Msun/yr), MHI
-    (Msun, without helium) and MH2 (Msun, with helium), and `ID`, `z`, `e_SFR_est` (the error is
-    imputed), `in_C18` and `in_S17` (in xGASS, in xCOLD GASS) and `env_code_B`.
+    pandas.DataFrame
+        A row for each galaxy in either survey, with the standard columns for SFR (Msun/yr), MHI
+        (Msun, without helium) and MH2 (Msun, with helium). The further columns are `ID`, `z`,
+        `e_SFR_est` (the error is imputed), `in_C18` (in xGASS), `in_S17` (in xCOLD GASS) and
+        `env_code_B`.
+
+    Raises
+    ------
+    InputError
+        If a table lacks one of the survey's columns, or repeats an ID.
+
+    Examples
+    --------
+    This needs the two surveys' files.
+
+    >>> from sfpymc.catalog import join_xgass
+    >>> files = ["xGASS_representative_sample.fits", "xCOLDGASS_PubCat.fits"]
+    >>> len(join_xgass(*files))  # doctest: +SKIP
+    1234
     """
-    atomic, molecular = _xgass(read_table(xgass)), _xcoldgass(read_table(xcoldgass))
+    atomic = _xgass(read_table(xgass))
+    molecular = _xcoldgass(read_table(xcoldgass))
     table = atomic.combine_first(molecular)
     # A value and its error must come from the same survey.
     has_sfr = atomic.index[atomic["SFR"].notna()]
@@ -56,6 +73,7 @@ def join_xgass(xgass: Any, xcoldgass: Any) -> pd.DataFrame:
 
 
 def _xgass(table: Table) -> pd.DataFrame:
+    """Return the masses, SFRs and HI of xGASS, by ID."""
     source = table.numbers("HIsrc")
     fraction = np.select(
         [source == 1, np.isin(table.numbers("HI_FLAG"), (2, 3))],
@@ -67,8 +85,10 @@ def _xgass(table: Table) -> pd.DataFrame:
     columns = {
         "z": np.where(source == 4, table.numbers("zSDSS"), table.numbers("zHI")),
         "lgMstar": table.numbers("lgMstar"),
-        "SFR": read_numbers(table, "SFR_best", (-99,)),
-        "e_SFR": np.where(both_bands, read_numbers(table, "SFRerr_best", (-99, 0)), np.nan),
+        "SFR": without_missing(table.numbers("SFR_best"), (-99,)),
+        "e_SFR": np.where(
+            both_bands, without_missing(table.numbers("SFRerr_best"), (-99, 0)), np.nan
+        ),
         "env_code_B": table.numbers("env_code_B"),
     }
     gas = _gas("MHI", 10 ** table.numbers("lgMHI"), fraction, source == 4, sigma=5)
@@ -76,11 +96,12 @@ def _xgass(table: Table) -> pd.DataFrame:
 
 
 def _xcoldgass(table: Table) -> pd.DataFrame:
+    """Return the masses, SFRs and H2 of xCOLD GASS, by ID."""
     undetected = table.numbers("FLAG_CO") == 2
     lg_gas = np.where(undetected, table.numbers("LIM_LOGMH2"), table.numbers("LOGMH2"))
     # LOGMH2_ERR includes the conversion factor's uncertainty, which is no measurement noise.
     fraction = table.numbers("LCO_COR_ERR") / table.numbers("LCO_COR")
-    sfr = 10 ** read_numbers(table, "LOGSFR_BEST", (-np.inf,))
+    sfr = 10 ** without_missing(table.numbers("LOGSFR_BEST"), (-np.inf,))
     error = np.log(10) * sfr * table.numbers("LOGSFR_ERR")
     columns = {
         "z": table.numbers("Z_SDSS"),
@@ -94,6 +115,7 @@ def _xcoldgass(table: Table) -> pd.DataFrame:
 def _gas(
     name: str, mass: Floats, fraction: Floats, undetected: Bools, *, sigma: float
 ) -> dict[str, Any]:
+    """Return the standard columns of a gas mass with fractional errors and limits at `sigma`."""
     return {
         name: np.where(undetected, np.nan, mass),
         f"e_{name}": mass * np.where(undetected, 1 / sigma, fraction),
@@ -103,6 +125,7 @@ def _gas(
 
 
 def _by_id(table: Table, key: str, columns: dict[str, Any]) -> pd.DataFrame:
+    """Return the columns with the survey's IDs as their index."""
     ids = pd.Index(table.numbers(key))
     table.refuse(ids.duplicated() | ids.isna(), key, "the ID {cell} is empty or repeated.")
     return pd.DataFrame(columns, index=ids.astype(np.int64).rename("ID"))

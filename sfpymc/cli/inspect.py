@@ -25,7 +25,8 @@ def inspect(
     from sfpymc.catalog.mapping import load_mapping
     from sfpymc.catalog.suggest import describe_columns, suggest_mapping
 
-    settings, wanted = load_mapping(columns), selection(select)
+    settings = load_mapping(columns)
+    wanted = selection(select)
     cells = read_table(table)
     if mapping:
         console.print(suggest_mapping(cells), end="", soft_wrap=True)

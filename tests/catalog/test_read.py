@@ -94,7 +94,7 @@ def test_a_bad_cell_is_named(column, row, cell, message, survey):
         (lambda t: t, {"variables": ["SFR", "SFR"]}, "twice"),
         (lambda t: t, {"columns": {"SFR": {"eror": 1}}}, "SFR.eror: no such setting"),
         (lambda t: t, {"columns": {"mising": [-99]}}, "mising: expected a section"),
-        (lambda t: t, {"columns": "absent.toml"}, "Cannot read the column mapping"),
+        (lambda t: t, {"columns": "absent.toml"}, "Cannot read absent.toml"),
     ],
 )
 def test_a_bad_table_is_explained(change, options, message, survey):

@@ -1,0 +1,343 @@
+"""Turning one variable's columns into detections, limits and gaps."""
+
+import numpy as np
+
+from sfpymc._errors import InputError
+from sfpymc._types import Bools, Floats
+from sfpymc.catalog import logarithms
+from sfpymc.catalog.conventions import UNITS
+from sfpymc.catalog.io.table import Table, fold
+from sfpymc.catalog.mapping import Condition, Quantity, Variable
+from sfpymc.catalog.measurements import Kind, Measurements
+from sfpymc.catalog.placeholders import (
+    SMALL_NEGATIVE,
+    among,
+    find_placeholders,
+    refuse_placeholders,
+    without_missing,
+)
+from sfpymc.catalog.prepare import impute_errors
+from sfpymc.catalog.units import error_form, ratio_of_units, unit_and_factor
+
+MAX_DEX = 3.0  # a larger error in dex says nothing, or is not in dex
+_MAX_LG = 90  # of any value: its square must still be finite
+
+
+def read_error(
+    table: Table, quantity: Quantity, missing: tuple[float, ...], *, lenient: bool = False
+) -> Floats:
+    """Return one error a row, as written; of an asymmetric pair, the mean.
+
+    With `lenient`, text counts as no error and is not refused.
+    """
+    columns = quantity.error_columns()
+    if not columns:
+        return np.full(len(table), np.nan if quantity.error is None else quantity.error)
+    missing = tuple(m for m in missing if m != 0)  # an error of 0 has its own meaning
+    read = table.numbers_or_nan if lenient else table.numbers
+    sides = [without_missing(read(column), missing) for column in columns]
+    if len(sides) == 1:
+        return sides[0]
+    down, up = sides
+    if quantity.percentiles:
+        return (up - down) / 2
+    # The lower error is often written with its sign. A placeholder keeps its own, to be refused.
+    invalid = find_placeholders(down, log=False, strict=False) | (up < 0)
+    return np.where(invalid, np.fmin(down, up), (np.abs(down) + up) / 2)
+
+
+class VariableReader:
+    """Reads and checks the variable `name`, whose settings `spec` name all of its columns.
+
+    `missing` lists the placeholders of the whole table. Reading fills `notes` with counts of
+    the entries that had special treatment.
+    """
+
+    def __init__(
+        self, table: Table, name: str, spec: Variable, missing: tuple[float, ...], lg_mass: Floats
+    ) -> None:
+        self.table = table
+        self.name = name
+        self.spec = spec
+        self.missing = missing + (spec.missing or ())
+        self.lg_mass = lg_mass
+        self.column = str(spec.column)
+        self.error_column = (spec.error_columns() or [self.column])[0]
+        self.where = f"under [{name}]"
+        self.notes: list[str] = []
+
+    def read(self) -> tuple[Measurements, str]:
+        """Return the entries, of shape (galaxy, 1), and their unit."""
+        spec = self.spec
+        raw, upper, lower = self._values_and_limits()
+        limit = upper | lower
+        unit, factor = unit_and_factor(self.table, spec)
+        scale = factor * 10**self.lg_mass if spec.per_mass else factor
+        value = (10**raw if spec.log else raw) * scale
+        if spec.log and self.name in UNITS and unit in (None, *UNITS.values()):
+            self.table.refuse(value > 1e15, self.column, self._too_large)
+        error, dex = self._errors(value, scale, limit)
+        self._refuse_small_placeholders(raw, error / scale, dex)
+        if spec.log is None:
+            self._refuse_logarithms(raw, np.where(dex, 0, error / scale), limit, factor)
+        self._refuse_impossible(value, error, dex)
+        exact = (error == 0) & ~limit
+        self._note(exact, f"exact, {np.count_nonzero(exact & (value == 0)):,} of them zero")
+
+        gaps = np.isnan(error)
+        kinds = [Kind.MISSING, Kind.UPPER_LIMIT, Kind.LOWER_LIMIT]
+        kind = np.select([gaps, upper, lower], kinds, Kind.DETECTED)
+        value = np.where(gaps, np.nan, value)
+        entries = Measurements(
+            value[:, None], error[:, None], kind[:, None], (dex & ~gaps)[:, None]
+        )
+        return entries, self._final_unit(unit, value)
+
+    def _final_unit(self, stated: str | None, value: Floats) -> str:
+        """Return the stated unit or else the standard one, if the values can be in it."""
+        is_ratio = self.spec.per_mass and self.spec.unit is None and stated not in UNITS.values()
+        if stated is not None and not is_ratio:
+            return stated
+        unit = UNITS.get(self.name, "")
+        if unit == "Msun" and np.fmax.reduce(value) < 1e4:
+            self.notes.append(
+                f"{self.name}: too small to be in Msun; for depletion times, set a unit such "
+                f'as unit = "1e9 Msun" {self.where} in the column mapping'
+            )
+            return ""
+        return unit
+
+    def _values_and_limits(self) -> tuple[Floats, Bools, Bools]:
+        """Return each row's value or limit as written, and which are upper and lower limits."""
+        table = self.table
+        spec = self.spec
+        raw, upper, lower = self._marked(self.column)
+        marked = upper | lower
+        for condition, side in ((spec.upper, "<"), (spec.lower, ">")):
+            if condition:
+                below, above = _flagged(table, condition, side)
+                upper = upper | below
+                lower = lower | above
+        source = self.column
+        ratio: Floats | float = 1.0
+        if spec.limit and table.column(spec.limit) != self.column:
+            source = spec.limit
+            factor = ratio_of_units(table, spec, source)
+            bound, below, above = self._marked(source)
+            if not spec.log:
+                bound = np.where(bound == 0, np.nan, bound)  # the usual filler for detections
+            unflagged = np.isnan(raw) & ~np.isnan(bound) & ~(upper | lower)
+            if isinstance(spec.upper, str):
+                unflagged &= np.isnan(table.numbers_or_nan(spec.upper, words=True)) | below | above
+            elif spec.upper:
+                unflagged &= below | above
+            elif spec.upper is None and not spec.lower:
+                unflagged |= self._at_limit(raw, bound, factor, upper | lower)
+            upper = upper | (unflagged & ~above)
+            lower = lower | (unflagged & above)
+            ratio = np.where((upper | lower) & ~np.isnan(bound), factor, 1.0)
+            bound = np.where(np.isnan(bound) & marked, raw, bound)
+            raw = np.where(upper | lower, bound, raw)
+        table.refuse(upper & lower, self.column, "marked as both an upper and a lower limit.")
+        self._refuse_bad_values(raw, upper | lower, source)
+        return (raw + np.log10(ratio) if spec.log else raw * ratio), upper, lower
+
+    def _marked(self, column: str) -> tuple[Floats, Bools, Bools]:
+        """Return a column's numbers, and which of its cells start with `<` and with `>`."""
+        numbers, below, above = self.table.marked_numbers(column)
+        return without_missing(numbers, self.missing), below, above
+
+    def _at_limit(self, raw: Floats, bound: Floats, ratio: float, marked: Bools) -> Bools:
+        """With no flag, return the rows whose value repeats their limit."""
+        column = str(self.spec.limit)
+        both = ~np.isnan(raw) & ~np.isnan(bound) & ~marked
+        advice = f"{self.where} in the column mapping. If there are none, set upper = false."
+        if np.isin(bound[~np.isnan(bound)], (0, 1)).all():
+            message = f'it holds flags. If they mark limits, set upper = "{column}" {advice}'
+            self.table.refuse(both & (bound == 1), column, message)
+        bound = bound + np.log10(ratio) if self.spec.log else bound * ratio
+        self.table.refuse(
+            both & (raw < bound) & ~find_placeholders(raw, log=False, strict=False),
+            self.column,
+            f"{{cell}} lies below the limit in {column!r}. Say which rows are limits, as in "
+            f"upper = {{ FLAG = 1 }} {advice}",
+        )
+        return both & (raw == bound)
+
+    def _errors(self, value: Floats, scale: Floats | float, limit: Bools) -> tuple[Floats, Bools]:
+        """Return σ, NaN where the entry is to count as missing, and whether it is in dex."""
+        table = self.table
+        spec = self.spec
+        known = ~np.isnan(value)
+        error = np.where(known, read_error(table, spec, self.missing), np.nan)
+        self._refuse_bad_errors(error)
+
+        form, factor = error_form(table, spec)
+        dex = (form == "dex") & (error != 0)
+        if flag := table.find(f"{self.column}_in_dex"):
+            dex |= table.flags(flag)
+        if spec.error_in is None and form == "linear":
+            self._refuse_tiny_errors(np.where(dex, 0, error), value / scale / factor)
+        if spec.max_error:
+            wide = error > spec.max_error
+            self._note(wide, f"with errors above {spec.max_error:g} taken as missing")
+            known &= ~wide
+            error = np.where(wide, np.nan, error)
+        else:
+            table.refuse(
+                dex & (error > MAX_DEX),
+                self.error_column,
+                f"an error of {{cell}} dex is no measurement. To take such entries as missing, "
+                f"set max_error = 1 {self.where} in the column mapping.",
+            )
+        to_linear = factor * (np.abs(value) if form == "fraction" else scale)
+        error = np.where(dex, error, error * to_linear)
+
+        if spec.limit_sigma:
+            has_own_error = (error > 0) & bool(spec.error_columns())
+            quoted = known & limit & ~has_own_error
+            error = np.where(quoted, value / spec.limit_sigma, error)
+            dex &= ~quoted
+        if spec.impute:
+            error = self._imputed(np.where(known & ~limit, value, np.nan), error)
+        elif spec.impute is None and fold(self.error_column) != fold(f"e_{self.column}"):
+            self._refuse_zero_errors(error, known & ~limit & (value != 0))
+        self._refuse_blank_errors(known & np.isnan(error), limit)
+        return error, dex
+
+    def _imputed(self, detections: Floats, error: Floats) -> Floats:
+        """Return the errors, with one by regression for each detection that has none."""
+        blank = ~np.isnan(detections) & ~(error > 0)
+        try:
+            imputed = impute_errors(detections, error, lg_mass=self.lg_mass)
+        except InputError as fault:
+            raise InputError(f"{self.table.name}, column {self.error_column!r}: {fault}") from fault
+        self._note(blank, "with errors imputed by regression")
+        return np.where(blank, imputed, error)
+
+    def _refuse_bad_values(self, raw: Floats, limit: Bools, source: str) -> None:
+        """Refuse placeholders and absent limits. `source` is the column that holds the limits."""
+        table = self.table
+        log = bool(self.spec.log)
+        table.refuse(limit & np.isnan(raw), source, "the row is censored but has no limit.")
+        bad = find_placeholders(raw, log=log, strict=self.spec.missing is None)
+        if log and not bad.any():
+            table.refuse(np.isfinite(raw) & (raw > _MAX_LG), self.column, self._too_large)
+        exact_zero = (raw == -np.inf) & log & (self.spec.error == 0)
+        bad |= (np.abs(raw) > (_MAX_LG if log else 10.0**_MAX_LG)) & ~exact_zero
+        refuse_placeholders(table, self.column, raw, bad & ~limit, self.where)
+        refuse_placeholders(table, source, raw, bad & limit, self.where)
+        if not log:
+            table.refuse(limit & (raw <= 0), source, f"a limit must be above 0. {self._if_log}")
+
+    def _refuse_bad_errors(self, error: Floats) -> None:
+        """Refuse errors that are placeholders or negative."""
+        bad = find_placeholders(error, log=False, strict=self.spec.missing is None)
+        bad |= np.isinf(error) | among(error, SMALL_NEGATIVE)
+        refuse_placeholders(self.table, self.error_column, error, bad, self.where)
+        message = "an error cannot be negative, and {cell} makes it so."
+        self.table.refuse(error < 0, self.error_column, message)
+
+    def _refuse_tiny_errors(self, error: Floats, value: Floats) -> None:
+        """Refuse linear errors of which most are so small that they must be dex or fractions."""
+        tiny = (error > 0) & (error < 1e-7 * value) & (error <= MAX_DEX)
+        if 2 * tiny.sum() > np.sum(error > 0):
+            self.table.refuse(
+                tiny,
+                self.error_column,
+                'the error is under 1e-7 of the value. Set error_in = "dex", "fraction" or '
+                f'"linear" {self.where} in the column mapping.',
+            )
+
+    def _refuse_zero_errors(self, error: Floats, detected: Bools) -> None:
+        """Refuse errors of 0 among others, since many surveys write 0 for "unknown"."""
+        if np.any(detected & (error > 0)):
+            self.table.refuse(
+                detected & (error == 0),
+                self.error_column,
+                'an error of 0, among others that are not. If it means "unknown", set impute = '
+                f"true {self.where} in the column mapping; if the value is exact, impute = false.",
+            )
+
+    def _refuse_blank_errors(self, blank: Bools, limit: Bools) -> None:
+        """Refuse values and limits that have no error."""
+        column = self.error_column
+        if column != self.column:
+            advice = "the value has no error. Give it one (0 if it is exact), or set impute = true"
+        else:
+            advice = (
+                f"there is no column 'e_{column}' for its errors. Name another, or give one "
+                'number (0 if exact), with error = "..."'
+            )
+        self.table.refuse(blank & ~limit, column, f"{advice} {self.where} in the column mapping.")
+        self.table.refuse(
+            blank & limit,
+            column,
+            f"the limit has no error. For limits quoted at 3σ, set limit_sigma = 3 {self.where} "
+            "in the column mapping (inf if they are sharp).",
+        )
+
+    def _refuse_small_placeholders(self, raw: Floats, error: Floats, dex: Bools) -> None:
+        """Refuse a value such as −1 or −9.99 that is far too small, or too deep, to be noise."""
+        if self.spec.missing is not None or self.spec.log:
+            return
+        usual = among(raw, SMALL_NEGATIVE)
+        tiny = (usual | (raw == np.round(raw))) & (raw < 0) & (error > -1e5 * raw)
+        deep = raw < -6 * error
+        far = usual & ~dex & deep & ~np.any(~usual & deep)
+        refuse_placeholders(self.table, self.column, raw, tiny | far, self.where)
+
+    def _refuse_logarithms(self, raw: Floats, error: Floats, limit: Bools, factor: float) -> None:
+        """Refuse what may be logarithms, when the mapping does not say."""
+        table = self.table
+        advice = f"{self._if_log} If it is linear, set log = false."
+        source = self.spec.limit or self.column
+        for column in (self.column, source):
+            if logarithms.is_log(table, column):
+                raise InputError(
+                    f"{table.name}, column {column!r}: its name or unit suggests logarithms. "
+                    f"{advice}"
+                )
+        unit = UNITS.get(self.name) if factor == 1 and not self.spec.per_mass else None
+        rows, why = logarithms.evidence(raw, error, limit, lg_mass=self.lg_mass, unit=unit)
+        message = f"{why}: a logarithm or a placeholder? {advice}"
+        table.refuse(rows & ~limit, self.column, message)
+        table.refuse(rows, source, message)
+
+    def _refuse_impossible(self, value: Floats, error: Floats, dex: Bools) -> None:
+        """Refuse values that their kind of error cannot give."""
+        negative = (value < 0) & (error == 0)
+        self.table.refuse(negative, self.column, "an exact value cannot be negative: {cell}.")
+        no_logarithm = dex & (value <= 0) & (error > 0)
+        self.table.refuse(no_logarithm, self.column, "{cell} cannot have an error in dex.")
+
+    def _note(self, rows: Bools, what: str) -> None:
+        """Count the rows, if there are any, in the catalogue's notes."""
+        if rows.any():
+            self.notes.append(f"{self.name}: {np.count_nonzero(rows):,} {what}")
+
+    @property
+    def _too_large(self) -> str:
+        return (
+            f"{{cell}} is too large for a logarithm. Set log = false {self.where} in the column "
+            'mapping or, if it stands for "no value", list it in missing = [...].'
+        )
+
+    @property
+    def _if_log(self) -> str:
+        return f"If the column holds logarithms, set log = true {self.where} in the column mapping."
+
+
+def _flagged(table: Table, condition: Condition, side: str) -> tuple[Bools, Bools]:
+    """Return the upper and the lower limits that values, a flag or `<` and `>` marks give."""
+    if isinstance(condition, str) and table.frame[table.column(condition)].dtype.kind not in "biuf":
+        text = table.text(condition)
+        below = text.str.fullmatch("<=?|≤").to_numpy()
+        above = text.str.fullmatch(">=?|≥").to_numpy()
+        if (below | above).any():
+            odd = ~(below | above | text.isin(("", "=")).to_numpy())
+            table.refuse(odd, condition, "{cell} is not <, >, = or empty.")
+            return below, above
+    rows = table.flags(condition) if isinstance(condition, str) else table.matches(condition)
+    none = np.zeros(len(table), bool)
+    return (rows, none) if side == "<" else (none, rows)
