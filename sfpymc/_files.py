@@ -1,10 +1,11 @@
-"""Writing results so that nothing is lost: no half-written file, no silent overwrite."""
+"""Writing results so that nothing is lost: no half-written file, no overwrite, no second run."""
 
 import os
 import tempfile
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
@@ -13,6 +14,48 @@ from sfpymc._types import PathLike
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_FOLDER_LOCK = ".sfpymc.lock"
+
+# While a command runs: what releases its locks at its end, and the folders that it has locked.
+_command: ContextVar[tuple[ExitStack, set[Path]] | None] = ContextVar("command", default=None)
+
+
+@contextmanager
+def locking_folders() -> Iterator[None]:
+    """Keep other commands out of every folder that `prepare_folder` prepares within the block."""
+    with ExitStack() as locks:
+        locks.callback(_command.reset, _command.set((locks, set())))
+        yield
+
+
+def lock_file(path: Path) -> AbstractContextManager[None]:
+    """Keep other runs from writing the file at `path`, for the length of a `with` block."""
+    real = path.resolve()
+    return _locked(real.with_name(f".{real.name}.lock"), path)
+
+
+@contextmanager
+def _locked(lock_path: Path, guarded: Path) -> Iterator[None]:
+    """Hold a lock, or refuse at once. The system frees the lock of a process that is killed."""
+    from filelock import FileLock, Timeout  # imported here, so that --help stays instant
+
+    lock = FileLock(lock_path)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise InputError(
+            f"Another run is writing to {guarded}. Wait for it to end, or choose another place."
+        ) from None
+    except OSError as error:
+        raise InputError(f"Cannot lock {guarded}: {error.strerror}.") from error
+    try:
+        yield
+    finally:
+        # Removing the file first is safe: filelock does not accept a lock on a removed file.
+        with suppress(OSError):
+            lock_path.unlink()
+        lock.release()
 
 
 def prepare_folder(
@@ -24,25 +67,31 @@ def prepare_folder(
 ) -> Path:
     """Make `folder` and check, before any long work, that `names` can be written in it.
 
-    None of the run's `inputs` may be replaced, even with `overwrite`.
+    None of the run's `inputs` may be replaced, even with `overwrite`. A command keeps the folder
+    locked from here to its end.
     """
     folder = Path(folder)
     names = list(names)
-    for source in inputs:
-        if any(same_file(source, folder / name) for name in names):
-            raise InputError(f"The results would replace {source} itself. Choose another --out.")
+    at_risk = [source for source in inputs for name in names if same_file(source, folder / name)]
+    if at_risk:
+        raise InputError(f"The results would replace {at_risk[0]} itself. Choose another --out.")
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryFile(dir=folder, buffering=0) as probe:
             probe.write(b"\0")
     except OSError as error:
         raise InputError(f"Cannot write in the folder {folder}: {error.strerror}.") from error
-    for name in names:
-        if (folder / name).exists() and not overwrite:
-            raise InputError(
-                f"{folder / name} already exists. Choose another place, or replace it with "
-                "--overwrite (overwrite=True in Python)."
-            )
+    if command := _command.get():
+        locks, locked = command
+        if folder.resolve() not in locked:
+            locks.enter_context(_locked(folder.resolve() / _FOLDER_LOCK, folder))
+            locked.add(folder.resolve())
+    existing = [folder / name for name in names if (folder / name).exists()]
+    if existing and not overwrite:
+        raise InputError(
+            f"{existing[0]} already exists. Choose another place, or replace it with "
+            "--overwrite (overwrite=True in Python)."
+        )
     return folder
 
 

@@ -13,6 +13,8 @@ def summarize(draws: Mapping[str, ArrayLike]) -> pd.DataFrame:
     """Return one row a quantity, with the columns `quantity,median,sd,q025,q16,q84,q975`."""
     rows = []
     for name, values in draws.items():
-        x = np.ravel(values).astype(float)
-        rows.append((name, np.median(x), np.std(x), *np.quantile(x, list(BANDS.values()))))
+        # A quantity that the data leave free can overflow. Its `sd` is then infinite, not NaN.
+        x = np.nan_to_num(np.ravel(values).astype(float), nan=np.nan)
+        with np.errstate(over="ignore"):
+            rows.append((name, np.median(x), np.std(x), *np.quantile(x, list(BANDS.values()))))
     return pd.DataFrame(rows, columns=["quantity", "median", "sd", *BANDS])

@@ -30,6 +30,11 @@ def stop_requested() -> bool:
     return _state.listening and _state.requested_at is not None
 
 
+def stop_status() -> int:
+    """The exit status of a process that a signal has stopped: 143 for SIGTERM, 130 for Ctrl-C."""
+    return 128 + (signal.SIGTERM if _state.terminated else signal.SIGINT)
+
+
 @contextmanager
 def interruptions(*, raising: bool) -> Iterator[None]:
     """Record SIGTERM and Ctrl-C for `stop_requested`, for the length of a `with` block.
@@ -39,6 +44,11 @@ def interruptions(*, raising: bool) -> Iterator[None]:
     raising : bool
         Whether the first signal also raises KeyboardInterrupt. A later Ctrl-C always does. Where
         blocks are nested, the innermost decides.
+
+    Raises
+    ------
+    SystemExit
+        From the outermost block, if SIGTERM has left it no result or came before it began.
     """
     if threading.current_thread() is not threading.main_thread():
         yield
@@ -46,10 +56,10 @@ def interruptions(*, raising: bool) -> Iterator[None]:
     with ExitStack() as restore:
         if not _state.listening:
             if _state.terminated:  # a loop over fits must not outlive SIGTERM
-                raise SystemExit(128 + signal.SIGTERM)
+                raise SystemExit(stop_status())
             _state.requested_at = None
             _state.listening = True
-            restore.callback(setattr, _state, "listening", False)
+            restore.push(_stop_listening)
             for number in (signal.SIGINT, signal.SIGTERM):
                 previous = signal.signal(number, _handle)
                 restore.callback(signal.signal, number, previous)
@@ -58,6 +68,13 @@ def interruptions(*, raising: bool) -> Iterator[None]:
         if raising and stop_requested():
             raise KeyboardInterrupt
         yield
+
+
+def _stop_listening(_: object, error: BaseException | None, __: object) -> None:
+    """End the outermost block. SIGTERM leaves it as an exit, not as a Ctrl-C's traceback."""
+    _state.listening = False
+    if isinstance(error, KeyboardInterrupt) and _state.terminated:
+        raise SystemExit(stop_status()) from None
 
 
 def _handle(number: int, _: object) -> None:

@@ -11,8 +11,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from sfpymc._errors import InputError
+from sfpymc._errors import InputError, explain
 from sfpymc._types import Floats
+from sfpymc.inference.signals import stop_status
 
 # Set by MPICH and Intel MPI, Open MPI, MVAPICH, and srun. A batch script's own shell has none.
 _SIZES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
@@ -119,15 +120,12 @@ class Communicator:
         except BaseException as error:
             if self.size == 1:
                 raise
-            if isinstance(error, InputError):
-                status = 2
-                message = f"Error: {error}"
-            elif isinstance(error, KeyboardInterrupt | SystemExit):
-                status = 130
-                message = "Interrupted."
-            else:
-                status = 1
-                message = f"Rank {self.rank} failed.\n{traceback.format_exc()}"
+            stopped = isinstance(error, KeyboardInterrupt | SystemExit)
+            explained = explain(SystemExit(stop_status()) if stopped else error)
+            status, message = explained or (
+                1,
+                f"Rank {self.rank} failed.\n{traceback.format_exc()}",
+            )
             sys.stdout.flush()
             print(message, file=sys.stderr, flush=True)
             time.sleep(0.2)  # the launcher drops any output that it has not yet passed on

@@ -28,6 +28,7 @@ PRESETS: dict[str | None, dict[str, Any]] = {
     "paper": {"walkers": 1720, "steps": 15_000, "discard": 4000, "moves": "stretch"},
 }
 _LOWEST = {"walkers": MIN_ESS // MIN_TIMES, "steps": 1, "max_steps": 1, "discard": 0, "threads": 1}
+_HIGHEST = {"walkers": 100_000, "threads": 1000}
 _WARM_UP_ROUNDS = 3
 _WARM_UP_STEPS = 40  # in each round
 _FIRST_ADAPTATION = 100  # the proposal is estimated anew at this step, at twice this, and so on
@@ -44,7 +45,7 @@ class Emcee:
     Parameters
     ----------
     walkers : int, optional
-        At least twice the number of parameters. By default that, rounded up to a multiple of 32.
+        From twice the number of parameters to 100,000. By default the least multiple of 32.
     steps : int, optional
         A fixed length. By default the chain runs until it has converged.
     max_steps : int, default 20000
@@ -92,8 +93,12 @@ class Emcee:
             raise InputError(f"The moves are one of {', '.join(MOVES)}, not {self.moves!r}.")
         for name, least in _LOWEST.items():
             value = getattr(self, name)
-            if value is not None and not (isinstance(value, int | np.integer) and value >= least):
+            if value is None:
+                continue
+            if not (isinstance(value, int | np.integer) and value >= least):
                 raise InputError(f"{name} must be a whole number from {least}, not {value!r}.")
+            if value > _HIGHEST.get(name, math.inf):
+                raise InputError(f"{name} can be at most {_HIGHEST[name]:,}, not {value:,}.")
 
     def sample(self, target: Target, rng: np.random.Generator, *, progress: bool) -> Chains:
         """Sample until the chain has converged or the budget is spent.

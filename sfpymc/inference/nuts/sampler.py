@@ -11,11 +11,16 @@ from sfpymc._errors import InputError
 from sfpymc.inference.approximation import updated
 from sfpymc.inference.diagnostics import INTERRUPTED, MIN_DRAWS, Mixing
 from sfpymc.inference.nuts.nutpie_run import STATISTICS, Run
+from sfpymc.inference.signals import interruptions
 from sfpymc.inference.target import Chains, Target
 
 type _Outcome = Literal["finished", "interrupted", "diverged", "slow"]
 
 ATTEMPTS = 4
+_MOST_CHAINS = 1000  # each has a thread
+_MOST_DRAWS = (
+    4_000_000  # of all chains. nutpie reserves their memory at once, and aborts without it
+)
 _FIRST_CHECK = 60  # draws a chain
 _SLOW = 36  # leapfrog steps a draw, above which the metric from the mode is worth replacing
 _FIRST_DEPTH = 7  # the first attempt's trees are shallow, so that a poor metric cannot cost much
@@ -33,13 +38,13 @@ class Nuts:
     Parameters
     ----------
     chains : int, default 4
-        The number of chains, at least 2.
+        The number of chains, from 2 to 1,000.
     tune : int, default 70
         Each chain's tuning steps, at least 20.
     draws : int, default 300
         The fewest draws a chain, at least 4.
     max_draws : int, default 5000
-        The most draws a chain.
+        The most draws a chain. All chains together may have 4 million, and as many tuning steps.
     target_accept : float, default 0.95
         The first attempt's acceptance rate. After a divergence, the next attempt aims to reject
         a third as many proposals.
@@ -65,6 +70,14 @@ class Nuts:
     def __post_init__(self) -> None:
         if self.chains < 2 or self.tune < 20 or not MIN_DRAWS <= self.draws <= self.max_draws:
             raise InputError("NUTS needs chains ≥ 2, tune ≥ 20 and 4 ≤ draws ≤ max_draws.")
+        if self.chains > _MOST_CHAINS:
+            raise InputError(f"chains can be at most {_MOST_CHAINS:,}, not {self.chains:,}.")
+        longest = max(self.tune, self.max_draws)
+        if self.chains * longest > _MOST_DRAWS:
+            raise InputError(
+                f"With {self.chains} chains, max_draws (--max-draws) and tune can be at most "
+                f"{_MOST_DRAWS // self.chains:,}, not {longest:,}."
+            )
         if not 0 < self.target_accept < 1:
             raise InputError("target_accept must lie between 0 and 1.")
 
@@ -89,19 +102,21 @@ class Nuts:
         target_accept = self.target_accept
         evaluations = 0
         for attempt in range(1, ATTEMPTS + 1):
-            run = Run(
-                target.flat,
-                guess,
-                rng,
-                chains=self.chains,
-                tune=self.tune,
-                max_draws=self.max_draws,
-                target_accept=target_accept,
-                max_depth=_FIRST_DEPTH if attempt == 1 else _LATER_DEPTH,
-            )
-            with closing(run):
-                run.refine_while_tuning(target.quadrature.prepare, progress)
-                trace, outcome = self._follow(run, attempt, progress)
+            # A signal must not come between starting the chains' threads and stopping them.
+            with interruptions(raising=False):
+                run = Run(
+                    target.flat,
+                    guess,
+                    rng,
+                    chains=self.chains,
+                    tune=self.tune,
+                    max_draws=self.max_draws,
+                    target_accept=target_accept,
+                    max_depth=_FIRST_DEPTH if attempt == 1 else _LATER_DEPTH,
+                )
+                with closing(run), interruptions(raising=True):
+                    run.refine_while_tuning(target.quadrature.prepare, progress)
+                    trace, outcome = self._follow(run, attempt, progress)
             evaluations += run.evaluations
             if outcome in ("finished", "interrupted"):
                 break
