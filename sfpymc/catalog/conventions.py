@@ -1,24 +1,14 @@
 """The standard column names and units, which need no mapping."""
 
-import json
-import re
-from collections.abc import Iterable
-
-import numpy as np
-
 from sfpymc._errors import InputError
 from sfpymc.catalog.io.table import Table, fold
 from sfpymc.catalog.mapping import ColumnMapping, Mass, Quantity, Variable
+from sfpymc.catalog.units import declares_logarithms
 
 MASS = "lgMstar"
 UNITS = {"SFR": "Msun/yr", "MHI": "Msun", "MH2": "Msun"}
 HELIUM = 1.36  # neutral gas with its helium, over MHI; MH2 includes its own
-_IDS = ("ID", "name", "galaxy", "GASS", "AGC", "objID")
-_DETECTED = "det(?:ected|ection)?"
-_LIMIT_WORD = re.compile(
-    rf"(?:is|flag)?(?:(?:upper|up|u)?lim(?:it)?s?|upper|ul|cens(?:ored)?|(?:non|un)?{_DETECTED})"
-    "(?:flag)?"
-)
+_IDS = ("ID", "name", "galaxy", "GASS", "AGC", "objID", "specObjID", "AGCNr")
 
 
 def id_column(table: Table, mapping: ColumnMapping) -> str | None:
@@ -41,9 +31,11 @@ def complete_mass(table: Table, mass: Mass) -> Mass:
 
 
 def complete_variable(table: Table, name: str, variable: Variable) -> Variable:
-    """Fill in a variable's columns from the standard names."""
+    """Fill in a variable's columns from the standard names, and `log` from its unit."""
     column = table.column(variable.column or name)
     found = {"column": column, **_errors(table, column, variable)}
+    if variable.log is None and declares_logarithms(table, column, variable.unit):
+        found["log"] = True
     if variable.lower is None:
         found["lower"] = table.find(f"{column}_is_lower")
     if variable.limit is None and fold(str(variable.upper)) != fold(f"{column}_limit"):
@@ -62,33 +54,8 @@ def complete_variable(table: Table, name: str, variable: Variable) -> Variable:
     return variable.model_copy(update=found)
 
 
-def limit_setting(table: Table, name: str, column: str, others: Iterable[str]) -> str | None:
-    """Return the mapping line for the first of `others` that seems to give a variable's limits."""
-    bare = re.sub("^(log10|log|lg)", "", fold(column))
-    stems = {fold(column), bare, bare.removeprefix("m"), fold(name), fold(name).removeprefix("m")}
-    stems |= {"co"} if name == "MH2" else set()
-    for other in others:
-        key = fold(other)
-        words = {key.removeprefix(s) for s in stems} | {key.removesuffix(s) for s in stems}
-        if not (any(map(_LIMIT_WORD.fullmatch, words)) or "l" in words - {key}):
-            continue
-        quoted = json.dumps(other, ensure_ascii=False)
-        numbers = table.numbers_or_nan(other, words=True)
-        numbers = numbers[~np.isnan(numbers)]
-        if table.text(other).isin(("<", ">")).any():
-            return f"upper = {quoted}"
-        if not np.isin(numbers, (0, 1)).all():
-            if "lim" in key and not _LIMIT_WORD.fullmatch(key):
-                return f"limit = {quoted}"
-        elif re.search(f"(?<!non)(?<!un){_DETECTED}", key):
-            if (numbers == 0).any():
-                return f"upper = {{ {quoted} = false }}"
-        elif numbers.any():
-            return f"upper = {quoted}"
-    return None
-
-
 def _errors(table: Table, column: str, quantity: Quantity) -> dict[str, object]:
+    """Return the settings for a column's errors, from the standard names."""
     if quantity.error is not None or quantity.percentiles:
         return {}
     if {f"e_{column}", f"E_{column}"} <= set(table.frame.columns):  # as CDS writes them
@@ -124,6 +91,6 @@ def default_variables(table: Table, mapping: ColumnMapping) -> tuple[str, ...]:
 
 
 def _has_companion(table: Table, column: str) -> bool:
-    """`e_X` counts, but not a mere `EX`, which folds to the same name."""
+    """Return whether X has `e_X` or `X_censored`. A column `EX` is not its error."""
     error = table.find(f"e_{column}") or ""
     return error[1:2] in ("_", " ", "-") or table.find(f"{column}_censored") is not None

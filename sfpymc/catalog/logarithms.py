@@ -28,12 +28,16 @@ def evidence(
     known = ~np.isnan(value)
     nonzero = known & (value != 0)
     is_gas = unit == "Msun"
-    if (count := np.count_nonzero(nonzero)) >= (1 if is_gas else 5):
-        # No population is this narrow: masses and luminosities span decades.
+    count = np.count_nonzero(nonzero)
+    if unit != "Msun/yr" and count >= (1 if is_gas else 5):
         low, high = np.quantile(value[nonzero], [0.05, 0.95])
+        # No population is this narrow: masses and luminosities span decades.
         narrow = high < min(1.8 * low, _LG_GAS[1] if count < 10 else 60)
         if low > _LG_GAS[0] and (narrow or (is_gas and high < _LG_GAS[1])):
-            return nonzero, f"nearly all values lie between {low:.3g} and {high:.3g}"
+            # A shallow survey's values are narrow too, but their errors are too large to be dex.
+            is_shallow = limit.any() and 0.08 * low < np.median(error[nonzero]) < high
+            if not is_shallow:
+                return nonzero, f"nearly all values lie between {low:.3g} and {high:.3g}"
         if is_gas and high > 1e6 and (tiny := limit & (value < _LG_GAS[1])).any():
             return tiny, f"the limit {{cell}} stands among masses of {high:.0e}"
     # Noise on a true value of zero or more lies below −2σ at most 2.3% of the time.
@@ -41,9 +45,9 @@ def evidence(
     expected = 0.023 * np.count_nonzero(known)
     if np.count_nonzero(below) > expected + 5 * np.sqrt(expected) + 2:
         return below, "{cell} is one of too many values well below zero"
-    # Limits at the noise show that 0 is where the values end, as it is for no logarithm.
-    floor = np.count_nonzero(limit & (value < 1.5 * error)) > 0.05 * np.count_nonzero(known)
-    rows = known & ~limit & (unit == "Msun/yr") & (not floor)
+    # Limits cut off the low values, so that the shape of the rest says nothing.
+    is_whole = np.count_nonzero(limit) <= 0.05 * np.count_nonzero(known)
+    rows = known & ~limit & (unit == "Msun/yr") & is_whole
     if why := _like_lg_sfr(value[rows], error[rows], lg_mass[rows]):
         return rows, f"all values are below {_LG_SFR}, and {why}"
     return value < -6 * error, "{cell} lies further below zero than its error allows"

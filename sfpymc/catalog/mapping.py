@@ -1,5 +1,7 @@
 """The column mapping: what a table's columns mean, where the standard names do not say."""
 
+import json
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -18,6 +20,7 @@ from pydantic import (
 from sfpymc._errors import Fault, InputError, faults
 from sfpymc._settings import read_toml
 from sfpymc._types import PathLike
+from sfpymc.catalog.placeholders import as_typed
 
 type Condition = str | dict[str, Any]
 
@@ -73,6 +76,12 @@ class Variable(Quantity):
     limit: str | None = None
     limit_sigma: PositiveFloat | None = None
     impute: bool | None = None
+    not_limits: tuple[str, ...] = ()
+
+    @field_validator("not_limits", mode="before")
+    @classmethod
+    def _one_or_many_names(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str) else value
 
     def flags(self, side: Literal["upper", "lower"]) -> list[str]:
         """Return the columns that say which rows are limits on one side."""
@@ -81,10 +90,10 @@ class Variable(Quantity):
 
 
 class Join(_Section):
-    """Columns to take from another table, by ID."""
+    """Another table whose columns are added, by ID."""
 
     table: Any
-    columns: list[str]
+    columns: list[str] | None = None
     on: str | None = None
     key: str | None = None
 
@@ -99,7 +108,12 @@ class ColumnMapping(BaseModel):
     variables: tuple[str, ...] | None = None
     missing: tuple[float, ...] = ()
     mass: Mass = Mass()
-    join: Join | None = None
+    join: tuple[Join, ...] = ()
+
+    @field_validator("join", mode="before")
+    @classmethod
+    def _one_or_many_joins(cls, value: Any) -> Any:
+        return [value] if isinstance(value, Mapping) else value or ()
 
     @field_validator("mass", "missing", mode="before")
     @classmethod
@@ -120,9 +134,11 @@ def load_mapping(source: Mapping[str, Any] | PathLike | None) -> ColumnMapping:
         return _validated("The column mapping", dict(source or {}))
     path = Path(source)
     settings = read_toml(path)
-    join = settings.get("join")
-    if isinstance(join, dict) and isinstance(join.get("table"), str) and "://" not in join["table"]:
-        join["table"] = path.parent / Path(join["table"]).expanduser()
+    joins = settings.get("join")
+    for join in joins if isinstance(joins, list) else [joins]:
+        table = join.get("table") if isinstance(join, dict) else None
+        if isinstance(table, str) and "://" not in table:
+            join["table"] = path.parent / Path(table).expanduser()
     return _validated(path.name, settings)
 
 
@@ -141,4 +157,20 @@ def _validated(name: str, settings: dict[str, Any]) -> ColumnMapping:
                 'expected a section, such as [SFR] with column = "..." below it. Only id, '
                 "mass, missing and variables stand alone"
             )
-        raise InputError(f"{name}, {Fault(place[:2], reason)}.") from error
+        keys = [key for key in place if not key.isdecimal()]
+        raise InputError(f"{name}, {Fault(keys[:2], reason)}.") from error
+
+
+def as_toml(value: Any) -> str:
+    """Write a setting's value as it is typed in a column mapping."""
+    if isinstance(value, Mapping):
+        pairs = (f"{as_key(key)} = {as_toml(each)}" for key, each in value.items())
+        return f"{{ {', '.join(pairs)} }}"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(as_toml, value))}]"
+    return as_typed(value) if isinstance(value, float) else json.dumps(value, ensure_ascii=False)
+
+
+def as_key(name: str) -> str:
+    """Write a name as a key in a column mapping, in quotes if it needs them."""
+    return name if re.fullmatch("[A-Za-z0-9_]+", name) else as_toml(name)

@@ -50,13 +50,19 @@ def check_masses(table: Table, mass: Mass, lg_mass: Floats, lightest: float = LI
         (lg_mass < lightest) | (lg_mass > HEAVIEST),
         str(mass.column),
         f"{{cell}} does not give a logarithm lg(M*/Msun) between {LIGHTEST:g} and {HEAVIEST:g}. "
-        f"{advice} under [mass] in the column mapping; scale = 1e10 means units of 1e10 Msun.",
+        f"{advice} under [mass] in the column mapping; scale = 1e10 means units of 1e10 Msun. "
+        "If the mass is real but too small, leave it out with a mass range.",
     )
 
 
 def read_mass_errors(table: Table, mass: Mass, missing: tuple[float, ...]) -> Floats | None:
     """Return the errors in dex, or None. Few fits use them, so an unusable one is just NaN."""
     if mass.error is None and not mass.percentiles:
+        if mass.error_in or mass.max_error:
+            raise InputError(
+                f"{table.name} has no errors of {mass.column!r} for error_in or max_error to act "
+                'on. Name them with error = "..." under [mass] in the column mapping.'
+            )
         return None
     form, factor = error_form(table, mass)
     error = factor * read_error(table, mass, missing + (mass.missing or ()), lenient=True)

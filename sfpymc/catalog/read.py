@@ -1,19 +1,22 @@
-"""`read_catalog`: cuts, then masses, variables and further columns."""
+"""`read_catalog`: joins and cuts, then masses, variables and further columns."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from sfpymc._errors import InputError
-from sfpymc._types import Bools, Floats, PathLike
+from sfpymc._types import Floats, PathLike
 from sfpymc.catalog import conventions
 from sfpymc.catalog.catalog import Catalog
+from sfpymc.catalog.cuts import Selection, apply_cuts, parse_cuts
 from sfpymc.catalog.io.formats import read_table
 from sfpymc.catalog.io.table import Table, fold, loosely
+from sfpymc.catalog.joins import join_tables
 from sfpymc.catalog.limits import MAX_GROUPS, check_size
-from sfpymc.catalog.mapping import ColumnMapping, Mass, Variable, load_mapping
+from sfpymc.catalog.mapping import ColumnMapping, Mass, Variable, as_toml, load_mapping
 from sfpymc.catalog.masses import check_masses, read_mass_errors, read_masses
 from sfpymc.catalog.measurements import Kind, Measurements
 from sfpymc.catalog.placeholders import (
@@ -22,6 +25,7 @@ from sfpymc.catalog.placeholders import (
     refuse_placeholders,
     without_missing,
 )
+from sfpymc.catalog.unread_limits import as_lines, find_suspects
 from sfpymc.catalog.variables import VariableReader
 
 
@@ -29,7 +33,7 @@ def read_catalog(
     source: Any,
     *,
     mass_range: tuple[float, float] | None = None,
-    select: Mapping[str, Any] | None = None,
+    select: Selection | None = None,
     columns: Mapping[str, Any] | PathLike | None = None,
     variables: Sequence[str] | None = None,
     keep: Iterable[str] = (),
@@ -42,83 +46,106 @@ def read_catalog(
 
     Parameters
     ----------
-    source
-        A path, a URL, a DataFrame or an astropy Table; see `read_table`.
-    mass_range
+    source : str, Path, pandas.DataFrame or astropy.table.Table
+        A path, a URL or a table in memory; see `read_table`.
+    mass_range : tuple of two floats, optional
         The range of lg(M*/Msun) to keep, ends included.
-    select
-        Keep the rows that have these values, as in `{"in_C18": True}`.
-    columns
-        A column mapping, as a dict or the path of a TOML file; see docs/tables.md.
-    variables
+    select : dict, str or sequence of str, optional
+        The rows to keep: values, as in ``{"in_C18": True}``, or cuts, as in
+        ``["conf_prob<0.1", "env!=cluster"]``.
+    columns : dict, str or Path, optional
+        A column mapping, or the path of a TOML file with one; see the manual's page on tables.
+    variables : sequence of str, optional
         Which variables to read, and their order. By default all that are found, in table order.
-    keep
+    keep : sequence of str, optional
         Further columns, such as groups and covariates, for `Catalog.columns`.
-    allow_absent
+    allow_absent : bool, default False
         Let a variable have no column or no measurement, as when it is to be predicted.
+
+    Returns
+    -------
+    Catalog
+        The galaxies that pass the cuts. Print it to see the counts of detections and limits.
 
     Raises
     ------
     InputError
-        For anything that cannot be fitted, with the file, row and column.
+        For anything that cannot be fitted, with the file, row and column; and if a column that
+        is not read seems to give upper limits.
+
+    Examples
+    --------
+    >>> import sfpymc as sf
+    >>> table = {"lgMstar": [9.4, 10.2, 10.9], "SFR": ["0.3", "2.1", "<0.1"], "e_SFR": 0.05}
+    >>> sf.read_catalog(table, select="lgMstar>10").counts().loc["SFR"].to_dict()
+    {'detections': 1, 'upper limits': 1, 'lower limits': 0, 'missing': 0}
     """
     mapping = load_mapping(columns)
-    table = read_table(source)
-    ids = conventions.id_column(table, mapping)
-    if join := mapping.join:
-        on = join.on or ids or table.column("ID")
-        table = table.join(read_table(join.table), join.columns, on=on, key=join.key)
-    mass = conventions.complete_mass(table, mapping.mass)
     keep = [keep] if isinstance(keep, str) else list(keep)
+    main = read_table(source)
+    id_column = conventions.id_column(main, mapping)
+    whole, notes = join_tables(main, mapping)
+    mass = conventions.complete_mass(whole, mapping.mass)
     if variables is None:
         # A covariate with an error column, such as z beside e_z, is not a variable too.
-        found = conventions.default_variables(table, mapping)
+        found = conventions.default_variables(whole, mapping)
         kept = set(map(fold, keep))
         declared = {*conventions.UNITS, *mapping.described, *(mapping.variables or ())}
         variables = [name for name in found if name in declared or fold(name) not in kept]
-    specs = _variables(table, mapping, variables, allow_absent=allow_absent)
-    table, lg_mass, cuts = _cut(table, mapping, mass, select or {}, mass_range)
+    specs = _variables(whole, mapping, variables, allow_absent=allow_absent)
+
+    select = select if isinstance(select, Mapping | str) else list(select or ())
+    table, cuts = apply_cuts(whole, select, mapping.missing)
+    table, lg_mass, mass_cuts = _cut_by_mass(table, mass, mapping.missing, mass_range)
     check_size(table.name, len(table), tuple(specs))
     check_masses(table, mass, lg_mass)
-    _refuse_unread_limits(table, specs)
 
-    notes: list[str] = []
+    present = {name: spec for name, spec in specs.items() if spec}
+    taken = [str(mass.column), *mass.error_columns(), id_column or ""]
+    groups = [*keep, *(cut.column for cut in parse_cuts(select))]
+    notes += _check_for_unread_limits(whole, table, present, mapping.missing, taken, groups)
     parts = []
-    units = [conventions.UNITS.get(name, "") for name in specs]
-    for k, (name, spec) in enumerate(specs.items()):
-        if spec is None:
+    units = []
+    for name in specs:
+        if name in present:
+            _refuse_idle_settings(whole, name, present[name])
+            reader = VariableReader(table, name, present[name], mapping.missing, lg_mass)
+            entries, unit = reader.read()
+            notes += reader.notes
+        else:
             gaps: Any = (np.full((len(table), 1), np.nan), np.nan, Kind.MISSING, False)
-            parts.append(Measurements(*gaps))
-            continue
-        reader = VariableReader(table, name, spec, mapping.missing, lg_mass)
-        one, units[k] = reader.read()
-        parts.append(one)
-        notes += reader.notes
-        if not allow_absent and (one.kind == Kind.MISSING).all():
+            entries = Measurements(*gaps)
+            unit = conventions.UNITS.get(name, "")
+        if not allow_absent and (entries.kind == Kind.MISSING).all():
             raise InputError(
-                f"{table.name}, column {spec.column!r}: none of the {len(table):,} rows has a "
-                "value or a limit. Choose the variables to fit without it."
+                f"{table.name}, column {present[name].column!r}: none of the {len(table):,} rows "
+                "has a value or a limit. Choose the variables to fit without it."
             )
+        parts.append(entries)
+        units.append(unit)
 
     mass_error = read_mass_errors(table, mass, mapping.missing)
     if mass_error is not None and (count := np.isnan(mass_error).sum()):
         notes.append(f"stellar mass: {count:,} with no usable error")
-    labels = table.labels(ids) if ids else None
-    if labels is not None and (count := (labels.duplicated() & (labels != "")).sum()):
-        notes.append(f"{ids}: {count:,} rows have the same ID as an earlier row")
     rows = table.frame.index.to_numpy()
+    ids = rows + 1
+    if id_column:
+        ids = _ids(table, id_column)
+        named = ids[ids != ""] if ids.dtype.kind == "U" else ids
+        if count := pd.Index(named).duplicated().sum():
+            notes.append(f"{id_column}: {count:,} rows have the same ID as an earlier row")
     return Catalog(
         tuple(specs),
         lg_mass,
         Measurements.concatenate(parts, axis=1),
         mass_error,
         {name: _kept(table, name, mapping.missing) for name in keep},
-        ids=rows + 1 if labels is None else _ids(labels),
+        ids=ids,
         rows=rows,
         units=tuple(units),
         source=table.name,
-        source_columns={name: str(spec.column) for name, spec in specs.items() if spec},
-        cuts=cuts,
+        source_columns={name: str(spec.column) for name, spec in present.items()},
+        cuts=cuts | mass_cuts,
         notes=tuple(notes),
     )
 
@@ -147,79 +174,110 @@ def _variables(
     return specs
 
 
-def _refuse_unread_limits(table: Table, specs: Mapping[str, Variable | None]) -> None:
-    """A limit whose flag is not read would be fitted as a detection."""
-    present = {name: spec for name, spec in specs.items() if spec}
-    used = {
-        fold(column)
-        for spec in present.values()
-        for column in (
-            spec.column,
-            *spec.error_columns(),
-            *spec.flags("upper"),
-            *spec.flags("lower"),
-            spec.limit,
-        )
-        if column
-    }
-    others = [column for column in table.frame.columns if fold(column) not in used]
-    for name, spec in present.items():
-        unset = spec.upper is None and spec.limit is None
-        if unset and (line := conventions.limit_setting(table, name, str(spec.column), others)):
-            raise InputError(
-                f"{table.name}, column {spec.column!r}: another column seems to give its limits. "
-                f"If it does, set {line} under [{name}] in the column mapping. If not, set "
-                "upper = false."
-            )
-
-
-def _cut(
+def _check_for_unread_limits(
+    whole: Table,
     table: Table,
-    mapping: ColumnMapping,
-    mass: Mass,
-    select: Mapping[str, Any],
-    mass_range: tuple[float, float] | None,
+    specs: dict[str, Variable],
+    missing: tuple[float, ...],
+    taken: list[str],
+    groups: list[str],
+) -> list[str]:
+    """Refuse a mapping that would lose limits among the rows of `table`, which are left of `whole`.
+
+    A flag that is beyond doubt is added to `specs` instead, and the returned notes say so.
+    """
+    # The rows that were cut are evidence too, but they need not be readable.
+    evidence = whole
+    try:
+        suspects = find_suspects(whole, specs, missing=missing, taken=taken, groups=groups)
+    except InputError:
+        evidence = table
+        suspects = find_suspects(table, specs, missing=missing, taken=taken, groups=groups)
+    for suspect in suspects:
+        if not evidence.frame.index[suspect.rows].isin(table.frame.index).any():
+            continue
+        name = suspect.variable
+        if not suspect.certain:
+            raise suspect.error(table, specs[name])
+        specs[name] = specs[name].model_copy(update=suspect.readings[0])
+        note = (
+            f"{name}: {as_lines(suspect.readings[0])[0]} is assumed, because {suspect.reason}. "
+            f"If these are no limits, set not_limits = {as_toml([suspect.column])}"
+        )
+        return [note, *_check_for_unread_limits(whole, table, specs, missing, taken, groups)]
+    return []
+
+
+def _refuse_idle_settings(table: Table, name: str, spec: Variable) -> None:
+    """Refuse settings about limits that fit no row of the whole table, as after a slip."""
+    where = f"under [{name}] in the column mapping"
+    for side, condition in (("upper", spec.upper), ("lower", spec.lower)):
+        if not isinstance(condition, dict) or table.matches(condition).any():
+            continue
+        column = next(iter(condition), str(spec.column))
+        seen = table.labels(column).unique()
+        if 1 < len(seen) <= 20:  # with one code only, this part of a survey just has no limits
+            raise InputError(
+                f"{table.name}: no row has {as_toml(condition)}, which {side} asks for {where}. "
+                f"The column {table.column(column)!r} holds {', '.join(map(repr, seen))}. "
+                "Correct the setting, or remove it if there are no such limits."
+            )
+    cells = table.frame[str(spec.column)]
+    can_have_limits = spec.upper or spec.lower or spec.limit or cells.dtype.kind not in "biuf"
+    if spec.limit_sigma and not can_have_limits:
+        raise InputError(
+            f"{table.name}, column {spec.column!r}: limit_sigma is set {where}, but nothing says "
+            "which rows are limits. Set upper or limit too, or remove limit_sigma."
+        )
+
+
+def _cut_by_mass(
+    table: Table, mass: Mass, missing: tuple[float, ...], mass_range: tuple[float, float] | None
 ) -> tuple[Table, Floats, dict[str, int]]:
     """Return the rows that pass, their masses, and how many rows each cut removed in turn."""
-    cuts: dict[str, int] = {}
-
-    def passing(label: str, rows: Bools, has: str) -> Table:
-        cuts[label] = int(np.count_nonzero(~rows))
-        if not rows.any():
-            raise InputError(f"{table.name}: no rows are left after the cut {label}. {has}")
-        return table if rows.all() else table.take(rows)
-
-    for name, value in select.items():
-        rows = table.matches({name: value})
-        seen = [] if rows.any() else table.labels(name).unique()[:8]
-        has = f"The column {table.column(name)!r} holds {', '.join(map(repr, seen))}."
-        table = passing(f"{name} = {value}", rows, has)
-    lg_mass = read_masses(table, mass, mapping.missing)
+    lg_mass = read_masses(table, mass, missing)
+    rows = ~np.isnan(lg_mass)
+    cuts = {}
     if mass.drop_missing:
-        rows = ~np.isnan(lg_mass)
-        table = passing("stellar mass given", rows, "")
-        lg_mass = lg_mass[rows]
+        cuts["stellar mass given"] = int(np.count_nonzero(~rows))
+        if not rows.any():
+            raise InputError(f"{table.name}, column {mass.column!r}: no row has a stellar mass.")
     if mass_range is not None:
         if np.shape(mass_range) != (2,) or not mass_range[0] <= mass_range[1]:
             raise InputError(f"The mass range must be (low, high) in lg Msun, not {mass_range}.")
         low, high = mass_range
-        slack = 1e-6 * (table.frame[str(mass.column)].dtype == np.float32)  # 10.1 is inexact
-        rows = (lg_mass >= low - slack) & (lg_mass <= high + slack)
-        has = (
-            f"The column {mass.column!r} spans lg M* = {lg_mass.min():.2f} to {lg_mass.max():.2f}."
-        )
-        table = passing(f"{low:g} <= lg M* <= {high:g}", rows, has)
-        lg_mass = lg_mass[rows]
-    return table, lg_mass, cuts
+        slack = 1e-6 if table.frame[str(mass.column)].dtype == np.float32 else 0  # 10.1 is inexact
+        inside = (lg_mass >= low - slack) & (lg_mass <= high + slack)
+        label = f"{low:g} <= lg M* <= {high:g}"
+        if not inside.any():
+            raise InputError(
+                f"{table.name}: no rows are left after the cut {label}. The column "
+                f"{mass.column!r} spans lg M* = {lg_mass[rows].min():.2f} to "
+                f"{lg_mass[rows].max():.2f}."
+            )
+        cuts[label] = int(np.count_nonzero(rows & ~inside))
+        rows = inside
+    return (table if rows.all() else table.take(rows)), lg_mass[rows], cuts
 
 
-def _ids(labels: pd.Series) -> np.ndarray:
-    whole = labels.str.fullmatch("0|-?[1-9][0-9]{0,17}").all()
-    return labels.astype(np.int64).to_numpy() if whole else labels.to_numpy(dtype=str)
+def _ids(table: Table, column: str) -> np.ndarray:
+    """Return IDs as 64-bit integers if all of them are, and otherwise as text."""
+    cells = table.frame[column]
+    if cells.dtype.kind == "i" and not cells.hasnans:
+        return cells.to_numpy(np.int64)
+    labels = table.labels(column)
+    if labels.str.fullmatch("0|-?[1-9][0-9]{0,18}").all():
+        with suppress(OverflowError, ValueError):
+            return labels.astype(np.int64).to_numpy()
+    return labels.to_numpy(dtype=str)
 
 
 def _kept(table: Table, name: str, missing: tuple[float, ...]) -> np.ndarray:
+    """Return a further column as numbers or text, refusing slips that would make a false group."""
     values = table.values(name)
+    is_long = values.dtype.kind == "f" and np.any(np.abs(values) >= 2**53)
+    if is_long and table.labels(name).str.fullmatch("-?[0-9]*").all():
+        return _ids(table, table.column(name))  # further IDs, which floats would round
     if values.dtype.kind == "U":
         labels = table.text(name)
         odd = ~labels.duplicated() & loosely(labels).duplicated()

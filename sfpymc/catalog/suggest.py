@@ -1,9 +1,9 @@
 """What `sfpymc inspect` shows: how each column is read, and a mapping to start from."""
 
-import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,20 +13,27 @@ from sfpymc._errors import InputError
 from sfpymc._types import Floats
 from sfpymc.catalog import conventions, logarithms
 from sfpymc.catalog.io.table import Table, fold
-from sfpymc.catalog.mapping import ColumnMapping, Quantity, Variable
+from sfpymc.catalog.mapping import ColumnMapping, Quantity, Variable, as_key, as_toml
 from sfpymc.catalog.masses import HEAVIEST
-from sfpymc.catalog.placeholders import as_typed, find_placeholders
-from sfpymc.catalog.units import error_form
-from sfpymc.catalog.variables import MAX_DEX
+from sfpymc.catalog.placeholders import find_placeholders
+from sfpymc.catalog.units import error_form, stated_unit
+from sfpymc.catalog.unread_limits import as_lines, find_suspects
+from sfpymc.catalog.variables import MAX_DEX, flagged_limits
 
+# What the columns of values are called, in small letters and without spaces or underscores.
 _NAMES = {
-    "mass": r".*(mstar|mstel|stellarmass|massstel).*|(lg|log|log10)?(ms|mass|m\*)|(lg|log|log10)m",
+    "mass": r".*(mstar|mstel|stellarmass|massstel).*|(lg|log|log10)?(ms|mass|m\*)"
+    r"|(lg|log|log10)m(tot(p50|median)?)?",
     "SFR": r".*sfr.*",
-    "MHI": r".*(mhi|himass).*",
-    "MH2": r".*(mh2|h2mass|mmol).*",
+    "MHI": r".*(mhi|himass|masshi).*|(lg|log|log10)mh",
+    "MH2": r".*(mh2|h2mass|massh2|mmol).*",
 }
-_AUXILIARY = re.compile(r"(?i)^[efl][_ ]|err|unc|sig|flag|case|source|lim|censored|_p\d\d$")
-_ERROR_WORD = re.compile(r"(?i)^e[_ ]|error|err|unc|sigma|sig")
+_NOT_VALUES = re.compile(
+    r"(?i)^[eflnqr][_ ]|err|unc(?!orr)|sig|flag|case|source|lim|censored|entropy|type|dens"
+    r"|_p(?!50)\d+$|[_ ]ul$|mh2ms$"
+)
+_ERROR_WORD = re.compile(r"(?i)error|err|unc(?:ertainty)?|sigma|sig|std|^[ed]|[_ ]e$")
+_LG_HI = 10.7  # above the median of any survey's HI masses, and below that of haloes
 
 
 def describe_columns(table: Table, mapping: ColumnMapping) -> pd.DataFrame:
@@ -41,6 +48,7 @@ def describe_columns(table: Table, mapping: ColumnMapping) -> pd.DataFrame:
 
 
 def _content(table: Table, name: str) -> tuple[str, int, str]:
+    """Return a column's type, how many of its cells are empty, and a summary of the others."""
     numbers, marked = _numbers(table, name)
     known = numbers[~np.isnan(numbers)]
     gaps = len(table) - known.size
@@ -54,12 +62,14 @@ def _content(table: Table, name: str) -> tuple[str, int, str]:
         return "empty", gaps, ""
     if np.isin(known, (0, 1)).all() and not marked:
         return "flag", gaps, f"{int(known.sum()):,} true"
-    fake = find_placeholders(known, log=False, strict=False) | np.isinf(known)
-    form = ".0f" if table.frame[name].dtype.kind in "iu" else ".4g"
-    parts = (
-        [f"{known[~fake].min():{form}} to {known[~fake].max():{form}}"] if not fake.all() else []
-    )
-    parts += [f"{n:,} of {x:g}" for x, n in pd.Series(known[fake]).value_counts().items()]
+    fake = find_placeholders(numbers, log=False, strict=False) | np.isinf(numbers)
+    real = ~fake & ~np.isnan(numbers)
+    parts = []
+    if real.any() and table.frame[name].dtype.kind in "iu":  # as floats, long IDs would be rounded
+        parts.append(f"{table.frame[name][real].min()} to {table.frame[name][real].max()}")
+    elif real.any():
+        parts.append(f"{numbers[real].min():.4g} to {numbers[real].max():.4g}")
+    parts += [f"{n:,} of {x:g}" for x, n in pd.Series(numbers[fake]).value_counts().items()]
     parts += [f"{marked:,} marked as limits"] if marked else []
     return "number", gaps, "; ".join(parts)
 
@@ -74,7 +84,7 @@ def _numbers(table: Table, name: str) -> tuple[Floats, int]:
 
 
 def _roles(table: Table, mapping: ColumnMapping) -> Iterator[tuple[str, str]]:
-    """Yield what can be worked out; reading the catalogue reports what cannot."""
+    """Yield columns and what they are read as. Reading the catalogue reports any faults."""
     quantities: dict[str, Quantity] = {}
     with suppress(InputError):
         yield conventions.id_column(table, mapping) or "", "ID"
@@ -103,77 +113,181 @@ def _roles(table: Table, mapping: ColumnMapping) -> Iterator[tuple[str, str]]:
 
 def suggest_mapping(table: Table) -> str:
     """Return a TOML mapping guessed from the columns' names and values, for the user to check."""
-    table = Table(
-        table.name,
-        table.frame.loc[:, ~table.frame.columns.duplicated()],
-        table.units,
-        table.decimal,
-    )
-    lines = ["# A guess from names and values. Check it against the table's documentation."]
-    numeric = [c for c in table.frame.columns if np.isfinite(table.numbers_or_nan(c)).any()]
-    found = {}
-    for name, pattern in _NAMES.items():
-        fits = [c for c in numeric if re.fullmatch(pattern, fold(c)) and not _AUXILIARY.search(c)]
-        standard = fold(conventions.MASS if name == "mass" else name)
-        found[name] = sorted(fits, key=lambda c: (fold(c) != standard, "best" not in fold(c)))
+    table = replace(table, frame=table.frame.loc[:, ~table.frame.columns.duplicated()])
+    found = {name: _candidates(table, name) for name in _NAMES}
     if not any(found[name] for name in conventions.UNITS):
-        paired = [c for c in numeric if f"e_{c}" in numeric and c not in found["mass"]]
-        found |= {c: [c] for c in paired[:3]}
-    for name, columns in found.items():
-        key = name if re.fullmatch("[A-Za-z0-9_]+", name) else _toml(name)
-        if columns:
-            lines += ["", f"[{key}]", *_section(table, name, columns)]
+        names = table.frame.columns
+        paired = [c for c in names if f"e_{c}" in names and c not in found["mass"]]
+        found |= {column: [column] for column in paired[:3]}
+    guesses = {name: _Guess(table, name, columns) for name, columns in found.items() if columns}
+    with suppress(InputError):
+        _add_limits(table, guesses)
+
+    lines = ["# A guess from names and values. Check it against the table's documentation."]
+    for name in found:
+        if name in guesses:
+            lines += ["", f"[{as_key(name)}]", *guesses[name].lines()]
         elif name in ("mass", "SFR"):
-            lines += ["", f"# [{key}]", '# column = "..."  # no likely column was found']
+            lines += ["", f"# [{name}]", '# column = "..."  # no likely column was found']
     return "\n".join(lines) + "\n"
 
 
-def _section(table: Table, name: str, columns: list[str]) -> Iterator[str]:
-    column = columns[0]
-    names = list(table.frame.columns)
-    others = f"  # or {', '.join(map(_toml, columns[1:4]))}" if columns[1:] else ""
-    yield f"column = {_toml(column)}{others}"
-    raw, marked = _numbers(table, column)
-    real = raw[np.isfinite(raw) & ~find_placeholders(raw, log=False, strict=False)]
-    middle = np.median(real) if real.size else np.nan
-    log = logarithms.is_log(table, column) or middle < 0
-    log |= name in ("mass", "MHI", "MH2") and 6 < middle < HEAVIEST
-    if log != (name == "mass"):
-        yield f"log = {_toml(bool(log))}"
-    if name == "mass" and not log and middle < 1e4:
-        yield "# scale = 1e10  # the values are not in Msun: give the factor that makes them so"
-    if name == "SFR" and (middle < -7 if log else 0 < middle < 1e-7):
-        yield "per_mass = true  # the values look like SFR / M*"
-    fake = find_placeholders(raw, log=bool(log)) | np.isinf(raw)
-    if fake.any():
-        yield f"missing = [{', '.join(map(as_typed, np.unique(raw[fake])))}]"
-    if name == "mass" and (fake | np.isnan(raw)).any():
-        yield f"drop_missing = true  # {np.sum(fake | np.isnan(raw)):,} rows have no mass"
+def _candidates(table: Table, name: str) -> list[str]:
+    """Return the columns that may hold the mass or a standard variable, the likeliest first."""
+    columns = [c for c in table.frame.columns if re.fullmatch(_NAMES[name], fold(c))]
+    columns = [c for c in columns if not _NOT_VALUES.search(c)]
+    errors = {error for column in columns if (error := _error_column(table, column))}
+    columns = [c for c in columns if c not in errors and _can_hold(table, c, name)]
+    standard = fold(conventions.MASS if name == "mass" else name)
 
-    stems = fold(column), fold(column).removesuffix("best")
-    errors = [c for c in names if _ERROR_WORD.search(c)]
-    errors = [c for stem in stems for c in errors if fold(_ERROR_WORD.sub("", c)) == stem]
-    if errors and f"e_{column}" not in names:
-        yield f"error = {_toml(errors[0])}" + ("  # in dex" if log else "")
-    if name == "mass":
-        return
-    if not errors:
-        yield "# error = 0  # needed: a column, one number for all rows, or 0 for exact values"
-    else:
-        error = table.numbers_or_nan(errors[0])[np.isfinite(raw) & ~fake]
+    def rank(column: str) -> tuple[bool, ...]:
+        key = fold(column)
+        is_derived = bool(re.search("uncorr|ssfr|specsfr|fib", key))
+        return key != standard, is_derived, "best" not in key
+
+    return sorted(columns, key=rank)
+
+
+def _can_hold(table: Table, column: str, name: str) -> bool:
+    """Return whether a column's numbers can be those of the quantity that its name suggests."""
+    numbers = _real_numbers(table, column)
+    if np.isin(numbers, (-1, 0, 1)).all() and not logarithms.is_log(table, column):
+        return False  # a flag, or nothing
+    if not numbers.size or re.search(r"pc\W{0,3}2", stated_unit(table, column).unit):
+        return False  # a surface density
+    # logMH is HI in ALFALFA, but the halo's mass elsewhere.
+    return not (name == "MHI" and fold(column).endswith("mh") and np.median(numbers) > _LG_HI)
+
+
+def _real_numbers(table: Table, column: str) -> Floats:
+    """Return a column's numbers, without gaps and obvious placeholders."""
+    numbers = _numbers(table, column)[0]
+    return numbers[np.isfinite(numbers) & ~find_placeholders(numbers, log=False, strict=False)]
+
+
+def _error_column(table: Table, column: str) -> str | None:
+    """Return the column whose name is this one's with a word for "error", if there is one."""
+    without_unit = column.partition("__")[0]  # as in Mstar__Msol
+    for stem in (fold(column), fold(without_unit), fold(column).removesuffix("best")):
+        for other in table.frame.columns:
+            words = _ERROR_WORD.finditer(other) if other != column else ()
+            if any(fold(other[: w.start()] + other[w.end() :]) == stem for w in words):
+                return other
+    return None
+
+
+class _Guess:
+    """The settings that are guessed for the mass or one variable, and remarks on them."""
+
+    def __init__(self, table: Table, name: str, columns: list[str]) -> None:
+        self.table = table
+        self.name = name
+        self.column = columns[0]
+        self.settings: dict[str, Any] = {"column": self.column}
+        self.remarks: dict[str, str] = {}  # by setting
+        self.questions: list[str] = []  # settings that only the documentation can decide
+        if others := columns[1:4]:
+            self.remarks["column"] = f"or {', '.join(map(as_toml, others))}"
+        self.raw, self.marked = _numbers(table, self.column)
+        self._guess_scale()
+        self._guess_errors()
+        self._guess_placeholders()
+
+    def spec(self) -> Variable:
+        """Return a variable's settings as reading would complete them."""
+        return conventions.complete_variable(self.table, self.name, Variable(**self.settings))
+
+    def lines(self) -> Iterator[str]:
+        """Yield the lines of this quantity's section."""
+        for key, line in zip(self.settings, as_lines(self.settings), strict=True):
+            yield f"{line}  # {self.remarks[key]}" if key in self.remarks else line
+        for question in self.questions:
+            yield f"# {question}"
+
+    def _guess_scale(self) -> None:
+        """Guess whether the values are logarithms, in Msun, or divided by the mass."""
+        real = _real_numbers(self.table, self.column)
+        middle = np.median(real[real != 0]) if real.any() else np.nan
+        is_mass = self.name in ("mass", "MHI", "MH2")
+        is_scaled = bool(re.search(r"\d", stated_unit(self.table, self.column).unit))
+        self.log = logarithms.is_log(self.table, self.column) or bool(middle < 0)
+        self.log |= bool(is_mass and not is_scaled and 6 < middle < HEAVIEST)
+        if self.log != (self.name == "mass"):
+            self.settings["log"] = self.log
+        if self.name == "mass" and not self.log and not is_scaled and middle < 1e4:
+            self.questions.append("scale = 1e10  # the values are not in Msun: give the factor")
+        if self.name == "SFR" and (middle < -7 if self.log else 0 < middle < 1e-7):
+            self.settings["per_mass"] = True
+            self.remarks["per_mass"] = "the values look like SFR / M*"
+
+    def _guess_errors(self) -> None:
+        """Guess the column of errors, or the two of percentiles."""
+        stem = re.sub("(?i)_(p50|median)$", "", self.column)
+        percentiles = [self.table.find(f"{stem}_p16"), self.table.find(f"{stem}_p84")]
+        self.error = _error_column(self.table, self.column)
+        if f"e_{self.column}" in self.table.frame.columns:
+            self.error = f"e_{self.column}"
+        elif self.error:
+            self.settings["error"] = self.error
+            if self.log:
+                self.remarks["error"] = "in dex"
+        elif all(percentiles):
+            self.settings["percentiles"] = percentiles
+        elif self.name != "mass":
+            self.questions.append(
+                "error = 0  # needed: a column, one number for all rows, or 0 for exact values"
+            )
+
+    def _guess_placeholders(self) -> None:
+        """Guess the numbers that stand for "no value"."""
+        fake = find_placeholders(self.raw, log=self.log) | np.isinf(self.raw)
+        if fake.any():
+            self.settings["missing"] = np.unique(self.raw[fake]).tolist()
+        self.known = ~fake & ~np.isnan(self.raw)
+        if self.name == "mass" and not self.known.all():
+            self.settings["drop_missing"] = True
+            self.remarks["drop_missing"] = f"{np.sum(~self.known):,} rows have no mass"
+
+    def ask_about_errors(self) -> None:
+        """Add what the errors of a variable's detections and limits call for."""
+        spec = self.spec()
+        upper, lower = flagged_limits(self.table, spec)
+        if spec.upper or spec.limit or self.marked:
+            if not self.table.find(f"{self.column}_censored"):
+                self.questions.append(
+                    "limit_sigma = 3  # for limits with no errors of their own, quoted at 3σ"
+                )
+        elif not any(question.startswith("upper") for question in self.questions):
+            self.questions.append(
+                'upper = "..."  # if there are limits: a flag column, or { COLUMN = VALUE }'
+            )
+        if self.error is None or spec.limit == self.error:
+            return
+        error = self.table.numbers_or_nan(self.error)[self.known & ~upper & ~lower]
         if 0 < (count := np.sum(~(error > 0))) < len(error):
-            yield f"# impute = true  # {count:,} values have an empty error, or 0 (false: exact)"
-        if log and (error > MAX_DEX).any():
-            yield "max_error = 1  # entries with larger errors then count as missing"
-    if fold(f"{column}_censored") in map(fold, names):
-        return
-    if line := conventions.limit_setting(table, name, column, names):
-        yield line
-    if line or marked:
-        yield "# limit_sigma = 3  # for limits with no errors of their own, quoted at 3σ"
-    else:
-        yield '# upper = "..."  # if there are limits: a flag column, or { COLUMN = VALUE }'
+            self.questions.append(
+                f"impute = true  # if the {count:,} values with an empty error, or 0, are no limits"
+            )
+        if self.log and (error > MAX_DEX).any():
+            self.settings["max_error"] = 1
+            self.remarks["max_error"] = "entries with larger errors then count as missing"
 
 
-def _toml(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)
+def _add_limits(table: Table, guesses: dict[str, _Guess]) -> None:
+    """Add the settings for each variable's limits, or questions where the data leave doubt."""
+    variables = {name: guess for name, guess in guesses.items() if name != "mass"}
+    specs = {name: guess.spec() for name, guess in variables.items()}
+    mass = [guesses["mass"].column] if "mass" in guesses else []
+    suspects = find_suspects(table, specs, taken=mass)
+    for name, guess in variables.items():
+        if suspect := next((each for each in suspects if each.variable == name), None):
+            if suspect.likely:
+                settings = dict(suspect.readings[0])
+                guess.remarks[next(iter(settings))] = f"because {suspect.reason}"
+                guess.settings |= settings
+            else:
+                lines = [line for settings in suspect.readings for line in as_lines(settings)]
+                guess.questions += [f"{line}  # if this marks limits" for line in lines]
+                dismissed = as_toml([suspect.column])
+                guess.questions.append(f"not_limits = {dismissed}  # if it is not about limits")
+        guess.ask_about_errors()

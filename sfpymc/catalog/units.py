@@ -3,16 +3,21 @@
 import re
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
+
 from sfpymc._errors import InputError
 from sfpymc.catalog.io.table import Table
 from sfpymc.catalog.mapping import Quantity, Variable
+from sfpymc.catalog.placeholders import find_placeholders
 
 if TYPE_CHECKING:
     from astropy.units import UnitBase
 
 SUN = r"(?i:m_?\{?(?:sun|sol(?:ar)?|[☉⊙]|\\odot)\}?)"
 _STANDARD = ("Msun", "Msun/yr")
-_LOG = re.compile(r"(?:dex|log|lg|log10)\b\s*\(?(.*?)\)?")
+_LOG = re.compile(r"(?i:dex|log_?10|log|lg)[\s_]*(.*)")
+# In brackets, these show that the brackets are only typography: CDS never writes them so.
+_NEVER_IN_CDS_BRACKETS = re.compile(r"(?i)dex.*|log.*|lg.*|deg|mag|%|x?\s*10\^.*|1e\d.*")
 _POWERS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
 
 
@@ -25,14 +30,49 @@ class Written(NamedTuple):
 
 def stated_unit(table: Table, column: str) -> Written:
     """Return the unit that the file states for a column."""
-    return _written(table.units.get(table.column(column), ""))
+    text = table.units.get(table.column(column), "")
+    unit, log = _written(text)
+    return Written(unit, log or (_in_brackets(text) and _brackets_mean_logarithms(table)))
 
 
-def _written(unit: str) -> Written:
-    unit = unit[1:-1] if unit[:1] in ("[", "(") and unit[-1] in "])" else unit
-    inner = _LOG.fullmatch(unit)
-    unit = inner[1] if inner else unit
+def declares_logarithms(table: Table, column: str, unit: str | None = None) -> bool:
+    """Return whether a column's unit, in the file or as `unit` in the mapping, is logarithmic."""
+    return stated_unit(table, column).log or _written(unit or "").log
+
+
+def _written(text: str) -> Written:
+    """Split a unit such as `log(Msun/yr)` or `log_msun` into the linear unit and the logarithm."""
+    unit = _unwrapped(text)
+    if inner := _LOG.fullmatch(unit):
+        unit = re.sub(rf"^(?:M|SFR)\S*?\s*/\s*(?={SUN})", "", _unwrapped(inner[1]))  # log(M/Msun)
     return Written(unit if unit.strip("-") else "", bool(inner))
+
+
+def _unwrapped(text: str) -> str:
+    """Return a text without the brackets or parentheses that enclose all of it."""
+    text = text.strip()
+    is_enclosed = re.fullmatch(r"\[[^]]*]|\((?:[^()]|\([^()]*\))*\)", text)
+    return text[1:-1].strip() if is_enclosed else text
+
+
+def _in_brackets(text: str) -> bool:
+    """Return whether a unit stands in square brackets."""
+    return text.startswith("[") and text.endswith("]")
+
+
+def _brackets_mean_logarithms(table: Table) -> bool:
+    """Return whether a table follows CDS, where `[Msun]` means log10(value / Msun).
+
+    People also put brackets round every unit. One that cannot be logarithmic gives that away.
+    """
+    top = table.take(np.arange(min(len(table), 100)))
+    for column in table.frame.columns.drop_duplicates(keep=False):
+        if _in_brackets(text := table.units.get(column, "")):
+            numbers = top.numbers_or_nan(column)
+            is_large = (numbers > 60) & ~find_placeholders(numbers, log=True)
+            if is_large.any() or _NEVER_IN_CDS_BRACKETS.fullmatch(_unwrapped(text)):
+                return False
+    return True
 
 
 def unit_and_factor(table: Table, quantity: Quantity) -> tuple[str | None, float]:
@@ -102,7 +142,8 @@ def _parsed(table: Table, column: str, unit: str) -> "UnitBase":
             "the column mapping, with no unit."
         )
     spelt = re.sub("[⁰¹²³⁴⁵⁶⁷⁸⁹⁻]+", lambda m: f"^{m[0].translate(_POWERS)}", unit)
-    spelt = re.sub(r"[${}]|^[x×]\s*(?=10)", "", re.sub(SUN, "Msun", spelt)).replace(" per ", "/")
+    spelt = re.sub(r"[${}]|^[x×]\s*(?=10)", "", re.sub(SUN, "Msun", spelt))
+    spelt = re.sub("[ _]per[ _]", "/", spelt).replace("_", " ")
     parsed = astropy.units.Unit(spelt, parse_strict="silent")
     if isinstance(parsed, astropy.units.UnrecognizedUnit) and re.search(r"\d.*Msun", spelt):
         raise InputError(

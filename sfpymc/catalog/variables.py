@@ -7,7 +7,7 @@ from sfpymc._types import Bools, Floats
 from sfpymc.catalog import logarithms
 from sfpymc.catalog.conventions import UNITS
 from sfpymc.catalog.io.table import Table, fold
-from sfpymc.catalog.mapping import Condition, Quantity, Variable
+from sfpymc.catalog.mapping import Condition, Quantity, Variable, as_toml
 from sfpymc.catalog.measurements import Kind, Measurements
 from sfpymc.catalog.placeholders import (
     SMALL_NEGATIVE,
@@ -17,7 +17,7 @@ from sfpymc.catalog.placeholders import (
     without_missing,
 )
 from sfpymc.catalog.prepare import impute_errors
-from sfpymc.catalog.units import error_form, ratio_of_units, unit_and_factor
+from sfpymc.catalog.units import error_form, ratio_of_units, stated_unit, unit_and_factor
 
 MAX_DEX = 3.0  # a larger error in dex says nothing, or is not in dex
 _MAX_LG = 90  # of any value: its square must still be finite
@@ -113,26 +113,24 @@ class VariableReader:
         spec = self.spec
         raw, upper, lower = self._marked(self.column)
         marked = upper | lower
-        for condition, side in ((spec.upper, "<"), (spec.lower, ">")):
-            if condition:
-                below, above = _flagged(table, condition, side)
-                upper = upper | below
-                lower = lower | above
+        below, above = flagged_limits(table, spec)
+        upper = upper | below
+        lower = lower | above
         source = self.column
         ratio: Floats | float = 1.0
         if spec.limit and table.column(spec.limit) != self.column:
             source = spec.limit
             factor = ratio_of_units(table, spec, source)
-            bound, below, above = self._marked(source)
-            if not spec.log:
-                bound = np.where(bound == 0, np.nan, bound)  # the usual filler for detections
+            bound, below, above = self._bounds(raw, upper | lower)
             unflagged = np.isnan(raw) & ~np.isnan(bound) & ~(upper | lower)
+            only_limit = unflagged.copy()
             if isinstance(spec.upper, str):
                 unflagged &= np.isnan(table.numbers_or_nan(spec.upper, words=True)) | below | above
             elif spec.upper:
                 unflagged &= below | above
-            elif spec.upper is None and not spec.lower:
+            elif spec.upper is None:
                 unflagged |= self._at_limit(raw, bound, factor, upper | lower)
+            self._note(only_limit & ~unflagged, "with a limit but no flag taken as missing")
             upper = upper | (unflagged & ~above)
             lower = lower | (unflagged & above)
             ratio = np.where((upper | lower) & ~np.isnan(bound), factor, 1.0)
@@ -142,13 +140,37 @@ class VariableReader:
         self._refuse_bad_values(raw, upper | lower, source)
         return (raw + np.log10(ratio) if spec.log else raw * ratio), upper, lower
 
+    def _bounds(self, raw: Floats, flagged: Bools) -> tuple[Floats, Bools, Bools]:
+        """Return the column of limits with NaN for fillers, and its marks `<` and `>`."""
+        column = str(self.spec.limit)
+        log = bool(self.spec.log)
+        bound, below, above = self._marked(column)
+        if self._limits_are_in_errors:
+            is_limit = flagged | np.isnan(raw) | limits_among_errors(raw, bound, log=log)
+            is_filler = ~is_limit | ((bound == 0) & ~(flagged & log))
+        elif log or stated_unit(self.table, column).log:
+            # A logarithm of 0 can be a limit, unless it is what most detections have.
+            beside_values = bound[~np.isnan(raw) & (raw != 0) & ~flagged]
+            is_filler = (bound == 0) & (2 * np.sum(beside_values == 0) > len(beside_values))
+        else:
+            is_filler = bound == 0
+        bound = np.where(is_filler, np.nan, bound)
+        if not log and stated_unit(self.table, column).log and not self._limits_are_in_errors:
+            is_placeholder = find_placeholders(bound, log=True)
+            bound = np.where(is_placeholder, bound, 10 ** bound.clip(max=_MAX_LG + 1))
+        return bound, below, above
+
+    @property
+    def _limits_are_in_errors(self) -> bool:
+        return fold(self.spec.limit or "") in map(fold, self.spec.error_columns())
+
     def _marked(self, column: str) -> tuple[Floats, Bools, Bools]:
         """Return a column's numbers, and which of its cells start with `<` and with `>`."""
         numbers, below, above = self.table.marked_numbers(column)
         return without_missing(numbers, self.missing), below, above
 
     def _at_limit(self, raw: Floats, bound: Floats, ratio: float, marked: Bools) -> Bools:
-        """With no flag, return the rows whose value repeats their limit."""
+        """With no flag, return the rows that have a value but are limits all the same."""
         column = str(self.spec.limit)
         both = ~np.isnan(raw) & ~np.isnan(bound) & ~marked
         advice = f"{self.where} in the column mapping. If there are none, set upper = false."
@@ -156,6 +178,10 @@ class VariableReader:
             message = f'it holds flags. If they mark limits, set upper = "{column}" {advice}'
             self.table.refuse(both & (bound == 1), column, message)
         bound = bound + np.log10(ratio) if self.spec.log else bound * ratio
+        no_more = (raw <= bound) | (raw == 0)
+        is_sparse = np.any(~np.isnan(raw) & np.isnan(bound))
+        if self._limits_are_in_errors or (is_sparse and no_more[both].all()):
+            return both  # the column is filled for the limits alone
         self.table.refuse(
             both & (raw < bound) & ~find_placeholders(raw, log=False, strict=False),
             self.column,
@@ -169,19 +195,24 @@ class VariableReader:
         table = self.table
         spec = self.spec
         known = ~np.isnan(value)
-        error = np.where(known, read_error(table, spec, self.missing), np.nan)
+        error = read_error(table, spec, self.missing)
+        if spec.error_columns() and np.any(unused := ~known & (error > 0)):
+            self._note(unused, "with an error but no value taken as missing")
+        error = np.where(known, error, np.nan)
+        if self._limits_are_in_errors:
+            error[limit] = np.nan
         self._refuse_bad_errors(error)
 
         form, factor = error_form(table, spec)
         dex = (form == "dex") & (error != 0)
-        if flag := table.find(f"{self.column}_in_dex"):
+        if spec.error_in is None and (flag := table.find(f"{self.column}_in_dex")):
             dex |= table.flags(flag)
         if spec.error_in is None and form == "linear":
             self._refuse_tiny_errors(np.where(dex, 0, error), value / scale / factor)
         if spec.max_error:
             wide = error > spec.max_error
-            self._note(wide, f"with errors above {spec.max_error:g} taken as missing")
-            known &= ~wide
+            self._note(wide & ~limit, f"with errors above {spec.max_error:g} taken as missing")
+            known &= ~wide | limit  # a limit loses only its error, and then needs limit_sigma
             error = np.where(wide, np.nan, error)
         else:
             table.refuse(
@@ -198,8 +229,10 @@ class VariableReader:
             quoted = known & limit & ~has_own_error
             error = np.where(quoted, value / spec.limit_sigma, error)
             dex &= ~quoted
+            self._note(limit & has_own_error, "limits keep their own errors, despite limit_sigma")
         if spec.impute:
             error = self._imputed(np.where(known & ~limit, value, np.nan), error)
+            dex |= (form == "dex") & ~limit
         elif spec.impute is None and fold(self.error_column) != fold(f"e_{self.column}"):
             self._refuse_zero_errors(error, known & ~limit & (value != 0))
         self._refuse_blank_errors(known & np.isnan(error), limit)
@@ -219,7 +252,12 @@ class VariableReader:
         """Refuse placeholders and absent limits. `source` is the column that holds the limits."""
         table = self.table
         log = bool(self.spec.log)
-        table.refuse(limit & np.isnan(raw), source, "the row is censored but has no limit.")
+        table.refuse(
+            limit & (np.isnan(raw) | ((raw == 0) & (not log))),
+            source,
+            "the row is censored but has no limit. If another column holds the limits, name it "
+            f'with limit = "..." {self.where} in the column mapping.',
+        )
         bad = find_placeholders(raw, log=log, strict=self.spec.missing is None)
         if log and not bad.any():
             table.refuse(np.isfinite(raw) & (raw > _MAX_LG), self.column, self._too_large)
@@ -255,15 +293,20 @@ class VariableReader:
             self.table.refuse(
                 detected & (error == 0),
                 self.error_column,
-                'an error of 0, among others that are not. If it means "unknown", set impute = '
-                f"true {self.where} in the column mapping; if the value is exact, impute = false.",
+                "an error of 0, among others that are not. If such rows are upper limits, set "
+                f"upper = {as_toml({self.error_column: 0})} {self.where} in the column mapping. "
+                'If 0 means "unknown", set impute = true; if the value is exact, impute = false.',
             )
 
     def _refuse_blank_errors(self, blank: Bools, limit: Bools) -> None:
         """Refuse values and limits that have no error."""
         column = self.error_column
         if column != self.column:
-            advice = "the value has no error. Give it one (0 if it is exact), or set impute = true"
+            advice = (
+                "the value has no error. If such rows are upper limits, set "
+                f"upper = {as_toml({column: ''})}. If not, give it an error (0 if it is exact), "
+                "or set impute = true"
+            )
         else:
             advice = (
                 f"there is no column 'e_{column}' for its errors. Name another, or give one "
@@ -326,6 +369,24 @@ class VariableReader:
     @property
     def _if_log(self) -> str:
         return f"If the column holds logarithms, set log = true {self.where} in the column mapping."
+
+
+def limits_among_errors(value: Floats, error: Floats, *, log: bool) -> Bools:
+    """Return the rows whose value is 0 or empty, and whose error can be a limit in its place."""
+    can_be_limit = error > (MAX_DEX if log else 0)
+    return (np.isnan(value) | (value == 0)) & can_be_limit
+
+
+def flagged_limits(table: Table, spec: Variable) -> tuple[Bools, Bools]:
+    """Return the rows that the settings `upper` and `lower` make upper and lower limits."""
+    upper = np.zeros(len(table), bool)
+    lower = np.zeros(len(table), bool)
+    for condition, side in ((spec.upper, "<"), (spec.lower, ">")):
+        if condition:
+            below, above = _flagged(table, condition, side)
+            upper |= below
+            lower |= above
+    return upper, lower
 
 
 def _flagged(table: Table, condition: Condition, side: str) -> tuple[Bools, Bools]:

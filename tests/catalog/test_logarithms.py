@@ -31,6 +31,7 @@ def test_logarithms_need_a_decision_and_either_answer_is_followed(case, error):
     for seed in range(5):
         rng, lg_mass = masses(seed)
         table = {"lgMstar": lg_mass, name: draw(rng, lg_mass - 10), f"e_{name}": error}
+        table[f"e_{name}"] = np.where(table[name] == 0, 0, error)
         with pytest.raises(
             InputError, match=rf"'{name}'.*log = true under \[{name}\].*log = false"
         ):

@@ -1,0 +1,97 @@
+"""Cuts on a table's rows, such as `conf_prob<0.1`. They are parsed, and never evaluated."""
+
+import math
+import operator
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from sfpymc._errors import InputError
+from sfpymc._types import Bools
+from sfpymc.catalog.io.table import Table
+from sfpymc.catalog.placeholders import find_placeholders, refuse_placeholders, without_missing
+
+type Selection = Mapping[str, Any] | Iterable[str] | str
+
+_ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_CUT = re.compile(r"(.+?)(<=|>=|!=|==|=|<|>)(.*)")
+
+
+class Cut(NamedTuple):
+    """The rows to keep: those whose `column` stands in `relation` to `value`."""
+
+    column: str
+    relation: str
+    value: Any
+
+    def __str__(self) -> str:
+        return f"{self.column} {self.relation} {self.value}"
+
+    def passes(self, table: Table, missing: tuple[float, ...]) -> Bools:
+        """Return which rows pass. An empty cell is neither above nor below any number."""
+        if self.relation not in _ORDERINGS:
+            equal = table.matches({self.column: self.value})
+            return equal if self.relation == "=" else ~equal
+        compare = _ORDERINGS[self.relation]
+        cells = table.frame[table.column(self.column)]
+        numbers = without_missing(table.numbers(self.column), missing)
+        if pd.api.types.is_integer_dtype(cells) and self.value.isdecimal():  # long IDs, exactly
+            rows = compare(cells, int(self.value)).to_numpy(bool, na_value=False)
+            rows = rows & ~np.isnan(numbers)
+        elif cells.dtype == np.float32:  # where 0.1 is stored as 0.100000001
+            rows = compare(numbers, float(np.float32(self.value)))
+        else:
+            rows = compare(numbers, float(self.value))
+        is_placeholder = find_placeholders(numbers, log=False, strict=False)
+        refuse_placeholders(table, self.column, numbers, rows & is_placeholder, "at the top")
+        return rows
+
+
+def parse_cuts(select: Selection | None) -> list[Cut]:
+    """Return the cuts in a mapping of columns to values, or in texts such as `z<0.05`."""
+    if isinstance(select, Mapping):
+        return [Cut(column, "=", value) for column, value in select.items()]
+    texts = [select] if isinstance(select, str) else select or ()
+    return list(dict.fromkeys(map(_parse, texts)))
+
+
+def _parse(text: str) -> Cut:
+    """Return the cut that one text describes."""
+    match = _CUT.fullmatch(text.strip())
+    if match:
+        cut = Cut(match[1].strip(), match[2].replace("==", "="), match[3].strip())
+        if cut.relation not in _ORDERINGS or _is_number(cut.value):
+            return cut
+    raise InputError(
+        f"Cannot read the cut {text!r}. Write COLUMN=VALUE or COLUMN!=VALUE, or compare one "
+        "column with one number by <, <=, > or >=. For a range, give two cuts."
+    )
+
+
+def _is_number(text: str) -> bool:
+    """Return whether a text is one number."""
+    try:
+        return not math.isnan(float(text))
+    except ValueError:
+        return False
+
+
+def apply_cuts(
+    table: Table, select: Selection | None, missing: tuple[float, ...] = ()
+) -> tuple[Table, dict[str, int]]:
+    """Return the rows that pass all the cuts, and how many rows each cut removed in turn."""
+    removed = {}
+    for cut in parse_cuts(select):
+        rows = cut.passes(table, missing)
+        if not rows.any():
+            seen = ", ".join(map(repr, table.labels(cut.column).unique()[:8]))
+            raise InputError(
+                f"{table.name}: no rows are left after the cut {cut}. "
+                f"The column {table.column(cut.column)!r} holds {seen}."
+            )
+        removed[str(cut)] = int(np.count_nonzero(~rows))
+        table = table if rows.all() else table.take(rows)
+    return table, removed

@@ -1,0 +1,583 @@
+"""Finding upper limits that a column mapping would lose.
+
+A limit whose flag is not read is fitted as a detection, and one in an unread column is dropped.
+Limits give themselves away by what the data do:
+
+- a column is filled just where the variable has no value;
+- the value is 0 or empty, and the limit stands in the column of errors;
+- the rows with one code are those with no error, or with a value of 0, or with one ratio of
+  value to error, or with no other measurement of the variable.
+
+A flag of 0 and 1 may do none of this. It then differs from a group only in what it is called
+and what its cells say, so those are the last resort.
+"""
+
+import re
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import pdtrc
+
+from sfpymc._errors import InputError
+from sfpymc._types import Bools, Floats, Ints
+from sfpymc.catalog.conventions import UNITS
+from sfpymc.catalog.io.table import Table, fold
+from sfpymc.catalog.mapping import Variable, as_toml
+from sfpymc.catalog.placeholders import SMALL_NEGATIVE, among, find_placeholders, without_missing
+from sfpymc.catalog.units import error_form
+from sfpymc.catalog.variables import MAX_DEX, flagged_limits, limits_among_errors, read_error
+
+_MAX_CODES = 12  # a column with more values than this is no flag
+_MAX_FLAG_CODES = 4  # a longer list of codes usually says how each value was measured
+_MOSTLY = 0.8  # real tables have exceptions, such as a few limits that do have an error
+_ROUNDING = 0.03  # of a ratio of two numbers that are printed to a few digits
+
+_DETECTED = "det(?:ect(?:ed|ion)?)?"
+_LIMIT = rf"(?:upper|upp?|u)?lim(?:it)?s?|upper|ul|nd|cens(?:or(?:ed)?)?|(?:non?|not|un){_DETECTED}"
+_MEANS_LIMIT = re.compile(rf"(?:is|flag)?(?:{_LIMIT})(?:flag)?")
+_MEANS_DETECTED = re.compile(rf"(?:is|flag)?(?:{_DETECTED}|delta)(?:flag)?")  # δ, as in linmix
+_MEANS_FLAG = re.compile("flags?|flg|notes?|status|[fln]")
+_MEANS_OTHER = re.compile(
+    "^[qr]$|^in|qual|grade|good|bad|ok$|reliab|conf|est$|agn|"
+    "src|source|method|ref|case|survey|tel|tracer|band|class|group|bin|sample"
+)
+
+
+@dataclass(frozen=True)
+class Suspect:
+    """A column that seems to give a variable's limits, and how to read it if it does.
+
+    `readings` holds the settings that would read it, the likeliest first; there are several if
+    nothing tells which code marks the limits. `rows` are those that would be misread without.
+    """
+
+    variable: str
+    column: str
+    reason: str
+    readings: list[dict[str, Any]]
+    rows: Bools = field(repr=False)
+    likely: bool = True  # enough to go into a suggested mapping
+    certain: bool = False  # enough to be read without asking
+    doubt: int = 0  # 0 if the data speak; otherwise how far the column is from the variable's
+
+    def error(self, table: Table, spec: Variable) -> InputError:
+        """Return the refusal, with the settings for either answer."""
+        first, *others = (" and ".join(as_lines(settings)) for settings in self.readings)
+        message = (
+            f"{table.name}, column {self.column!r}: it seems to give upper limits of "
+            f"{self.variable}, because {self.reason}. If it does, set {first} under "
+            f"[{self.variable}] in the column mapping."
+        )
+        if others:
+            message += (
+                " The data do not tell which value marks the limits, so check the table's "
+                f"documentation: the right line may be {' or '.join(others)} instead."
+            )
+        dismissed = as_toml([*spec.not_limits, self.column])
+        return InputError(
+            f"{message} If it does not, set not_limits = {dismissed} there, or upper = false if "
+            f"no column flags {self.variable}'s limits."
+        )
+
+
+def as_lines(settings: Mapping[str, Any]) -> list[str]:
+    """Write settings as lines of a column mapping."""
+    return [f"{key} = {as_toml(value)}" for key, value in settings.items()]
+
+
+def find_suspects(
+    table: Table,
+    specs: Mapping[str, Variable],
+    *,
+    missing: tuple[float, ...] = (),
+    taken: Collection[str] = (),
+    groups: Collection[str] = (),
+) -> list[Suspect]:
+    """Return the columns that seem to give limits which `specs` would lose, the surest first.
+
+    `missing` lists the table's placeholders. `taken` are columns known to hold something else,
+    such as the mass. `groups` are columns that the user keeps or cuts on, and so knows about.
+    """
+    numbers = {fold(column) for column in taken}
+    flags = set()
+    for spec in specs.values():
+        numbers |= {fold(c) for c in (spec.column, spec.limit, *spec.error_columns()) if c}
+        numbers.add(fold(f"{spec.column}_in_dex"))
+        flags |= {fold(c) for c in (*spec.flags("upper"), *spec.flags("lower"))}
+    names = table.frame.columns.drop_duplicates(keep=False)
+    suspects: list[Suspect] = []
+    for name, spec in specs.items():
+        if _states_its_limits(table, spec):
+            continue
+        skipped = numbers | {fold(table.column(column)) for column in spec.not_limits}
+        unread = [column for column in names if fold(column) not in skipped]
+        search = _Search(table, name, spec, missing + (spec.missing or ()))
+        suspects += search.suspects(unread, flags, set(map(fold, groups)))
+    return sorted(suspects, key=lambda suspect: suspect.doubt)
+
+
+def _states_its_limits(table: Table, spec: Variable) -> bool:
+    """Return whether the mapping, the standard columns or `<` in the cells leave no doubt."""
+    if spec.upper is False or fold(str(spec.upper)) == fold(f"{spec.column}_censored"):
+        return True
+    cells = table.frame[str(spec.column)]
+    return cells.dtype.kind not in "biuf" and cells.astype("str").str.contains("[<≤≲]").any()
+
+
+@dataclass(frozen=True)
+class _Flag:
+    """A column with few values: each row's index into them, and the values as settings."""
+
+    column: str
+    index: Ints
+    codes: list[Any]
+
+    @classmethod
+    def of(cls, table: Table) -> "_Flag | None":
+        """Return a table's only column as a flag, or None if it has many values."""
+        column = table.frame.columns[0]
+        cells = table.frame[column]
+        if cells.head(200).nunique() > _MAX_CODES:
+            return None
+        index, distinct = pd.factorize(cells, use_na_sentinel=False)
+        if len(distinct) > _MAX_CODES:
+            return None
+        labels = replace(table, frame=pd.DataFrame({column: distinct})).labels(column)
+        merged, labels = pd.factorize(labels)  # "", "--" and NaN are one code
+        return cls(column, merged[index], [_as_code(label) for label in labels])
+
+    @property
+    def is_long(self) -> bool:
+        """Whether there are more codes than a flag for limits usually has."""
+        return len(set(self.codes) - {""}) > _MAX_FLAG_CODES
+
+    def count(self, rows: Bools) -> Ints:
+        """Return how many of the rows have each code."""
+        return np.bincount(self.index[rows], minlength=len(self.codes))
+
+    def has(self, codes: list[Any]) -> Bools:
+        """Return which rows have one of the codes."""
+        return np.array([code in codes for code in self.codes])[self.index]
+
+    def condition(self, codes: list[Any]) -> dict[str, Any]:
+        """Return the codes as the value of the setting `upper`."""
+        return {self.column: codes[0] if len(codes) == 1 else codes}
+
+    def codes_marking(self, special: Bools, rows: Bools) -> list[Any]:
+        """Return the codes that, among `rows`, go with the special ones and with no others."""
+        special = special & rows
+        if not special.any():
+            return []
+        total = self.count(rows)
+        inside = self.count(special)
+        chosen = (total > 0) & (inside >= _MOSTLY * total)
+        ordinary = total - inside
+        covers_special = inside[chosen].sum() >= _MOSTLY * inside.sum()
+        spares_ordinary = ordinary[~chosen].sum() >= max(_MOSTLY * ordinary.sum(), 1)
+        if covers_special and spares_ordinary:
+            return [code for code, is_chosen in zip(self.codes, chosen, strict=True) if is_chosen]
+        return []
+
+
+def _as_code(label: str) -> Any:
+    """Return a cell as it would be written in a column mapping."""
+    if label.lower() in ("true", "false"):
+        return label.lower() == "true"
+    return int(label) if re.fullmatch("0|-?[1-9][0-9]{0,8}", label) else label
+
+
+def _shown(codes: list[Any]) -> str:
+    """Write codes for a message."""
+    return " or ".join("empty" if code == "" else as_toml(code) for code in codes)
+
+
+def _truth(code: Any) -> bool | None:
+    """Return what a code of a yes-or-no column says, or None if it is another code."""
+    word = str(code).lower()
+    if word in ("1", "true", "t", "yes", "y"):
+        return True
+    return False if word in ("0", "false", "f", "no", "n", "") else None
+
+
+class _Search:
+    """Compares the unread columns of a table with one variable's values and errors."""
+
+    def __init__(self, table: Table, name: str, spec: Variable, missing: tuple[float, ...]) -> None:
+        self.table = table
+        self.name = name
+        self.spec = spec
+        self.missing = missing
+        self.column = str(spec.column)
+        self.value = self._real(table.marked_numbers(self.column)[0], strict=False)
+        self.error = self._real(read_error(table, spec, missing, lenient=True), strict=False)
+        self.has_no_error = ~(self.error > 0)
+        upper, lower = flagged_limits(table, spec)
+        self.has_flags = bool(spec.upper)
+        self.is_zero = self.value == 0
+        if spec.log and np.count_nonzero(self.is_zero) == 1:  # a logarithm may well be 0.00
+            self.is_zero &= self.has_no_error | (self.error > MAX_DEX)
+        self.is_read_as_limit = upper | lower
+        if spec.limit and not spec.upper and table.column(spec.limit) != self.column:
+            bound = table.marked_numbers(spec.limit)[0]
+            self.is_read_as_limit |= self._is_filled(bound) & ~(self.value > bound)
+            self.is_read_as_limit |= self._is_filled(bound) & self.is_zero
+        self.detected = ~np.isnan(self.value) & ~self.is_read_as_limit
+
+    def suspects(self, unread: list[str], flags: set[str], groups: set[str]) -> Iterator[Suspect]:
+        """Yield the suspects. `flags` are read as flags already, and `groups` as groups."""
+        by_flag = []
+        for column in unread:
+            alone = self._alone(column)
+            if not self.spec.limit and (suspect := self._column_of_limits(alone)):
+                yield suspect
+            elif not self.has_flags and (flag := _Flag.of(alone)) is not None:
+                suspect = self._splits_the_rows(flag)
+                if not (suspect or self.spec.limit or fold(column) in flags):
+                    suspect = self._called_a_flag(flag, is_group=fold(column) in groups)
+                if suspect:
+                    by_flag.append(suspect)
+        # Of several flags that mark the same rows, the variable's own is the one to name.
+        yield from sorted(by_flag, key=lambda each: self._rest_of_name(each.column) is None)
+        if suspect := self._zeros_with_large_errors():
+            yield suspect
+
+    # Limits that stand in another column
+
+    def _column_of_limits(self, alone: Table) -> Suspect | None:
+        """Look for numbers that are there just where the variable has no measurement."""
+        column = alone.frame.columns[0]
+        rest = self._rest_of_name(column)
+        is_named = bool(rest and _MEANS_LIMIT.fullmatch(rest))
+        if not is_named:
+            if self._first_measured is None:
+                return None
+            first = alone.take(self._first_measured).numbers_or_nan(column)
+            if self._is_filled(first).any():
+                return None
+        bound = alone.numbers_or_nan(column)
+        filled = self._is_filled(bound)
+        if np.isin(bound[filled], (1, 2, 3, 4)).all():
+            return None  # a flag, or nothing at all
+        empty = np.isnan(self.value) | self.is_zero
+        if (empty | (self.has_no_error & (self.value <= bound)))[filled].all():
+            if not (rest is not None or filled[empty].all() or self._like_values(bound[filled])):
+                return None
+            reason = f"it is filled just where {self.column!r} has no measurement"
+        elif is_named and not self.has_flags:
+            reason = "of its name"
+        else:
+            return None
+        settings: dict[str, Any] = {"limit": column}
+        fillers = bound[~filled & ~empty & ~np.isnan(bound) & (bound != 0)]
+        if (fillers := fillers[~among(fillers, self.missing)]).size:
+            settings["missing"] = [*(self.spec.missing or ()), *np.unique(fillers).tolist()]
+        return Suspect(self.name, column, reason, [settings], filled)
+
+    @cached_property
+    def _first_measured(self) -> Ints | None:
+        """A few rows that are surely measured, to reject most columns quickly; None if all are."""
+        doubtful = np.isnan(self.value) | self.is_zero
+        if self.spec.error_columns():
+            doubtful |= self.has_no_error
+        return np.flatnonzero(~doubtful)[:20] if doubtful.any() else None
+
+    def _like_values(self, numbers: Floats) -> bool:
+        """Return whether numbers lie within a factor of 100 of the variable's range."""
+        values = self.value[self.detected & ~self.is_zero]
+        middle = np.median(numbers)
+        if not values.size:
+            return True
+        if self.spec.log:
+            return values.min() - 2 < middle < values.max() + 2
+        return np.abs(values).min() / 100 < middle < values.max() * 100
+
+    def _zeros_with_large_errors(self) -> Suspect | None:
+        """Look for more values of exactly 0 than rounding explains, whose errors may be limits."""
+        errors = self.spec.error_columns()
+        if self.spec.limit or len(errors) != 1:
+            return None
+        if fold(errors[0]) in map(fold, self.spec.not_limits):
+            return None
+        rows = limits_among_errors(self.value, self.error, log=bool(self.spec.log))
+        if self.spec.log:
+            if rows.any() and not self._like_values(self.error[rows]):
+                return None
+        elif (rows := rows & self.is_zero).any():
+            rows &= pdtrc(rows.sum() - 1, 2 * self._zeros_by_rounding()) < 0.01
+        if not rows.any():
+            return None
+        reason = f"it is large in {rows.sum():,} rows where {self.column!r} is exactly 0 or empty"
+        return Suspect(self.name, errors[0], reason, [{"limit": errors[0]}], rows)
+
+    def _zeros_by_rounding(self) -> float:
+        """Return how many noisy values are expected to be printed as exactly 0."""
+        noisy = self.detected & (self.error > 0)
+        gaps = np.diff(np.unique(np.r_[0, np.abs(self.value[noisy]), self.error[noisy]]))
+        step = 10 ** np.floor(np.log10(gaps.min()) + 1e-3)
+        # The chance that each galaxy, measured again, would come within half a step of 0. A
+        # zero whose error is a few steps at most may just be a small value, and counts in full.
+        error = self.error[noisy]
+        chance = step * np.exp(-0.5 * (self.value[noisy] / error) ** 2) / (2.5 * error)
+        return float(np.where(self.is_zero[noisy], error < 5 * step, chance.clip(0, 1)).sum())
+
+    # Flags that show in the data
+
+    def _splits_the_rows(self, flag: _Flag) -> Suspect | None:
+        """Look for codes that mark just the rows whose numbers are not those of a detection."""
+        if len(flag.codes) == len(flag.index):
+            return None  # names, in a small table
+        errors = self.spec.error_columns()
+        settings: dict[str, Any] = {}
+        measured = self.detected & ~self.is_zero
+        if (
+            len(errors) == 1
+            and not self.spec.limit
+            and (codes := flag.codes_marking(*self._error_but_no_value))
+        ):
+            sign = f"{errors[0]!r} is filled and {self.column!r} is 0 or empty"
+            settings["limit"] = errors[0]
+        elif self._is_noisy and (codes := flag.codes_marking(self.is_zero, self.detected)):
+            sign = f"{self.column!r} is 0 (name the column of limits too, with limit = ...)"
+            settings["missing"] = [*(self.spec.missing or ()), 0]
+        elif codes := self._codes_without_errors(flag, measured):
+            sign = "the error is 0 or empty"
+            if flag.is_long and self.spec.impute is not None:
+                return None  # the user has said what no error means, and these are methods
+        elif codes := self._codes_without_siblings(flag):
+            sign = f"other columns about {self.name} are blank"
+        else:
+            return self._at_one_significance(flag)
+        reason = f"{sign} just where it is {_shown(codes)}"
+        if len(codes) > 1:
+            reason += " (a value that marks lower limits goes in lower = ...)"
+        stated = self._stated_by_cells(flag)
+        likely = bool(stated) or (len(codes) == 1 and not flag.is_long)
+        settings = (stated or {"upper": flag.condition(codes)}) | settings
+        return Suspect(self.name, flag.column, reason, [settings], flag.has(codes), likely)
+
+    @cached_property
+    def _is_noisy(self) -> bool:
+        """Whether the values are measured, unlike those of a simulation, where 0 is just 0."""
+        return bool(np.any(self.error > 0))
+
+    @cached_property
+    def _error_but_no_value(self) -> tuple[Bools, Bools]:
+        """The rows whose error may be a limit, and all rows that have a value or an error."""
+        has_error = ~np.isnan(self.error) & (self.error != 0)
+        void = has_error & (np.isnan(self.value) | self.is_zero) & ~self.is_read_as_limit
+        if void.any() and np.ptp(self.error[has_error]) == 0:
+            void = np.zeros_like(void)  # one error for all, written in every row
+        return void, self.detected | void
+
+    def _codes_without_errors(self, flag: _Flag, rows: Bools) -> list[Any]:
+        """Return the codes of the rows with an error of 0, or else of those with no error."""
+        return flag.codes_marking(self.error == 0, rows) or flag.codes_marking(
+            self.has_no_error, rows
+        )
+
+    def _codes_without_siblings(self, flag: _Flag) -> list[Any]:
+        """Return the code of the variable's own flag at which, say, its line width is blank."""
+        rest = self._rest_of_name(flag.column)
+        if rest is None or flag.is_long or self.spec.limit:
+            return []
+        blanks = [blank for column, blank in self._siblings.items() if column != flag.column]
+        found = [flag.codes_marking(blank, self.detected) for blank in blanks]
+        needed = 1 if _MEANS_FLAG.fullmatch(rest) else 2
+        agreed = (codes for codes in found if len(codes) == 1 and found.count(codes) >= needed)
+        return next(agreed, [])
+
+    @cached_property
+    def _siblings(self) -> dict[str, Bools]:
+        """The blank rows of each other column that is named after the variable."""
+        siblings = {}
+        for column in self.table.frame.columns.drop_duplicates(keep=False):
+            if (
+                self._rest_of_name(column) is not None
+                and self.table.frame[column].dtype.kind in "iuf"
+            ):
+                numbers = self._real(self.table.numbers(column), strict=True)
+                zero_is_a_code = len(pd.unique(numbers[:1000])) <= _MAX_CODES
+                if not np.isin(numbers[~np.isnan(numbers)], (0, 1)).all():
+                    siblings[column] = np.isnan(numbers) | ((numbers == 0) & (not zero_is_a_code))
+        return siblings
+
+    def _at_one_significance(self, flag: _Flag) -> Suspect | None:
+        """Look for a code whose values are all the same few times their errors, as limits are."""
+        if self._significance is None:
+            return None
+        significance, rows = self._significance
+        counts = flag.count(rows)
+        for k in np.flatnonzero((counts >= 3) & (counts < counts.sum())):
+            marked = flag.index == k
+            first = significance[np.argmax(rows & marked)]
+            if not 0.9 < first < 5.5 or np.ptp(significance[rows & marked]) > 2 * _ROUNDING * first:
+                continue
+            sigma = np.median(significance[rows & marked])
+            others = significance[rows & ~marked] / sigma
+            if np.mean(others > 1 + _ROUNDING) < 0.5:
+                continue
+            # Beyond doubt: the variable's own two-valued flag, at a whole number of σ, with all
+            # other rows spread out above that threshold.
+            certain = (
+                bool(_MEANS_FLAG.fullmatch(self._rest_of_name(flag.column) or ""))
+                and np.count_nonzero(counts) == 2
+                and min(counts[k], len(others)) >= 10
+                and abs(sigma - round(sigma)) < 0.01
+                and 1 - _ROUNDING < others.min() < 1.2
+                and np.median(others) > 1.2 * others.min()
+            )
+            codes = [flag.codes[k]]
+            reason = f"the value is {sigma:.2g} times its error wherever it is {_shown(codes)}"
+            settings = {"upper": flag.condition(codes)}
+            return Suspect(self.name, flag.column, reason, [settings], marked, certain=certain)
+        return None
+
+    @cached_property
+    def _significance(self) -> tuple[Floats, Bools] | None:
+        """Each value over its linear error, and the rows that have both; None for other errors."""
+        form, factor = error_form(self.table, self.spec)
+        if form != "linear" or not self.spec.error_columns():
+            return None
+        with np.errstate(all="ignore"):
+            value = 10**self.value if self.spec.log else self.value
+            return value / (self.error * factor), self.detected & (self.error > 0)
+
+    # Flags that show only in their words
+
+    def _called_a_flag(self, flag: _Flag, *, is_group: bool) -> Suspect | None:
+        """Look for a flag whose cells or name speak of limits, or that is the variable's own."""
+        if self._is_about_another(flag.column):
+            return None
+        codes = [c for c, n in zip(flag.codes, flag.count(self.detected), strict=True) if n]
+        rest = self._rest_of_name(flag.column)
+        word = _plain(flag.column) if rest is None else rest
+        distance = self._distance(flag.column)
+        doubt = 1 if rest is not None else 1 + distance
+
+        def suspect(reason: str, readings: list[dict[str, Any]], rows: Bools) -> Suspect:
+            likely = len(readings) == 1 and (rest is not None or distance == 1)
+            return Suspect(self.name, flag.column, reason, readings, rows, likely, doubt=doubt)
+
+        if stated := self._stated_by_cells(flag):
+            return suspect("of what its cells say", [stated], self.detected)
+        is_yes_or_no = all(_truth(code) is not None for code in codes)
+        speaks_of_limits = _MEANS_LIMIT.fullmatch(word) or _MEANS_DETECTED.fullmatch(word)
+        if speaks_of_limits and is_yes_or_no:
+            marks = [code for code in codes if _truth(code) == bool(_MEANS_LIMIT.fullmatch(word))]
+            if not marks:
+                return None
+            return suspect("of its name", [{"upper": flag.condition(marks)}], flag.has(marks))
+
+        if not 2 <= len(codes) <= 3 or any(len(str(c)) > 2 and _truth(c) is None for c in codes):
+            return None
+        is_called_flag = _MEANS_FLAG.fullmatch(word) and (rest is not None or len(word) > 1)
+        is_grade = set(codes) in ({1, 2}, {1, 2, 3})
+        if speaks_of_limits:
+            goes_with_variable = True
+        elif is_group or _MEANS_OTHER.search(word) or (is_grade and not is_called_flag):
+            goes_with_variable = False
+        else:
+            is_beside = distance == 1 and (bool(is_called_flag) or set(codes) == {0, -1})
+            goes_with_variable = rest is not None or is_beside
+        if not goes_with_variable:
+            return None
+        codes.sort(key=lambda code: self._height(flag, code))
+        readings = [{"upper": flag.condition([code])} for code in codes]
+        return suspect(f"it is a flag that goes with {self.column!r}", readings, self.detected)
+
+    def _stated_by_cells(self, flag: _Flag) -> dict[str, Any]:
+        """Return the settings that cells such as `<` or `UL` call for, if there are any."""
+        words = {code: fold(code).strip(".") for code in flag.codes if isinstance(code, str)}
+        upper = [code for code, word in words.items() if re.fullmatch(f"<=?|≤|{_LIMIT}", word)]
+        lower = [code for code, word in words.items() if re.fullmatch(">=?|≥|ll|lower.*", word)]
+        if set(words.values()) - {""} in ({"u", "d"}, {"u", "d", "l"}):
+            upper = [code for code, word in words.items() if word == "u"]
+            lower = [code for code, word in words.items() if word == "l"]
+        sides = {"upper": upper, "lower": [] if self.spec.lower else lower}
+        return {side: flag.condition(codes) for side, codes in sides.items() if codes}
+
+    def _height(self, flag: _Flag, code: Any) -> float:
+        """Return how far a code's values lie above the rest, in σ. Limits tend to lie low."""
+        ranks = pd.Series(self.value[self.detected]).rank(pct=True).to_numpy()
+        own = ranks[flag.has([code])[self.detected]]
+        is_default = _truth(code) is False  # 0 and an empty cell usually say "nothing special"
+        return (own.mean() - ranks.mean()) * np.sqrt(12 * len(own)) + 3 * is_default
+
+    # Names
+
+    def _rest_of_name(self, column: str) -> str | None:
+        """Return a column's name without the variable's, or None if it is not named after it."""
+        return _rest_of_name(column, self._stems)
+
+    @cached_property
+    def _stems(self) -> list[str]:
+        """What other columns may call the variable, the longest first."""
+        own = _plain(self.column)
+        stems = {own, re.sub("^(log10|log|lg)", "", own), *_stems_of(self.name)}
+        return sorted(stems - {""}, key=lambda stem: (-len(stem), stem))
+
+    def _is_about_another(self, column: str) -> bool:
+        """Return whether a flag is named after another column or variable, as `l_z` is."""
+        bare = re.sub(f"^(?:flag|[fln])|(?:flag|{_LIMIT})$", "", _plain(column), count=1)
+        if bare != _plain(column) and bare not in self._stems and bare in self._all_names:
+            return True
+        others = [stem for name in UNITS for stem in _stems_of(name)]
+        return self._rest_of_name(column) is None and _rest_of_name(column, others) is not None
+
+    @cached_property
+    def _all_names(self) -> set[str]:
+        return set(map(_plain, self.table.frame.columns))
+
+    def _distance(self, column: str) -> int:
+        """Return how many places a column stands after the variable's own; 1 if just before."""
+        names = list(self.table.frame.columns)
+        own = [names.index(self.table.column(c)) for c in (self.column, *self.spec.error_columns())]
+        place = names.index(column)
+        after = [place - each for each in own if each < place]
+        return min(after) if after else 1 + (min(own) - place - 1) * len(names)
+
+    # Cells
+
+    def _alone(self, column: str) -> Table:
+        """Return one column as a table, in which look-ups take no time."""
+        return Table(self.table.name, self.table.frame[[column]], decimal=self.table.decimal)
+
+    def _real(self, numbers: Floats, *, strict: bool) -> Floats:
+        """Return numbers with NaN for every placeholder."""
+        fake = find_placeholders(numbers, log=False, strict=strict) | np.isinf(numbers)
+        return without_missing(np.where(fake, np.nan, numbers), self.missing)
+
+    def _is_filled(self, numbers: Floats) -> Bools:
+        """Return which numbers are neither empty nor one of the usual fillers."""
+        is_filler = (numbers == 0) | among(numbers, SMALL_NEGATIVE)
+        is_filler |= find_placeholders(-numbers, log=False, strict=False)
+        return ~np.isnan(self._real(numbers, strict=False)) & ~is_filler
+
+
+def _plain(column: str) -> str:
+    """Return a column's name in small letters and digits, without a joined file's name."""
+    return re.sub(r"[\W_]", "", column.rpartition(":")[2].casefold())
+
+
+def _stems_of(variable: str) -> list[str]:
+    """Return what a column's name may call a variable: MHI is also HI, and MH2 is seen in CO."""
+    return [_plain(variable), *{"MHI": ["hi"], "MH2": ["h2", "co"]}.get(variable, [])]
+
+
+def _rest_of_name(column: str, stems: list[str]) -> str | None:
+    """Return a column's name without the first stem that is in it, or None if none is."""
+    plain = _plain(column)
+    for stem in stems:
+        if not stem or stem not in plain:
+            continue
+        rest = plain.replace(stem, "", 1)
+        # A short stem must stand out: HI is in HIsrc and hi_flag, but not in chi2.
+        word = rf"(?i:(?<![a-z]){stem}(?![a-z]))|(?<![A-Z]){stem.upper()}(?![A-Z])"
+        is_clear = len(stem) > 2 or re.search(word, column.rpartition(":")[2])
+        if is_clear or _MEANS_LIMIT.fullmatch(rest) or rest == "flag":
+            return re.sub("^(log10|log|lg)|(log10|log|lg)$", "", rest)
+    return None
