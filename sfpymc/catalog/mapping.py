@@ -134,7 +134,7 @@ def load_mapping(source: Mapping[str, Any] | PathLike | None) -> ColumnMapping:
         return _validated("The column mapping", dict(source or {}))
     path = Path(source)
     settings = read_toml(path)
-    joins = settings.get("join")
+    joins: Any = settings.get("join", [])
     for join in joins if isinstance(joins, list) else [joins]:
         table = join.get("table") if isinstance(join, dict) else None
         if isinstance(table, str) and "://" not in table:

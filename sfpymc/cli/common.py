@@ -39,7 +39,9 @@ MassRange = Annotated[
 ]
 Select = Annotated[
     list[str] | None,
-    typer.Option(metavar="COLUMN=VALUE", help="Keep the rows with this value. Repeatable."),
+    typer.Option(
+        metavar="CUT", help="Keep the rows that pass, as in in_C18=True or 'z<0.05'. Repeatable."
+    ),
 ]
 FitSource = Annotated[
     str, typer.Option(metavar="DIR|representative|extended", help="A saved or a shipped fit.")

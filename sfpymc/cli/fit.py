@@ -15,7 +15,6 @@ from sfpymc.cli.common import (
     Select,
     console,
     option,
-    selection,
 )
 
 if TYPE_CHECKING:
@@ -99,7 +98,7 @@ def fit(
         if communicator.is_first:
             with interruptions(raising=True):
                 spec = sf.ModelSpec.read(model)
-                cuts = {"mass_range": mass_range, "select": selection(select), "columns": columns}
+                cuts = {"mass_range": mass_range, "select": select, "columns": columns}
                 catalog = _catalog(table, out, spec, cuts, demo)
                 if out is not None:
                     options["checkpoint"] = _claim(out, table, sampler, resume, overwrite)

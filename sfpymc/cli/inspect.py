@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from sfpymc._errors import InputError
-from sfpymc.cli.common import Columns, MassRange, Select, console, selection
+from sfpymc.cli.common import Columns, MassRange, Select, console
 
 
 def inspect(
@@ -22,22 +22,22 @@ def inspect(
     Example: sfpymc inspect survey.fits --mapping > columns.toml
     """
     from sfpymc.catalog import read_catalog, read_table
+    from sfpymc.catalog.joins import join_tables
     from sfpymc.catalog.mapping import load_mapping
     from sfpymc.catalog.suggest import describe_columns, suggest_mapping
 
     settings = load_mapping(columns)
-    wanted = selection(select)
     cells = read_table(table)
     if mapping:
         console.print(suggest_mapping(cells), end="", soft_wrap=True)
         return
-    rows = describe_columns(cells, settings).astype(str)
+    rows = describe_columns(join_tables(cells, settings)[0], settings).astype(str)
     lines = [list(rows.columns), *rows.values.tolist()]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     report = [f"{cells.name}: {len(cells):,} rows, {len(rows)} columns", ""]
     report += ["  ".join(map(str.ljust, line, widths)).rstrip() for line in lines]
     try:
-        catalog = read_catalog(cells, mass_range=mass_range, select=wanted, columns=columns)
+        catalog = read_catalog(cells, mass_range=mass_range, select=select, columns=columns)
         report += ["", f"Ready to fit: {catalog}"]
     except InputError as error:
         report += ["", f"Not ready to fit: {error}"]

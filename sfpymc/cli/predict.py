@@ -13,7 +13,6 @@ from sfpymc.cli.common import (
     Overwrite,
     Select,
     console,
-    selection,
 )
 
 FILE = "predictions.csv"
@@ -73,7 +72,7 @@ def predict(
         catalog = read_catalog(
             table,
             mass_range=mass_range,
-            select=selection(select),
+            select=select,
             columns=columns,
             variables=spec.names,
             keep=[*spec.columns, *kept],
