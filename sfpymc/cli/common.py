@@ -6,8 +6,6 @@ from typing import Annotated, Any
 import typer
 from rich.console import Console
 
-from sfpymc._errors import InputError
-
 # Markup is off so that a name such as peak_slope[SFR], or any user's text, prints as typed.
 console = Console(markup=False, highlight=False, emoji=False)
 errors = Console(markup=False, highlight=False, emoji=False, stderr=True)
@@ -52,16 +50,3 @@ Columns = Annotated[
 ]
 LogMass = Annotated[bool, flag("--log-mass", "The masses are base-10 logarithms.", UNITS)]
 MassScale = Annotated[str, option("Their unit in Msun, such as 1e10/0.6774.", UNITS, "NUMBER")]
-
-
-def selection(terms: list[str] | None) -> dict[str, str]:
-    """Turn `--select COLUMN=VALUE` options into a mapping."""
-    chosen: dict[str, str] = {}
-    for term in terms or []:
-        column, equals, value = (part.strip() for part in term.partition("="))
-        if not (column and equals):
-            raise InputError(f"--select takes COLUMN=VALUE, not {term!r}.")
-        if column in chosen:
-            raise InputError(f"--select names the column {column!r} twice.")
-        chosen[column] = value
-    return chosen

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from sfpymc._errors import InputError
-from sfpymc.cli.common import Out, Overwrite, console, option
+from sfpymc.cli.common import Columns, Out, Overwrite, Select, console, option
 
 if TYPE_CHECKING:
     from sfpymc.evolution import Evolution, Relations
@@ -19,6 +19,8 @@ def evolve(
     history: Annotated[
         str, option("The gas masses through time.", metavar="equilibrium|downsizing|TABLE")
     ] = "downsizing",
+    columns: Columns = None,
+    select: Select = None,
     fit: Annotated[
         str | None,
         option("The fit to use; by default representative.", metavar="DIR|representative|extended"),
@@ -60,7 +62,7 @@ def evolve(
         "cosmology": getattr(cosmologies, cosmology),
     }
     with progress_bar("Evolving", None):
-        result = evolution.evolve(history, given, **settings)
+        result = evolution.evolve(history, given, columns=columns, select=select, **settings)
         beside = []
         notes = []
         for other in (name for name in _HISTORIES if name != history.lower()):

@@ -8,6 +8,7 @@ import typer
 from sfpymc._errors import InputError
 from sfpymc.cli.common import (
     UNITS,
+    Columns,
     LogMass,
     MassScale,
     Out,
@@ -18,7 +19,6 @@ from sfpymc.cli.common import (
     console,
     flag,
     option,
-    selection,
 )
 
 if TYPE_CHECKING:
@@ -37,6 +37,7 @@ def sfs(
     ] = None,
     mass: Annotated[str | None, column("Stellar masses, by default linear and in Msun.")] = None,
     sfr: Annotated[str | None, column("SFRs, by default linear and in Msun/yr.")] = None,
+    columns: Columns = None,
     catalogues: Annotated[
         Path | None, option("A TOML list of catalogues, each with its own options.", None, "FILE")
     ] = None,
@@ -47,8 +48,13 @@ def sfs(
         bool, flag("--specific", "The SFRs are per unit mass (sSFR).", UNITS)
     ] = False,
     sfr_scale: Annotated[str, option("Their unit; 1e-9 for per Gyr.", UNITS, "NUMBER")] = "1",
-    missing: Annotated[list[float] | None, option("Marks no value, such as -99.", UNITS)] = None,
-    zero: Annotated[list[float] | None, option("Marks no star formation.", UNITS)] = None,
+    missing: Annotated[
+        list[float] | None, option("A value that means missing: -99.", UNITS)
+    ] = None,
+    zero: Annotated[list[float] | None, option("An SFR value that means none.", UNITS)] = None,
+    limits_as_zero: Annotated[
+        bool, flag("--limits-as-zero", "Count upper limits as no star formation.", UNITS)
+    ] = False,
     trust_units: Annotated[
         bool, flag("--trust-units", "Accept implausible values.", UNITS)
     ] = False,
@@ -64,12 +70,12 @@ def sfs(
         str | None, option("Let the slope change at this lg M*.", _METHOD, "LG_MASS|auto")
     ] = None,
     keep_unresolved: Annotated[
-        bool, flag("--keep-unresolved", "Use bins that lie on quantised SFRs' step.", _METHOD)
+        bool, flag("--keep-unresolved", "Use bins near the lowest resolved SFR.", _METHOD)
     ] = False,
     bin_width: Annotated[float, option("Width of the mass bins in dex.", _METHOD)] = 0.2,
     min_count: Annotated[int, option("A bin needs more galaxies than this.", _METHOD)] = 100,
     max_components: Annotated[int, option("Gaussians in the largest mixture.", _METHOD)] = 3,
-    bootstraps: Annotated[int, option("Replicates behind the errors.", _METHOD)] = 100,
+    bootstraps: Annotated[int, option("Bootstrap replicates for the errors.", _METHOD)] = 100,
     seed: Seed = 0,
     overwrite: Overwrite = False,
 ) -> None:
@@ -95,6 +101,7 @@ def sfs(
     options = {
         "mass": mass,
         "sfr": sfr,
+        "columns": columns,
         "log_mass": log_mass,
         "log_sfr": log_sfr,
         "specific": specific,
@@ -103,14 +110,15 @@ def sfs(
         "trust_units": trust_units,
         "missing": missing,
         "zero": zero,
-        "select": selection(select) or None,
+        "limits_as_zero": limits_as_zero,
+        "select": select or None,
         "weight": weight,
         "vmax": vmax,
         "volume": volume,
         "resolution": resolution,
     }
     given = {name: v for name, v in options.items() if v is not None and v is not False}
-    described = _described(tables or [], catalogues, given)
+    described = _catalogue_options(tables or [], catalogues, given)
     inputs = [each.table for each in described.values()]
     folder = prepare_folder(out, _FILES, overwrite=overwrite, inputs=inputs)
     with progress_bar("Fitting mixtures", None):
@@ -129,33 +137,40 @@ def sfs(
 
 
 def _turnover(text: str | None) -> bool | float:
-    if text is None or text == "auto":
-        return text is not None
+    """Turn the text of --turnover into the finder's setting."""
+    if text is None:
+        return False
+    if text == "auto":
+        return True
     try:
         return float(text)
     except ValueError:
         raise InputError(f"--turnover takes lg(M*/Msun) or auto, not {text!r}.") from None
 
 
-def _described(
+def _catalogue_options(
     tables: list[Path], listed: Path | None, options: dict
 ) -> "dict[str, SampleOptions]":
+    """Return each catalogue's options by name, from the command line or from --catalogues."""
     from sfpymc.sfs.sample import SampleOptions, read_options
 
     if listed and (tables or options):
         raise InputError(f"With --catalogues, the tables and their options go in {listed}.")
     if listed:
         return read_options(listed)
-    if not (tables and {"mass", "sfr"} <= set(options)):
+    if not tables:
         raise InputError("Give a table with --mass COLUMN and --sfr COLUMN, or --catalogues FILE.")
-    alike = len({table.stem for table in tables}) < len(tables)
+    same_stems = len({table.stem for table in tables}) < len(tables)
     return {
-        str(table) if alike else table.stem: SampleOptions(table=table, **options).within(Path())
+        str(table) if same_stems else table.stem: SampleOptions(table=table, **options).within(
+            Path()
+        )
         for table in tables
     }
 
 
 def _write(comparison: "Comparison", folder: Path) -> None:
+    """Write the report and the tables."""
     import pandas as pd
 
     from sfpymc._files import write_csv
@@ -163,11 +178,12 @@ def _write(comparison: "Comparison", folder: Path) -> None:
 
     write_report(comparison, folder / "report.html")
     analyses = comparison.analyses
-    for file, tables in {
+    files = {
         "bins.csv": {name: a.bins().reset_index() for name, a in analyses.items()},
         "components.csv": {name: a.finder.components_ for name, a in analyses.items()},
         "offsets.csv": {name: a.galaxies() for name, a in analyses.items()},
-    }.items():
+    }
+    for file, tables in files.items():
         if len(tables) > 1:
             table = pd.concat(tables, names=["catalogue"]).reset_index(level=0)
             write_csv(table.astype({"catalogue": "category"}), folder / file)

@@ -4,18 +4,18 @@ A history is any function of the cosmic time (a number, Gyr) and the labels s (a
 returns masses in Msun, helium included.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from astropy.cosmology import FLRW, Planck18
-from astropy.units import Unit
 
 from sfpymc._errors import InputError
-from sfpymc._types import Floats
-from sfpymc.catalog import Table, read_table
+from sfpymc._types import Floats, PathLike
+from sfpymc.catalog.columns import ColumnReader
+from sfpymc.catalog.cuts import Selection
 from sfpymc.evolution.relations import REFERENCE_MASS, Parameter, Parameters
 
 type History = Callable[[float, Floats], Any]
@@ -166,7 +166,13 @@ class GasTable:
         return f"<GasTable: {len(self.names):,} tracks at {len(self.time):,} times>"
 
 
-def read_history(source: Any, *, cosmology: FLRW = Planck18) -> GasTable:
+def read_history(
+    source: Any,
+    *,
+    cosmology: FLRW = Planck18,
+    columns: Mapping[str, Any] | PathLike | None = None,
+    select: Selection | None = None,
+) -> GasTable:
     """Read gas histories from a table with one row for each track and time.
 
     Before a track's first row its gas rises linearly from none at t = 0. Its last row must be
@@ -179,6 +185,10 @@ def read_history(source: Any, *, cosmology: FLRW = Planck18) -> GasTable:
         with helium), and `time_gyr` or `z`. Units that the file states are converted.
     cosmology : astropy.cosmology.FLRW, default Planck18
         Turns redshifts into cosmic times.
+    columns : dict or path-like, optional
+        A column mapping, as for `read_catalog`, with sections named like those columns.
+    select : dict, str or list of str, optional
+        The rows to keep, as in `{"run": 1}` or `"z<6"`.
 
     Returns
     -------
@@ -197,17 +207,19 @@ def read_history(source: Any, *, cosmology: FLRW = Planck18) -> GasTable:
     >>> read_history({"track": ["a", "a"], "z": [2, 0], "Mgas": [3e9, 1e9]})
     <GasTable: 1 tracks at 3 times>
     """
-    table = read_table(source)
-    column, time = _times(table, cosmology)
-    gas = _in_unit(table, "Mgas", "Msun")
-    table.refuse(gas < 0, "Mgas", "a gas mass cannot be negative: {cell}.")
+    reader = ColumnReader(source, columns=columns, select=select)
+    table = reader.table
+    column, time = _times(reader, cosmology)
+    gas_column, gas = _complete_column(reader, "Mgas", "Msun")
+    table.refuse(gas < 0, gas_column, "a gas mass cannot be negative: {cell}.")
     if gas.max() < 1e3:
         raise InputError(
-            f"{table.name}, column 'Mgas': no value reaches 1000. Give gas masses in Msun, not "
-            "their logarithms or another unit."
+            f"{table.name}, column {gas_column!r}: no value reaches 1000 Msun. For logarithms or "
+            'another unit, set log = true or unit = "1e9 Msun" under [Mgas] in a column mapping.'
         )
-    names = table.labels("track")
-    table.refuse((names == "").to_numpy(), "track", "the row names no track.")
+    track_column = reader.named("track") or table.find("track") or reader.mapping.id or "track"
+    names = table.labels(track_column)
+    table.refuse((names == "").to_numpy(), track_column, "the row names no track.")
     rows = pd.DataFrame({"track": names.to_numpy(), "time": time, "gas": gas})
     table.refuse(
         rows.duplicated(["track", "time"]).to_numpy(), column, "the track has {cell} twice."
@@ -226,52 +238,44 @@ def read_history(source: Any, *, cosmology: FLRW = Planck18) -> GasTable:
             f"{table.name} has {tracks.ngroups:,} tracks and {len(np.unique(time)):,} different "
             f"times. The limits are {MAX_TRACKS:,} and {MAX_TIMES:,}."
         )
-    columns = []
+    histories = []
     for _, track in tracks:
         known = track.set_index("time")["gas"]
         known = known.reindex(np.union1d(known.index, 0.0), fill_value=0.0)
-        columns.append(np.interp(times, known.index, known))
-    return GasTable(tuple(names.unique()), times, np.column_stack(columns))
+        histories.append(np.interp(times, known.index, known))
+    return GasTable(tuple(names.unique()), times, np.column_stack(histories))
 
 
-def _times(table: Table, cosmology: FLRW) -> tuple[str, Floats]:
+def _times(reader: ColumnReader, cosmology: FLRW) -> tuple[str, Floats]:
     """Return the column that gives the times, and each row's cosmic time in Gyr."""
-    if table.find("time_gyr"):
-        time = _in_unit(table, "time_gyr", "Gyr")
-        table.refuse((time < 0) | (time > 100), "time_gyr", "{cell} is not a cosmic time in Gyr.")
-        if table.find("z"):
-            # A look-back time under this name would otherwise run the history backwards.
-            apart = np.abs(_ages(table, cosmology) - time) > 0.1 * time + 0.1
-            table.refuse(apart, "time_gyr", "{cell} is not the age of the universe at the row's z.")
-        return "time_gyr", time
-    if table.find("z"):
-        return "z", _ages(table, cosmology)
-    raise InputError(f"{table.name} needs a column 'time_gyr' (cosmic time in Gyr) or 'z'.")
+    table = reader.table
+    z_column = reader.named("z") or table.find("z")
+    if not (reader.named("time_gyr") or table.find("time_gyr")):
+        if z_column is None:
+            raise InputError(f"{table.name} needs a column 'time_gyr' (cosmic time in Gyr) or 'z'.")
+        return z_column, _ages(reader, cosmology)
+    column, time = _complete_column(reader, "time_gyr", "Gyr")
+    table.refuse((time < 0) | (time > 100), column, "{cell} is not a cosmic time in Gyr.")
+    if z_column:
+        # A look-back time under this name would otherwise run the history backwards.
+        apart = np.abs(_ages(reader, cosmology) - time) > 0.1 * time + 0.1
+        table.refuse(apart, column, "{cell} is not the age of the universe at the row's z.")
+    return column, time
 
 
-def _ages(table: Table, cosmology: FLRW) -> Floats:
+def _ages(reader: ColumnReader, cosmology: FLRW) -> Floats:
     """Return the age of the universe in Gyr at each row's redshift."""
-    z = _finite(table, "z")
-    table.refuse(z < -1e-6, "z", "a redshift cannot be negative: {cell}.")
+    column, z = _complete_column(reader, "z")
+    reader.table.refuse(z < -1e-6, column, "a redshift cannot be negative: {cell}.")
     distinct, index = np.unique(z, return_inverse=True)
     if len(distinct) > MAX_TIMES:
-        raise InputError(f"{table.name} has more than {MAX_TIMES:,} different redshifts.")
+        raise InputError(f"{reader.table.name} has more than {MAX_TIMES:,} different redshifts.")
     return cosmology.age(distinct).value[index]
 
 
-def _in_unit(table: Table, column: str, unit: str) -> Floats:
-    """Return a column in `unit`, converted if the file states another."""
-    stated = table.units.get(table.column(column)) or unit
-    try:
-        factor = Unit(stated).to(unit)
-    except ValueError as error:
-        raise InputError(
-            f"{table.name}, column {column!r}: cannot turn its unit {stated!r} into {unit}."
-        ) from error
-    return _finite(table, column) * factor
-
-
-def _finite(table: Table, column: str) -> Floats:
-    values = table.numbers(column)
-    table.refuse(~np.isfinite(values), column, "every row needs a finite number here.")
-    return values
+def _complete_column(reader: ColumnReader, name: str, unit: str = "") -> tuple[str, Floats]:
+    """Return a quantity's column and its values in `unit`, of which none may be missing."""
+    column = reader.table.column(reader.named(name) or name)
+    values = reader.values(name, column, unit=unit)
+    reader.table.refuse(~np.isfinite(values), column, "every row needs a finite number here.")
+    return column, values

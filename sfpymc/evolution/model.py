@@ -1,5 +1,6 @@
 """From a history and relations to tracks and sequences."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -8,8 +9,9 @@ from astropy.cosmology import FLRW, Planck18
 from numpy.typing import ArrayLike
 
 from sfpymc._errors import InputError
-from sfpymc._types import Floats
-from sfpymc.evolution.histories import Downsizing, GasTable, History, equilibrium, read_history
+from sfpymc._types import Floats, PathLike
+from sfpymc.catalog.cuts import Selection
+from sfpymc.evolution.histories import Downsizing, GasTable, equilibrium, read_history
 from sfpymc.evolution.inverse import check_mass_range, fit_downsizing
 from sfpymc.evolution.relations import Parameter, Relations
 from sfpymc.evolution.result import Evolution
@@ -30,6 +32,8 @@ def evolve(
     redshifts: ArrayLike = REDSHIFTS,
     mass_range: tuple[float, float] = (9.0, 11.0),
     cosmology: FLRW = Planck18,
+    columns: Mapping[str, Any] | PathLike | None = None,
+    select: Selection | None = None,
 ) -> Evolution:
     """Grow galaxies from M* = 0, and measure the sequences that they form.
 
@@ -50,6 +54,10 @@ def evolve(
         The range of lg(M*/Msun) over which slopes are measured.
     cosmology : astropy.cosmology.FLRW, default Planck18
         Turns redshifts into cosmic times.
+    columns : dict or path-like, optional
+        For a table: its column mapping, as for `read_history`.
+    select : dict, str or list of str, optional
+        For a table: the rows to keep, as for `read_history`.
 
     Returns
     -------
@@ -80,7 +88,16 @@ def evolve(
     relations = fitted_relations() if relations is None else relations
     # The median parameters go before the draws, so that the central curves are a true solution.
     stacked = relations.map(_median_first)
-    history = _history(history, stacked, mass_range=mass_range, cosmology=cosmology)
+    if _is_table(history):
+        history = read_history(history, cosmology=cosmology, columns=columns, select=select)
+    elif columns is not None or select:
+        raise InputError("--columns and --select describe a table of gas histories: give one.")
+    elif isinstance(history, Downsizing):
+        history = history.map(_median_first)
+    elif isinstance(history, str) and history.lower() == "downsizing":
+        history = fit_downsizing(stacked, mass_range=mass_range, cosmology=cosmology)
+    elif isinstance(history, str):
+        history = equilibrium
     if isinstance(history, GasTable):
         if s is not None:
             raise InputError("A table of gas histories has its own tracks, so it takes no s.")
@@ -94,22 +111,15 @@ def evolve(
     return Evolution(history, relations, z, mass_range, solution)
 
 
-def _history(
-    given: Any, relations: Relations, *, mass_range: tuple[float, float], cosmology: FLRW
-) -> History:
-    """Return the function of time and labels that the user's `history` stands for."""
-    if isinstance(given, Downsizing):
-        return given.map(_median_first)
-    if callable(given):
-        return given
-    if isinstance(given, str):
-        if given.lower() == "downsizing":
-            return fit_downsizing(relations, mass_range=mass_range, cosmology=cosmology)
-        if given.lower() == "equilibrium":
-            return equilibrium
-        if given.isalpha() and not Path(given).is_file():
-            raise InputError(f"The history is equilibrium, downsizing or a table, not {given!r}.")
-    return read_history(given, cosmology=cosmology)
+def _is_table(history: Any) -> bool:
+    """Whether the history is a table or a file, and not a function or a standard history's name."""
+    if not isinstance(history, str):
+        return not callable(history)
+    if history.lower() in ("downsizing", "equilibrium"):
+        return False
+    if history.isalpha() and not Path(history).is_file():
+        raise InputError(f"The history is equilibrium, downsizing or a table, not {history!r}.")
+    return True
 
 
 def _median_first(draws: Parameter) -> Floats:

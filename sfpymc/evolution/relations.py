@@ -34,7 +34,7 @@ class Parameters:
             value.flags.writeable = False
             object.__setattr__(self, name, value if value.ndim else float(value))
 
-    def to_dict(self) -> dict[str, Parameter]:
+    def to_dict(self) -> dict[str, Any]:
         """Return the parameters by name."""
         return {field.name: getattr(self, field.name) for field in fields(self)}
 

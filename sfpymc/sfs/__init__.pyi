@@ -12,6 +12,6 @@ from .mocks import mock_sequence as mock_sequence
 from .resolution import Resolution as Resolution
 from .resolution import resolution_effect as resolution_effect
 from .sample import Sample as Sample
+from .sample import Units as Units
 from .sample import read_sample as read_sample
 from .sample import read_samples as read_samples
-from .units import Units as Units

@@ -13,9 +13,9 @@ from sklearn.utils.validation import check_is_fitted
 from sfpymc._errors import InputError
 from sfpymc._summary import summarize
 from sfpymc._types import Floats, Ints, Seed
+from sfpymc.catalog.columns import Units, as_floats, refuse_array, refuse_first
 from sfpymc.sfs.mixture import effective_number, fit_bin
 from sfpymc.sfs.sequence import INTERCEPT_LG_MASS, LABELS, LabelledMixtures, power_law
-from sfpymc.sfs.units import Units, as_floats, refuse_array, refuse_first
 
 _SETTING_RANGES = {
     "bin_width": (0.01, 5.0),

@@ -74,11 +74,11 @@ def test_catalogues_in_different_units_give_one_answer(mock, tmp_path):
     [
         (f"{SFS} --log-sfr", "mock.csv, column 'SFR'.*linear values"),
         (f"{SFS} --mass-scale 1e10/h", "h written out"),
-        (f"{SFS} --select quiescent=7", "no rows with quiescent = 7"),
+        (f"{SFS} --select quiescent=7", "no rows are left after the cut quiescent = 7"),
         (f"{SFS} --turnover high", "--turnover"),
         (f"{SFS} --vmax SFR", r"row \d+.*not a volume"),
         (f"{SFS} --catalogues list.toml", "their options go in"),
-        ("sfs mock.csv --mass Mstar --out out", "--sfr COLUMN"),
+        ("sfs mock.csv --sfr SFR --out out", "--mass COLUMN"),
         ("sfs --catalogues list.toml --out out", "a.logmass: Extra"),
         ("sfs --catalogues mock.csv --out out", "Cannot read mock.csv"),
         ("groups mock.csv --mass Mstar --out out --box 50", "either a survey"),

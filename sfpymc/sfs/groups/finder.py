@@ -12,9 +12,9 @@ from scipy.spatial import KDTree
 
 from sfpymc._errors import InputError
 from sfpymc._types import Floats, Ints
+from sfpymc.catalog.columns import Units, refuse_array
 from sfpymc.sfs.groups.haloes import Haloes, private_cosmology
 from sfpymc.sfs.groups.spaces import Box, Geometry, Sky, checked
-from sfpymc.sfs.units import Units, refuse_array
 
 # At a larger velocity difference, even a halo's very centre has a contrast below 0.1.
 _MAX_DISPERSIONS = 5.0

@@ -13,8 +13,8 @@ from numpy.typing import ArrayLike
 
 from sfpymc._errors import InputError
 from sfpymc._types import Floats, Ints
+from sfpymc.catalog.columns import Refuse, as_floats, refuse_array, refuse_first
 from sfpymc.sfs.groups.haloes import LIGHT_SPEED
-from sfpymc.sfs.units import Refuse, as_floats, refuse_array, refuse_first
 
 _MAX_REDSHIFT = 15.0
 _SQUARE_DEGREE = np.radians(1) ** 2  # in steradians
