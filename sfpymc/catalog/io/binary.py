@@ -1,36 +1,74 @@
-"""The formats that declare the type of each column."""
+"""FITS, VOTable and Parquet: files of whole tables that declare the type of each column."""
 
 from dataclasses import replace
 from typing import Any
 
-from sfpymc.catalog.io.columns import from_astropy, from_frame
-from sfpymc.catalog.io.source import Source
-from sfpymc.catalog.io.table import Table, check_rows, fold
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-# HDF5 lists datasets by name, but the order of the columns is the order of a fit's variables.
-_USUAL_ORDER = {"sfr": 1, "mhi": 2, "mh2": 3}
+from sfpymc.catalog.io.columns import (
+    arrow_to_pandas,
+    from_arrays,
+    from_astropy,
+    from_frame,
+    is_column,
+)
+from sfpymc.catalog.io.source import Source
+from sfpymc.catalog.io.table import Table, check_shape
 
 
 def read_fits(source: Source) -> Table:
     """Read a table of a FITS file, chosen by its number or its name."""
-    import astropy.table
     from astropy.io import fits
 
-    with source.open() as stream, fits.open(stream, memmap=False) as hdus:
+    with source.open() as stream, fits.open(stream, memmap=False, character_as_bytes=True) as hdus:
         tables = {str(i): hdu for i, hdu in enumerate(hdus) if hasattr(hdu, "columns")}
         named = (i for i, hdu in tables.items() if hdu.name == str(source.part).upper())
         hdu = replace(source, part=next(named, source.part)).choose(tables)
-        check_rows(source.name, hdu.header["NAXIS2"])
-        return from_astropy(source.name, astropy.table.Table.read(hdu, unit_parse_strict="warn"))
+        check_shape(source.name, hdu.header["NAXIS2"], hdu.header["TFIELDS"])
+        units = {column.name: column.unit for column in hdu.columns if column.unit}
+        if "--BEGIN-ASTROPY-SERIALIZED-COLUMNS--" in hdu.header.get("COMMENT", ()):
+            import astropy.table  # It has stored masks or units in a way of its own.
+
+            return from_astropy(source.name, astropy.table.Table.read(hdu))
+        is_text = isinstance(hdu, fits.TableHDU)
+        arrays = {each.name: _fits_column(hdu.data, each, is_text=is_text) for each in hdu.columns}
+        return from_arrays(source.name, arrays, units)
+
+
+def _fits_column(data: Any, column: Any, *, is_text: bool) -> np.ndarray:
+    """Return a FITS column's scaled values, masked where it declares a null.
+
+    The standard defines nulls on the stored values. astropy's `Table.read` compares them with the
+    scaled ones.
+    """
+    stored = data.view(np.ndarray)[column.name]
+    if is_text:
+        null = np.isin(np.strings.strip(stored), (b"", str(column.null or "").strip().encode()))
+    elif column.format.endswith("L"):
+        null = stored == 0  # neither T nor F
+    elif column.null is not None:
+        null = stored == column.null
+    else:
+        null = np.zeros(stored.shape, bool)
+    values = np.asarray(data[column.name])
+    if values.dtype.kind == "S":
+        values = np.strings.rstrip(values)
+    if values.dtype.kind == "u" and column.null is not None and not null.any():
+        null = values == column.null  # astropy writes the null of unsigned integers in this way.
+    return np.ma.masked_array(values, null)
 
 
 def read_votable(source: Source) -> Table:
-    """Read a table of a VOTable file, chosen by its number."""
+    """Read a table of a VOTable file, chosen by its number or its name."""
     from astropy.io import votable
 
     with source.open() as stream:
         tables = {str(i): table for i, table in enumerate(votable.parse(stream).iter_tables(), 1)}
-    return from_astropy(source.name, source.choose(tables).to_table(use_names_over_ids=True))
+    named = (i for i, table in tables.items() if source.part and table.name == source.part)
+    table = replace(source, part=next(named, source.part)).choose(tables)
+    return from_astropy(source.name, table.to_table(use_names_over_ids=True))
 
 
 def read_parquet(source: Source) -> Table:
@@ -39,40 +77,32 @@ def read_parquet(source: Source) -> Table:
 
     with source.open() as stream:
         file = pyarrow.parquet.ParquetFile(stream)
-        check_rows(source.name, file.metadata.num_rows)
+        check_shape(source.name, file.metadata.num_rows, file.metadata.num_columns)
         if b"table_meta_yaml" in (file.schema_arrow.metadata or {}):
             import astropy.table
 
             return from_astropy(source.name, astropy.table.Table.read(stream, format="parquet"))
-        cells = file.read(use_threads=False)
-    return from_frame(source.name, cells.to_pandas(split_blocks=True, self_destruct=True))
+        cells = _without_lists(file.read(use_threads=False))
+    units = {
+        field.name: field.metadata[key].decode()
+        for field in cells.schema
+        for key in (b"units", b"unit")
+        if key in (field.metadata or {})
+    }
+    table = from_frame(source.name, arrow_to_pandas(cells))
+    return replace(table, units={**units, **table.units})
 
 
-def read_hdf5(source: Source) -> Table:
-    """Read a compound dataset, or a group that has a one-dimensional dataset for each column."""
-    import astropy.table
-    import h5py
-
-    found: dict[str, list[h5py.Dataset]] = {}
-
-    def visit(path: str, item: Any) -> None:
-        if isinstance(item, h5py.Dataset) and item.ndim == 1 and "__table_column" not in path:
-            key = item.name if item.dtype.names else item.parent.name
-            found.setdefault(key.strip("/") or "/", []).append(item)
-
-    with source.open() as stream, h5py.File(stream) as file:
-        file.visititems(visit)
-        part = source.part and (source.part.strip("/") or "/")
-        datasets = replace(source, part=part).choose(found)
-        rows = max(map(len, datasets))
-        check_rows(source.name, rows)
-        if datasets[0].dtype.names:
-            table = astropy.table.Table.read(file, path=datasets[0].name, format="hdf5")
-            return from_astropy(source.name, table)
-        columns = {d.name.split("/")[-1]: d for d in datasets if len(d) == rows}
-        names = sorted(columns, key=lambda name: _USUAL_ORDER.get(fold(name), 0))
-        table = astropy.table.Table({name: columns[name][()] for name in names}, copy=False)
-        units = {c: d.attrs.get("unit", d.attrs.get("units")) for c, d in columns.items()}
-        units = {c: u.decode() if isinstance(u, bytes) else u for c, u in units.items()}
-        stated = {c: unit for c, unit in units.items() if isinstance(unit, str)}
-        return replace(from_astropy(source.name, table), units=stated)
+def _without_lists(cells: pa.Table) -> pa.Table:
+    """Replace each column X of short lists of one length by X[0], X[1] and so on."""
+    for field in cells.schema:
+        if not isinstance(field.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
+            continue
+        lists = cells[field.name]
+        lengths = pc.list_value_length(lists).drop_null().unique().to_pylist()
+        if len(lengths) == 1 and is_column((len(lists), lengths[0])):
+            cells = cells.drop_columns(field.name)
+            for k in range(lengths[0]):
+                item = field.with_name(f"{field.name}[{k}]").with_type(field.type.value_type)
+                cells = cells.append_column(item.with_nullable(True), pc.list_element(lists, k))
+    return cells

@@ -30,22 +30,30 @@ class Source:
         The number of those bytes.
     part : str or None
         The table that the user chose, as in ``survey.fits[2]``.
+    folder : pathlib.Path or None
+        The folder of a local file, where its ReadMe may be.
     """
 
     name: str
     open: Callable[[], IO[bytes]]
     size: int
     part: str | None = None
+    folder: Path | None = None
 
     def head(self, size: int) -> bytes:
         """Return the first `size` bytes."""
         with self.open() as stream:
             return stream.read(size)
 
-    def open_text(self) -> io.TextIOWrapper:
+    def open_text(self, errors: str = "backslashreplace") -> io.TextIOWrapper:
         """Return a new stream of the file as text."""
         encoding = json.detect_encoding(self.head(4))
-        return io.TextIOWrapper(self.open(), encoding, errors="backslashreplace")
+        return io.TextIOWrapper(self.open(), encoding, errors=errors)
+
+    def lines(self, errors: str = "backslashreplace") -> list[str]:
+        """Return all the lines of the file, without their line ends."""
+        with self.open_text(errors) as stream:
+            return stream.read().removesuffix("\n").split("\n")
 
     def holding(self, content: bytes) -> Self:
         """Return a source of the same name with other bytes."""
@@ -76,7 +84,7 @@ def open_source(location: str) -> Source:
         with urllib.request.urlopen(url, timeout=60) as response:
             source = replace(source, name=name).holding(response.read())
     elif path.is_file():
-        source = replace(source, size=path.stat().st_size)
+        source = replace(source, size=path.stat().st_size, folder=path.parent)
     else:  # A pipe can be read only once.
         source = source.holding(path.read_bytes())
     if source.head(2) == b"\x1f\x8b":

@@ -13,15 +13,26 @@ from sfpymc._errors import InputError
 from sfpymc._types import Bools, Floats, Ints
 
 MAX_ROWS = 100_000_000
+MAX_COLUMNS = 5_000
+LARGEST_EXACT = 2**53  # A float rounds larger whole numbers, such as many IDs.
 
-EMPTY = ("", "nan", "na", "n/a", "#n/a", "<na>", "null", "-", "--", "---", "...", "…", "–", "—")
+EMPTY = (
+    *("", "nan", "na", "n/a", "#n/a", "<na>", "null"),
+    *("-", "--", "---", "----", "–", "—"),
+    *("...", ". . .", "…", "⋯", "cdots", "ldots", "sdotsdotsdot"),  # as journals print a gap
+)
 NUMBER = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|inf|infinity)"
 _TRUE = ("true", "t", "yes", "y")
 _FALSE = ("false", "f", "no", "n")
 
 
-def check_rows(name: str, rows: float) -> None:
-    """Refuse a table that is too long, before it is loaded."""
+def check_shape(name: str, rows: float, columns: int) -> None:
+    """Refuse a table that is too long or too wide, before it is loaded."""
+    if columns > MAX_COLUMNS:
+        raise InputError(
+            f"{name} has {columns:,} columns; the limit is {MAX_COLUMNS:,}. Keep the columns that "
+            "you need. If each column is a galaxy, transpose the table."
+        )
     if rows > MAX_ROWS:
         raise InputError(
             f"{name} has about {rows:,.0f} rows; the limit is {MAX_ROWS:,}. Take a part of it."
@@ -56,6 +67,10 @@ class Table:
         The decimal mark of numbers that are held as text.
     line_of : callable, optional
         Returns the line of the file that holds the row at a position, for messages.
+    paths : dict of str, optional
+        In an HDF5 file, the column that each dataset became, by the dataset's full path.
+    left_out : dict of str, optional
+        The arrays in the file that did not become columns, each with the reason.
 
     Examples
     --------
@@ -73,6 +88,8 @@ class Table:
     units: Mapping[str, str] = field(default_factory=dict)
     decimal: str = "."
     line_of: Callable[[int], int | None] | None = None
+    paths: Mapping[str, str] = field(default_factory=dict)
+    left_out: Mapping[str, str] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -86,7 +103,7 @@ class Table:
         Parameters
         ----------
         name : str
-            The name to look for.
+            The name to look for. That of an HDF5 dataset may start with its groups.
 
         Returns
         -------
@@ -100,6 +117,13 @@ class Table:
         """
         names = list(self.frame.columns)
         found = [c for c in names if c == name] or [c for c in names if fold(c) == fold(name)]
+        if not found and "/" in name:
+            path, bracket, item = name.partition("[")
+            ending = "/" + path.lstrip("/")
+            meant = [c + bracket + item for p, c in self.paths.items() if p.endswith(ending)]
+            found = [c for c in meant if c in names]
+        if {c[:2] for c in found} == {"e_", "E_"}:  # CDS's lower and upper errors
+            found = [c for c in found if c[0] == name[0]]
         if len(found) > 1:
             raise InputError(
                 f"{self.name} has {len(found)} columns that could be {name!r}: "
@@ -128,7 +152,15 @@ class Table:
         if (found := self.find(name)) is not None:
             return found
         names = {fold(c): c for c in self.frame.columns}
-        if close := difflib.get_close_matches(fold(name), names):
+        reasons = [
+            why for key, why in self.left_out.items() if fold(key) == fold(name.split("[")[0])
+        ]
+        items = [c for key, c in names.items() if key.startswith(fold(name) + "[")]
+        if reasons:
+            hint = f"It is in the file, but {reasons[0]}."
+        elif items:
+            hint = f"It is an array. Name one of its columns, {items[0]!r} to {items[-1]!r}."
+        elif close := difflib.get_close_matches(fold(name), names):
             hint = f"Did you mean {' or '.join(repr(names[c]) for c in close)}?"
         else:
             shown = list(names.values())
@@ -261,13 +293,17 @@ class Table:
         Returns
         -------
         ndarray, shape (rows,)
-            Numbers if every cell is a number, a flag or empty, and otherwise text.
+            Numbers if every cell is a number, a flag or empty, and otherwise text. Long IDs
+            with gaps are text too, since floats would round them.
         """
         cells = self.frame[self.column(name)]
         if pd.api.types.is_integer_dtype(cells) and not cells.hasnans:
             return np.array(cells.tolist()) if cells.dtype == "UInt64" else np.asarray(cells)
         numbers, is_text = self._parse(name, words=True)
-        return self.text(name).to_numpy(dtype=str) if is_text.any() else numbers
+        is_long = cells.dtype.kind != "f" and (np.abs(numbers) >= LARGEST_EXACT).any()
+        if is_text.any() or (is_long and self.text(name).str.fullmatch(r"-?\d*").all()):
+            return self.text(name).to_numpy(dtype=str)
+        return numbers
 
     def labels(self, name: str) -> pd.Series:
         """Return a column of IDs or group names.
@@ -390,7 +426,9 @@ class Table:
         frame = self.frame.copy(deep=False)
         units = dict(self.units)
         for name in columns:
-            frame[name] = pd.Series(other.values(name)).reindex(partner).array
+            values = other.values(name)
+            is_long = values.dtype.kind in "iu" and (np.abs(values) > LARGEST_EXACT).any()
+            frame[name] = pd.Series(pd.array(values) if is_long else values).reindex(partner).array
             units[name] = other.units.get(other.column(name), "")
         return replace(self, frame=frame, units=units)
 
@@ -401,7 +439,7 @@ class Table:
             return (cells == int(value)).to_numpy(bool, na_value=False)  # long IDs, exactly
         if value.isdecimal() and len(value) > 15 and cells.dtype.kind not in "biuf":
             return (_unpadded(self.labels(name)) == str(int(value))).to_numpy()
-        target = _to_numbers(pd.Series([value]), ".", words=True)[0][0]
+        target = to_numbers(pd.Series([value]), ".", words=True)[0][0]
         # Beside other text, F and N are two classes, and not two spellings of false.
         is_class = len(value) == 1 and value.isalpha() and self._parse(name, words=True)[1].any()
         if np.isnan(target) or is_class:
@@ -418,7 +456,7 @@ class Table:
         cells = self.frame[self.column(name)]
         if cells.dtype.kind in "biuf":
             return cells.to_numpy(float, na_value=np.nan), np.zeros(len(cells), bool)
-        return _to_numbers(self.text(name), self.decimal, words=words)
+        return to_numbers(self.text(name), self.decimal, words=words)
 
     def _numbers(self, name: str, *, marks: bool) -> tuple[Floats, Bools, Bools]:
         """Return a column's numbers and its upper and lower limits, refusing other text."""
@@ -429,7 +467,7 @@ class Table:
             below = text.str.match("[<≤≲]").to_numpy()
             above = text.str.match("[>≥≳]").to_numpy()
             bare = text.str.replace(r"^[<≤≲>≥≳]=?\s*", "", regex=True)
-            numbers, is_text = _to_numbers(bare, self.decimal, words=False)
+            numbers, is_text = to_numbers(bare, self.decimal, words=False)
         mark = "comma" if self.decimal == "," else "point"
         self.refuse(
             is_text,
@@ -445,7 +483,7 @@ def _unpadded(labels: pd.Series) -> pd.Series:
     return labels.str.replace(r"^0+(\d+)$", r"\1", regex=True)
 
 
-def _to_numbers(text: pd.Series, decimal: str, *, words: bool) -> tuple[Floats, Bools]:
+def to_numbers(text: pd.Series, decimal: str, *, words: bool) -> tuple[Floats, Bools]:
     """Return the numbers in trimmed text, and which cells hold something else."""
     text = text.str.lower().str.replace("−", "-")
     if decimal == ",":  # A point may then separate thousands, so it is not read.

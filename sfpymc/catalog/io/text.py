@@ -2,24 +2,35 @@
 
 import csv
 import io
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
 from sfpymc._errors import InputError
-from sfpymc.catalog.io.layout import BLANKS, Layout, find_layout, holds_no_row, split
+from sfpymc.catalog.io import lines
+from sfpymc.catalog.io.columns import arrow_to_pandas
+from sfpymc.catalog.io.layout import Layout, find_layout
+from sfpymc.catalog.io.lines import BLANKS, holds_no_row
 from sfpymc.catalog.io.source import Source
-from sfpymc.catalog.io.table import Table, check_rows
+from sfpymc.catalog.io.table import EMPTY, MAX_COLUMNS, Table, check_shape
 
 _SAMPLE_ROWS = 200  # The layout is worked out from these.
+_WIDE_SAMPLE = 200_000  # characters, past which a tenth of those rows will do
 _BLOCK = 1 << 23  # bytes that are parsed at a time
+_MAX_WITH_NOTES = 1 << 20  # bytes. Larger files are not tables of a paper, with notes below.
+# We write an apostrophe before text that a spreadsheet would run as a formula.
+_ESCAPED = r"^'([-+=@\t\r])"
+_LIMIT_WORD = r"(?i)^\s*[<>≤≥]|lim|upper|\bul\b|non-?det|undet"
 
 
 def read_text(source: Source) -> Table:
@@ -27,16 +38,20 @@ def read_text(source: Source) -> Table:
     sample = list(_sample(source))
     if any("\0" in line for line in sample):
         raise InputError(
-            f"{source.name} is not a table in a known format, or it holds NUL bytes. Unpack it if "
-            "it is an archive; save an .xls file as .xlsx."
+            f"{source.name} is in a binary format that sfpymc does not know, or it is text that "
+            "holds NUL bytes. Save the table as CSV, FITS or Parquet."
         )
+    check_shape(source.name, 0, _count_columns(sample))
     layout = find_layout(source.name, sample)
-    check_rows(source.name, source.size / np.mean([len(line) for line in sample[layout.skip :]]))
-    cells = _parse(source, layout)
-    frame = cells.to_pandas(split_blocks=True, self_destruct=True, use_threads=False)
-    frame.columns = layout.names
-    units = dict(zip(layout.names, layout.units, strict=False))
-    return Table(source.name, frame, units, layout.decimal, partial(_line_of, source, layout))
+    rows = source.size / np.mean([len(line) for line in sample[layout.skip :]])
+    check_shape(source.name, rows, len(layout.names))
+    source = _without_notes(source, layout)
+    frame = arrow_to_pandas(_parse(source, layout))
+    names = [re.sub(_ESCAPED, r"\1", name) for name in layout.names]
+    frame.columns = [name or f"column {k}" for k, name in enumerate(names, 1)]
+    units = dict(zip(frame.columns, layout.units, strict=True))
+    table = Table(source.name, frame, units, layout.decimal, partial(_line_of, source, layout))
+    return table if all(names) else _without_scratch(table, names)
 
 
 def read_rows(source: Source, rows: Sequence[Sequence[Any]]) -> Table:
@@ -50,10 +65,81 @@ def read_rows(source: Source, rows: Sequence[Sequence[Any]]) -> Table:
 def _sample(source: Source) -> Iterator[str]:
     """Yield the first lines of the file."""
     rows = 0
+    characters = 0
     with source.open_text() as stream:
-        while rows < _SAMPLE_ROWS and (line := stream.readline()):
-            rows += not holds_no_row(line)
+        for line in stream:
             yield line
+            if not holds_no_row(line):
+                rows += 1
+                characters += len(line)
+            if rows >= (_SAMPLE_ROWS if characters < _WIDE_SAMPLE else _SAMPLE_ROWS // 10):
+                return
+
+
+def _count_columns(sample: list[str]) -> int:
+    """Count the columns of a very wide table quickly. Return 0 for any other."""
+    line = min((line for line in sample[-2:] if line.strip()), key=len, default="")
+    if len(line) < MAX_COLUMNS:
+        return 0
+    line = re.sub('"[^"]*"', "text", line)
+    counts = (line.count(delimiter) + 1 for delimiter in lines.DELIMITERS if delimiter in line)
+    return next(counts, len(line.split()))
+
+
+def _without_notes(source: Source, layout: Layout) -> Source:
+    """Cut off the notes below the last row, if they start as a journal's notes do."""
+
+    def is_row(line: str) -> bool:
+        cells = layout.split(line)
+        if len(cells) != len(layout.names):
+            return False
+        if layout.separator == BLANKS:  # A sentence may have as many words by chance.
+            return lines.count_numbers(cells) > 0 and not lines.is_note(line, cells)
+        return lines.count_numbers(cells) > 0 or all(cells)
+
+    with source.open() as stream:
+        stream.seek(max(source.size - 4096, 0))
+        last = stream.read().decode(errors="replace").rstrip("\r\n").rpartition("\n")[2]
+    if source.size > _MAX_WITH_NOTES or ("\0" not in last and "\r" not in last and is_row(last)):
+        return source
+    text = source.lines()
+    below = takewhile(lambda i: not is_row(text[i]), reversed(range(layout.skip, len(text))))
+    if notes := [i for i in below if lines.is_note(text[i], layout.split(text[i]))]:
+        return source.holding("\n".join([*text[: min(notes)], ""]).encode())
+    return source
+
+
+def _without_scratch(table: Table, names: list[str]) -> Table:
+    """Leave aside the cells beside the table that have no name above them.
+
+    An unnamed column stays if it lies between named ones, is a full one next to them, or may
+    mark limits.
+    """
+    frame = table.frame
+    block = lines.longest_run([bool(name) for name in names])
+    named = [
+        k for k, name in enumerate(names) if k in block or (name and not lines.is_number(name))
+    ]
+
+    def filled(cells: pd.Series) -> pd.Series:
+        return cells.notna() & (cells != "")
+
+    main = frame.iloc[:, named[0] : block.stop]
+    rows = len(frame)
+    while rows and not filled(main.iloc[rows - 1]).any():  # Scratch cells may run on below it.
+        rows -= 1
+    keep = np.ones(len(names), bool)
+    left_out = {}
+    for k in sorted(set(range(len(names))) - set(named)):
+        cells = frame.iloc[:rows, k]
+        is_filled = filled(cells)
+        inside = named[0] < k < named[-1] and is_filled.any()
+        adjoins = k in (named[0] - 1, named[-1] + 1) and is_filled.all()
+        marks_limits = cells.dtype == "str" and cells.str.contains(_LIMIT_WORD).any()
+        keep[k] = inside or adjoins or marks_limits
+        if not keep[k] and is_filled.any():
+            left_out[f"column {k + 1}"] = "it has no name"
+    return replace(table, frame=frame.iloc[:rows, keep], left_out=left_out)
 
 
 class _Body(io.RawIOBase):
@@ -72,12 +158,20 @@ class _Body(io.RawIOBase):
         # Arrow takes a block of any length up to `size`; a character is at most four bytes.
         if self.layout.separator != BLANKS:
             return self.stream.read(size // 4).encode()
-        return "".join(map(_with_tabs, self.stream.readlines(size // 8))).encode()
+        return "".join(_with_tabs(self.stream.readlines(size // 8), self.layout)).encode()
 
 
-def _with_tabs(line: str) -> str:
+def _with_tabs(text: Iterable[str], layout: Layout) -> Iterator[str]:
     """Put a tab in place of each run of blanks between cells."""
-    return "\t".join(split(line, BLANKS)) + "\n"
+    width = len(layout.names)
+    by_words = layout.split is lines.split_words
+    for line in text:
+        is_plain = by_words and '"' not in line and "#" not in line  # as most are: this is faster
+        cells = line.split() if is_plain else layout.split(line)
+        if len(cells) > width:  # Perhaps one of them has a space in it.
+            others = (lines.split_measurements(line), lines.split_at_gaps(line))
+            cells = next((other for other in others if len(other) == width), cells)
+        yield "\t".join(cells) + "\n"
 
 
 def _parse(source: Source, layout: Layout) -> pa.Table:
@@ -119,6 +213,9 @@ def _parse(source: Source, layout: Layout) -> pa.Table:
     for k in layout.whole:
         cells = cells.set_column(k, str(k), _numbers(cells[k], layout.decimal))
     _check_quotes(source.name, cells, layout.delimiter)
+    for k, column in enumerate(cells.columns):
+        if pa.types.is_string(column.type) and pc.any(pc.starts_with(column, "'")).as_py():
+            cells = cells.set_column(k, str(k), pc.replace_substring_regex(column, _ESCAPED, r"\1"))
     return _without_blank_rows(cells, layout.delimiter)
 
 
@@ -134,14 +231,20 @@ def _check_quotes(name: str, cells: pa.Table, delimiter: str) -> None:
 def _numbers(text: pa.ChunkedArray, decimal: str) -> pa.ChunkedArray:
     """Return a column as numbers, unless that would change an ID: 007, or one of many digits."""
     cells = pc.utf8_trim_whitespace(text)
-    if pc.any(pc.match_substring_regex(cells, r"^0\d+$")).as_py():
+    if pc.any(
+        pc.match_substring_regex(cells.filter(pc.starts_with(cells, "0")), r"^0\d+$")
+    ).as_py():
         return text
-    cells = pc.if_else(pc.equal(cells, ""), None, cells)
-    long = (pc.max(pc.binary_length(cells)).as_py() or 0) > 15  # more digits than a float holds
-    if not (long and cells.null_count):  # pandas turns integers with gaps into floats
-        for kind in (pa.int64(),) if long or decimal == "," else (pa.int64(), pa.float64()):
-            with suppress(pa.ArrowInvalid):
-                return cells.cast(kind)
+    with suppress(pa.ArrowInvalid):
+        return cells.cast(pa.int64())
+    cells = pc.if_else(pc.is_in(pc.utf8_lower(cells), pa.array(EMPTY)), None, cells)
+    for kind in (pa.int64(), pa.uint64()):
+        with suppress(pa.ArrowInvalid):
+            return cells.cast(kind)
+    # A float holds 15 digits.
+    if decimal == "." and not pc.any(pc.match_substring_regex(cells, r"^[-+]?\d{16,}$")).as_py():
+        with suppress(pa.ArrowInvalid):
+            return cells.cast(pa.float64())
     return text
 
 
@@ -155,19 +258,19 @@ def _without_blank_rows(cells: pa.Table, separator: str) -> pa.Table:
     if not rows.size:
         return cells
     text = [column.take(rows).cast(pa.string()).fill_null("") for column in cells.columns]
-    lines = pc.binary_join_element_wise(*text, separator).to_pylist()
+    joined = pc.binary_join_element_wise(*text, separator).to_pylist()
     keep = np.ones(len(cells), bool)
-    keep[rows] = [not holds_no_row(line) for line in lines]
+    keep[rows] = [not holds_no_row(line) for line in joined]
     return cells.filter(keep)
 
 
 def _rows(source: Source, layout: Layout) -> Iterator[tuple[int, list[str]]]:
     """Yield each row with its line number. Slow, so only messages use it."""
     with source.open_text() as stream:
-        lines: Iterator[str] = islice(stream, layout.skip, None)
+        text: Iterator[str] = islice(stream, layout.skip, None)
         if layout.separator == BLANKS:
-            lines = map(_with_tabs, lines)
-        reader = csv.reader(lines, delimiter=layout.delimiter)
+            text = _with_tabs(text, layout)
+        reader = csv.reader(text, delimiter=layout.delimiter)
         for row in reader:
             if not holds_no_row(layout.separator.join(row)):
                 yield layout.skip + reader.line_num, row
