@@ -133,12 +133,14 @@ def log_likelihood(
     zero_logit=None,
     separate_zeros=False,
     lognormal=False,
+    family="gamma",
     order=5,
 ):
     """Each galaxy's log-likelihood. The keywords are a Population's: pass `**vars(population)`.
 
     `order` is the number of nodes in each panel of the grids. Raise it to check convergence.
     """
+    assert family == "gamma"
     n, d = measurements.value.shape
     entries = (measurements.value, measurements.error, measurements.kind, measurements.dex)
     peak, shape = np.power(10.0, lg_peak), np.power(10.0, lg_shape)

@@ -22,6 +22,9 @@ MODULES = [
 # The summary stands on the first line, and a page needs no "See Also" or second paragraph.
 STYLE = {"GL01", "SA01", "ES01"}
 
+# PyMC calls these on a distribution's class. Users call `pm.logp` and the like.
+PYMC_HOOKS = {"rv_op", "support_point", "logp", "logcdf", "logccdf"}
+
 
 def public_objects():
     """The names in each package's `__all__`, and those of the plotting modules in the manual."""
@@ -47,7 +50,8 @@ def public_pages():
             member = getattr(member, "__func__", member)
             is_ours = inspect.isfunction(member) and member.__module__.startswith("sfpymc")
             is_property = isinstance(member, property | cached_property)
-            if not key.startswith("_") and (is_ours or is_property):
+            is_hook = key in PYMC_HOOKS and hasattr(each, "rv_type")
+            if not (key.startswith("_") or is_hook) and (is_ours or is_property):
                 pages[f"{name}.{key}"] = False
     return pages
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from sfpymc._constants import LN10
 from sfpymc._errors import InputError
 from sfpymc._types import Bools, Floats
 from sfpymc.analysis import fitted, sequence
@@ -15,9 +16,8 @@ from sfpymc.catalog import Catalog, Kind
 from sfpymc.catalog.conventions import HELIUM
 from sfpymc.inference.result import Fit
 from sfpymc.likelihood import Population
-from sfpymc.likelihood.scores import LN10
-from sfpymc.model.masses import normal_rule
-from sfpymc.model.relations import PIVOT
+from sfpymc.likelihood.quadrature.latent import normal_rule
+from sfpymc.model.predictors import PIVOT
 
 OFFSETS = np.arange(-5, 11) / 10  # the range of the broken line; slopes use −0.5 to 0.5
 GASES = {"H2": "molecular", "HI": "atomic"}
@@ -189,8 +189,8 @@ def _lg_units(fit: Fit) -> tuple[dict[str, float], bool]:
 
 def _scores(joint: Population, k: int, offset: Floats) -> Floats:
     """The (draw, offset) normal scores of variable `k` at offsets from its peak."""
-    one = fitted.marginal(joint, k)
-    return one.score(10 ** (one.lg_peak[..., None] + offset))[0][:, 0, 0]
+    one = joint.marginal(k)[:, 0]
+    return one.score(10 ** (one.main.lg_peak[:, None] + offset))[0]
 
 
 def _conditional(joint: Population, given: int, k: int, scores: Floats, x: Floats) -> Floats:
@@ -201,7 +201,7 @@ def _conditional(joint: Population, given: int, k: int, scores: Floats, x: Float
 
 def _lg_values(joint: Population, k: int, z: Floats) -> Floats:
     """lg y of variable `k` at (draw, ...) scores."""
-    return ln_quantiles(fitted.marginal(joint, k), z.reshape(len(z), -1)).reshape(z.shape) / LN10
+    return ln_quantiles(joint.marginal(k)[:, 0], z.reshape(len(z), -1)).reshape(z.shape) / LN10
 
 
 def _within(offset: Floats, low: float, high: float, *, fewest: int) -> Bools:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import wraps
-from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -15,7 +14,8 @@ from sfpymc.catalog import Catalog
 from sfpymc.catalog.survey import Survey
 from sfpymc.inference.result import Fit
 from sfpymc.likelihood import Population
-from sfpymc.model.relations import Predictors, population
+from sfpymc.model.predictors import Predictors
+from sfpymc.model.relations import population
 from sfpymc.model.spec import ModelSpec
 
 ENOUGH_DRAWS = 8000  # for any median or interval; an ensemble sampler can leave millions
@@ -115,14 +115,6 @@ def at_masses(fit: Fit, parameters: Mapping[str, Floats], lg_mass: ArrayLike) ->
     if masses.ndim > 1 or not np.all(abs(masses) < 20):
         raise InputError("Give lg(M*/Msun) as one number or a list, such as 10 for 1e10 Msun.")
     return population(model_of(fit), parameters, Predictors(masses))
-
-
-def marginal(joint: Population, k: int) -> Population:
-    """Return variable `k` of the continuous component alone, with its last axis of length one."""
-    names = ("lg_peak", "lg_shape", "outlier_shape", "outlier_mean", "outlier_fraction")
-    shape = joint.shape
-    own: dict[str, Any] = {n: np.broadcast_to(getattr(joint, n), shape)[..., [k]] for n in names}
-    return Population(**own, lognormal=bool(np.broadcast_to(joint.lognormal, shape[-1])[k]))
 
 
 def in_units_of(fit: Fit, catalog: Catalog) -> Catalog:

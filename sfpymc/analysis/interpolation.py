@@ -6,7 +6,7 @@ import numba
 import numpy as np
 
 from sfpymc._types import Floats, Ints
-from sfpymc.likelihood import Population
+from sfpymc.likelihood.marginals import Mixture
 
 _ORDER = 6
 _PIECES = 8  # that the gap between two nodes is cut into
@@ -14,17 +14,16 @@ _TABLE = 192  # scores at which a quantile function is solved
 _SMOOTH = 0.02  # the largest sixth difference in a table; the error is about 1/200 of that
 
 
-def ln_quantiles(one: Population, z: Floats, *, density: bool = False) -> Floats:
-    """Return ln y at (draw, point) scores, for a (draw, 1, 1) population of one variable.
+def ln_quantiles(one: Mixture, z: Floats, *, density: bool = False) -> Floats:
+    """Return ln y at (draw, point) scores, for a marginal with one set of parameters a draw.
 
     The result has a first axis of one, or with `density` of two: ln y, and its log density.
     Many points come from a table, except in the draws for which that would be too coarse.
     """
 
     def solved(z: Floats, draws: Ints | slice = slice(None)) -> Floats:
-        some = Population(**{n: x[draws] if np.ndim(x) else x for n, x in vars(one).items()})
-        y = np.maximum(some.quantile(z[:, None, None]), np.finfo(float).tiny)
-        return np.stack([np.log(y), some.score(y)[1]] if density else [np.log(y)])[:, :, 0, 0]
+        y = np.maximum(one[draws].quantile(z), np.finfo(float).tiny)
+        return np.stack([np.log(y), one[draws].score(y)[1]] if density else [np.log(y)])
 
     if z.shape[1] < 2 * _TABLE:
         return solved(z)
@@ -64,17 +63,15 @@ def _between(values: Floats, j: int, t: float) -> float:
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")
-def node_quantiles(
-    probability: Floats, ln_y: Floats, starts: Ints, counts: Ints, levels: Floats
-) -> Floats:
-    """Return each entry's quantiles of ln y; −inf if it has no weight above zero.
+def node_quantiles(probability: Floats, ln_y: Floats, counts: Ints, levels: Floats) -> Floats:
+    """Return the quantiles of ln y from (entry, node) tables; −inf with no weight above zero.
 
     The nodes are evenly spaced in a smooth coordinate, in which the log density is nearly
     quadratic, so it is interpolated there.
     """
-    out = np.full((len(starts), len(levels)), -np.inf)
-    for e in range(len(starts)):
-        p, u = probability[starts[e] :][: counts[e]], ln_y[starts[e] :][: counts[e]]
+    out = np.full((len(counts), len(levels)), -np.inf)
+    for e in range(len(counts)):
+        p, u = probability[e, : counts[e]], ln_y[e, : counts[e]]
         if counts[e] == 0 or not p.max() > 0:
             continue
         if counts[e] == 1:

@@ -7,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
+from sfpymc._constants import LN10
 from sfpymc._errors import InputError
 from sfpymc._types import Floats
 from sfpymc.analysis import fitted
 from sfpymc.analysis.interpolation import ln_quantiles
 from sfpymc.inference.result import Fit
 from sfpymc.likelihood import Population
-from sfpymc.likelihood.scores import LN10
-from sfpymc.model.relations import PIVOT
+from sfpymc.model.predictors import PIVOT
 
 SHARES = (0.1, 0.5, 0.9)
 _POINTS = 4096
@@ -114,7 +114,7 @@ def _normal_points(count: int) -> Floats:
 def _sample(joint: Population, count: int = _POINTS) -> tuple[Floats, Floats]:
     """(draw, variable, point) offsets that follow the density, and the log density at each."""
     z = np.linalg.cholesky(joint.correlation) @ _normal_points(count)
-    found = [ln_quantiles(fitted.marginal(joint, k), z[:, 0, k], density=True) for k in range(3)]
+    found = [ln_quantiles(joint.marginal(k)[:, 0], z[:, 0, k], density=True) for k in range(3)]
     ln_y, marginals = np.stack(found, axis=2)
     return ln_y / LN10, _joined(joint, z[:, 0], marginals)
 

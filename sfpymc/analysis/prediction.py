@@ -14,15 +14,17 @@ from sfpymc._progress import progress_bar
 from sfpymc._summary import BANDS
 from sfpymc._types import Bools, Floats, Ints
 from sfpymc.analysis import fitted
-from sfpymc.analysis.conditional import SCORES, Conditional, condition
-from sfpymc.catalog import Catalog, Kind, Measurements
+from sfpymc.analysis.interpolation import node_quantiles
+from sfpymc.catalog import Catalog
 from sfpymc.catalog.conventions import MASS
 from sfpymc.inference.result import Fit
-from sfpymc.model.evaluation import AtDraws, check_possible
-from sfpymc.model.masses import mass_rule
+from sfpymc.likelihood.quadrature.conditional import condition
+from sfpymc.likelihood.quadrature.latent import latent_rule
+from sfpymc.model.evaluation import check_possible, with_uncertain_masses
 from sfpymc.model.relations import population
 
 QUANTILES = dict(sorted({**BANDS, "median": 0.5}.items(), key=lambda item: item[1]))
+SCORES = np.linspace(-4, 4, 41)  # each distribution is kept as its quantiles at these normal scores
 _EVALUATIONS = 24_000  # galaxies × parameter sets in one piece of work, which bounds its memory
 _MOST_THREADS = 8
 
@@ -148,39 +150,53 @@ def predict(
     galaxies = fitted.in_units_of(fit, _completed(given, spec.names))
     check_possible(galaxies, spec)
     predictors = fitted.predictors(fit, galaxies)
-    at = AtDraws(spec, fit.draws(draws), predictors, galaxies.measurements)
-    parameters = {name: value[:, None] for name, value in at.draws.items()}
+    parameters = fit.draws(draws)
     errors, counts = np.zeros(len(galaxies)), np.ones(len(galaxies), np.int64)
     if spec.mass_errors and galaxies.lg_mass_error is not None:
         errors = np.nan_to_num(galaxies.lg_mass_error)  # a new galaxy may have none
-        counts = at.mass_counts(np.arange(len(galaxies)), errors)
+        uncertain = with_uncertain_masses(galaxies, spec, parameters, predictors, errors)
+        counts = uncertain.counts(np.arange(len(galaxies)))
     pieces = []
     for count in np.unique(counts):
-        alike, size = np.flatnonzero(counts == count), max(_EVALUATIONS // (at.size * count), 1)
+        alike, size = (
+            np.flatnonzero(counts == count),
+            max(_EVALUATIONS // (len(parameters["lg_peak"]) * count), 1),
+        )
         pieces += np.split(alike, range(size, len(alike), size))
-
-    def piece(rows: Ints) -> Conditional:
-        nodes, weights = mass_rule(counts[rows[0]])
-        joint = population(spec, parameters, predictors.take(rows, nodes[:, None] * errors[rows]))
-        shape = joint.shape
-        thetas = np.moveaxis(joint.matrix(shape).reshape(-1, *shape[:-1]), 0, 2)
-        data, form = galaxies.measurements[rows], joint.form(shape[-1])
-        return condition(data, thetas, form, mass_weights=weights, fitted=known)
 
     ln_y = np.empty((*galaxies.measurements.value.shape, len(SCORES)))
     zero, outlier = np.empty((2, *ln_y.shape[:2]))
+    by_draw = {name: value[:, None] for name, value in parameters.items()}
+
+    def fill(rows: Ints) -> Floats:
+        """Predict some galaxies that have as many nodes in mass. Return their log-likelihoods."""
+        nodes, weights = latent_rule(counts[rows[0]])
+        joint = population(spec, by_draw, predictors.take(rows, nodes[:, None] * errors[rows]))
+        found = condition(galaxies.measurements[rows], joint, weights=weights, fitted=known)
+        quantiles = node_quantiles(
+            found.probability.reshape(found.counts.size, -1),
+            found.ln_y.reshape(found.counts.size, -1),
+            found.counts.ravel(),
+            ndtr(SCORES),
+        )
+        ln_y[rows] = quantiles.reshape(*found.counts.shape, -1)
+        positive = found.probability.sum(axis=-1)
+        zero[rows] = np.where(positive > 1 - 1e-9, 0.0, 1 - positive)
+        outlier[rows] = found.outlier
+        return found.logp
+
     with (
         progress_bar("Predicting", len(pieces), show=progress) as update,
         ThreadPoolExecutor(min(cores(), _MOST_THREADS)) as pool,
     ):
-        for rows, found in zip(pieces, pool.map(piece, pieces), strict=True):
-            for row in rows[~np.isfinite(found.logp)][:1]:
+        for rows, logp in zip(pieces, pool.map(fill, pieces), strict=True):
+            if not np.isfinite(logp).all():
+                row = rows[~np.isfinite(logp)][0]
                 pool.shutdown(cancel_futures=True)
                 reason = "the fitted model cannot give this galaxy's values. Check their units."
                 raise galaxies.fail(
                     row, int(np.argmax(galaxies.measurements.kind[row] > 0)), reason
                 )
-            ln_y[rows], zero[rows], outlier[rows] = found[:3]
             update(advance=1)
     low, high = fitted.mass_range(fit)
     beyond = (galaxies.lg_mass < low - 0.01) | (galaxies.lg_mass > high + 0.01)
@@ -190,13 +206,9 @@ def predict(
 def _completed(catalog: Catalog, names: tuple[str, ...]) -> Catalog:
     """The catalogue with exactly these variables; those that it lacks are missing throughout."""
     index = [catalog.variables.index(name) if name in catalog.variables else -1 for name in names]
-    blank = (np.nan, np.nan, Kind.MISSING, False)
-    arrays = (
-        np.pad(array, ((0, 0), (0, 1)), constant_values=fill)[:, index]
-        for array, fill in zip(vars(catalog.measurements).values(), blank, strict=True)
-    )
+    measurements = catalog.measurements[:, index].with_gaps(np.array(index) < 0)
     units = tuple((*catalog.units, "")[k] for k in index)
-    return replace(catalog, variables=names, measurements=Measurements(*arrays), units=units)
+    return replace(catalog, variables=names, measurements=measurements, units=units)
 
 
 def check_limit(fit: Fit, variable: str, limit: np.ndarray) -> None:

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import lambertw
 
 from sfpymc._errors import InputError
 from sfpymc._types import Floats
@@ -12,8 +11,8 @@ from sfpymc.analysis import fitted
 from sfpymc.catalog import Catalog
 from sfpymc.catalog.conventions import HELIUM
 from sfpymc.inference.result import Fit
-from sfpymc.likelihood.scores import LN10
-from sfpymc.model.relations import PIVOT, population
+from sfpymc.model.predictors import PIVOT
+from sfpymc.model.relations import population
 
 _STEP = 1e-4  # in lg M*, for the local slope
 
@@ -51,7 +50,8 @@ def sequences(fit: Fit, lg_mass: ArrayLike = PIVOT, *, draws: int | None = None)
     """Return the sequences at each lg(M*/Msun), for all posterior draws or so many of them."""
     parameters, masses = fit.draws(draws), np.atleast_1d(np.asarray(lg_mass, float))
     here, below, above = (fitted.at_masses(fit, parameters, masses + d) for d in (0, -_STEP, _STEP))
-    up, down = scatter(10**here.lg_shape, np.asarray(here.lognormal))
+    scatters = [here.marginal(k).main.scatter() for k in range(here.shape[-1])]
+    up, down = np.stack(scatters, axis=-1)
     return Sequences(
         variables=fitted.model_of(fit).names,
         lg_mass=masses,
@@ -61,19 +61,6 @@ def sequences(fit: Fit, lg_mass: ArrayLike = PIVOT, *, draws: int | None = None)
         scatter_down=down,
         zero_fraction=here.zero_probability(),
     )
-
-
-def scatter(shape: Floats, lognormal: ArrayLike = False) -> tuple[Floats, Floats]:
-    """Return the scatter up and down, in dex, of a main component of this shape."""
-    # The roots of u − ln u − 1 = 1/(2a) are −W(−exp(−level)); ln u = u − level does not underflow.
-    level = 1 + 0.5 / shape
-    low = -lambertw(-np.exp(-level)).real
-    high = np.where(
-        level < 500, -lambertw(-np.exp(-np.minimum(level, 500)), -1).real, level + np.log(level)
-    )
-    width = shape**-0.5
-    up, down = (np.where(lognormal, width, gamma) for gamma in (np.log(high), level - low))
-    return up / LN10, down / LN10
 
 
 def molecular_fraction(fit: Fit, lg_mass: ArrayLike = PIVOT, *, draws: int | None = None) -> Floats:

@@ -7,7 +7,7 @@ from .fitting import ConvergenceWarning as ConvergenceWarning
 from .fitting import fit as fit
 from .flat import FlatModel as FlatModel
 from .nuts.sampler import Nuts as Nuts
-from .quadrature import Quadrature as Quadrature
 from .result import Fit as Fit
 from .result import load as load
+from .target import Quadrature as Quadrature
 from .target import Target as Target

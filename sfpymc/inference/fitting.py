@@ -1,6 +1,7 @@
 """`fit`: from a catalogue or a PyMC model to a checked result."""
 
 import warnings
+from collections.abc import Iterator
 from dataclasses import fields
 from typing import Any, Literal, overload
 
@@ -9,7 +10,7 @@ import pymc as pm
 
 from sfpymc._errors import InputError
 from sfpymc._progress import progress_bar
-from sfpymc._types import PathLike
+from sfpymc._types import Floats, PathLike
 from sfpymc.catalog import Catalog
 from sfpymc.inference.ensemble.checkpoint import Checkpoint
 from sfpymc.inference.ensemble.pool import Pool
@@ -17,16 +18,15 @@ from sfpymc.inference.ensemble.ranks import Communicator
 from sfpymc.inference.ensemble.sampler import Emcee
 from sfpymc.inference.flat import FlatModel
 from sfpymc.inference.nuts.sampler import Nuts
-from sfpymc.inference.quadrature import Quadrature
 from sfpymc.inference.record import record
 from sfpymc.inference.result import Fit
 from sfpymc.inference.signals import interruptions, stop_requested
-from sfpymc.inference.target import Chains, Sampler, Target, some
-from sfpymc.model.build import build_model, origin
-from sfpymc.model.spec import ModelLike, ModelSpec
+from sfpymc.inference.target import Chains, Sampler, Target, thinned
+from sfpymc.likelihood.quadrature.policy import Quadrature
+from sfpymc.model.build import SpecifiedModel, build_model
+from sfpymc.model.spec import ModelLike
 
 SAMPLERS: dict[str, Any] = {"nuts": Nuts, "emcee": Emcee}
-_RUNS = 3  # a run whose draws show the quadrature to be too coarse is repeated with a finer one
 _CHECKED = 20_000  # draws among which the quadrature's check looks for the farthest out
 
 type _Data = Catalog | pm.Model
@@ -34,7 +34,17 @@ type _Model = ModelLike | pm.Model
 
 
 class ConvergenceWarning(UserWarning):
-    """A fit failed its checks. `Fit.problems` says why."""
+    """A fit failed its checks. `Fit.problems` says why.
+
+    Examples
+    --------
+    To make a failed fit stop a script:
+
+    >>> import warnings
+    >>> import sfpymc as sf
+    >>> with warnings.catch_warnings():
+    ...     warnings.simplefilter("error", sf.inference.ConvergenceWarning)
+    """
 
 
 @overload
@@ -62,27 +72,50 @@ def fit(
 
     Parameters
     ----------
-    catalog
-        The galaxies; or a `pm.Model` of one's own, alone.
-    model
-        A `ModelSpec`, a TOML file, a variant's name, or a `pm.Model` of one's own for these
-        galaxies. By default the 26-parameter model.
-    seed
+    catalog : Catalog or pymc.Model
+        The galaxies. A PyMC model of your own may also be given alone, in this place.
+    model : ModelSpec, path, str or pymc.Model, optional
+        A specification, a TOML file, a variant's name, or a PyMC model of your own for these
+        galaxies. By default it is Feldmann's (2020) model of 26 parameters.
+    seed : int, optional
         The same seed gives the same draws. Without one, a new seed is drawn and recorded.
-    sampler, **settings
-        "nuts" or "emcee", with the settings of `sfpymc.inference.Nuts` or `Emcee`.
-    checkpoint, resume, overwrite
-        A file that keeps each step of emcee's; and, if it exists, whether to continue its chain
-        or to replace it.
-    mpi
+    sampler : {"nuts", "emcee"}, default "nuts"
+        The sampler.
+    checkpoint : path, optional
+        A file that keeps each step of emcee's chain.
+    resume, overwrite : bool, default False
+        If that file exists, whether to continue its chain, or to replace it.
+    mpi : bool, default True
         Under mpiexec or srun, whether all ranks make this call and share its work, which takes
         emcee. With False each rank's fit is its own.
+    progress : bool, default True
+        Whether to show progress bars, in a terminal or a notebook.
+    **settings
+        Those of `sfpymc.inference.Nuts` or `sfpymc.inference.Emcee`.
 
     Returns
     -------
-    Fit
-        Also when the checks fail: `converged` is then False, with a `ConvergenceWarning`.
-        Of ranks that share a fit, the first gets it and the others None.
+    Fit or None
+        The result, also when the checks fail. Of MPI ranks that share a fit, the first gets it and
+        the others get None.
+
+    Raises
+    ------
+    InputError
+        If the model does not suit the catalogue, or a setting is wrong.
+
+    Warns
+    -----
+    ConvergenceWarning
+        If the checks fail. `converged` is then False.
+
+    Examples
+    --------
+    >>> import sfpymc as sf
+    >>> catalog = sf.synthetic_survey(200)
+    >>> result = sf.fit(catalog, sf.ModelSpec(variables=["SFR"], outliers=False), seed=1)
+    >>> result.converged
+    True
     """
     team = Communicator.launched() if mpi else Communicator()
     with team.failing_together(), interruptions(raising=False):
@@ -90,7 +123,7 @@ def fit(
             chosen = _sampler(sampler, settings, team, resume or checkpoint is not None)
             place = Checkpoint.claim(checkpoint, seed, resume=resume, overwrite=overwrite)
         with team.in_turn(), interruptions(raising=team.is_first):
-            model, galaxies, spec = _build(catalog, model)
+            model, galaxies = _build(catalog, model)
             flat = FlatModel(model)
             if team.size > 1:
                 flat.logp()(flat.start)  # compiles
@@ -107,49 +140,49 @@ def fit(
             chains = _sample(chosen, target, rng, progress)
             with progress_bar("Computing each galaxy's log-likelihood", None, show=progress):
                 attrs = {"seed": str(place.seed), "sampler": sampler}
-                result = record(target, chains, galaxies, spec, **attrs)
+                result = record(target, chains, galaxies, **attrs)
         team.broadcast(None)  # ends the others' service
     if not result.converged:
         warnings.warn(result.verdict, ConvergenceWarning, stacklevel=2)
     return result
 
 
-def _build(catalog: _Data, model: _Model) -> tuple[pm.Model, Catalog | None, ModelSpec | None]:
-    galaxies: Catalog | None = catalog if isinstance(catalog, Catalog) else None
+def _build(catalog: _Data, model: _Model) -> tuple[pm.Model, Catalog | None]:
+    """The PyMC model, and the galaxies that it is for, if they are known."""
+    galaxies = catalog if isinstance(catalog, Catalog) else None
     if isinstance(catalog, pm.Model) and model is None:
         model = catalog
     elif galaxies is None:
         raise InputError("fit takes a Catalog, as from read_catalog, or a pm.Model alone.")
     elif not isinstance(model, pm.Model):
         model = build_model(galaxies, model)
-    galaxies, spec = origin(model) or (galaxies, None)
-    return model, galaxies, spec
+    return model, model.catalog if isinstance(model, SpecifiedModel) else galaxies
 
 
 def _sample(sampler: Sampler, target: Target, rng: np.random.Generator, progress: bool) -> Chains:
-    """Sample, and again for as long as the draws show that the quadrature was too coarse."""
-    spent = 0
-    for run in range(_RUNS):
-        if run and target.checkpoint and (path := target.checkpoint.path):
-            path.replace(path.with_stem(f"{path.stem}-coarse"))  # a finished chain is never lost
-        try:
-            with interruptions(raising=True):
-                chains = sampler.sample(target, rng, progress=progress)
-        except KeyboardInterrupt:
-            if run == 0 or target.team.size > 1:
-                raise
-            break  # the run before is all there is
-        spent = chains.figures["evaluations"] = spent + int(chains.figures["evaluations"])
-        positions = some(chains.positions, _CHECKED)
-        if target.quadrature.mend(positions):
-            return chains
-        error = target.quadrature.error
-        if chains.resumable or stop_requested() or run + 1 == _RUNS:
-            break
-        target.quadrature.mend(positions, extremes=True)
-    target.quadrature.error = error
-    chains.problems.append(f"The quadrature was off by up to {error:.2g}.")
-    return chains
+    """Run the sampler as often as the quadrature asks for, and return the last run."""
+    finished: list[Chains] = []
+
+    def runs() -> Iterator[tuple[Floats, bool]]:
+        while True:
+            try:
+                with interruptions(raising=True):
+                    chains = sampler.sample(target, rng, progress=progress)
+            except KeyboardInterrupt:
+                if not finished or target.team.size > 1:
+                    raise
+                return  # the run before this one is all there is
+            finished.append(chains)
+            yield thinned(chains.positions, _CHECKED), not (chains.resumable or stop_requested())
+            if target.checkpoint and (path := target.checkpoint.path):
+                path.replace(path.with_stem(f"{path.stem}-coarse"))  # keep the finished chain
+
+    is_accurate = target.quadrature.sample(runs())
+    last = finished[-1]
+    last.diagnostics["evaluations"] = sum(int(run.diagnostics["evaluations"]) for run in finished)
+    if not is_accurate:
+        last.problems.append(f"The quadrature was off by up to {target.quadrature.error:.2g}.")
+    return last
 
 
 def _sampler(
@@ -165,7 +198,8 @@ def _sampler(
     if name != "emcee" and checkpointed:
         raise InputError("Only the sampler emcee keeps a checkpoint and can resume.")
     known = {each: [field.name for field in fields(kind)] for each, kind in SAMPLERS.items()}
-    for key in (key for key in settings if key not in known[name]):
+    if unknown := [key for key in settings if key not in known[name]]:
+        key = unknown[0]
         owners = "".join(f" It is a setting of {each}." for each in known if key in known[each])
         raise InputError(
             f"The sampler {name} has no setting {key!r}, only {', '.join(known[name])}.{owners}"

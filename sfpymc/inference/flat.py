@@ -15,6 +15,7 @@ from sfpymc._cores import cores
 from sfpymc._errors import InputError
 from sfpymc._types import Floats
 from sfpymc.inference.compiling import compile_graph
+from sfpymc.model.build import SpecifiedModel
 
 
 def _value(x: Variable, logp: Variable) -> list[Variable]:
@@ -27,14 +28,34 @@ def _value_and_gradient(x: Variable, logp: Any) -> list[Any]:
 
 
 class FlatModel:
-    """The log posterior of any continuous `pm.Model`, and its variables, at flat positions.
+    """Any continuous PyMC model, as functions of one vector of unconstrained parameters.
+
+    Parameters
+    ----------
+    model : pymc.Model
+        The model. If `build_model` made it, its terms may shift some coordinates so that chains mix
+        faster: see `sfpymc.model.Term.sampling_shifts`. `variables` undoes every transformation.
 
     Attributes
     ----------
-    start : (size,)
+    start : ndarray of shape (size,)
         The model's initial point.
-    names
+    names : list of str
         Each coordinate's value variable, and its flat index in that.
+
+    Raises
+    ------
+    InputError
+        If the model has no free variable, or a discrete one.
+
+    Examples
+    --------
+    >>> import sfpymc as sf
+    >>> flat = sf.inference.FlatModel(sf.build_model(sf.synthetic_survey(20)))
+    >>> flat.start.shape
+    (26,)
+    >>> flat.variables(flat.start[None])["peak_slope"]
+    array([[0.5, 0.5, 0.5]])
     """
 
     def __init__(self, model: pm.Model) -> None:
@@ -56,36 +77,58 @@ class FlatModel:
             for variable, value, end in zip(model.value_vars, values, ends, strict=True)
         }
         self._functions: dict[tuple[Variable, ...], list[Callable]] = {}
-        self._straighten()
+        self.latent_nodes: Sequence[Any] = ()
+        if isinstance(model, SpecifiedModel):
+            self.latent_nodes = model.latent_nodes
+            for name, shift in model.sampling_shifts.items():
+                self._shift(name, shift)
         self.logp_graph = self.flatten([model.logp()])[0]
 
-    def _straighten(self) -> None:
-        """Move along the mixture's mean in place of its peak, where a model has the usual names.
+    def _shift(self, name: str, shift: Variable) -> None:
+        """Make a coordinate stand for a parameter plus a function of the others.
 
-        The data fix the mean, so peak and outlier fraction lie on a curved ridge. A shift by
-        other parameters has no Jacobian: it changes how fast chains mix, and nothing else.
+        That has no Jacobian. It is passed over for a parameter that is fixed or derived.
         """
-        model, named = self.model, self.model.named_vars
-        if not {"lg_peak", "outlier_mean", "outlier_fraction"} <= set(named):
-            return
-        peak = model.rvs_to_values.get(named["lg_peak"])
-        excess = named["outlier_fraction"] * (named["outlier_mean"] - 1)
-        [shift] = model.replace_rvs_by_values([pt.log10(1 + excess)])
-        free = peak in self._pieces and peak not in graph_inputs([shift])
-        if free and self._pieces[peak].type.shape == shift.type.shape:
-            self._pieces[peak] -= self.flatten([shift])[0]
+        value = self.model.rvs_to_values.get(self.model[name])
+        [shift] = self.model.replace_rvs_by_values([shift])
+        is_free = value in self._pieces and value not in graph_inputs([shift])
+        if is_free and self._pieces[value].type.shape == shift.type.shape:
+            self._pieces[value] -= self.flatten([shift])[0]
 
     def flatten(self, graphs: Sequence[Variable]) -> list[Variable]:
-        """Rewrite graphs of the model's value variables as graphs of the flat position."""
+        """Rewrite graphs of the model's value variables as graphs of the flat position.
+
+        Parameters
+        ----------
+        graphs : sequence of Variable
+            PyTensor graphs, such as the model's logp.
+
+        Returns
+        -------
+        list of Variable
+            The same graphs, as functions of the tensor `x`.
+        """
         return clone_replace(list(graphs), self._pieces)
 
     def logp(self) -> Callable[[Floats], float]:
-        """Return the log posterior, with no gradient's cost, for the model's present data."""
+        """Compile the log posterior alone, for the model's present data and quadrature.
+
+        Returns
+        -------
+        callable
+            It maps a position of shape (size,) to the log posterior.
+        """
         function = self._logp()
         return lambda x: float(function(np.ascontiguousarray(x, float))[0])
 
     def logp_and_gradient(self) -> Callable[[Floats], tuple[float, Floats]]:
-        """Return the log posterior and its gradient, for the model's present data."""
+        """Compile the log posterior with its gradient, for the present data and quadrature.
+
+        Returns
+        -------
+        callable
+            It maps a position of shape (size,) to the log posterior and its gradient.
+        """
         function = self._logp_and_gradient()
 
         def evaluate(x: Floats) -> tuple[float, Floats]:
@@ -105,7 +148,18 @@ class FlatModel:
             return compile_graph(self.x, self.logp_graph, _value_and_gradient)
 
     def variables(self, positions: Floats) -> dict[str, Floats]:
-        """Return the model's free and deterministic variables at (..., size) `positions`."""
+        """Return the model's free and deterministic variables at some positions.
+
+        Parameters
+        ----------
+        positions : ndarray of shape (..., size)
+            Flat positions, such as a sampler's draws.
+
+        Returns
+        -------
+        dict of str to ndarray
+            Each variable by name, with the positions' leading axes.
+        """
         flat = positions.reshape(-1, len(self.start))
         return {
             variable.name: x.reshape(*positions.shape[:-1], *x.shape[1:])
@@ -133,7 +187,22 @@ class FlatModel:
     def evaluate(
         self, graphs: Sequence[Variable], positions: Floats, *, batch: int = 4096
     ) -> list[Floats]:
-        """Evaluate graphs at (draw, size) `positions`, `batch` at a time, on all cores."""
+        """Evaluate graphs at many positions, on all cores.
+
+        Parameters
+        ----------
+        graphs : sequence of Variable
+            Graphs of the flat position, as `flatten` returns them.
+        positions : ndarray of shape (draw, size)
+            The positions.
+        batch : int, default 4096
+            How many positions to evaluate at a time, which bounds the memory.
+
+        Returns
+        -------
+        list of ndarray
+            Each graph's values, with a leading axis of draws.
+        """
         parts = np.array_split(positions, -(-len(positions) // batch))
         shares = np.array_split(np.arange(len(parts)), min(cores(), len(parts)))
         functions = self._functions.setdefault(tuple(graphs), [])  # one a thread

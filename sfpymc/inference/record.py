@@ -9,18 +9,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pymc as pm
 import xarray as xr
 from arviz_base import dict_to_dataset
 from pymc.backends.arviz import find_constants, find_observations
-from pytensor.graph import ancestors
 
 from sfpymc._errors import InputError
 from sfpymc._types import Floats
 from sfpymc.catalog import Catalog
 from sfpymc.inference.result import FORMAT_VERSION, Fit
 from sfpymc.inference.target import Chains, Target
-from sfpymc.likelihood.op import CopulaLogp
-from sfpymc.model.spec import ModelSpec
+from sfpymc.likelihood._kernel.op import likelihoods_in
+from sfpymc.model.build import SpecifiedModel
 
 MOST_LOG_LIKELIHOODS = 30_000_000  # draws × galaxies; beyond it they are kept for fewer draws
 MOST_IN_MEMORY = 50_000_000  # bytes of one variable's draws; more go to a temporary file
@@ -28,9 +28,7 @@ _BLOCK = 100_000  # draws at a time
 _LIBRARIES = ("sfpymc", "pymc", "pytensor", "nutpie", "emcee", "arviz", "numba", "numpy", "scipy")
 
 
-def record(
-    target: Target, chains: Chains, catalog: Catalog | None, spec: ModelSpec | None, **attrs: Any
-) -> Fit:
+def record(target: Target, chains: Chains, catalog: Catalog | None, **attrs: Any) -> Fit:
     """Return the fit that these chains make, with further attributes such as the seed."""
     model = target.flat.model
     coords: Any = {
@@ -50,7 +48,7 @@ def record(
         }
     tables = target.quadrature.measurements()
     if len(tables) == 1:
-        arrays = {name: (("galaxy", "variable"), x) for name, x in vars(tables[0]).items()}
+        arrays = {name: (("galaxy", "variable"), x) for name, x in tables[0].to_dict().items()}
         groups["observed_data"] = xr.Dataset(arrays)
         if catalog is not None and len(catalog.variables) == tables[0].value.shape[1]:
             groups["observed_data"].coords["variable"] = list(catalog.variables)
@@ -61,16 +59,37 @@ def record(
     if catalog is not None:
         groups["catalog"] = catalog.to_dataset()
     tree = xr.DataTree.from_dict(groups)
-    tree.attrs = attrs | {
-        "format_version": FORMAT_VERSION,
-        "status": "failed" if chains.problems else "converged",
-        "problems": json.dumps(chains.problems),
-        "diagnostics": json.dumps(chains.figures | {"quadrature_error": target.quadrature.error}),
-        "specification": "null" if spec is None else spec.model_dump_json(),
-        "model": model.str_repr() if spec is None else spec.describe(catalog),
-        "versions": json.dumps({name: version(name) for name in _LIBRARIES}),
-    }
+    diagnostics = chains.diagnostics | {"quadrature_error": target.quadrature.error}
+    if target.quadrature.has_unchecked_nodes:
+        diagnostics["unchecked_nodes"] = True
+    tree.attrs = (
+        attrs
+        | _description(model)
+        | {
+            "format_version": FORMAT_VERSION,
+            "status": "failed" if chains.problems else "converged",
+            "problems": json.dumps(chains.problems),
+            "diagnostics": json.dumps(diagnostics),
+            "versions": json.dumps({name: version(name) for name in _LIBRARIES}),
+        }
+    )
     return Fit(tree)
+
+
+def _description(model: pm.Model) -> dict[str, str]:
+    """The attributes that say which model this was."""
+    if not isinstance(model, SpecifiedModel):
+        return {"specification": "null", "model": model.str_repr()}
+    added = [each.name for term in model.spec.terms for each in term.parameters()]
+    added += [each.name for each in model.unobserved_RVs if each.name not in model.built_in]
+    words = model.spec.describe(model.catalog)
+    if set(model.named_vars) > model.built_in:
+        words += f"\nAdded in PyMC: {', '.join(sorted(set(model.named_vars) - model.built_in))}"
+    return {
+        "specification": model.spec.model_dump_json(),
+        "model": words,
+        "added_parameters": json.dumps(added),
+    }
 
 
 def _in_blocks(
@@ -78,7 +97,8 @@ def _in_blocks(
 ) -> dict[str, Floats]:
     """Apply `function` to a few chains at a time, with large results on disk in `folder`."""
     count, length, _ = positions.shape
-    group, results = 1 + _BLOCK // length, {}
+    group = 1 + _BLOCK // length
+    results = {}
     for first in range(0, count, group):
         for name, block in function(positions[first : first + group]).items():
             if name not in results:
@@ -103,12 +123,13 @@ def _empty(shape: tuple[int, ...], dtype: np.dtype, folder: Path | None) -> np.n
 
 def _log_likelihood(target: Target, chains: Chains) -> xr.Dataset:
     """The pointwise log-likelihood of each observed variable, and of each copula potential."""
-    flat, model = target.flat, target.flat.model
+    flat = target.flat
+    model = target.flat.model
     terms = model.observed_RVs + model.potentials
-    graphs, by_galaxy = {}, set()
+    graphs = {}
+    by_galaxy = set()
     for term, graph in zip(terms, flat.flatten(model.logp(terms, sum=False)), strict=True):
-        ops = (variable.owner.op for variable in ancestors([graph]) if variable.owner)
-        if graph.type.ndim == 1 and any(isinstance(op, CopulaLogp) for op in ops):
+        if graph.type.ndim == 1 and likelihoods_in(graph):
             by_galaxy.add(term.name)
         if term in model.observed_RVs or term.name in by_galaxy:
             graphs[term.name] = graph

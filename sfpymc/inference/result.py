@@ -78,7 +78,6 @@ class Fit:
         """One plain statement of whether the fit can be trusted."""
         if not self.converged:
             return " ".join(["FAILED: do not use these results.", *self.problems])
-        figures = self.diagnostics
         checks = {
             "rhat": "R-hat ≤ {:.3f}",
             "autocorrelation_times": "{:.0f} autocorrelation times",
@@ -86,8 +85,12 @@ class Fit:
             "divergences": "{} divergences",
             "quadrature_error": "quadrature error ≤ {:.1g} a galaxy",
         }
-        passed = (text.format(figures[name]) for name, text in checks.items() if name in figures)
-        return f"Converged: {', '.join(passed)}."
+        found = self.diagnostics
+        passed = (text.format(found[name]) for name, text in checks.items() if name in found)
+        verdict = f"Converged: {', '.join(passed)}."
+        if found.get("unchecked_nodes"):
+            verdict += " The nodes that you gave as weights= were not checked: try more of them."
+        return verdict
 
     def draws(self, count: int | None = None) -> dict[str, Floats]:
         """Return the public parameters as (draw, ...) arrays, evenly thinned to `count` draws.
@@ -103,10 +106,13 @@ class Fit:
 
     def quantities(self) -> dict[str, Floats]:
         """Return the (chain, draw) values of each parameter, named like `peak_slope[SFR]`."""
-        draws, posterior = self.draws(1), self.posterior
-        spreads = (str(name) for name in posterior.data_vars if str(name).endswith("_spread"))
+        posterior = self.posterior
+        names = list(self.draws(1))
+        if self.spec is not None:
+            names += [each.name for each in self.spec.parameters if each.role == "spread"]
+            names += json.loads(self.tree.attrs.get("added_parameters", "[]"))
         rows: dict[str, Floats] = {}
-        for name in dict.fromkeys([*draws, *spreads]):
+        for name in (name for name in names if name in posterior):
             rows |= _elements(name, posterior[name])
         return rows
 

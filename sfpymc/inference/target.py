@@ -9,14 +9,35 @@ from sfpymc.inference.approximation import Gaussian, laplace
 from sfpymc.inference.ensemble.checkpoint import Checkpoint
 from sfpymc.inference.ensemble.ranks import Communicator
 from sfpymc.inference.flat import FlatModel
-from sfpymc.inference.quadrature import Quadrature
-from sfpymc.likelihood.mending import TOLERANCE
+from sfpymc.likelihood.quadrature.policy import Quadrature
 
 
 class Target(NamedTuple):
-    """A posterior that is ready to sample: compiled, located, and with its quadrature mended.
+    """A posterior that is ready to sample. `Target.locate` makes one.
 
-    `team` and `checkpoint` are for a sampler that can use MPI ranks and be resumed.
+    Parameters
+    ----------
+    flat : FlatModel
+        The compiled model.
+    quadrature : Quadrature
+        Its quadrature rules, which are accurate about the mode.
+    guess : Gaussian
+        The Gaussian at the mode: `centre + root @ w` for a standard normal vector w.
+    team : Communicator, optional
+        The MPI ranks that share the work.
+    checkpoint : Checkpoint, optional
+        Where a sampler that can be resumed keeps its chain.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import pymc as pm
+    >>> from sfpymc.inference import FlatModel, Quadrature, Target
+    >>> with pm.Model() as model:
+    ...     mean = pm.Normal("mean", 3, 0.5)
+    >>> flat = FlatModel(model)
+    >>> Target.locate(flat, Quadrature(flat), np.random.default_rng(1)).guess.centre.round(2)
+    array([3.])
     """
 
     flat: FlatModel
@@ -27,24 +48,43 @@ class Target(NamedTuple):
 
     @classmethod
     def locate(cls, flat: FlatModel, quadrature: Quadrature, rng: np.random.Generator) -> "Target":
-        """Find the mode, and again for as long as the quadrature about it had to be mended."""
-        start = flat.start
-        quadrature.thin()
-        for _ in range(4):
-            guess = laplace(flat.logp_and_gradient(), start)
-            quadrature.mend(starting_points(flat, guess, 64, rng))
-            if quadrature.error <= TOLERANCE:
-                break
-            # A mode where the rule was far off may be the rule's own.
-            start = guess.centre if quadrature.error < 1 else flat.start
-        return cls(flat, quadrature, guess)
+        """Find the posterior mode, with a quadrature that is accurate about it.
+
+        Parameters
+        ----------
+        flat : FlatModel
+            The model.
+        quadrature : Quadrature
+            Its rules, which are refined in place.
+        rng : numpy.random.Generator
+            The source of the positions at which they are checked.
+
+        Returns
+        -------
+        Target
+            The posterior, ready to sample.
+
+        Raises
+        ------
+        InputError
+            If the model gives the data no probability at its initial point.
+        """
+        guesses = []
+
+        def search(start: Floats) -> tuple[Floats, Floats]:
+            guesses.append(laplace(flat.logp_and_gradient(), start))
+            return guesses[-1].centre, starting_points(flat, guesses[-1], 64, rng)
+
+        quadrature.settle_mode(search)
+        return cls(flat, quadrature, guesses[-1])
 
 
 def starting_points(
     flat: FlatModel, guess: Gaussian, count: int, rng: np.random.Generator
 ) -> Floats:
     """Draw positions from `guess`, pulling in any that the posterior itself makes implausible."""
-    density, points = flat.logp_and_gradient(), []
+    density = flat.logp_and_gradient()
+    points = []
     lowest = density(guess.centre)[0] - len(guess.centre) - 5
     for w in rng.standard_normal((count, len(guess.centre))):
         tries = (guess.position(w * 0.7**shrink) for shrink in range(30))
@@ -52,7 +92,7 @@ def starting_points(
     return np.array(points)
 
 
-def some(positions: Floats, most: int) -> Floats:
+def thinned(positions: Floats, most: int) -> Floats:
     """Return (chain, draw, size) `positions` as (draw, size), evenly thinned to about `most`."""
     count, length, size = positions.shape
     return positions[:, :: -(-count * length // most)].reshape(-1, size)
@@ -69,8 +109,8 @@ class Chains(NamedTuple):
         ArviZ's `sample_stats`, each (chain, draw).
     problems
         A sentence for each reason not to trust the draws.
-    figures
-        Diagnostics and settings to keep, as JSON values.
+    diagnostics
+        The checks' results and the settings to keep, as JSON values.
     resumable
         Whether the run was cut short, and so must not be started over.
     scored
@@ -80,7 +120,7 @@ class Chains(NamedTuple):
     positions: Floats
     statistics: dict[str, np.ndarray]
     problems: list[str]
-    figures: dict[str, float | int | str]
+    diagnostics: dict[str, float | int | str]
     resumable: bool = False
     scored: int | None = None
 

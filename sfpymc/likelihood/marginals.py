@@ -1,126 +1,224 @@
-"""From values to normal scores and back, with the kernel's own code for the mixtures."""
+"""The distribution of one variable's true values above zero.
+
+A `Family`, such as the gamma, has a peak and a shape. A `Mixture` adds outliers to one.
+"""
 
 import math
-from collections.abc import Callable
-from functools import cache
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
-import numba
 import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import lambertw
 
+from sfpymc._constants import LN10
+from sfpymc._errors import InputError
 from sfpymc._types import Floats
-from sfpymc.likelihood.kernel import source_hash
-from sfpymc.likelihood.lanes import (
-    WIDTH,
-    Array,
-    Lanes,
-    anywhere,
-    inline,
-    load,
-    maximum,
-    padded,
-    spread,
-    store,
-    where,
-)
-from sfpymc.likelihood.scores import (
-    CONSTANTS,
-    LN_MEAN,
-    LN_Y,
-    LOG_WEIGHT,
-    SCORE,
-    SCORE_SLOPE,
-    SHAPE,
-    SHARE,
-    WORK_ROWS,
-    Y,
-    component_parts,
-    prepare,
-    score_nodes,
-)
-from sfpymc.likelihood.special import exp, log
+from sfpymc.likelihood._kernel.dispatch import FAMILIES
+from sfpymc.likelihood._kernel.lanes import Lanes, inline, maximum, spread, where
+from sfpymc.likelihood._kernel.placing import scalar
+from sfpymc.likelihood._kernel.quantiles import transform
+from sfpymc.likelihood._kernel.special import HALF_LN_2PI, gamma_norm, gamma_switch, gamma_tail, log
+
+_ERF_SWITCH = 9.0  # `gamma_switch` at a = 1/2, where the incomplete gamma function is erf
 
 
-def transform(theta: Floats, lognormal: int, points: Floats, invert: bool) -> tuple[Floats, Floats]:
-    """Map (galaxy, variable, point) values of ln y to scores or, with `invert`, back.
+class Marginal(ABC):
+    """A distribution of positive values. Its parameters are arrays of one shape, written (...)."""
 
-    Also returns the log density in ln y at each point.
+    def score(self, y: ArrayLike) -> tuple[Floats, Floats]:
+        """Return the normal score Φ⁻¹(F(y)) and the log density in ln y, at (..., point) values."""
+        return transform(*self._for_kernel(), np.log(y), invert=False)
+
+    def quantile(self, z: Floats) -> Floats:
+        """Return the values F⁻¹(Φ(z)) at (..., point) normal scores."""
+        return np.exp(transform(*self._for_kernel(), z, invert=True)[0])
+
+    @abstractmethod
+    def _for_kernel(self) -> tuple[int, tuple[Any, ...]]:
+        """The index of the main family, and the five parameters of a mixture."""
+
+
+@dataclass(frozen=True, eq=False)
+class Family(Marginal):
+    """A distribution with a peak, the mode of its ln y, and a shape a that rises as it narrows.
+
+    A subclass is all that a new family needs: `Population` and `ModelSpec` then take its `name` as
+    their `family`. The static methods are compiled into the kernel. They see u = ln(y / peak), and
+    those marked `inline` work on `Lanes`, eight numbers at a time.
     """
-    theta = np.pad(theta, ((0, 0), (0, padded(theta.shape[1]) - theta.shape[1])))
-    out = np.empty((2, *points.shape))
-    _compiled()(
-        np.ascontiguousarray(theta), lognormal, np.array(points, float, order="C"), invert, out
-    )
-    return out[0], out[1]
+
+    lg_peak: Any
+    lg_shape: Any
+
+    name: ClassVar[str]  # as a user chooses it
+    label: ClassVar[str]  # as it is printed
+    has_low_tail: ClassVar[bool]  # whether it can put many galaxies far below its peak
+    index: ClassVar[int]
+
+    def __init_subclass__(cls) -> None:
+        cls.index = FAMILIES.add(cls)
+
+    def _for_kernel(self) -> tuple[int, tuple[Any, ...]]:
+        return self.index, (self.lg_peak, self.lg_shape, 1.0, 1.0, 0.0)
+
+    @abstractmethod
+    def scatter(self) -> tuple[Floats, Floats]:
+        """Return how many dex above and below the peak the density falls to exp(−1/2) of it."""
+
+    @staticmethod
+    @abstractmethod
+    def constants(a: Lanes, ln_a: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+        """Return the log density's constant term, its derivative by ln a, and one spare number.
+
+        They are computed once for each galaxy, and passed to `at_nodes`.
+        """
+
+    @staticmethod
+    @abstractmethod
+    def at_nodes(
+        u: Lanes, x: Lanes, a: float, norm: float, norm_by_shape: float, spare: float
+    ) -> tuple[Lanes, ...]:
+        """Return the density and the distribution function F at u, where x = a·y/peak.
+
+        F is given as base + ratio·density, with a base of 0 or 1 in the tails, so that neither
+        tail underflows. The six results are the log density in u, its derivatives by ln peak and by
+        ln a, the base, the ratio, and F's derivative by ln a divided by the density.
+        """
+
+    @staticmethod
+    @abstractmethod
+    def extent(a: float, reach: float) -> tuple[float, float]:
+        """Return bounds on u outside which each tail holds less than exp(−reach²/2)."""
+
+    @staticmethod
+    @abstractmethod
+    def steepest(a: float) -> tuple[float, float]:
+        """Return the u where the density changes fastest, and one over its width there."""
+
+    @staticmethod
+    @abstractmethod
+    def rough_quantile(a: float, z: Lanes) -> Lanes:
+        """Return a first guess of the u at the normal score z."""
 
 
-@inline
-def _bracket(constants: Array, lane: int, z: Lanes, lognormal: bool) -> tuple[Lanes, Lanes, Lanes]:
-    """Chernoff bounds on the ln y of score z, and Wilson and Hilferty's first guess."""
-    low, high = spread(math.inf), spread(-math.inf)
-    reach = abs(z) + 1.2
-    for c in range(2 if constants[1, SHARE, lane] > 0.0 else 1):
-        step, centre = reach / math.sqrt(constants[c, SHAPE, lane]), constants[c, LN_MEAN, lane]
-        rise = step + 0.5 * step * step
-        low = -maximum(-low, rise - centre)
-        high = maximum(high, centre + (step if lognormal and c == 0 else log(1.0 + rise)))
-    a = constants[0, SHAPE, lane]
-    guess = z / math.sqrt(a)
-    if not lognormal:
-        guess = 3.0 * log(maximum(1.0 - 1.0 / (9.0 * a) + guess / 3.0, 0.05))
-    return low, high, constants[0, LN_MEAN, lane] + guess
+class Gamma(Family):
+    """A gamma distribution of shape a, whose mean is the peak."""
+
+    name = "gamma"
+    label = "gamma"
+    has_low_tail = True
+
+    def scatter(self) -> tuple[Floats, Floats]:
+        # The roots of r − ln r − 1 = 1/(2a) are the two branches of −W(−exp(−level)).
+        level = 1 + 0.5 / 10.0**self.lg_shape
+        low = -lambertw(-np.exp(-level)).real
+        high = -lambertw(-np.exp(-np.minimum(level, 500)), -1).real
+        high = np.where(level < 500, high, level + np.log(level))
+        return np.log10(high), (level - low) / LN10  # ln r = r − level, which cannot underflow
+
+    @staticmethod
+    @inline
+    def constants(a: Lanes, ln_a: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+        norm, norm_by_shape = gamma_norm(a, ln_a)
+        return norm, norm_by_shape, gamma_switch(a)
+
+    @staticmethod
+    @inline
+    def at_nodes(
+        u: Lanes, x: Lanes, a: float, norm: float, norm_by_shape: float, switch: float
+    ) -> tuple[Lanes, ...]:
+        base, ratio, ratio_by_a = gamma_tail(a, switch, x)
+        exponent = a * u + (a - x)
+        cdf_by_shape = ratio * (a * u + norm_by_shape) + (1.0 + a * ratio_by_a)
+        return exponent + norm, x - a, exponent + norm_by_shape, base, ratio, cdf_by_shape
+
+    @staticmethod
+    @scalar
+    def extent(a: float, reach: float) -> tuple[float, float]:
+        step = reach / math.sqrt(a)
+        rise = step + step * step / 2  # from Chernoff's bound
+        return -rise, math.log1p(rise)
+
+    @staticmethod
+    @scalar
+    def steepest(a: float) -> tuple[float, float]:
+        return math.log1p(1 / math.sqrt(a) + 1 / a), math.sqrt(a + 1)
+
+    @staticmethod
+    @inline
+    def rough_quantile(a: float, z: Lanes) -> Lanes:
+        cube_root = 1.0 - 1.0 / (9.0 * a) + z / math.sqrt(a) / 3.0  # Wilson and Hilferty (1931)
+        return 3.0 * log(maximum(cube_root, 0.05))
 
 
-@inline
-def _solve(
-    work: Array, nodes: Array, constants: Array, lane: int, lognormal: bool, invert: bool
-) -> None:
-    """Score the eight points in `nodes`; or, by Newton's method, find the ln y of eight scores."""
-    target = u = low = high = load(nodes, (LN_Y, 0))
-    if invert:
-        low, high, u = _bracket(constants, lane, target, lognormal)
-    last_move = high - low
-    for _ in range(200):
-        store(nodes, (LN_Y, 0), u)
-        store(nodes, (Y, 0), exp(-maximum(-u, -500.0)))
-        component_parts(work, 0, nodes, 0, WIDTH, constants, lane, lognormal)
-        score_nodes(work, 0, WIDTH, True)
-        if not invert:
-            return
-        miss = load(work, (SCORE, 0)) - target
-        move = miss / load(work, (SCORE_SLOPE, 0))
-        if not anywhere(abs(miss) > 1e-5):
-            # Between two narrow components the score is flat, and a last step would fly off.
-            store(work, (SCORE, 0), u + where(abs(move) < 0.01, move, 0.0))
-            return
-        low, high = where(miss < 0.0, u, low), where(miss > 0.0, u, high)
-        halfway = 0.5 * (low + high) - u
-        safe = where((u + move - low) * (high - u - move) > 0.0, move, halfway)
-        safe = where(abs(safe) < 0.7 * last_move, safe, halfway)
-        move = where(abs(miss) > 1e-5, safe, 0.0)
-        u, last_move = u + move, abs(move)
-    store(work, (SCORE, 0), u)
+class LogNormal(Family):
+    """A log-normal distribution of width 1/√a in ln y, whose median is the peak."""
+
+    name = "lognormal"
+    label = "log-normal"
+    has_low_tail = False
+
+    def scatter(self) -> tuple[Floats, Floats]:
+        width = 10.0 ** (-0.5 * self.lg_shape) / LN10
+        return width, width
+
+    @staticmethod
+    @inline
+    def constants(a: Lanes, ln_a: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+        return 0.5 * ln_a - HALF_LN_2PI, spread(0.5), spread(_ERF_SWITCH)
+
+    @staticmethod
+    @inline
+    def at_nodes(
+        u: Lanes, x: Lanes, a: float, norm: float, norm_by_shape: float, switch: float
+    ) -> tuple[Lanes, ...]:
+        half_square = 0.5 * a * u * u
+        erf_base, erf_ratio, _ = gamma_tail(0.5, switch, half_square)
+        base = 0.5 + where(u < 0.0, -0.5, 0.5) * erf_base
+        ratio = 0.5 * u * erf_ratio
+        return norm - half_square, a * u, norm_by_shape - half_square, base, ratio, 0.5 * u
+
+    @staticmethod
+    @scalar
+    def extent(a: float, reach: float) -> tuple[float, float]:
+        step = reach / math.sqrt(a)
+        return -step, step
+
+    @staticmethod
+    @scalar
+    def steepest(a: float) -> tuple[float, float]:
+        return 0.0, math.sqrt(a)
+
+    @staticmethod
+    @inline
+    def rough_quantile(a: float, z: Lanes) -> Lanes:
+        return z / math.sqrt(a)
 
 
-@cache
-def _compiled() -> Callable:
-    sources = source_hash()
+@dataclass(frozen=True, eq=False)
+class Mixture(Marginal):
+    """A main component, and a gamma of outliers whose mean is given in units of the main peak."""
 
-    def run(theta: Floats, lognormal: int, points: Floats, invert: bool, out: Floats) -> None:
-        _ = sources
-        n, d, m = points.shape
-        constants = np.zeros((2, CONSTANTS, WIDTH))
-        work, nodes = np.zeros((WORK_ROWS, WIDTH)), np.zeros((3, WIDTH))
-        for k in range(d):
-            family = lognormal >> k & 1 == 1
-            for i in range(n):
-                if i % WIDTH == 0:
-                    prepare(constants, theta, k, d, i, family)
-                for first in range(0, m, WIDTH):
-                    for j in range(WIDTH):
-                        nodes[LN_Y, j] = points[i, k, min(first + j, m - 1)]
-                    _solve(work, nodes, constants, i % WIDTH, family, invert)
-                    for j in range(min(WIDTH, m - first)):
-                        out[0, i, k, first + j] = work[SCORE, j]
-                        out[1, i, k, first + j] = work[LOG_WEIGHT, j]
+    main: Family
+    outlier_shape: Any
+    outlier_mean: Any
+    outlier_fraction: Any
 
-    return numba.njit(run, cache=True, nogil=True, error_model="numpy")
+    def __getitem__(self, index: Any) -> "Mixture":
+        _, parameters = self._for_kernel()
+        lg_peak, lg_shape, *outliers = (each[index] for each in np.broadcast_arrays(*parameters))
+        return Mixture(type(self.main)(lg_peak, lg_shape), *outliers)
+
+    def _for_kernel(self) -> tuple[int, tuple[Any, ...]]:
+        outliers = (self.outlier_shape, self.outlier_mean, self.outlier_fraction)
+        return self.main.index, (self.main.lg_peak, self.main.lg_shape, *outliers)
+
+
+def family_named(name: str) -> type[Family]:
+    """Return the family of this name."""
+    known = {family.name: family for family in FAMILIES}
+    if name not in known:
+        raise InputError(f"There is no family {name!r}. The families are {', '.join(known)}.")
+    return known[name]

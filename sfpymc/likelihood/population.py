@@ -1,39 +1,18 @@
 """The distribution of true values that each galaxy is drawn from."""
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any
 
 import numpy as np
 from scipy.special import softmax
 
 from sfpymc._errors import InputError
-from sfpymc._types import Bools, Floats, Ints, Seed
+from sfpymc._types import Bools, Floats, Seed
 from sfpymc.catalog.limits import MAX_VARIABLES
-from sfpymc.likelihood import marginals
-
-
-class Form(NamedTuple):
-    """What the kernel must know of a population besides numbers.
-
-    Attributes
-    ----------
-    variables
-        How many there are.
-    lognormal
-        A bit mask of the variables whose main component is log-normal.
-    zeros
-        For each zero pattern, a bit mask of the variables that are zero in it.
-    """
-
-    variables: int
-    lognormal: int
-    zeros: tuple[int, ...]
-
-    @property
-    def rows(self) -> tuple[int, ...]:
-        """The number of rows that each of `Population.blocks` has in the kernel's matrix."""
-        d = self.variables
-        return (d, d, d, d, d, d * (d - 1) // 2, len(self.zeros))
+from sfpymc.likelihood._kernel.dispatch import FAMILIES
+from sfpymc.likelihood._kernel.layout import Form, broadcast
+from sfpymc.likelihood.marginals import LogNormal, Mixture, family_named
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -43,23 +22,35 @@ class Population:
     The parameters are arrays or PyTensor expressions, and broadcast against one another. Any
     axes before the ones named here count galaxies.
 
-    Attributes
+    Parameters
     ----------
-    lg_peak : (..., variable)
-        log10 of the peak: the mean of a gamma main component, the median of a log-normal one.
-    lg_shape : (..., variable)
-        log10 of the main component's shape a. A log-normal has the width 1/√a in ln y.
-    outlier_shape, outlier_mean, outlier_fraction : (..., variable)
-        The gamma component of outliers. Its mean is in units of the peak. None by default.
-    correlation : (..., variable, variable)
-        The copula's correlation matrix. Independent by default.
-    zero_logit : (...), or (..., 2**variables − 1) with `separate_zeros`
-        Log odds that all variables are zero. No zero component by default.
-    separate_zeros
-        Let each variable be zero on its own. Entry c − 1 of `zero_logit` is then the log odds,
-        against no zeros, that exactly the variables in the bits of c are zero.
-    lognormal
+    lg_peak : array_like of shape (..., variable)
+        The log10 of the peak: the mean of a gamma main component, the median of a log-normal one.
+    lg_shape : array_like of shape (..., variable)
+        The log10 of the main component's shape a. A log-normal has the width 1/√a in ln y.
+    outlier_shape, outlier_mean, outlier_fraction : array_like of shape (..., variable), optional
+        The gamma component of outliers. Its mean is in units of the peak. By default there is none.
+    correlation : array_like of shape (..., variable, variable), optional
+        The copula's correlation matrix. By default the variables are independent.
+    zero_logit : array_like of shape (...), optional
+        The log odds that all variables are zero. By default there is no zero component.
+    separate_zeros : bool, default False
+        Let each variable be zero on its own. `zero_logit` then has a last axis of length
+        2**variables − 1. Its entry c − 1 is the log odds, against no zeros, that exactly the
+        variables in the bits of c are zero.
+    lognormal : bool or tuple of bool, default False
         Whether the main component is log-normal, for all variables or for each.
+    family : str or tuple of str, default "gamma"
+        The main component's family where it is not log-normal, for all variables or for each.
+
+    Examples
+    --------
+    >>> import sfpymc as sf
+    >>> population = sf.Population(lg_peak=[0.0, 9.5], lg_shape=0.2, zero_logit=0.0)
+    >>> population.zero_probability()
+    array([0.5, 0.5])
+    >>> population.draw(seed=1, size=(1000, 2)).shape
+    (1000, 2)
     """
 
     lg_peak: Any
@@ -71,108 +62,240 @@ class Population:
     zero_logit: Any = None
     separate_zeros: bool = False
     lognormal: bool | tuple[bool, ...] = False
-
-    def form(self, variables: int) -> Form:
-        """Return the structure of this population over so many variables."""
-        if not 1 <= variables <= MAX_VARIABLES:
-            raise InputError(f"The likelihood takes 1 to {MAX_VARIABLES} variables: {variables}.")
-        everything = 2**variables - 1
-        patterns = range(1 if self.separate_zeros else everything, everything + 1)
-        flags = np.broadcast_to(self.lognormal, variables)
-        lognormal = sum(2**k for k in range(variables) if flags[k])
-        return Form(variables, lognormal, () if self.zero_logit is None else tuple(patterns))
-
-    def blocks(self, variables: int, convert: Any = np.asarray) -> list[Any]:
-        """Return the seven groups of parameters, each with its rows on the last axis."""
-        correlation = np.eye(variables) if self.correlation is None else self.correlation
-        logits = convert(np.zeros(0) if self.zero_logit is None else self.zero_logit)
-        if self.zero_logit is not None and not self.separate_zeros:
-            logits = logits[..., None]
-        marginal = (self.outlier_shape, self.outlier_mean, self.outlier_fraction)
-        blocks = [convert(block) for block in (self.lg_peak, self.lg_shape, *marginal)]
-        pairs = convert(correlation)[..., *np.tril_indices(variables, -1)]
-        return [block if block.ndim else block[None] for block in (*blocks, pairs, logits)]
-
-    def matrix(self, shape: tuple[int, ...]) -> Floats:
-        """Return the kernel's (parameter, galaxy) matrix for `shape` = (..., variable)."""
-        return stack(self.blocks(shape[-1]), self.form(shape[-1]), shape[:-1])
+    family: str | tuple[str, ...] = "gamma"
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """(..., variable): the shape that the arrays broadcast to."""
-        marginal = np.broadcast_shapes(*(block.shape for block in self.blocks(1)[:5]))
-        d = marginal[-1] if self.correlation is None else np.shape(self.correlation)[-1]
+        """The shape (..., variable) that the parameters broadcast to."""
+        d = np.broadcast_shapes((1,), *map(np.shape, self._marginal_parameters()))[-1]
+        if self.correlation is not None:
+            d = np.shape(self.correlation)[-1]
         return (*np.broadcast_shapes(*(block.shape[:-1] for block in self.blocks(d))), d)
 
     def zero_probability(self) -> Floats:
-        """Return the probability that each variable is zero, of shape (..., variable)."""
-        shape = self.shape
-        form = self.form(shape[-1])
-        chances, zero = _patterns(self.matrix(shape), form)
-        return (chances @ zero).reshape(shape)
+        """Return the probability that each variable is zero.
+
+        Returns
+        -------
+        ndarray of shape (..., variable)
+            The probabilities.
+        """
+        chances, is_zero = self._zero_patterns(self.shape)
+        return chances @ is_zero
+
+    def marginal(self, k: int) -> Mixture:
+        """Return the distribution of one variable, among the galaxies where it is not zero.
+
+        Parameters
+        ----------
+        k : int
+            The variable's index.
+
+        Returns
+        -------
+        Mixture
+            It has the methods `score` and `quantile`, and its `main` component has `scatter`.
+        """
+        return self._marginals(self.shape)[k]
 
     def score(self, y: Floats) -> tuple[Floats, Floats]:
-        """Return the normal score Φ⁻¹(F(y)) and the log density in ln y of the non-zero part.
+        """Return the normal scores of some values, among the galaxies that are not zero.
 
-        `y` is positive, and broadcasts to (..., variable, point).
+        Parameters
+        ----------
+        y : array_like
+            Positive values. They broadcast to (..., variable, point).
+
+        Returns
+        -------
+        score : ndarray of shape (..., variable, point)
+            Φ⁻¹(F(y)), where F is the variable's distribution function.
+        log_density : ndarray of shape (..., variable, point)
+            The natural log of the density in ln y.
         """
-        return self._marginals(np.log(y), invert=False)
+        scores, log_densities = zip(*self._for_each_variable(Mixture.score, y), strict=True)
+        return np.stack(scores, axis=-2), np.stack(log_densities, axis=-2)
 
     def quantile(self, z: Floats) -> Floats:
-        """Return F⁻¹(Φ(z)) of the non-zero part, for `z` of shape (..., variable, point)."""
-        return np.exp(self._marginals(z, invert=True)[0])
+        """Return the values at some normal scores, among the galaxies that are not zero.
+
+        Parameters
+        ----------
+        z : array_like
+            Normal scores. They broadcast to (..., variable, point).
+
+        Returns
+        -------
+        ndarray of shape (..., variable, point)
+            F⁻¹(Φ(z)), where F is the variable's distribution function.
+        """
+        return np.stack(self._for_each_variable(Mixture.quantile, z), axis=-2)
 
     def draw(self, seed: Seed = None, *, size: tuple[int, ...] | None = None) -> Floats:
-        """Draw true values of shape `size` = (..., variable); by default one for each galaxy."""
+        """Draw true values.
+
+        Parameters
+        ----------
+        seed : int or numpy.random.Generator, optional
+            The source of randomness.
+        size : tuple of int, optional
+            The shape (..., variable) to draw. By default there is one draw for each galaxy.
+
+        Returns
+        -------
+        ndarray of shape (..., variable)
+            The true values, some of which may be exactly zero.
+        """
+        rng = np.random.default_rng(seed)
         size = size or self.shape
-        return draw(self.matrix(size), self.form(size[-1]), seed).reshape(size)
+        z = rng.standard_normal((*size, 1))
+        if self.correlation is not None:
+            z = np.linalg.cholesky(self.correlation) @ z
+        chances, is_zero = self._zero_patterns(size)
+        pattern = (rng.random((*size[:-1], 1)) > chances.cumsum(axis=-1)[..., :-1]).sum(axis=-1)
+        return np.where(is_zero[pattern], 0.0, self.quantile(z)[..., 0])
 
-    def _marginals(self, points: Floats, *, invert: bool) -> tuple[Floats, Floats]:
+    def form(self, variables: int) -> Form:
+        """Return the structure of this population, which the compiled likelihood needs.
+
+        Parameters
+        ----------
+        variables : int
+            The number of variables.
+
+        Returns
+        -------
+        Form
+            The families of the variables, and the sets of them that can be zero together.
+
+        Raises
+        ------
+        InputError
+            If there are too many variables, or a family is unknown.
+        """
+        if not 1 <= variables <= MAX_VARIABLES:
+            raise InputError(f"The likelihood takes 1 to {MAX_VARIABLES} variables: {variables}.")
+        names = np.broadcast_to(np.where(self.lognormal, LogNormal.name, self.family), variables)
+        families = tuple(family_named(str(name)).index for name in names)
+        if self.zero_logit is None:
+            return Form(families, ())
+        all_zero = 2**variables - 1
+        return Form(families, tuple(range(1 if self.separate_zeros else all_zero, all_zero + 1)))
+
+    def blocks(self, variables: int, convert: Any = np.asarray) -> list[Any]:
+        """Return the parameters in seven groups, as the compiled likelihood takes them.
+
+        Parameters
+        ----------
+        variables : int
+            The number of variables.
+        convert : callable, default numpy.asarray
+            What turns a parameter into an array or a tensor.
+
+        Returns
+        -------
+        list of array
+            The five marginal parameters, the distinct correlations and the zero logits.
+        """
+        correlation = np.eye(variables) if self.correlation is None else self.correlation
+        pairs = convert(correlation)[..., *np.tril_indices(variables, -1)]
+        logits = convert(np.zeros(0) if self.zero_logit is None else self.zero_logit)
+        if self.zero_logit is not None and not self.separate_zeros:
+            logits = logits[..., None]
+        blocks = [*map(convert, self._marginal_parameters()), pairs, logits]
+        return [block if block.ndim else block[None] for block in blocks]
+
+    def matrix(self, shape: tuple[int, ...]) -> Floats:
+        """Return the `blocks` joined into the one matrix that the compiled likelihood reads.
+
+        Parameters
+        ----------
+        shape : tuple of int
+            The shape (..., variable) to broadcast the parameters to.
+
+        Returns
+        -------
+        ndarray of shape (parameter, galaxy)
+            The matrix.
+
+        Raises
+        ------
+        InputError
+            If the parameters do not broadcast to that shape.
+        """
+        blocks = broadcast(self.blocks(shape[-1]), self.form(shape[-1]), shape[:-1])
+        return np.concatenate([block.T for block in blocks], dtype=float)
+
+    def _marginal_parameters(self) -> tuple[Any, ...]:
+        outliers = (self.outlier_shape, self.outlier_mean, self.outlier_fraction)
+        return (self.lg_peak, self.lg_shape, *outliers)
+
+    def _marginals(self, shape: tuple[int, ...]) -> list[Mixture]:
+        """Each variable's distribution, with its parameters broadcast to `shape` less its end."""
+        parameters = [np.broadcast_to(each, shape) for each in self._marginal_parameters()]
+        marginals = []
+        for k, family in enumerate(self.form(shape[-1]).families):
+            lg_peak, lg_shape, *outliers = (each[..., k] for each in parameters)
+            marginals.append(Mixture(FAMILIES[family](lg_peak, lg_shape), *outliers))
+        return marginals
+
+    def _for_each_variable(self, method: Callable, points: Floats) -> list[Any]:
+        """Call a method of each marginal with its own part of (..., variable, point) points."""
         shape = np.broadcast_shapes((*self.shape, 1), np.shape(points))
-        flat = np.broadcast_to(points, shape).reshape(-1, *shape[-2:])
-        lognormal = self.form(shape[-2]).lognormal
-        first, second = marginals.transform(self.matrix(shape[:-1]), lognormal, flat, invert)
-        return first.reshape(shape), second.reshape(shape)
+        points = np.broadcast_to(points, shape)
+        marginals = self._marginals(shape[:-1])
+        return [method(marginal, points[..., k, :]) for k, marginal in enumerate(marginals)]
+
+    def _zero_patterns(self, shape: tuple[int, ...]) -> tuple[Floats, Bools]:
+        """The (..., pattern) chance of each set of zeros, and its (pattern, variable) members."""
+        masks = np.array([0, *self.form(shape[-1]).zeros])
+        logits = np.zeros((*shape[:-1], len(masks)))
+        logits[..., 1:] = self.blocks(shape[-1])[-1]
+        return softmax(logits, axis=-1), (masks[:, None] >> np.arange(shape[-1]) & 1) == 1
 
 
-def stack(blocks: list[Floats], form: Form, galaxies: tuple[int, ...]) -> Floats:
-    """Broadcast `Population.blocks` over the galaxies into the kernel's matrix."""
-    count = int(np.prod(galaxies))
-    try:
-        parts = [
-            np.broadcast_to(block, (*galaxies, rows)).reshape(count, rows).T
-            for block, rows in zip(blocks, form.rows, strict=True)
-        ]
-    except ValueError as error:
-        shapes = ", ".join(str(block.shape) for block in blocks)
-        raise InputError(
-            f"The parameters' shapes {shapes} do not fit {(*galaxies, form.variables)} "
-            "(galaxies, variables)."
-        ) from error
-    return np.concatenate(parts, dtype=float)
+def from_blocks(blocks: Sequence[Floats], form: Form) -> Population:
+    """Return the population that has these `blocks` and this `form`."""
+    lg_peak, lg_shape, outlier_shape, outlier_mean, outlier_fraction, pairs, logits = blocks
+    rows, columns = np.tril_indices(form.variables, -1)
+    correlation = np.ones((*pairs.shape[:-1], form.variables, form.variables))
+    correlation[..., rows, columns] = correlation[..., columns, rows] = pairs
+    if len(form.zeros) == 1:
+        logits = logits[..., 0]
+    return Population(
+        lg_peak=lg_peak,
+        lg_shape=lg_shape,
+        outlier_shape=outlier_shape,
+        outlier_mean=outlier_mean,
+        outlier_fraction=outlier_fraction,
+        correlation=correlation,
+        zero_logit=logits if form.zeros else None,
+        separate_zeros=len(form.zeros) > 1,
+        family=tuple(FAMILIES[index].name for index in form.families),
+    )
 
 
-def correlations(theta: Floats, d: int) -> Floats:
-    """Return the (galaxy, d, d) correlation matrices in the kernel's matrix."""
-    rows, columns = np.tril_indices(d, -1)
-    matrices = np.tile(np.eye(d), (theta.shape[1], 1, 1))
-    matrices[:, rows, columns] = matrices[:, columns, rows] = theta[5 * d : 5 * d + len(rows)].T
-    return matrices
+def flattened(population: Population, shape: tuple[int, ...]) -> Population:
+    """Broadcast a population to (..., variable) `shape`, and list its galaxies along one axis.
+
+    In such a *flat* population every parameter has that leading axis, so `take` can index it.
+    """
+    form = population.form(shape[-1])
+    return from_blocks(broadcast(population.blocks(shape[-1]), form, shape[:-1]), form)
 
 
-def _patterns(theta: Floats, form: Form) -> tuple[Floats, Bools]:
-    """Each galaxy's chance of each zero pattern, and the variables that are zero in it."""
-    logits = np.pad(theta[len(theta) - len(form.zeros) :], ((1, 0), (0, 0)))
-    masks: Ints = np.array([0, *form.zeros])
-    return softmax(logits.T, axis=1), (masks[:, None] >> np.arange(form.variables) & 1) == 1
+def take(flat: Population, rows: Any) -> Population:
+    """Return some galaxies of a flat population."""
+    return _apply(lambda array: array[rows], flat)
 
 
-def draw(theta: Floats, form: Form, seed: Seed) -> Floats:
-    """Draw (galaxy, variable) true values from the kernel's matrix."""
-    rng = np.random.default_rng(seed)
-    n, d = theta.shape[1], form.variables
-    z = np.linalg.cholesky(correlations(theta, d)) @ rng.standard_normal((n, d, 1))
-    chances, zero = _patterns(theta, form)
-    pattern = (rng.random((n, 1)) > chances.cumsum(axis=1)[:, :-1]).sum(axis=1)
-    y = np.exp(marginals.transform(theta, form.lognormal, z, invert=True)[0][..., 0])
-    return np.where(zero[pattern], 0.0, y)
+def mean_over_draws(flat: Population, galaxies: int) -> Population:
+    """Return the mean parameters of a flat population that lists its galaxies draw after draw."""
+    return _apply(lambda array: array.reshape(-1, galaxies, *array.shape[1:]).mean(axis=0), flat)
+
+
+def _apply(function: Callable[[Floats], Floats], flat: Population) -> Population:
+    parameters = {field.name: getattr(flat, field.name) for field in fields(flat)}
+    arrays = {name: value for name, value in parameters.items() if isinstance(value, np.ndarray)}
+    changed: dict[str, Any] = {name: function(array) for name, array in arrays.items()}
+    return replace(flat, **changed)

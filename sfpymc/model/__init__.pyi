@@ -8,7 +8,9 @@ from .evaluation import log_likelihood as log_likelihood
 from .evaluation import simulate as simulate
 from .mixtures import GammaMixture as GammaMixture
 from .mixtures import ZeroInflatedGammaMixture as ZeroInflatedGammaMixture
-from .prior import Prior as Prior
-from .relations import Predictors as Predictors
+from .parameters import Parameter as Parameter
+from .parameters import Prior as Prior
+from .predictors import Predictors as Predictors
 from .relations import population as population
 from .spec import ModelSpec as ModelSpec
+from .terms import Term as Term

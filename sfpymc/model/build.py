@@ -1,156 +1,162 @@
 """The PyMC model of a catalogue and a specification."""
 
 from collections.abc import Sequence
+from functools import partial
+from itertools import product
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.logprob.transforms import Transform
 
-from sfpymc._errors import InputError
 from sfpymc.catalog import Catalog
+from sfpymc.likelihood.quadrature.latent import LatentNodes, default_counts
 from sfpymc.model.distribution import CensoredCopula, correlation_matrix
 from sfpymc.model.evaluation import check_possible
-from sfpymc.model.masses import MassNodes, default_counts, mass_errors
-from sfpymc.model.prior import Prior
-from sfpymc.model.priors import POOLED, SCALED, Term, terms, typical_lg
-from sfpymc.model.relations import Predictors, coordinates, dimensions, population
+from sfpymc.model.parameters import Element, Labels, Parameter, Prior
+from sfpymc.model.predictors import Predictors, mass_errors
+from sfpymc.model.relations import coordinates, population
 from sfpymc.model.spec import ModelLike, ModelSpec
 
 OBSERVED = "measurements"
-MASS_DATA = ("mass_owner", "mass_offset", "mass_weight")  # the model's `MassNodes`
 
-_origins: WeakKeyDictionary[pm.Model, tuple[Catalog, ModelSpec]] = WeakKeyDictionary()
+_FROM_SCALE: dict[str | None, Any] = {None: lambda x: x, "lg": lambda x: 10**x, "logit": pt.sigmoid}
 
-# Values for the variables that lack a component which others have.
-_UNUSED = {"outlier_shape": 1.0, "outlier_mean": 1.0, "outlier_fraction": 0.0, "lg_bend_mass": 10.0}
-_GALAXY_SCATTER = {"lg_peak": 0.6, "peak_slope": 1.0, "zero_logit": 4.0}
+
+class SpecifiedModel(pm.Model):
+    """An ordinary `pm.Model` that also says what `build_model` made it from.
+
+    Attributes
+    ----------
+    catalog, spec
+        The galaxies and the specification.
+    built_in
+        The names of the variables that the specification made. Any others are the user's.
+    latent_nodes
+        With mass errors, the shared variables that hold the `LatentNodes` of the true masses.
+    sampling_shifts
+        What the terms ask a sampler to add to some parameters: see `Term.sampling_shifts`.
+    """
+
+    catalog: Catalog
+    spec: ModelSpec
+    built_in: frozenset[str]
+    latent_nodes: Sequence[Any] = ()
+    sampling_shifts: dict[str, Any]
 
 
 def build_model(catalog: Catalog, model: ModelLike = None) -> pm.Model:
-    """Return a plain `pm.Model` with named dimensions and the observed variable "measurements".
+    """Return the PyMC model of a catalogue, to sample as you like or to add to.
 
     Parameters
     ----------
-    model
-        A `ModelSpec`, a TOML file or a variant's name; by default the 26-parameter model.
+    catalog : Catalog
+        The galaxies.
+    model : ModelSpec, path or str, optional
+        A specification, a TOML file or a variant's name. By default it is Feldmann's (2020) model
+        of 26 parameters.
+
+    Returns
+    -------
+    pymc.Model
+        It has named dimensions, and the observed variable "measurements".
+
+    Raises
+    ------
+    InputError
+        If the catalogue lacks what the model needs, or has values that the model cannot give.
+
+    Examples
+    --------
+    >>> import sfpymc as sf
+    >>> model = sf.build_model(sf.synthetic_survey(50), "no-outliers")
+    >>> model.free_RVs
+    [lg_peak, peak_slope, lg_shape, shape_slope, correlation_partial, zero_logit, zero_slope]
     """
     spec = ModelSpec.read(model).for_catalog(catalog)
     catalog = catalog.with_variables(spec.names)
     check_possible(catalog, spec)
     predictors = Predictors.of(catalog, spec)
-    coords = {**coordinates(spec, catalog), "galaxy": range(len(catalog))}
-    with pm.Model(coords=coords, check_bounds=False) as built:
-        parameters = _Parameters(spec, catalog).build()
-        lg_mass = pm.Data("lg_mass", predictors.lg_mass, dims="galaxy")
-        further = [
-            None if values is None else pm.Data(name, values)
-            for name, values in zip(("covariates", "group_index"), predictors[1:], strict=True)
-        ]
-        predictors, averaged = Predictors(lg_mass, *further), {}
+    labels = coordinates(spec, catalog)
+    sample = partial(_sample, elements=spec.element_priors(catalog), labels=labels)
+    coords = {**labels, "galaxy": range(len(catalog))}
+    with SpecifiedModel(coords=coords, check_bounds=False) as built:
+        parameters: dict[str, Any] = {}
+        built.sampling_shifts = {}
+        for term in spec.all_terms:
+            parameters |= term.declare(sample, parameters, catalog)
+            built.sampling_shifts |= term.sampling_shifts(parameters, pt)
+        predictors = _as_data(predictors)
+        nodes = {}
         if spec.mass_errors:
             errors = mass_errors(catalog)
-            owner, offset, weight = map(pm.Data, MASS_DATA, MassNodes.of(default_counts(errors)))
+            names = ("mass_owner", "mass_offset", "mass_weight")
+            built.latent_nodes = list(map(pm.Data, names, LatentNodes.of(default_counts(errors))))
+            owner, offset, weight = built.latent_nodes
             shift = offset * pm.Data("lg_mass_error", errors, dims="galaxy")[owner]
-            predictors, averaged = (
-                predictors.take(owner, shift),
-                {"weights": weight, "owner": owner},
-            )
+            predictors = predictors.take(owner, shift)
+            nodes = {"weights": weight, "owner": owner}
         galaxies = population(spec, parameters, predictors, math=pt)
-        CensoredCopula(OBSERVED, catalog, galaxies, dims=("galaxy", "variable"), **averaged)
-    _origins[built] = catalog, spec
+        CensoredCopula(OBSERVED, catalog, galaxies, dims=("galaxy", "variable"), **nodes)
+    built.catalog = catalog
+    built.spec = spec
+    built.built_in = frozenset(built.named_vars)
     return built
 
 
-def origin(model: pm.Model) -> tuple[Catalog, ModelSpec] | None:
-    """Return what `build_model` made this model from, if it did."""
-    return _origins.get(model)
+def _as_data(predictors: Predictors) -> Predictors:
+    """Put the predictors in `pm.Data`, so that compiled code serves every catalogue."""
+    covariates, group, columns = predictors[1:]
+    return Predictors(
+        pm.Data("lg_mass", predictors.lg_mass, dims="galaxy"),
+        None if covariates is None else pm.Data("covariates", covariates),
+        None if group is None else pm.Data("group_index", group),
+        {name: pm.Data(f"column_{i}", x) for i, (name, x) in enumerate((columns or {}).items())},
+    )
 
 
-class _Parameters:
-    """Adds a specification's priors to the current model."""
+def _sample(parameter: Parameter, *, elements: Sequence[Element], labels: Labels) -> Any:
+    """Add a parameter: as one random variable if its elements' priors are of one kind."""
+    name = parameter.name
+    dims: Any = parameter.dims
+    shape = tuple(len(labels[dim]) for dim in dims)
+    found = {each.label: each for each in elements if each.parameter.name == name}
+    if "" in found and found[""].prior.eta is not None:
+        return correlation_matrix(name, shape[0], eta=found[""].prior.eta, dims=dims)
+    fixed = Prior(distribution="Fixed", value=parameter.absent)
+    own = [
+        found.get(label, Element(parameter, label, fixed, None))
+        for label in map(",".join, product(*(labels[dim] for dim in dims)))
+    ]
+    if len({(each.name, each.prior.distribution, *each.prior.arguments) for each in own}) == 1:
+        value = _random_variable(own[0].name, own, shape, dims)
+    else:
+        # Elements go by number, since PyMC and netCDF restrict the characters in a name.
+        parts = [_random_variable(f"{each.name}_{i}", [each], (), ()) for i, each in enumerate(own)]
+        value = pt.stack(parts).reshape(shape)
+    return value if value.name == name else pm.Deterministic(name, value, dims=dims)
 
-    def __init__(self, spec: ModelSpec, catalog: Catalog) -> None:
-        self.spec, self.catalog = spec, catalog
-        self.terms = terms(spec, catalog)
-        self.dims, self.labels = dimensions(spec), coordinates(spec, catalog)
 
-    def build(self) -> dict[str, Any]:
-        """Return the public parameters by name."""
-        made = self._paper_lines() if self.spec.defaults == "paper" else {}
-        for name, dims in self.dims.items():
-            if name == "correlation":
-                [lkj] = (term.prior.arguments for term in self.terms if term.parameter == name)
-                size = len(self.spec.names)
-                made[name] = correlation_matrix(name, size, eta=lkj["eta"], dims=(dims[0], dims[1]))
-            elif name.startswith("group_"):
-                made[name] = self._pooled(name.removeprefix("group_"), made)
-            elif name not in made:
-                made[name] = self._parameter(name, dims)
-        return made
-
-    def _parameter(self, name: str, dims: tuple[str, ...]) -> Any:
-        """One vector variable where its elements' priors are of one kind, else one for each."""
-        shape = tuple(len(self.labels[dim]) for dim in dims)
-        found = {t.label: t for t in self.terms if t.parameter in (name, SCALED.get(name))}
-        elements = []
-        for index in np.ndindex(shape):
-            label = (
-                ",".join(self.labels[dim][i] for dim, i in zip(dims, index, strict=True)) or None
-            )
-            unused = Prior(distribution="Fixed", value=_UNUSED.get(name, 0.0))
-            elements.append(found.get(label, Term(name, label, unused)))
-        kinds = {(t.parameter, t.prior.distribution, *t.prior.arguments) for t in elements}
-        if len(kinds) == 1:
-            value = _variable(elements[0].parameter, elements, shape, dims)
-        else:
-            # Elements go by number: PyMC and netCDF restrict the characters in a name.
-            parts = [_variable(f"{t.parameter}_{i}", [t], (), ()) for i, t in enumerate(elements)]
-            value = pt.stack(parts).reshape(shape)
-        return value if value.name == name else pm.Deterministic(name, value, dims=dims)
-
-    def _paper_lines(self) -> dict[str, Any]:
-        """Lines in lg scale, lg shape and zero logit, from their angles and distances."""
-
-        def line(name: str, dims: tuple[str, ...]) -> tuple[Any, Any]:
-            distance = self._parameter(f"{name}_distance", dims)
-            angle = self._parameter(f"{name}_angle", dims)
-            return distance / pt.cos(angle), pt.tan(angle)
-
-        sfr = self.spec.roles.get("sfr")
-        units = np.array([0.0 if name == sfr else 9.0 for name in self.spec.names])
-        for name, unit in zip(self.spec.names, units, strict=True):
-            if abs(typical_lg(self.catalog, name) - unit) > 2.5:
-                raise InputError(
-                    "The paper's priors are for an SFR in Msun/yr and gas masses in Msun, "
-                    f"and {name} is far from either. Use the default priors."
-                )
-        (scale, scale_slope), shape = line("scale", ("variable",)), line("shape", ("variable",))
-        values = {"lg_peak": units + scale + shape[0], "peak_slope": scale_slope + shape[1]}
-        values["lg_shape"], values["shape_slope"] = shape
-        if self.spec.zeros != "none":
-            values["zero_logit"], values["zero_slope"] = line("zero", self.dims["zero_logit"])
-        return {k: pm.Deterministic(k, value, dims=self.dims[k]) for k, value in values.items()}
-
-    def _pooled(self, name: str, made: dict[str, Any]) -> Any:
-        """Each group's value: the average group's, plus an offset of a fitted spread.
-
-        The offsets sum to zero, so the average is identified. They are centred as far as a
-        typical group's data constrain them, which avoids the funnel of either extreme.
-        """
-        groups, dims = len(self.labels["group"]), self.dims[name]
-        if groups < 2:
-            raise InputError(f"The column {self.spec.group!r} has one value: nothing to pool.")
-        spread = self._parameter(f"{name}_spread", () if name == POOLED[-1] else dims)
-        noise = _GALAXY_SCATTER[name] ** 2 * groups / len(self.catalog)
-        power = pm.Data(f"{name}_power", noise / (noise + (_GALAXY_SCATTER[name] / 6) ** 2))
-        shape = (*(len(self.labels[dim]) for dim in dims), groups)
-        sigma = (spread ** (1 - power))[..., None]
-        raw = pm.ZeroSumNormal(f"{name}_offset", sigma, shape=shape, dims=(*dims, "group"))
-        value = made[name] + spread**power * raw.T
-        return pm.Deterministic(f"group_{name}", value, dims=("group", *dims))
+def _random_variable(
+    name: str, elements: Sequence[Element], shape: tuple[int, ...], dims: Any
+) -> Any:
+    """Add a random variable for priors of one kind. Return it on the parameter's own scale."""
+    distribution: str = elements[0].prior.distribution
+    from_data = any(each.from_data for each in elements)
+    arguments: dict[str, Any] = {}
+    for key in elements[0].prior.arguments:
+        values = np.reshape([each.prior.arguments[key] for each in elements], shape)
+        arguments[key] = pm.Data(f"{name}_{key}", values, shape=shape) if from_data else values
+    if distribution == "Normal" and len(arguments) > 2:
+        distribution = "TruncatedNormal"
+        if "upper" not in arguments:
+            arguments["default_transform"] = _SoftFloor()
+    if distribution == "Fixed":
+        value = pt.as_tensor(arguments["value"])
+    else:
+        value = getattr(pm, distribution)(name, **arguments, shape=shape, dims=dims)
+    return _FROM_SCALE[elements[0].scale](value)
 
 
 class _SoftFloor(Transform):
@@ -170,27 +176,5 @@ class _SoftFloor(Transform):
         return pt.log(pt.expm1((value - lower) / (0.4 * sigma)))
 
     def log_jac_det(self, value: Any, *inputs: Any) -> Any:
-        return pt.log(0.4 * inputs[-3]) - pt.softplus(-value)
-
-
-def _variable(name: str, elements: Sequence[Term], shape: tuple[int, ...], dims: Any) -> Any:
-    """A random variable for priors of one kind, on the scale of the public parameter."""
-    first = elements[0]
-    kind: str = first.prior.distribution
-    arguments: dict[str, Any] = {}
-    for key in first.prior.arguments:
-        values = np.reshape([term.prior.arguments[key] for term in elements], shape)
-        # What depends on the data is shared, so that compiled code serves every catalogue.
-        shared = any(term.from_data for term in elements)
-        arguments[key] = pm.Data(f"{name}_{key}", values, shape=shape) if shared else values
-    if kind == "Normal" and len(arguments) > 2:
-        kind = "TruncatedNormal"
-        if "upper" not in arguments:
-            arguments["default_transform"] = _SoftFloor()
-    if kind == "Fixed":
-        value = pt.as_tensor(arguments["value"])
-    else:
-        value = getattr(pm, kind)(name, **arguments, shape=shape, dims=dims)
-    if first.parameter == SCALED["outlier_fraction"]:
-        return pt.sigmoid(value)
-    return 10**value if first.parameter in SCALED.values() else value
+        *_, sigma, _, _ = inputs
+        return pt.log(0.4 * sigma) - pt.softplus(-value)

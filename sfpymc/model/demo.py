@@ -34,11 +34,33 @@ def synthetic_survey(
     model: ModelLike = None,
     seed: Seed = 0,
 ) -> Catalog:
-    """Simulate SFR, MHI and MH2 for `size` galaxies with lg M* from 9 to 11.
+    """Simulate the SFR, MHI and MH2 of galaxies with lg M* from 9 to 11.
 
     Values below 1σ (SFR), 5σ (HI) and 3σ (H2) become upper limits, and 60% of the galaxies were
     never observed in H2. The errors depend on mass but not on the true values, as the likelihood
     assumes. For model variants there are mass errors, a redshift `z` and an `environment`.
+
+    Parameters
+    ----------
+    size : int, default 1000
+        The number of galaxies.
+    parameters : dict of str to array_like, default DEMO_PARAMETERS
+        The true parameters by name.
+    model : ModelSpec, path or str, optional
+        The model that they belong to. By default it is Feldmann's (2020).
+    seed : int or numpy.random.Generator, default 0
+        The source of randomness.
+
+    Returns
+    -------
+    Catalog
+        The synthetic survey, with the SFR in Msun/yr and the gas in Msun.
+
+    Examples
+    --------
+    >>> import sfpymc as sf
+    >>> sf.synthetic_survey(200)
+    <Catalog of 200 galaxies from a synthetic survey: SFR, MHI, MH2>
     """
     rng = np.random.default_rng(seed)
     lg_mass = rng.uniform(9, 11, size)

@@ -17,11 +17,13 @@ from pytensor.tensor.random.op import RandomVariable
 from sfpymc._errors import InputError
 from sfpymc._types import Floats
 from sfpymc.catalog import Catalog, Measurements
-from sfpymc.likelihood import Population, default_rule, observe
-from sfpymc.likelihood.averaging import check_nodes, pick
-from sfpymc.likelihood.error_laws import as_measurements
-from sfpymc.likelihood.op import BLOCKS, OWNER, CopulaLogp
-from sfpymc.likelihood.population import Form, draw
+from sfpymc.likelihood import Population
+from sfpymc.likelihood._kernel.averaging import check_nodes, pick
+from sfpymc.likelihood._kernel.layout import Form
+from sfpymc.likelihood._kernel.op import Inputs, logp_of, pack, population_of
+from sfpymc.likelihood.noise import as_measurements, observe
+from sfpymc.likelihood.population import flattened, take
+from sfpymc.likelihood.quadrature.rules import default_rule
 
 
 def copula_logp(
@@ -33,23 +35,39 @@ def copula_logp(
 
     Parameters
     ----------
-    data
+    data : Catalog or Measurements
         The galaxies' detections, limits and gaps.
-    population
+    population : Population
         Its parameters are any PyTensor expressions that broadcast to (galaxy, variable).
-    weights : (node,) or (node, galaxy), optional
+    weights : array of shape (node,) or (node, galaxy), optional
         Average the likelihood over a leading axis of the parameters with these weights, which
-        sum to 1 for each galaxy. This integrates out an uncertain covariate.
-    owner : (node,), optional
+        sum to 1 for each galaxy. This integrates out an uncertain covariate. A fit cannot check
+        whether these nodes are enough, and its verdict says so.
+    owner : array of int of shape (node,), optional
         For galaxies with different numbers of nodes: the index of each node's galaxy. The
-        parameters are then (node, variable), and `weights` is (node,).
+        parameters then have the shape (node, variable), and `weights` has the shape (node,).
+
+    Returns
+    -------
+    TensorVariable of shape (galaxy,)
+        The natural log of each galaxy's likelihood.
+
+    Raises
+    ------
+    InputError
+        If the shapes do not fit the data, or the weights do not sum to 1.
+
+    Examples
+    --------
+    >>> import pymc as pm
+    >>> import sfpymc as sf
+    >>> catalog = sf.synthetic_survey(50)
+    >>> with pm.Model():
+    ...     population = sf.Population(lg_peak=pm.Normal("lg_peak", [0, 9.5, 9]), lg_shape=0.0)
+    ...     potential = pm.Potential("likelihood", sf.copula_logp(catalog, population))
     """
-    return _logp(*_inputs(data, population, weights, owner))
-
-
-def pack(measurements: Measurements) -> Floats:
-    """Return the measurements as one (4, galaxy, variable) array, which a graph can hold."""
-    return np.array(list(vars(measurements).values()), float)
+    form, *inputs = _inputs(data, population, weights, owner)
+    return logp_of(form, Inputs.of(inputs))
 
 
 def _measurements(data: Catalog | Measurements) -> Measurements:
@@ -62,37 +80,41 @@ def _inputs(
     """The form, then the inputs of `CopulaLogp`, which the random variable shares."""
     measurements = _measurements(data)
     n, d = measurements.value.shape
-    form, rule = population.form(d), default_rule(measurements)
-    stacked = weights is not None and owner is None
-    nodes, count = _nodes(weights, owner, n)
-    full = (n,) if weights is None else (count, n) if stacked else (count,)
+    form = population.form(d)
+    latent = _latent_nodes(weights, owner, n)
+    axes: dict[str, int | None] = {}
+    if latent:
+        axes["node"] = pt.as_tensor(weights).type.shape[0]
+    if owner is None:
+        axes["galaxy"] = n
     blocks = []
     for block, rows in zip(population.blocks(d, pt.as_tensor), form.rows, strict=True):
-        pairs = zip(block.type.shape[::-1], (*full, rows)[::-1], strict=False)
-        fits = all(None in pair or pair[0] in (1, pair[1]) for pair in pairs)
-        if block.ndim > 2 + stacked or not fits:
-            axes = "galaxy" if weights is None else "node, galaxy" if stacked else "node"
+        shape = (*axes.values(), rows)
+        pairs = zip(block.type.shape[::-1], shape[::-1], strict=False)
+        fits = all(None in (has, needs) or has in (1, needs) for has, needs in pairs)
+        if block.ndim > len(shape) or not fits:
             raise InputError(
                 f"A parameter has the shape {block.type.shape}, which does not broadcast to "
-                f"{(*full, rows)}. Marginal parameters are ({axes}, variable), and zero_logit "
+                f"{shape}. Marginal parameters are ({', '.join(axes)}, variable), and zero_logit "
                 "has no axis of variables."
             )
-        blocks.append(pt.atleast_Nd(block, n=2 + stacked).astype("float64"))
-    if stacked:
-        blocks = [_joined(block, (pt.as_tensor(weights).shape[0], n)) for block in blocks]
+        block = pt.atleast_Nd(block, n=len(shape)).astype("float64")
+        if len(axes) == 2:
+            block = _joined(block, (pt.as_tensor(weights).shape[0], n))
+        blocks.append(block.T)
     # Shared, not constant: compiled code is then the same for every catalogue and every rule.
+    rule = default_rule(measurements)
     arrays = (pack(measurements), rule.entries, rule.nodes)
-    shared = [pytensor.shared(array, borrow=True) for array in arrays]
-    return [form, *shared, *(block.T for block in blocks), *nodes]
+    packed, *shared_rule = (pytensor.shared(array, borrow=True) for array in arrays)
+    return [form, *Inputs(packed, shared_rule, blocks, latent).flat()]
 
 
-def _nodes(weights: Any, owner: Any, n: int) -> tuple[list[TensorVariable], int | None]:
-    """The owner and weight of each node, and the length of the parameters' leading axis."""
+def _latent_nodes(weights: Any, owner: Any, n: int) -> list[TensorVariable]:
+    """The owner and the weight of each node, or nothing."""
     if weights is None:
         if owner is not None:
             raise InputError("Nodes with an owner need weights too.")
-        # Empty, since a random variable has a fixed number of inputs.
-        return [pt.constant(np.zeros(0, np.int64)), pt.constant(np.zeros(0))], None
+        return []
     is_fixed = not any(isinstance(x, Variable) for x in (weights, owner))
     weights = pt.as_tensor(weights).astype("float64")
     shape = weights.type.shape
@@ -107,10 +129,10 @@ def _nodes(weights: Any, owner: Any, n: int) -> tuple[list[TensorVariable], int 
     owner = pt.as_tensor(owner)
     if owner.ndim != 1 or not owner.dtype.startswith(("int", "uint")):
         raise InputError("owner is a list of integers: each node's galaxy.")
-    nodes = [owner.astype("int64"), weights]
-    if is_fixed:  # others are checked at each evaluation
-        check_nodes(nodes[0].eval(mode="FAST_COMPILE"), weights.eval(mode="FAST_COMPILE"), n)
-    return nodes, shape[0]
+    owner = owner.astype("int64")
+    if is_fixed:  # symbolic nodes are checked at each evaluation instead
+        check_nodes(owner.eval(mode="FAST_COMPILE"), weights.eval(mode="FAST_COMPILE"), n)
+    return [owner, weights]
 
 
 def _joined(block: Any, grid: tuple[Any, int]) -> TensorVariable:
@@ -121,19 +143,12 @@ def _joined(block: Any, grid: tuple[Any, int]) -> TensorVariable:
     return pt.broadcast_to(block, (*grid, rows)).reshape((grid[0] * grid[1], rows))
 
 
-def _logp(form: Form, *inputs: Any) -> TensorVariable:
-    op: Any = CopulaLogp(form)
-    return op(*inputs[:OWNER]) if inputs[OWNER].type.shape == (0,) else op(*inputs)
-
-
 class CensoredCopulaRV(RandomVariable):
     """The random variable behind `CensoredCopula`."""
 
     __props__ = (*RandomVariable.__props__, "form")  # type: ignore[assignment]
     name = "censored_copula"
     dtype = "float64"
-    signature = "(f,n,d),(n,d,e),(r,k)," + "".join(f"(a{i},b{i})," for i in range(7))
-    signature += "(m),(m)->(n,d)"
     _print_name = ("CensoredCopula", "\\operatorname{CensoredCopula}")
 
     def __init__(self, form: Form, **properties: Any) -> None:
@@ -142,21 +157,34 @@ class CensoredCopulaRV(RandomVariable):
 
     def rng_fn(self, rng: np.random.Generator, *inputs: Any, **_: Any) -> Floats:
         *arrays, size = inputs
-        cores = [
-            x.shape[x.ndim - core :] for x, core in zip(arrays, self.ndims_params, strict=True)
+        splits = [x.ndim - core for x, core in zip(arrays, self.ndims_params, strict=True)]
+        if size is None:
+            size = np.broadcast_shapes(
+                *(x.shape[:at] for x, at in zip(arrays, splits, strict=True))
+            )
+        arrays = [
+            np.broadcast_to(x, (*size, *x.shape[at:])) for x, at in zip(arrays, splits, strict=True)
         ]
-        batches = (x.shape[: x.ndim - len(core)] for x, core in zip(arrays, cores, strict=True))
-        size = np.broadcast_shapes(*batches) if size is None else tuple(size)
-        arrays = [np.broadcast_to(x, size + core) for x, core in zip(arrays, cores, strict=True)]
-        draws = [self._draw(rng, *(x[index] for x in arrays)) for index in np.ndindex(size)]
-        return np.reshape(draws, size + cores[0][1:])
+        draws = [self._draw(rng, Inputs.of([x[i] for x in arrays])) for i in np.ndindex(*size)]
+        return np.reshape(draws, (*size, *arrays[0].shape[-2:]))
 
-    def _draw(self, rng: np.random.Generator, *inputs: Any) -> Floats:
-        measurements, (owner, weights) = Measurements(*inputs[0]), inputs[OWNER:]
-        theta = CopulaLogp(self.form).matrix(inputs[BLOCKS], len(owner) or len(measurements))
-        if len(owner):
-            theta = theta[:, pick(owner, weights, rng.random(len(measurements)))]
-        return observe(draw(theta, self.form, rng), measurements, seed=rng)
+    def _draw(self, rng: np.random.Generator, inputs: Inputs) -> Floats:
+        measurements = Measurements(*inputs.data)
+        n, d = measurements.value.shape
+        population = population_of(inputs.blocks, self.form)
+        if inputs.latent:
+            owner, weights = inputs.latent
+            population = take(
+                flattened(population, (len(owner), d)), pick(owner, weights, rng.random(n))
+            )
+        return observe(population.draw(rng, size=(n, d)), measurements, seed=rng)
+
+
+def _random_variable(form: Form, *inputs: Any, rng: Any = None, **options: Any) -> Any:
+    # A draw has the (galaxy, variable) shape of the packed data. The other inputs' axes are free.
+    others = (",".join(f"axis{i}_{j}" for j in range(x.ndim)) for i, x in enumerate(inputs[1:]))
+    op = CensoredCopulaRV(form, signature=f"(f,n,d),({'),('.join(others)})->(n,d)")
+    return op(*inputs, rng=normalize_rng_param(rng), return_next_rng=True, **options)[1]
 
 
 class CensoredCopula(pm.distributions.distribution.Continuous):
@@ -166,18 +194,33 @@ class CensoredCopula(pm.distributions.distribution.Continuous):
     errors and the gaps (NaN) of `data`. An entry that was a limit keeps its threshold: a draw
     that does not pass it equals the limit, as with `pm.Censored`.
 
-    The variable is observed at `data` unless `observed=None` is given. The other parameters are
-    those of `copula_logp`.
+    Parameters
+    ----------
+    name : str
+        The variable's name in the model.
+    data : Catalog or Measurements
+        The galaxies' detections, limits and gaps. The variable is observed at them, unless
+        `observed=None` is given.
+    population : Population
+        Its parameters are any PyTensor expressions that broadcast to (galaxy, variable).
+    **options
+        `weights` and `owner`, as for `copula_logp`, and PyMC's own, such as `dims`.
 
     Examples
     --------
-    >>> with pm.Model():
+    >>> import pymc as pm
+    >>> import sfpymc as sf
+    >>> catalog = sf.synthetic_survey(50)
+    >>> with pm.Model() as model:
     ...     lg_peak = pm.Normal("lg_peak", [0, 9.5, 9], 1)
     ...     population = sf.Population(lg_peak=lg_peak, lg_shape=0.0, zero_logit=-1.5)
-    ...     sf.CensoredCopula("measurements", catalog, population)
+    ...     measurements = sf.CensoredCopula("measurements", catalog, population)
+    >>> model.observed_RVs
+    [measurements]
     """
 
     rv_type = CensoredCopulaRV
+    rv_op = staticmethod(_random_variable)
 
     def __new__(
         cls, name: str, data: Catalog | Measurements, population: Population, **options: Any
@@ -185,11 +228,6 @@ class CensoredCopula(pm.distributions.distribution.Continuous):
         # A constant, because PyMC would impute the gaps of an array.
         options.setdefault("observed", pt.constant(_measurements(data).value))
         return super().__new__(cls, name, data, population, **options)
-
-    @classmethod
-    def rv_op(cls, form: Form, *inputs: Any, rng: Any = None, **options: Any) -> Any:
-        options |= {"rng": normalize_rng_param(rng), "return_next_rng": True}
-        return CensoredCopulaRV(form)(*inputs, **options)[1]
 
     @classmethod
     def dist(  # type: ignore[override]
@@ -201,7 +239,24 @@ class CensoredCopula(pm.distributions.distribution.Continuous):
         owner: Any = None,
         **options: Any,
     ) -> TensorVariable:
-        """Return the unnamed distribution, for `pm.draw` and `pm.logp`."""
+        """Return the unnamed distribution, for `pm.draw` and `pm.logp`.
+
+        Parameters
+        ----------
+        data : Catalog or Measurements
+            The galaxies' errors, limits and gaps.
+        population : Population
+            The distribution of their true values.
+        weights, owner : array, optional
+            Nodes to average over, as for `copula_logp`.
+        **options
+            PyMC's own, such as `size`.
+
+        Returns
+        -------
+        TensorVariable of shape (galaxy, variable)
+            The random variable.
+        """
         options.pop("shape", None)  # PyMC infers it from dims, but the data fix it
         return super().dist(_inputs(data, population, weights, owner), **options)
 
@@ -217,34 +272,71 @@ class _RuleFor(Op):
     def perform(self, node: Apply, inputs: Sequence[Any], outputs: list[Any]) -> None:
         measurements = as_measurements(inputs[1], Measurements(*inputs[0]))
         rule = default_rule(measurements)
-        outputs[0][0], outputs[1][0], outputs[2][0] = pack(measurements), rule.entries, rule.nodes
+        for output, array in zip(
+            outputs, (pack(measurements), rule.entries, rule.nodes), strict=True
+        ):
+            output[0] = array
 
 
 @_logprob.register(CensoredCopulaRV)
 def _censored_copula_logp(
     op: CensoredCopulaRV, values: Any, rng: Any, size: Any, *inputs: Any, **_: Any
 ) -> TensorVariable:
-    [value], (data, entries, nodes, *rest) = values, inputs
+    [value] = values
+    given = Inputs.of(inputs)
+    data = given.data
     if value.ndim != 2 or data.ndim != 3:
         raise NotImplementedError("The logp takes one (galaxy, variable) table at a time.")
     is_known = isinstance(value, TensorConstant) and hasattr(data, "get_value")
     if not (is_known and np.array_equal(value.data, data.get_value()[0], equal_nan=True)):
-        data, entries, nodes = _RuleFor().make_node(data, value).outputs
-    return _logp(op.form, data, entries, nodes, *rest)
+        data, *rule = _RuleFor().make_node(data, value).outputs
+        given = given._replace(data=data, rule=rule)
+    return logp_of(op.form, given)
 
 
 @_support_point.register(CensoredCopulaRV)
-def _censored_copula_support_point(op: Op, rv: Any, *inputs: Any) -> TensorVariable:
-    return pt.broadcast_to(inputs[2][..., 0, :, :], rv.shape)
+def _censored_copula_support_point(
+    op: Op, rv: Any, rng: Any, size: Any, data: Any, *_: Any
+) -> TensorVariable:
+    return pt.broadcast_to(data[..., 0, :, :], rv.shape)  # the reported values
 
 
 def correlation_matrix(
     name: str, size: int, *, eta: float = 1.0, dims: tuple[str, str] | None = None
 ) -> TensorVariable:
-    """Add a correlation matrix of size 2 or 3 with an LKJ(`eta`) prior to the current model.
+    """Add a correlation matrix with an LKJ prior to the current model.
 
     The sampled variable, `{name}_partial`, holds (1 + r)/2 for the partial correlations 01, 02
     and 12 given 0. It gives a much smaller graph than `pm.LKJCorr`, and the matrix itself.
+
+    Parameters
+    ----------
+    name : str
+        The matrix's name in the model.
+    size : {2, 3}
+        The number of variables.
+    eta : float, default 1
+        The LKJ shape. 1 is uniform over valid matrices, and larger values favour weak correlations.
+    dims : tuple of str, optional
+        The names of its two dimensions.
+
+    Returns
+    -------
+    TensorVariable of shape (size, size)
+        The matrix.
+
+    Raises
+    ------
+    InputError
+        If the size is not 2 or 3.
+
+    Examples
+    --------
+    >>> import pymc as pm
+    >>> import sfpymc as sf
+    >>> with pm.Model():
+    ...     sf.correlation_matrix("correlation", 3).type.shape
+    (3, 3)
     """
     if size not in (2, 3):
         raise InputError(f"A correlation matrix here has size 2 or 3, not {size}.")

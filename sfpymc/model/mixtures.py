@@ -13,7 +13,7 @@ from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.basic import gamma, uniform
 from pytensor.tensor.random.utils import normalize_size_param
 
-from sfpymc.likelihood.scores import LN10
+from sfpymc._constants import LN10
 
 _UNDERFLOW = 1e-290
 
@@ -28,7 +28,8 @@ class GammaMixtureRV(SymbolicRandomVariable):
     @classmethod
     def rv_op(cls, *parameters: Any, size: Any = None, rng: Any = None) -> Any:
         tensors = [pt.as_tensor(x).astype("float64") for x in parameters]
-        rng, size = normalize_rng_param(rng), normalize_size_param(size)
+        rng = normalize_rng_param(rng)
+        size = normalize_size_param(size)
         if rv_size_is_none(size):
             size = implicit_size_from_params(*tensors, ndims_params=cls.ndims_params)
         lg_peak, lg_shape, outlier_shape, outlier_mean, fraction, *zero_logit = tensors
@@ -92,22 +93,25 @@ def _mixed(term: Any, value: Any, parameters: tuple[Any, ...], *, ends: tuple[fl
 
 
 class GammaMixture(PositiveContinuous):
-    """(1 − f)·Gamma(a, peak/a) + f·Gamma(A, S·peak/A), each given by its shape and scale.
+    """A gamma with a second gamma of outliers, as a PyMC distribution.
 
+    It is (1 − f)·Gamma(a, peak/a) + f·Gamma(A, S·peak/A), each given by its shape and scale.
     It has `logp`, `logcdf`, `logccdf` and draws, and works inside `pm.Censored`.
 
     Parameters
     ----------
-    lg_peak, lg_shape
-        log10 of the main component's mean and of its shape a.
-    outlier_shape, outlier_mean, outlier_fraction
-        A, S and f. There are no outliers by default.
+    name : str
+        The variable's name in the model.
+    *args, **kwargs
+        The parameters of `dist`, and PyMC's own, such as `observed` and `dims`.
 
     Examples
     --------
+    >>> import pymc as pm
+    >>> import sfpymc as sf
     >>> with pm.Model():
     ...     true = sf.GammaMixture.dist(pm.Normal("lg_peak"), 0.2, outlier_fraction=0.05)
-    ...     pm.Censored("SFR", true, lower=limit, observed=np.maximum(sfr, limit))
+    ...     sfr = pm.Censored("SFR", true, lower=0.1, observed=[0.1, 0.7, 2.3])
     """
 
     rv_type = GammaMixtureRV
@@ -124,7 +128,23 @@ class GammaMixture(PositiveContinuous):
         outlier_fraction: Any = 0.0,
         **options: Any,
     ) -> TensorVariable:
-        """Return the unnamed distribution, for `pm.Censored`, `pm.draw` and `pm.logp`."""
+        """Return the unnamed distribution, for `pm.Censored`, `pm.draw` and `pm.logp`.
+
+        Parameters
+        ----------
+        lg_peak, lg_shape : tensor_like of float
+            The log10 of the main component's mean, and of its shape a.
+        outlier_shape, outlier_mean, outlier_fraction : tensor_like of float, optional
+            The outliers' shape A, their mean S in units of the peak, and their share f.
+            By default there are none.
+        **options
+            PyMC's own, such as `shape`.
+
+        Returns
+        -------
+        TensorVariable
+            The random variable.
+        """
         parameters = [lg_peak, lg_shape, outlier_shape, outlier_mean, outlier_fraction]
         return super().dist(parameters, **options)
 
@@ -147,6 +167,21 @@ class ZeroInflatedGammaMixture(Continuous):
 
     Its logp is that of a probability at 0, and of a density above it. So it suits observed
     values, also inside `pm.Censored`, but NUTS cannot sample it as a free variable.
+
+    Parameters
+    ----------
+    name : str
+        The variable's name in the model.
+    *args, **kwargs
+        The parameters of `dist`, and PyMC's own, such as `observed` and `dims`.
+
+    Examples
+    --------
+    >>> import pymc as pm
+    >>> import sfpymc as sf
+    >>> with pm.Model():
+    ...     lg_peak = pm.Normal("lg_peak")
+    ...     sfr = sf.ZeroInflatedGammaMixture("SFR", lg_peak, 0.2, zero_logit=-1, observed=[0, 0.7])
     """
 
     rv_type = ZeroInflatedGammaMixtureRV
@@ -164,7 +199,25 @@ class ZeroInflatedGammaMixture(Continuous):
         outlier_fraction: Any = 0.0,
         **options: Any,
     ) -> TensorVariable:
-        """Return the unnamed distribution, for `pm.Censored`, `pm.draw` and `pm.logp`."""
+        """Return the unnamed distribution, for `pm.Censored`, `pm.draw` and `pm.logp`.
+
+        Parameters
+        ----------
+        lg_peak, lg_shape : tensor_like of float
+            The log10 of the main component's mean, and of its shape a.
+        zero_logit : tensor_like of float
+            The log odds of an exact zero.
+        outlier_shape, outlier_mean, outlier_fraction : tensor_like of float, optional
+            The outliers' shape A, their mean S in units of the peak, and their share f.
+            By default there are none.
+        **options
+            PyMC's own, such as `shape`.
+
+        Returns
+        -------
+        TensorVariable
+            The random variable.
+        """
         parameters = [lg_peak, lg_shape, outlier_shape, outlier_mean, outlier_fraction, zero_logit]
         return super().dist(parameters, **options)
 

@@ -1,6 +1,6 @@
 """The model specification: the same from Python and from TOML."""
 
-import tomllib
+from collections import Counter
 from collections.abc import Mapping
 from html import escape
 from importlib import resources
@@ -13,20 +13,33 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     PlainSerializer,
+    PlainValidator,
     StrictBool,
     ValidationError,
     model_validator,
 )
 
 from sfpymc._errors import Fault, InputError, faults
+from sfpymc._settings import read_toml
 from sfpymc._types import PathLike
 from sfpymc.catalog import Catalog
-from sfpymc.model.prior import Prior
-from sfpymc.model.priors import terms
+from sfpymc.likelihood.marginals import Family, LogNormal, family_named
+from sfpymc.model import terms as built_in
+from sfpymc.model.parameters import Element, Labels, Parameter, Prior, element_priors
+from sfpymc.model.predictors import numeric_column
+from sfpymc.model.terms import Term, UnknownTerm, settings_of, term_from
 
 STANDARD_ROLES = {"sfr": "SFR", "atomic": "MHI", "molecular": "MH2"}
 
 type ModelLike = ModelSpec | PathLike | None
+
+# Priors are given and saved as a dictionary, but kept as pairs so that a specification is hashable.
+type _Priors = Annotated[
+    tuple[tuple[str, Prior], ...],
+    BeforeValidator(lambda given: tuple(given.items()) if isinstance(given, Mapping) else given),
+    PlainSerializer(lambda pairs: {key: p.model_dump(exclude_none=True) for key, p in pairs}),
+]
+type _SavedTerm = Annotated[Term, PlainValidator(term_from), PlainSerializer(settings_of)]
 
 
 class Covariate(BaseModel):
@@ -46,27 +59,51 @@ class Covariate(BaseModel):
 class ModelSpec(BaseModel):
     """An immutable choice of model. The defaults give Feldmann's (2020) 26 parameters.
 
-    Attributes
+    Parameters
     ----------
-    variables
-        One to three names; by default those of the catalogue.
-    sfr, atomic, molecular
-        The variables that depletion times pair up; by default SFR, MHI and MH2, where present.
-    lognormal, outliers, bending
-        For all variables (True), none (False) or those named: a log-normal main component in
-        place of the gamma, a component of outliers, a peak that flattens at high mass.
-    zeros
-        "joint": all variables are zero together. "separate": each on its own. Or "none".
-    covariates
+    variables : sequence of str, optional
+        One to three names. By default they are the catalogue's.
+    sfr, atomic, molecular : str, optional
+        The variables that depletion times pair up. By default they are SFR, MHI and MH2.
+    lognormal : bool or sequence of str, default False
+        The variables whose main component is log-normal: all, none, or those named.
+    family : str, default "gamma"
+        The family of the other variables' main components.
+    outliers : bool or sequence of str, default True
+        The variables that have a component of outliers.
+    bending : bool or sequence of str, default False
+        The variables whose peak flattens at high mass.
+    zeros : {"joint", "separate", "none"}, default "joint"
+        Whether all variables are zero together, each can be zero on its own, or none can.
+    covariates : sequence of str, optional
         Further columns that the peaks depend on.
-    group
+    group : str, optional
         A column whose values get their own, partially pooled peaks, slopes and zero fraction.
-    mass_errors
+    mass_errors : bool, default False
         Integrate over each true lg M*, taken as Gaussian about the catalogue's value.
-    defaults
-        "weak" priors, or the "paper"'s: uniform in each line's angle and distance.
-    priors
-        Replacements, by parameter (`peak_slope`) or element (`peak_slope[SFR]`).
+    terms : sequence of Term, optional
+        Further terms of your own.
+    defaults : {"weak", "paper"}, default "weak"
+        The set of priors. The paper's are uniform in each line's angle and distance.
+    priors : dict of str to Prior, optional
+        Replacements, by parameter (`peak_slope`) or by element (`peak_slope[SFR]`).
+
+    Raises
+    ------
+    InputError
+        If a setting is unknown, has a wrong value, or contradicts another.
+
+    Examples
+    --------
+    >>> import sfpymc as sf
+    >>> print(sf.ModelSpec(variables=["SFR"], lognormal=True, outliers=False, zeros="none"))
+    SFR: log-normal without outliers, linear peak
+    Zero components: none
+    Priors:
+      lg_peak ~ Normal(mu=0, sigma=1.5) in units set by the data
+      peak_slope ~ Normal(mu=0.5, sigma=1.5)
+      lg_shape ~ Normal(mu=0.3, sigma=0.7)
+      shape_slope ~ Normal(mu=0, sigma=0.5)
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
@@ -76,40 +113,26 @@ class ModelSpec(BaseModel):
     atomic: str | None = None
     molecular: str | None = None
     lognormal: StrictBool | tuple[str, ...] = False
+    family: str = "gamma"
     outliers: StrictBool | tuple[str, ...] = True
     bending: StrictBool | tuple[str, ...] = False
     zeros: Literal["joint", "separate", "none"] = "joint"
     covariates: tuple[Covariate, ...] = ()
     group: str | None = None
     mass_errors: StrictBool = False
+    terms: tuple[_SavedTerm, ...] = ()
     defaults: Literal["weak", "paper"] = "weak"
-    priors: Annotated[
-        tuple[tuple[str, Prior], ...],
-        BeforeValidator(
-            lambda given: tuple(given.items()) if isinstance(given, Mapping) else given
-        ),
-        PlainSerializer(lambda pairs: {k: p.model_dump(exclude_none=True) for k, p in pairs}),
-    ] = ()
+    priors: _Priors = ()
 
     def __init__(self, /, **settings: Any) -> None:
         try:
             super().__init__(**settings)
         except ValidationError as error:
-            path, reason, kind = faults(error)[0]
-            if path[1:2] == ["bool"]:
-                path, reason = path[:1], 'give true, false or a list of variables, like ["SFR"]'
-            if path[:1] == ["priors"] and path[2:] and isinstance(settings["priors"], Mapping):
-                path[1:3] = [str(list(settings["priors"])[int(path[1])])]
-            if kind == "extra_forbidden" and len(path) == 1:
-                reason = f"unknown setting; the settings are {', '.join(type(self).model_fields)}"
-            elif kind == "extra_forbidden" and path[0] == "priors":
-                reason = f"unknown key; a prior takes {', '.join(Prior.model_fields)}"
-            elif path[:1] == ["priors"] and path[-1] in type(self).model_fields:
-                reason = "this is a setting, not a prior. In TOML, put it above [priors]"
-            raise InputError(f"{Fault(path, reason)}." if path else reason) from None
+            raise InputError(_explain(faults(error)[0], settings)) from None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        family_named(self.family)
         if len({covariate.name for covariate in self.covariates}) < len(self.covariates):
             raise ValueError("A covariate is listed twice.")
         if len(set(self.roles.values())) < len(self.roles):
@@ -120,39 +143,86 @@ class ModelSpec(BaseModel):
             raise ValueError("A model takes one to three different variables.")
         for setting in ("lognormal", "outliers", "bending", *STANDARD_ROLES):
             value = getattr(self, setting)
-            for name in (
-                (value,) if isinstance(value, str) else () if value is True else value or ()
-            ):
-                if name not in self.variables:
+            for name in value if isinstance(value, tuple) else [value]:
+                if isinstance(name, str) and name not in self.variables:
                     raise ValueError(f"{setting} names {name!r}, not one of {self.variables}.")
-        terms(self)
+        [(name, count)] = Counter(each.name for each in self.parameters).most_common(1)
+        if count > 1:
+            raise ValueError(f"Two terms have a parameter named {name!r}.")
+        if not any(isinstance(term, UnknownTerm) for term in self.terms):
+            self.element_priors()
         return self
 
     @classmethod
     def read(cls, model: ModelLike) -> "ModelSpec":
-        """Return the specification in a TOML file, or the ready variant of that name."""
+        """Return the specification in a TOML file, or a ready variant.
+
+        Parameters
+        ----------
+        model : path, str, ModelSpec or None
+            The file, or the variant's name. A specification is returned as it is, and None gives
+            the defaults.
+
+        Returns
+        -------
+        ModelSpec
+            The specification.
+
+        Raises
+        ------
+        InputError
+            If there is no such file or variant, or the file has a mistake.
+        """
         if model is None or isinstance(model, ModelSpec):
             return model or cls()
         files = resources.files("sfpymc.models").iterdir()
-        ready = {f.name.removesuffix(".toml"): f for f in files if f.name.endswith(".toml")}
+        ready = {f.name.removesuffix(".toml"): str(f) for f in files if f.name.endswith(".toml")}
         name = str(model).removesuffix(".toml").replace("_", "-")
-        source = Path(model) if Path(model).is_file() else ready.get(name)
+        source = model if Path(model).is_file() else ready.get(name)
         if source is None:
             raise InputError(f"{model} is no file, and none of: {', '.join(sorted(ready))}.")
+        settings = read_toml(source)
         try:
-            return cls(**tomllib.loads(source.read_text(encoding="utf-8-sig")))
-        except (OSError, ValueError) as error:
+            return cls(**settings)
+        except InputError as error:
             raise InputError(f"{model}: {error}") from error
 
     def replace(self, **changes: Any) -> "ModelSpec":
-        """Return a validated copy with some settings changed."""
-        return ModelSpec(**self.model_dump() | changes)
+        """Return a copy with some settings changed.
+
+        Parameters
+        ----------
+        **changes
+            The new settings.
+
+        Returns
+        -------
+        ModelSpec
+            The copy, which is checked like any new specification.
+        """
+        return ModelSpec(**dict(self) | changes)
 
     def for_catalog(self, catalog: Catalog) -> "ModelSpec":
-        """Return a copy that states what was left to the catalogue: variables and references."""
+        """Return a copy that states what was left to the catalogue.
+
+        Parameters
+        ----------
+        catalog : Catalog
+            The galaxies to be fitted.
+
+        Returns
+        -------
+        ModelSpec
+            A copy with its variables, and with each covariate's reference value.
+
+        Raises
+        ------
+        InputError
+            If a covariate is absent, has a gap, or is the same for every galaxy.
+        """
         covariates = []
         for covariate in self.covariates:
-            values = covariate_values(catalog, covariate.name)
+            values = numeric_column(catalog, covariate.name)
             if np.ptp(values) == 0:
                 raise InputError(f"The covariate {covariate.name!r} is the same for every galaxy.")
             reference = np.median(values) if covariate.reference is None else covariate.reference
@@ -161,7 +231,7 @@ class ModelSpec(BaseModel):
 
     @property
     def names(self) -> tuple[str, ...]:
-        """The variables; the standard three until a catalogue says otherwise."""
+        """The variables, which are the standard three until a catalogue says otherwise."""
         return self.variables or tuple(STANDARD_ROLES.values())
 
     @property
@@ -174,7 +244,10 @@ class ModelSpec(BaseModel):
     @property
     def columns(self) -> tuple[str, ...]:
         """The further columns that the model needs: `keep` for `read_catalog`."""
-        return (*(c.name for c in self.covariates), *([self.group] if self.group else []))
+        names = [covariate.name for covariate in self.covariates]
+        if self.group:
+            names.append(self.group)
+        return tuple(dict.fromkeys([*names, *(c for term in self.terms for c in term.columns)]))
 
     @property
     def zero_patterns(self) -> tuple[str, ...]:
@@ -184,40 +257,129 @@ class ModelSpec(BaseModel):
             for mask in range(1, 2 ** len(self.names))
         )
 
+    @property
+    def families(self) -> dict[str, type[Family]]:
+        """The family of each variable's main component."""
+        other = family_named(self.family)
+        return {
+            name: LogNormal if name in self.chosen("lognormal") else other for name in self.names
+        }
+
+    @property
+    def all_terms(self) -> list[Term]:
+        """The terms that the settings stand for, followed by the user's own."""
+        paper = self.defaults == "paper"
+        zero_dims = {"joint": (), "separate": ("zeros",), "none": None}[self.zeros]
+        pooled: dict[str, tuple[str, ...]] = {"lg_peak": ("variable",), "peak_slope": ("variable",)}
+        terms: list[Term] = []
+        if paper:
+            terms.append(built_in.PaperPriors(sfr=self.roles.get("sfr"), zero_dims=zero_dims))
+        terms += [built_in.PeakLine(derived=paper), built_in.ShapeLine(derived=paper)]
+        if with_outliers := self.chosen("outliers"):
+            short = tuple(name for name, each in self.families.items() if not each.has_low_tail)
+            terms.append(
+                built_in.Outliers(
+                    variables=with_outliers, without_low_tail=short, uniform_priors=paper
+                )
+            )
+        if bending := self.chosen("bending"):
+            terms.append(built_in.Bend(bends={name: name in bending for name in self.names}))
+        if self.covariates:
+            terms.append(built_in.Covariates(names=tuple(each.name for each in self.covariates)))
+        if len(self.names) > 1:
+            terms.append(built_in.Correlation())
+        if zero_dims is not None:
+            terms.append(
+                built_in.ZeroLine(derived=paper, dims=zero_dims, patterns=self.zero_patterns)
+            )
+            pooled["zero_logit"] = zero_dims
+        if self.group:
+            terms.append(built_in.Groups(column=self.group, pooled=pooled))
+        return [*terms, *self.terms]
+
+    @property
+    def parameters(self) -> list[Parameter]:
+        """The parameters of all the terms."""
+        return [parameter for term in self.all_terms for parameter in term.parameters()]
+
     def chosen(self, setting: Literal["lognormal", "outliers", "bending"]) -> tuple[str, ...]:
-        """Return the variables that a setting applies to."""
+        """Return the variables that a setting applies to.
+
+        Parameters
+        ----------
+        setting : {"lognormal", "outliers", "bending"}
+            The setting.
+
+        Returns
+        -------
+        tuple of str
+            The variables, in the model's order.
+        """
         value = getattr(self, setting)
         return tuple(name for name in self.names if value is True or name in (value or ()))
 
+    def labels(self, catalog: Catalog | None = None) -> Labels:
+        """Return the labels along the parameters' dimensions.
+
+        Parameters
+        ----------
+        catalog : Catalog, optional
+            The galaxies. Without them there are no labels of groups.
+
+        Returns
+        -------
+        dict of str to tuple of str
+            The labels of each dimension, such as "variable".
+        """
+        labels = {"variable": self.names, "other_variable": self.names}
+        for term in self.all_terms:
+            labels |= term.labels(catalog)
+        return labels
+
+    def element_priors(self, catalog: Catalog | None = None) -> list[Element]:
+        """Return the prior of every element of every parameter.
+
+        Parameters
+        ----------
+        catalog : Catalog, optional
+            The galaxies, which set the location or the width of some default priors.
+
+        Returns
+        -------
+        list of Element
+            Each has a `key`, such as "peak_slope[SFR]", and a `prior`.
+        """
+        return element_priors(self.parameters, self.labels(), dict(self.priors), catalog)
+
     def describe(self, catalog: Catalog | None = None) -> str:
-        """Return the model and its priors in words; with a catalogue, at their actual values."""
+        """Return the model and its priors in words.
+
+        Parameters
+        ----------
+        catalog : Catalog, optional
+            With it, the priors that depend on the data are shown at their actual values.
+
+        Returns
+        -------
+        str
+            One line for each part of the model, and one for each prior.
+        """
         spec = self if catalog is None else self.for_catalog(catalog)
         lines = []
-        for name in spec.names:
-            family = "log-normal" if name in spec.chosen("lognormal") else "gamma"
+        for name, family in spec.families.items():
             tail = "with" if name in spec.chosen("outliers") else "without"
             peak = "bending" if name in spec.chosen("bending") else "linear"
-            lines.append(f"{name}: {family} {tail} outliers, {peak} peak")
+            lines.append(f"{name}: {family.label} {tail} outliers, {peak} peak")
         lines.append(f"Zero components: {spec.zeros}")
-        for covariate in spec.covariates:
-            reference = (
-                "its median" if covariate.reference is None else f"{covariate.reference:.4g}"
-            )
-            lines.append(f"Covariate: {covariate.name}, from {reference}")
-        lines += [f"Partially pooled by: {spec.group}"] * bool(spec.group)
-        lines += ["Stellar-mass errors: integrated out"] * spec.mass_errors
-        shared: dict[tuple[str, str], list[str]] = {}
-        for term in terms(spec, catalog):
-            note = " in units set by the data" * (term.from_data and catalog is None)
-            shared.setdefault((term.parameter, f"{term.prior}{note}"), []).append(term.key)
-        parameters = [parameter for parameter, _ in shared]
-        lines.append("Priors:")
-        for (parameter, prior), keys in sorted(
-            shared.items(), key=lambda x: parameters.index(x[0][0])
-        ):
-            name = parameter if parameters.count(parameter) == 1 else ", ".join(keys)
-            lines.append(f"  {name} ~ {prior}")
-        return "\n".join(lines)
+        for each in spec.covariates:
+            reference = "its median" if each.reference is None else f"{each.reference:.4g}"
+            lines.append(f"Covariate: {each.name}, from {reference}")
+        if spec.group:
+            lines.append(f"Partially pooled by: {spec.group}")
+        if spec.mass_errors:
+            lines.append("Stellar-mass errors: integrated out")
+        lines += [f"Further term: {term!r}" for term in spec.terms]
+        return "\n".join([*lines, "Priors:", *_prior_lines(spec, catalog)])
 
     def __str__(self) -> str:
         return self.describe()
@@ -230,12 +392,35 @@ class ModelSpec(BaseModel):
         return f"<pre>{escape(self.describe())}</pre>"
 
 
-def covariate_values(catalog: Catalog, name: str) -> np.ndarray:
-    """Return a covariate's column, which must be a number for every galaxy."""
-    if name not in catalog.columns:
-        raise InputError(f"The catalogue has no column {name!r}; read it with keep=[{name!r}].")
-    values = catalog.columns[name]
-    bad = ~np.isfinite(values) if values.dtype.kind in "fiub" else np.ones(len(values), bool)
-    if bad.any():
-        raise catalog.fail(int(np.argmax(bad)), name, "a covariate needs a number in every row.")
-    return values.astype(float)
+def _prior_lines(spec: ModelSpec, catalog: Catalog | None) -> list[str]:
+    """One line for each parameter, or for each set of its elements that share a prior."""
+    keys: dict[str, dict[str, list[str]]] = {}
+    for element in spec.element_priors(catalog):
+        prior = str(element.prior)
+        if element.from_data and catalog is None:
+            prior += " in units set by the data"
+        keys.setdefault(element.name, {}).setdefault(prior, []).append(element.key)
+    return [
+        f"  {name if len(priors) == 1 else ', '.join(sharing)} ~ {prior}"
+        for name, priors in keys.items()
+        for prior, sharing in priors.items()
+    ]
+
+
+def _explain(fault: Fault, settings: Mapping[str, Any]) -> str:
+    """Put pydantic's complaint about a setting in a user's words."""
+    path, reason, kind = fault
+    if not path:
+        return reason
+    if path[1:2] == ["bool"]:
+        path = path[:1]
+        reason = 'give true, false or a list of variables, like ["SFR"]'
+    if path[0] == "priors" and path[2:] and isinstance(settings["priors"], Mapping):
+        path[1:3] = [str(list(settings["priors"])[int(path[1])])]
+    if kind == "extra_forbidden" and len(path) == 1:
+        reason = f"unknown setting; the settings are {', '.join(ModelSpec.model_fields)}"
+    elif kind == "extra_forbidden" and path[0] == "priors":
+        reason = f"unknown key; a prior takes {', '.join(Prior.model_fields)}"
+    elif path[0] == "priors" and path[-1] in ModelSpec.model_fields:
+        reason = "this is a setting, not a prior. In TOML, put it above [priors]"
+    return f"{Fault(path, reason)}."

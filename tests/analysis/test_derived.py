@@ -9,7 +9,8 @@ from scipy import optimize, stats
 
 import sfpymc as sf
 from sfpymc import analysis
-from sfpymc.analysis import depletion, fitted, interpolation, sequence
+from sfpymc.analysis import depletion, fitted, interpolation
+from sfpymc.likelihood.marginals import Gamma
 from sfpymc.model import DEMO_PARAMETERS
 
 GAUSSIAN = {"lognormal": True, "outliers": False}
@@ -23,7 +24,7 @@ def medians(fit):
 
 @pytest.mark.parametrize("shape", [0.01, 0.3, 1.0, 7.0, 1e4])
 def test_the_density_falls_by_exp_one_half_at_the_scatter(shape):
-    up, down = sequence.scatter(np.array(shape))
+    up, down = Gamma(0.0, np.log10(shape)).scatter()
     density = stats.loggamma(shape).logpdf(np.log(shape) + np.log(10) * np.array([0, up, -down]))
     assert density[1:] - density[0] == pytest.approx([-0.5, -0.5], abs=1e-6)
     assert up > 0 and down > 0
@@ -223,6 +224,6 @@ def test_tabulated_quantiles_agree_with_solved_ones():
     z = rng.normal(0, 1.5, (60, 1000))
     y = one.quantile(z[:, None, None])
     expected = np.stack([np.log(y), one.score(y)[1]])[:, :, 0, 0]
-    found = interpolation.ln_quantiles(one, z, density=True)
+    found = interpolation.ln_quantiles(one.marginal(0)[:, 0], z, density=True)
     np.testing.assert_allclose(found, expected, rtol=0, atol=2e-4)
     assert 0 < (found != expected).any(axis=(0, 2)).sum() < 60

@@ -13,14 +13,13 @@ from typer.testing import CliRunner
 import sfpymc as sf
 from sfpymc.catalog import Kind
 from sfpymc.cli import app
-from sfpymc.inference import FlatModel, prior_sensitivity
+from sfpymc.inference import FlatModel, Quadrature, prior_sensitivity
 from sfpymc.inference.comparison.leave_one_out import (
     bridged,
     pointwise,
     psis_loo,
     repaired_by_refit,
 )
-from sfpymc.inference.quadrature import Quadrature
 from sfpymc.inference.record import record
 from sfpymc.inference.target import Chains, Target
 from sfpymc.plots import comparison as plots
@@ -30,17 +29,17 @@ TRUTH = {"lg_peak": [0], "peak_slope": [0.7], "lg_shape": [0.3], "shape_slope": 
 TRUTH |= {"zero_logit": -1.5, "zero_slope": 0.5}
 
 
-def scattered(model, catalog=None, spec=None):
+def scattered(model, catalog=None):
     """A fit whose draws are scattered about the model's initial point, with no sampling."""
     flat = FlatModel(model)
     noise = 0.003 * np.random.default_rng(0).standard_normal((4, 300, len(flat.start)))
     chains = Chains(flat.start + noise, {"lp": noise[..., 0]}, [], {})
-    return record(Target(flat, Quadrature(flat), None), chains, catalog, spec, sampler="nuts")
+    return record(Target(flat, Quadrature(flat), None), chains, catalog, sampler="nuts")
 
 
 def fabricated(catalog, **settings):
     spec = sf.ModelSpec(outliers=False, **settings).for_catalog(catalog)
-    return scattered(sf.build_model(catalog, spec), catalog, spec)
+    return scattered(sf.build_model(catalog, spec), catalog)
 
 
 def edited(fit, group, name, index, value):
@@ -262,7 +261,7 @@ def test_power_scaling_finds_the_parameter_that_the_prior_sets():
     flat = FlatModel(model)
     positions = rng.normal([y.mean(), 0], [0.1, 1], (4, 500, 2))
     chains = Chains(positions, {"lp": positions[..., 0]}, [], {})
-    fit = record(Target(flat, Quadrature(flat), None), chains, None, None, sampler="nuts")
+    fit = record(Target(flat, Quadrature(flat), None), chains, None, sampler="nuts")
     tree = fit.tree.to_dict()
     tree["/log_likelihood"] = tree["/log_likelihood"].isel(draw=slice(None, None, 2))
     thinned = xr.DataTree.from_dict(tree)

@@ -13,8 +13,7 @@ from typer.testing import CliRunner
 
 import sfpymc as sf
 from sfpymc.cli import app
-from sfpymc.inference import Emcee, FlatModel, read_checkpoint, signals
-from sfpymc.inference.quadrature import Quadrature
+from sfpymc.inference import Emcee, FlatModel, Quadrature, read_checkpoint, signals
 
 pytestmark = pytest.mark.filterwarnings("ignore::sfpymc.inference.ConvergenceWarning")
 

@@ -6,6 +6,7 @@ import sfpymc as sf
 from sfpymc.catalog import Kind, Measurements
 from sfpymc.inference.approximation import Gaussian, laplace, updated
 from sfpymc.inference.diagnostics import Mixing
+from sfpymc.likelihood.quadrature.rules import default_rule
 
 SIMPLE = sf.ModelSpec(variables=["SFR"], outliers=False)
 
@@ -48,8 +49,8 @@ def test_the_quadrature_is_refined_for_a_population_narrower_than_the_default_ru
     exact = sf.log_likelihood(catalog, draw, model=SIMPLE)
     np.testing.assert_allclose(fitted["log_likelihood"]["measurements"][0, 0], exact, atol=0.01)
     galaxies = sf.model.population(SIMPLE, draw, sf.model.Predictors(catalog.lg_mass))
-    coarse = sf.likelihood.default_rule(data).evaluate(galaxies.matrix((150, 1)), galaxies.form(1))
-    assert abs(coarse.logp - exact).max() > 0.1
+    coarse = default_rule(data).log_likelihood(galaxies)
+    assert abs(coarse - exact).max() > 0.1
 
 
 def test_a_fit_out_of_budget_is_returned_and_marked(catalog):

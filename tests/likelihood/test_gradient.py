@@ -4,9 +4,10 @@ import pytensor.tensor as pt
 import pytest
 
 import sfpymc as sf
-from sfpymc.likelihood import Population, default_rule, log_likelihood
-from sfpymc.likelihood.kernel import GRADIENT
-from sfpymc.likelihood.op import CopulaLogp
+from sfpymc.likelihood import Population, log_likelihood
+from sfpymc.likelihood._kernel.op import CopulaLogp
+from sfpymc.likelihood.population import from_blocks
+from sfpymc.likelihood.quadrature.rules import default_rule
 
 FORMS = [(1, {}), (2, {"lognormal": (False, True)}), (3, {}), (3, {"separate_zeros": True})]
 
@@ -20,15 +21,20 @@ def test_the_gradient_matches_finite_differences(
     galaxies = random_population(rng, 100, d, **settings)
     rule = default_rule(random_survey(rng, galaxies, astray=astray))
     theta, form = galaxies.matrix(galaxies.shape), galaxies.form(d)
-    result = rule.evaluate(theta, form, GRADIENT)
-    np.testing.assert_allclose(result.logp, rule.evaluate(theta, form).logp, rtol=1e-12)
+
+    def at(matrix):
+        blocks = np.split(matrix.T, np.cumsum(form.rows)[:-1], axis=1)
+        return rule.log_likelihood(from_blocks(blocks, form))
+
+    logp, gradient = rule.gradient(galaxies)
+    np.testing.assert_allclose(logp, at(theta), rtol=1e-12)
     for row in range(len(theta)):
         scale = theta[row] if 2 * d <= row < 5 * d else 1.0  # outlier parameters: relative steps
         step = np.zeros_like(theta)
         step[row] = 1e-6 * scale
-        change = rule.evaluate(theta + step, form).logp - rule.evaluate(theta - step, form).logp
-        slope = result.gradient[row] * scale
-        assert (abs(change / 2e-6 - slope) < 1e-4 * (1 + abs(slope) + abs(result.logp))).all()
+        change = at(theta + step) - at(theta - step)
+        slope = gradient[row] * scale
+        assert (abs(change / 2e-6 - slope) < 1e-4 * (1 + abs(slope) + abs(logp))).all()
 
 
 @pytest.mark.parametrize(("d", "settings"), FORMS)
@@ -38,9 +44,9 @@ def test_everything_stays_finite_far_from_the_data(random_population, random_sur
     survey = random_survey(rng, galaxies, noise=(-4, 4), astray=5.0)
     for zeros in (galaxies.zero_logit, None):
         each = Population(**vars(galaxies) | {"zero_logit": zeros})
-        result = default_rule(survey).evaluate(each.matrix(each.shape), each.form(d), GRADIENT)
-        assert np.isfinite(result.logp).all()
-        assert np.isfinite(result.gradient).all()
+        logp, gradient = default_rule(survey).gradient(each)
+        assert np.isfinite(logp).all()
+        assert np.isfinite(gradient).all()
 
 
 def test_the_integral_converges_far_from_the_data(random_population, random_survey):

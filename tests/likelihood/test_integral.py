@@ -9,7 +9,8 @@ from scipy import stats
 
 import sfpymc as sf
 from sfpymc.catalog import Kind, Measurements
-from sfpymc.likelihood import Population, default_rule, log_likelihood
+from sfpymc.likelihood import Population, log_likelihood
+from sfpymc.likelihood.quadrature.rules import default_rule
 
 
 def column(value, error, kind=Kind.DETECTED):
@@ -113,7 +114,6 @@ def test_the_real_table_matches_dense_grids(data_dir, name):
     # The rule that a sampler starts from, with no refinement.
     arrays = {key: np.array(value) for key, value in parameters.items()}
     galaxies = sf.model.population(sf.ModelSpec(), arrays, sf.model.Predictors(catalog.lg_mass))
-    theta = galaxies.matrix(galaxies.shape)
-    error = default_rule(catalog.measurements).evaluate(theta, galaxies.form(3)).logp - exact
+    error = default_rule(catalog.measurements).log_likelihood(galaxies) - exact
     assert abs(error).max() < 0.01
     assert abs(error.sum()) < 0.05

@@ -16,8 +16,7 @@ import reference
 
 import sfpymc as sf
 from sfpymc.catalog import Kind, Measurements
-from sfpymc.inference import FlatModel
-from sfpymc.inference.quadrature import Quadrature
+from sfpymc.inference import FlatModel, Quadrature
 from sfpymc.inference.record import record
 from sfpymc.inference.target import Chains, Target
 from sfpymc.model import simulate
@@ -112,7 +111,7 @@ class Case:
         quadrature.mend(positions[0])  # as every fit does
         chains = Chains(positions, {"lp": np.zeros((1, 1))}, [], {})
         target = Target(flat, quadrature, None)
-        self.fit = record(target, chains, self.catalog, self.spec, seed="1", sampler="nuts")
+        self.fit = record(target, chains, self.catalog, seed="1", sampler="nuts")
         self.parameters = {name: x[0] for name, x in self.fit.draws().items()}
 
 

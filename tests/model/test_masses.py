@@ -8,10 +8,9 @@ from scipy.stats import gamma, norm
 
 import sfpymc as sf
 from sfpymc.catalog import Kind, Measurements
-from sfpymc.inference import FlatModel
-from sfpymc.inference.quadrature import Quadrature
+from sfpymc.inference import FlatModel, Quadrature
+from sfpymc.likelihood.quadrature.latent import COUNTS, LatentNodes, settle
 from sfpymc.model import DEMO_PARAMETERS
-from sfpymc.model.masses import COUNTS, MassNodes, settle
 
 ERRORS = np.array([0.0, 0.01, 0.09, 0.09, 0.09, 0.2, 0.5, 1.0])
 SURVEY = replace(sf.synthetic_survey(len(ERRORS), seed=4), lg_mass_error=ERRORS)
@@ -32,19 +31,19 @@ def on_a_fine_grid(parameters):
 
 @pytest.mark.parametrize("count", COUNTS[1:])
 def test_each_rule_has_the_moments_of_a_standard_normal(count):
-    owner, offset, weight = MassNodes.of(np.array([count, 1, count]))
+    owner, offset, weight = LatentNodes.of(np.array([count, 1, count]))
     moments = [np.bincount(owner, weight * offset**k)[[0, 2]] for k in range(5)]
     np.testing.assert_allclose(np.transpose(moments), [[1, 0, 1, 0, 3]] * 2, atol=1e-3)
 
 
 def test_nodes_are_added_only_where_two_rules_disagree():
     scale = np.array([0.0, 1.0, 1e9])
-    found = settle(lambda rows, n: scale[rows] / n**2, np.full(3, 3), 0.01)
-    np.testing.assert_array_equal(found.counts, [3, 9, COUNTS[-2]])
-    np.testing.assert_array_equal(found.agrees, [True, True, False])
-    np.testing.assert_allclose([found.first[1], found.last[1]], [1 / 3**2, 1 / 17**2])
-    again = settle(lambda rows, n: scale[rows] / n**2, found.counts, 0.01)
-    assert abs(again.first - again.last)[2] > 1
+    counts, found = settle(lambda rows, n: scale[rows] / n**2, np.full(3, 3), 0.01)
+    np.testing.assert_array_equal(counts, [3, 9, COUNTS[-2]])
+    np.testing.assert_array_equal(found.settled, [True, True, False])
+    np.testing.assert_allclose(found.logp[1], 1 / 17**2)
+    _, again = settle(lambda rows, n: scale[rows] / n**2, counts, 0.01)
+    np.testing.assert_array_equal(again.settled, found.settled)
 
 
 def simulation(lg_shape, error, *, shape_slope=0.0):

@@ -11,7 +11,7 @@ from scipy.special import logsumexp
 
 import sfpymc as sf
 from sfpymc.catalog import Kind
-from sfpymc.likelihood.error_laws import as_measurements
+from sfpymc.likelihood.noise import as_measurements
 
 SURVEY = sf.synthetic_survey(40)
 

@@ -12,7 +12,7 @@ import xarray as xr
 from sfpymc._errors import InputError
 from sfpymc._types import PathLike
 from sfpymc.inference.result import Fit, load
-from sfpymc.model.build import build_model
+from sfpymc.model.build import SpecifiedModel, build_model
 
 THRESHOLD = 0.05
 _MOST_DRAWS = 4000
@@ -62,7 +62,8 @@ def prior_sensitivity(fit: Fit | PathLike, model: pm.Model | None = None) -> pd.
     terms = terms.isel(draw=slice(None, None, step))
     draws = terms["draw"].values
     # The groups' offsets belong to the model; only their spreads' priors are a choice.
-    pooled = {v.name for v in model.free_RVs if fit.spec and v.name.endswith("_offset")}
+    built_in = model.built_in if isinstance(model, SpecifiedModel) else ()
+    pooled = {name for name in built_in if name.endswith("_offset")}
     log_prior = pm.stats.compute_log_prior(
         xr.DataTree.from_dict({"posterior": fit.posterior.sel(draw=draws)}),
         var_names=[v.name for v in model.free_RVs if v.name not in pooled],

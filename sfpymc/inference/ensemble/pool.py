@@ -16,8 +16,8 @@ from sfpymc._cores import cores
 from sfpymc._errors import InputError
 from sfpymc._types import Floats
 from sfpymc.inference.ensemble.ranks import Communicator, launched_ranks
-from sfpymc.inference.quadrature import Quadrature
 from sfpymc.inference.signals import stop_requested
+from sfpymc.likelihood.quadrature.policy import Quadrature
 
 _CLOSED = -1.0  # in place of a message's number of positions: the pool has no more work
 

@@ -1,6 +1,7 @@
 """emcee's ensemble of walkers, run until it is many autocorrelation times long."""
 
 import hashlib
+import json
 import math
 from collections.abc import Iterator
 from contextlib import closing
@@ -20,8 +21,9 @@ from sfpymc.inference.ensemble.checkpoint import ChainFile, Checkpoint
 from sfpymc.inference.ensemble.moves import MOVES
 from sfpymc.inference.ensemble.pool import Pool, agree
 from sfpymc.inference.signals import interruptions
-from sfpymc.inference.target import Chains, Target, some, starting_points
-from sfpymc.model.build import origin
+from sfpymc.inference.target import Chains, Target, starting_points, thinned
+from sfpymc.model.build import SpecifiedModel
+from sfpymc.model.spec import ModelSpec
 
 PRESETS: dict[str | None, dict[str, Any]] = {
     None: {"moves": "learned"},
@@ -269,7 +271,7 @@ def _past(chain: ChainFile, step: int) -> Floats:
 
 def _adaptation_sample(states: Floats) -> Floats:
     """Return (draw, size) positions, evenly spaced among (step, walker, size + 1) states."""
-    return some(states[..., :-1].swapaxes(0, 1), _ADAPTATION_SAMPLE)
+    return thinned(states[..., :-1].swapaxes(0, 1), _ADAPTATION_SAMPLE)
 
 
 def _identity(target: Target) -> dict[str, Any]:
@@ -278,8 +280,9 @@ def _identity(target: Target) -> dict[str, Any]:
     for table in target.quadrature.measurements():
         for values in table.to_dict().values():
             digest.update(np.nan_to_num(values.astype(float), nan=-np.inf).tobytes())
-    built = origin(target.flat.model)
-    model = built[1].model_dump_json() if built else " ".join(target.flat.names)
+    model = " ".join(target.flat.names)
+    if isinstance(target.flat.model, SpecifiedModel):
+        model = target.flat.model.spec.model_dump_json()
     return {"data": digest.hexdigest(), "model": model}
 
 
@@ -290,6 +293,8 @@ def _check_and_restore(chain: ChainFile, target: Target, run: dict[str, Any]) ->
         return InputError(f"Cannot resume {chain.name}: it was made with {reason}.")
 
     saved = chain.about["run"]
+    if saved["model"].startswith("{"):  # settings that are newer than the chain get their defaults
+        saved = saved | {"model": ModelSpec(**json.loads(saved["model"])).model_dump_json()}
     if changed := [name for name in run if saved[name] != run[name]]:
         name = changed[0]
         reasons = {"model": "another model", "data": "other data"}

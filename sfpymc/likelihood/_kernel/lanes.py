@@ -23,14 +23,16 @@ type Array = Any
 # An intrinsic's callers leave out its first argument, which numba's type hints do not allow for.
 intrinsic: Callable[[Callable], Callable] = numba.extending.intrinsic
 
-inline: Callable[[Callable], Callable] = numba.njit(  # type: ignore[call-overload]
-    forceinline=True,
-    error_model="numpy",
-    fastmath={"contract"},
-    no_cpython_wrapper=True,
-    no_cfunc_wrapper=True,
-    _nrt=False,  # reference counts on array arguments would cost more than the arithmetic
-)
+INLINE_OPTIONS: Any = {
+    "forceinline": True,
+    "error_model": "numpy",
+    "fastmath": {"contract"},
+    "no_cpython_wrapper": True,
+    "no_cfunc_wrapper": True,
+    # Reference counts on array arguments would cost more than the arithmetic.
+    "_nrt": False,
+}
+inline: Callable[[Callable], Callable] = numba.njit(**INLINE_OPTIONS)
 
 _DOUBLES = ir.VectorType(ir.DoubleType(), WIDTH)
 _INTEGERS = ir.VectorType(ir.IntType(64), WIDTH)

@@ -27,28 +27,31 @@ def check_nodes(owner: Ints, weights: Floats, galaxies: int) -> None:
 
 @numba.njit(cache=True, error_model="numpy")
 def average(logp: Floats, owner: Ints, weights: Floats, galaxies: int) -> tuple[Floats, Floats]:
-    """Return each galaxy's ln Σ weight·exp(logp), and its slope by each weight.
+    """Return each galaxy's ln Σ weight·exp(logp), and its derivative by each weight.
 
-    A node's share of its galaxy's likelihood is its weight times that slope.
+    A node's share of its galaxy's likelihood is its weight times that derivative.
     """
-    top, total = np.full(galaxies, -math.inf), np.zeros(galaxies)
-    slopes = np.zeros(len(owner))
+    top = np.full(galaxies, -math.inf)
+    total = np.zeros(galaxies)
+    by_weight = np.zeros(len(owner))
     for i, galaxy in enumerate(owner):
         if weights[i] > 0:
             top[galaxy] = max(top[galaxy], logp[i])
     for i, galaxy in enumerate(owner):
         if min(logp[i], top[galaxy]) > -math.inf:
-            slopes[i] = math.exp(min(logp[i] - top[galaxy], 300.0))  # above 0 only with no weight
-            total[galaxy] += weights[i] * slopes[i]
+            # Only a node with no weight can lie above the top.
+            by_weight[i] = math.exp(min(logp[i] - top[galaxy], 300.0))
+            total[galaxy] += weights[i] * by_weight[i]
     for i, galaxy in enumerate(owner):
-        if slopes[i] > 0:
-            slopes[i] /= total[galaxy]
-    return top + np.log(total), slopes
+        if by_weight[i] > 0:
+            by_weight[i] /= total[galaxy]
+    return top + np.log(total), by_weight
 
 
 def pick(owner: Ints, shares: Floats, quantile: Floats | float) -> Ints:
     """Return one node for each galaxy: the one at this quantile of its nodes' shares."""
     order = np.argsort(owner, kind="stable")
-    sums, counts = np.bincount(owner, shares), np.bincount(owner)
+    sums = np.bincount(owner, shares)
+    counts = np.bincount(owner)
     found = np.searchsorted(shares[order].cumsum(), sums.cumsum() - (1 - quantile) * sums)
     return order[np.clip(found, counts.cumsum() - counts, counts.cumsum() - 1)]

@@ -1,18 +1,11 @@
-"""The likelihood kernel: the loop over galaxies, behind one C entry point.
+"""The loop over galaxies, behind one C entry point.
 
 The kernel is compiled once and called by address, from Python and from PyTensor's compiled graphs
 alike. Graphs therefore compile quickly, and none can hold a stale copy of it.
-
-Its parameters come as a matrix `theta` with one column a galaxy. For d variables the rows are d
-each of lg peak, lg shape, outlier shape, outlier mean and outlier fraction; the correlations 01,
-02, 12, as far as there are any; and a logit for each zero pattern. The output has the derivatives
-in the same rows, and the log-likelihood in one more.
 """
 
-import hashlib
 import math
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numba
@@ -20,8 +13,9 @@ import numpy as np
 from numba import types
 
 from sfpymc.catalog.limits import MAX_VARIABLES
-from sfpymc.likelihood.copula import BLOCK, SLOT_ROWS
-from sfpymc.likelihood.galaxy import (
+from sfpymc.likelihood._kernel.copula import BLOCK, SLOT_ROWS
+from sfpymc.likelihood._kernel.dispatch import source_hash
+from sfpymc.likelihood._kernel.galaxy import (
     ABSENT,
     BEGIN,
     END,
@@ -30,7 +24,7 @@ from sfpymc.likelihood.galaxy import (
     add_point_mass,
     marginal_gradient,
 )
-from sfpymc.likelihood.lanes import (
+from sfpymc.likelihood._kernel.lanes import (
     WIDTH,
     Array,
     inline,
@@ -42,12 +36,30 @@ from sfpymc.likelihood.lanes import (
     spread,
     store,
 )
-from sfpymc.likelihood.placing import FITTED_FEATURES, follow
-from sfpymc.likelihood.scores import (
+from sfpymc.likelihood._kernel.layout import (
+    ENTRY_COLUMNS,
+    LENGTH,
+    LG_PEAK,
+    LG_SHAPE,
+    LOG_AT_ZERO,
+    LOG_SCALE,
+    MARGINAL,
+    MAX_NODES,
+    MOVES,
+    NODE_ROWS,
+    OUTLIER_FRACTION,
+    OUTLIER_MEAN,
+    OUTLIER_SHAPE,
+    START,
+    correlations,
+    determinant,
+    family_of,
+)
+from sfpymc.likelihood._kernel.placing import FITTED_FEATURES, follow
+from sfpymc.likelihood._kernel.scores import (
     CONSTANTS,
     FRACTION,
     LOG_WEIGHT,
-    MARGINAL,
     PROBABILITY,
     WEIGHT_SLOPE,
     WORK_ROWS,
@@ -55,20 +67,17 @@ from sfpymc.likelihood.scores import (
     prepare,
     score_nodes,
 )
-from sfpymc.likelihood.special import exp, log
+from sfpymc.likelihood._kernel.special import exp, log
 
-MAX_NODES = 512  # for one entry
 VALUE, GRADIENT, NODE_POSTERIOR = range(3)  # what to compute; each includes those before it
 
 _TOGETHER = 4  # galaxies whose nodes are scored in one go: as many as the fastest cache holds
 _FIRST_NODE = WIDTH  # in the work table; the node before stands in for absent variables
 _WORK_WIDTH = _TOGETHER * MAX_VARIABLES * MAX_NODES + 5 * WIDTH
 
-# The last axis of a rule's `entries[galaxy, variable]`.
-START, LENGTH, LOG_SCALE, LOG_AT_ZERO, MOVES = range(5)
-
-# sizes, then the addresses of: zero patterns, theta, entries, nodes, output, node posterior.
-SIGNATURE = types.void(*[types.intp] * 7, *[types.voidptr] * 6)
+# Six sizes and settings, then the addresses of: zero patterns, theta, entries, nodes, output,
+# node posterior.
+SIGNATURE = types.void(*[types.intp] * 6, *[types.voidptr] * 6)
 
 
 @inline
@@ -76,19 +85,15 @@ def _is_valid(theta: Array, column: int, d: int) -> bool:
     """Whether one galaxy's parameters are in range. NaN fails every comparison."""
     valid = True
     for k in range(d):
-        valid &= abs(item(theta, (k, column))) < 150.0
-        valid &= abs(item(theta, (d + k, column))) <= 6.0
-        valid &= 1e-6 <= item(theta, (2 * d + k, column)) <= 1e6
-        valid &= 1e-30 <= item(theta, (3 * d + k, column)) <= 1e30
-        valid &= 0.0 <= item(theta, (4 * d + k, column)) < 1.0
-    row = MARGINAL * d
-    for logit in range(row + d * (d - 1) // 2, len(theta)):
+        valid &= abs(item(theta, (LG_PEAK * d + k, column))) < 150.0
+        valid &= abs(item(theta, (LG_SHAPE * d + k, column))) <= 6.0
+        valid &= 1e-6 <= item(theta, (OUTLIER_SHAPE * d + k, column)) <= 1e6
+        valid &= 1e-30 <= item(theta, (OUTLIER_MEAN * d + k, column)) <= 1e30
+        valid &= 0.0 <= item(theta, (OUTLIER_FRACTION * d + k, column)) < 1.0
+    for logit in range(MARGINAL * d + d * (d - 1) // 2, len(theta)):
         valid &= item(theta, (logit, column)) < 1e300
-    r01 = item(theta, (row, column)) if d > 1 else 0.0
-    r02 = item(theta, (row + 1, column)) if d > 2 else 0.0
-    r12 = item(theta, (row + 2, column)) if d > 2 else 0.0
-    determinant = 1.0 - r01 * r01 - r02 * r02 - r12 * r12 + 2.0 * r01 * r02 * r12
-    return valid and abs(r01) < 1.0 and determinant > 1e-14
+    r01, r02, r12 = correlations(theta, column, d)
+    return valid and abs(r01) < 1.0 and determinant(r01, r02, r12) > 1e-14
 
 
 @inline
@@ -110,8 +115,7 @@ def _pattern_priors(priors: Array, theta: Array, row: int, first: int) -> None:
 @inline
 def _run(
     problem: tuple[Array, ...],
-    columns: int,
-    lognormal: int,
+    families: int,
     mode: int,
     scratch: tuple[Array, ...],
     block: tuple[Array, ...],
@@ -119,34 +123,31 @@ def _run(
     zeros, theta, entries, nodes, out, posterior = problem
     work, state, tops, correlation, by_correlation = scratch[:5]
     constants, priors, terms, valid, moved, features = block
-    d, gradient = entries.shape[1], mode >= GRADIENT
+    galaxies, d, _ = entries.shape
+    gradient = mode >= GRADIENT
     logits = len(theta) - len(zeros)
-    galaxy, at = -1, 0
-    for column in range(columns):
-        galaxy = galaxy + 1 if galaxy + 1 < len(entries) else 0
-        lane = column % WIDTH
+    at = 0
+    for galaxy in range(galaxies):
+        lane = galaxy % WIDTH
         if lane == 0:
             for k in range(d):
-                prepare(constants[k], theta, k, d, column, lognormal >> k & 1 == 1)
-            _pattern_priors(priors, theta, logits, column)
-        if lane % _TOGETHER == 0:
+                prepare(constants[k], theta, k, d, galaxy, family_of(families, k))
+            _pattern_priors(priors, theta, logits, galaxy)
+        if lane % _TOGETHER == 0:  # score the nodes of the next few galaxies
             at = _FIRST_NODE
-            for ahead in range(min(_TOGETHER, columns - column)):
-                valid[ahead] = _is_valid(theta, column + ahead, d)
+            for ahead in range(min(_TOGETHER, galaxies - galaxy)):
                 row = galaxy + ahead
-                while row >= len(entries):
-                    row -= len(entries)
-                for k in range(d * valid[ahead]):
-                    start, count = (
-                        int(item(entries, (row, k, START))),
-                        int(item(entries, (row, k, LENGTH))),
-                    )
-                    family = lognormal >> k & 1 == 1
+                valid[ahead] = _is_valid(theta, row, d)
+                for k in range(d if valid[ahead] else 0):
+                    start = int(item(entries, (row, k, START)))
+                    count = int(item(entries, (row, k, LENGTH)))
+                    family = family_of(families, k)
                     source = nodes
                     if item(entries, (row, k, MOVES)):
-                        sketch = nodes[0, start : start + WIDTH]
-                        follow(moved, count, features, sketch, theta, column + ahead, k, d, family)
-                        source, start = moved, 0
+                        description = nodes[0, start : start + WIDTH]
+                        follow(moved, count, features, description, theta, row, k, d, family)
+                        source = moved
+                        start = 0
                     component_parts(
                         work, at, source, start, count, constants[k], lane + ahead, family
                     )
@@ -154,13 +155,15 @@ def _run(
             score_nodes(work, _FIRST_NODE, at, gradient)
             at = _FIRST_NODE
         if not valid[lane % _TOGETHER]:
-            out[-1, column] = -math.inf
+            out[-1, galaxy] = -math.inf
             continue
 
-        measured, row = 0, MARGINAL * d
+        measured = 0
+        row = MARGINAL * d
         for k in range(d):
             count = int(item(entries, (galaxy, k, LENGTH)))
-            state[k, BEGIN], state[k, END] = at, at + count
+            state[k, BEGIN] = at
+            state[k, END] = at + count
             top = spread(-math.inf)
             for j in range(at, at + count, WIDTH):
                 top = maximum(top, load(work, (LOG_WEIGHT, j)))
@@ -168,7 +171,7 @@ def _run(
             measured |= (count > 0) << k
             at += padded(count)
             for other in range(k):
-                correlation[k, other] = correlation[other, k] = item(theta, (row, column))
+                correlation[k, other] = correlation[other, k] = item(theta, (row, galaxy))
                 row += 1
         for k in range(ABSENT + 1):
             for other in range(ABSENT + 1):
@@ -184,19 +187,19 @@ def _run(
                 terms[c], logp = add_pattern(scratch, measured & ~zero, base, logp, gradient)
             else:
                 terms[c], logp = add_point_mass(scratch, base, logp, gradient)
-        out[-1, column] = logp
+        out[-1, galaxy] = logp
         if not (gradient and logp > -math.inf):
             continue
 
         row = MARGINAL * d
         for k in range(d):
             if measured >> k & 1:
-                marginal_gradient(out, theta, column, k, d, work, state[k, BEGIN], state[k, END])
+                marginal_gradient(out, theta, galaxy, k, d, work, state[k, BEGIN], state[k, END])
             for other in range(k):
-                out[row, column] = by_correlation[k, other] + by_correlation[other, k]
+                out[row, galaxy] = by_correlation[k, other] + by_correlation[other, k]
                 row += 1
         for c in range(1, len(priors)):
-            out[logits + c - 1, column] = math.exp(terms[c] - logp) - item(priors, (c, 1, lane))
+            out[logits + c - 1, galaxy] = math.exp(terms[c] - logp) - item(priors, (c, 1, lane))
         if mode == NODE_POSTERIOR:
             for k in range(d):
                 shift = int(entries[galaxy, k, START]) - state[k, BEGIN]
@@ -205,28 +208,17 @@ def _run(
                     posterior[1, shift + j] = work[WEIGHT_SLOPE + 4, j] + work[FRACTION, j]
 
 
-def source_hash() -> str:
-    """A hash of the compiled code's sources, for a cached function to hold in its closure.
-
-    numba's cache watches only the file of the function itself, but it keys on closures too.
-    """
-    names = ("lanes", "special", "scores", "placing", "copula", "galaxy", "kernel")
-    files = (Path(__file__).with_name(f"{name}.py") for name in names)
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
-
-
 @cache
 def compiled() -> Any:
     """Return the kernel as a numba C function, compiling it on the first use on a machine."""
     sources = source_hash()
 
     def entry(
-        columns: int,
         galaxies: int,
         d: int,
         patterns: int,
         node_count: int,
-        lognormal: int,
+        families: int,
         mode: int,
         zeros_at: Any,
         theta_at: Any,
@@ -235,14 +227,15 @@ def compiled() -> Any:
         out_at: Any,
         posterior_at: Any,
     ) -> None:
-        _ = sources
-        rows, width = MARGINAL * d + d * (d - 1) // 2 + patterns, padded(columns)
-        entries = numba.carray(entries_at, (galaxies, d, MOVES + 1), np.float64)
+        _ = sources  # so that numba's cache sees a change in any of them
+        rows = MARGINAL * d + d * (d - 1) // 2 + patterns
+        width = padded(galaxies)
+        entries = numba.carray(entries_at, (galaxies, d, ENTRY_COLUMNS), np.float64)
         problem = (
             numba.carray(zeros_at, (patterns,), np.int64),
             numba.carray(theta_at, (rows, width), np.float64),
             entries,
-            numba.carray(nodes_at, (3, node_count), np.float64),
+            numba.carray(nodes_at, (NODE_ROWS, node_count), np.float64),
             numba.carray(out_at, (rows + 1, width), np.float64),
             numba.carray(posterior_at, (2, node_count), np.float64),
         )
@@ -269,9 +262,9 @@ def compiled() -> Any:
             np.zeros((patterns + 1, 2, WIDTH)),
             np.zeros(patterns + 1),
             np.zeros(_TOGETHER, np.int64),
-            np.empty((3, room)),
+            np.empty((NODE_ROWS, room)),
             np.empty((FITTED_FEATURES, 3)),
         )
-        _run(problem, columns, lognormal, mode, scratch, block)
+        _run(problem, families, mode, scratch, block)
 
     return numba.cfunc(SIGNATURE, cache=True, error_model="numpy")(entry)

@@ -2,19 +2,25 @@
 
 import math
 
-from sfpymc.likelihood.copula import BLOCK, OWN, SLOPE, SUM, Z, sum_triples
-from sfpymc.likelihood.lanes import WIDTH, Array, inline, item, load, spread, store, total
-from sfpymc.likelihood.scores import (
-    LN10,
-    LOG_WEIGHT,
+from sfpymc._constants import LN10
+from sfpymc.likelihood._kernel.copula import BLOCK, OWN, SLOPE, SUM, Z, sum_triples
+from sfpymc.likelihood._kernel.lanes import WIDTH, Array, inline, item, load, spread, store, total
+from sfpymc.likelihood._kernel.layout import (
     MARGINAL,
+    OUTLIER_FRACTION,
+    OUTLIER_MEAN,
+    OUTLIER_SHAPE,
+    determinant,
+)
+from sfpymc.likelihood._kernel.scores import (
+    LOG_WEIGHT,
     PROBABILITY,
     PULL,
     SCORE,
     SCORE_SLOPE,
     WEIGHT_SLOPE,
 )
-from sfpymc.likelihood.special import LOG2E
+from sfpymc.likelihood._kernel.special import LOG2E
 
 # Columns of `state[variable]`: its nodes in the work table, and those that matter.
 # Index ABSENT stands for a variable that is missing or zero.
@@ -31,12 +37,14 @@ type Order = tuple[int, int, int]
 @inline
 def _trim(work: Array, state: Array, k: int, cut: float) -> int:
     """Drop the nodes at either end whose log weight is below `cut`; return how many are left."""
-    first, last = item(state, (k, BEGIN)), item(state, (k, END)) - 1
+    first = item(state, (k, BEGIN))
+    last = item(state, (k, END)) - 1
     while first < last and item(work, (LOG_WEIGHT, first)) < cut:
         first += 1
     while first < last and item(work, (LOG_WEIGHT, last)) < cut:
         last -= 1
-    state[k, FIRST], state[k, KEPT] = first, last + 1 - first
+    state[k, FIRST] = first
+    state[k, KEPT] = last + 1 - first
     return last + 1 - first
 
 
@@ -73,7 +81,8 @@ def _collect(work: Array, slot: Array, first: int, count: int, w: float, scale: 
     store(slot, (SLOPE, count), spread(0.0))
     squares = spread(0.0)
     for j in range(0, count, WIDTH):
-        z, mass = load(slot, (Z, j)), load(slot, (SUM, j)) * scale
+        z = load(slot, (Z, j))
+        mass = load(slot, (SUM, j)) * scale
         pull = load(slot, (SLOPE, j)) * (scale / LOG2E) - (w - 1.0) * z * mass
         at = first + j
         store(work, (PROBABILITY, at), load(work, (PROBABILITY, at)) + mass)
@@ -114,7 +123,7 @@ def add_pattern(
     if base + ceiling < so_far - _NEGLIGIBLE or base == -math.inf:
         return -math.inf, so_far
 
-    # Kernels are at most 1, so a node's own weight bounds the sum of all terms that hold it.
+    # Responses are at most 1, so a node's own weight bounds the sum of all terms that hold it.
     while True:
         cut = max(estimate - _SLACK, so_far - base) - _NEGLIGIBLE
         for k in range(ABSENT):
@@ -126,13 +135,18 @@ def add_pattern(
             1 if active & 2 else ABSENT,
             2 if active & 4 else ABSENT,
         )
-        r01, r02 = item(correlation, (a, b)), item(correlation, (a, c))
+        r01 = item(correlation, (a, b))
+        r02 = item(correlation, (a, c))
         r12 = item(correlation, (b, c))
-        inverse = 1.0 / (1.0 - r01 * r01 - r02 * r02 - r12 * r12 + 2.0 * r01 * r02 * r12)
-        w00, w11 = (1.0 - r12 * r12) * inverse, (1.0 - r02 * r02) * inverse
-        w22, w01 = (1.0 - r01 * r01) * inverse, (r02 * r12 - r01) * inverse
-        w02, w12 = (r01 * r12 - r02) * inverse, (r01 * r02 - r12) * inverse
-        order, diagonal = (a, b, c), (w00, w11, w22)
+        inverse = 1.0 / determinant(r01, r02, r12)
+        w00 = (1.0 - r12 * r12) * inverse
+        w11 = (1.0 - r02 * r02) * inverse
+        w22 = (1.0 - r01 * r01) * inverse
+        w01 = (r02 * r12 - r01) * inverse
+        w02 = (r01 * r12 - r02) * inverse
+        w12 = (r01 * r02 - r12) * inverse
+        order = (a, b, c)
+        diagonal = (w00, w11, w22)
         counts = (item(state, (a, KEPT)), item(state, (b, KEPT)), item(state, (c, KEPT)))
         value = 0.0
         for s in range(3):
@@ -157,10 +171,12 @@ def add_pattern(
         m22 = _collect(work, slots[2], item(state, (c, FIRST)), counts[2], w22, scale)
         m = (m00, m11, m22, moments[0] * scale, moments[1] * scale, moments[2] * scale)
         # The derivative of a Gaussian's log density by R is (W·zzᵀ·W − W)/2, with W = R⁻¹.
-        row0, row1, row2 = (w00, w01, w02), (w01, w11, w12), (w02, w12, w22)
-        by_correlation[a, b] += _form(row0, m, row1) - share * w01
-        by_correlation[a, c] += _form(row0, m, row2) - share * w02
-        by_correlation[b, c] += _form(row1, m, row2) - share * w12
+        row0 = (w00, w01, w02)
+        row1 = (w01, w11, w12)
+        row2 = (w02, w12, w22)
+        by_correlation[a, b] += _bilinear(row0, m, row1) - share * w01
+        by_correlation[a, c] += _bilinear(row0, m, row2) - share * w02
+        by_correlation[b, c] += _bilinear(row1, m, row2) - share * w12
     return value, new_total
 
 
@@ -188,7 +204,7 @@ def _accumulate(value: float, so_far: float) -> tuple[float, float]:
 
 
 @inline
-def _form(u: tuple[float, ...], m: tuple[float, ...], v: tuple[float, ...]) -> float:
+def _bilinear(u: tuple[float, ...], m: tuple[float, ...], v: tuple[float, ...]) -> float:
     """uᵀMv for a symmetric M given as its diagonal, then its entries 01, 02 and 12."""
     return (
         u[0] * (m[0] * v[0] + m[3] * v[1] + m[4] * v[2])
@@ -202,12 +218,13 @@ def marginal_gradient(
     out: Array, theta: Array, column: int, k: int, d: int, work: Array, begin: int, end: int
 ) -> None:
     """Apply the chain rule from a variable's nodes to its five parameters."""
-    f = item(theta, (4 * d + k, column))
-    steps = (  # each parameter's derivative by the log or logit that the nodes know
+    f = item(theta, (OUTLIER_FRACTION * d + k, column))
+    # The nodes hold derivatives by logarithms and a logit. These convert them to the parameters.
+    steps = (
         1.0 / LN10,
         1.0 / LN10,
-        item(theta, (2 * d + k, column)),
-        item(theta, (3 * d + k, column)),
+        item(theta, (OUTLIER_SHAPE * d + k, column)),
+        item(theta, (OUTLIER_MEAN * d + k, column)),
         max(f * (1.0 - f), 1e-300),
     )
     for p in range(MARGINAL):

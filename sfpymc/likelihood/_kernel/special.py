@@ -8,7 +8,7 @@ from numpy.polynomial import Chebyshev, Polynomial, chebyshev
 from scipy.special import ndtri_exp
 
 from sfpymc._types import Floats
-from sfpymc.likelihood.lanes import (
+from sfpymc.likelihood._kernel.lanes import (
     Lanes,
     add_exponent,
     anywhere,
@@ -49,7 +49,8 @@ _EXP2_QUICK = tuple(_fit(np.exp2, -0.5, 0.5, 6).coef)
 _LOG1P = tuple(_fit(np.log1p, 0, 1, 9).coef)
 _ATANH = tuple(_fit(lambda q: 2 * np.arctanh(q**0.5) / q**0.5, 1e-20, 0.0295, 6).coef)
 _REMAINDER = _fit(_score_remainder, 1e-3, (2 * LN2) ** -0.5, 8)
-_PSI, _PSI_SLOPE = tuple(_REMAINDER.coef), tuple(_REMAINDER.deriv().coef)
+_PSI = tuple(_REMAINDER.coef)
+_PSI_SLOPE = tuple(_REMAINDER.deriv().coef)
 _STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)
 _STIRLING_SLOPE = tuple(-(2 * i + 1) * c for i, c in enumerate(_STIRLING))
 
@@ -101,12 +102,14 @@ def normal_score(r: Lanes, ln_r: Lanes) -> tuple[Lanes, Lanes]:
 @inline
 def gamma_norm(a: Lanes, ln_a: Lanes) -> tuple[Lanes, Lanes]:
     """Return a·ln a − a − ln Γ(a) and its derivative by ln a, from Stirling's series at a + 8."""
-    product, slope = a, spread(1.0)
+    product = a
+    slope = spread(1.0)
     for step in range(1, 8):
         slope = slope * (a + step) + product
         product = product * (a + step)
     b = a + 8.0
-    ln_b, w = log(b), 1.0 / b
+    ln_b = log(b)
+    w = 1.0 / b
     ln_gamma = (b - 0.5) * ln_b - b + HALF_LN_2PI + w * polynomial(w * w, _STIRLING) - log(product)
     digamma = ln_b - 0.5 * w + w * w * polynomial(w * w, _STIRLING_SLOPE) - slope / product
     return a * ln_a - a - ln_gamma, a * (ln_a - digamma)

@@ -7,7 +7,7 @@ bits (base 2).
 
 import math
 
-from sfpymc.likelihood.lanes import (
+from sfpymc.likelihood._kernel.lanes import (
     WIDTH,
     Array,
     Lanes,
@@ -20,10 +20,10 @@ from sfpymc.likelihood.lanes import (
     store,
     total,
 )
-from sfpymc.likelihood.special import LN2, quick_exp2
+from sfpymc.likelihood._kernel.special import LN2, quick_exp2
 
 # Rows of `slots[slot, row, node]`. In: the score z and the exponent of the node's own factor.
-# Out: the sum of the terms that hold the node, and of their exponents' slopes by its score.
+# Out: the sum of the terms that hold the node, and of their exponents' derivatives by its score.
 Z, OWN, SUM, SLOPE = range(4)
 SLOT_ROWS = 4
 BLOCK = 2 * WIDTH  # slots are read in whole blocks, so they end in nodes of no weight
@@ -46,8 +46,10 @@ def _fill_pair(
     Returns the bits taken out of it. Own exponents are at most 0 and scores ascend, so a corner
     bounds the table.
     """
-    first, last = coupling * item(rows, (Z, 0)), coupling * item(rows, (Z, n - 1))
-    low, high = item(columns, (Z, 0)), item(columns, (Z, m - 1))
+    first = coupling * item(rows, (Z, 0))
+    last = coupling * item(rows, (Z, n - 1))
+    low = item(columns, (Z, 0))
+    high = item(columns, (Z, m - 1))
     shift = max(max(first * low, first * high), max(last * low, last * high)) - _HEADROOM
     for j in range(0, m if own > 1 else m + -m % BLOCK, WIDTH):
         z = coupling * load(columns, (Z, j))
@@ -76,15 +78,18 @@ def _sweep(
             low = low_b = high = high_b = spread(0.0)
             for j in range(counts[b]):
                 link = item(pairs, (2, i, j) if a == 0 else (2, j, i))
-                first, second = load(pairs, (b, j, k)), load(pairs, (b, j, k + WIDTH))
+                first = load(pairs, (b, j, k))
+                second = load(pairs, (b, j, k + WIDTH))
                 low += link * first
                 high += link * second
                 if gradient:
                     link *= item(slots, (b, Z, j))
                     low_b += link * first
                     high_b += link * second
-            first, second = load(pairs, (a, i, k)), load(pairs, (a, i, k + WIDTH))
-            low, high = low * first, high * second
+            first = load(pairs, (a, i, k))
+            second = load(pairs, (a, i, k + WIDTH))
+            low = low * first
+            high = high * second
             row += low + high
             if gradient:
                 row_b += low_b * first + high_b * second
@@ -117,7 +122,8 @@ def _clear(slots: Array, slot: int, count: int) -> None:
 
 @inline
 def _exponents(slots: Array, i: int, j: int, k: int, couplings: Triple) -> Lanes:
-    z0, z1 = item(slots, (0, Z, i)), item(slots, (1, Z, j))
+    z0 = item(slots, (0, Z, i))
+    z1 = item(slots, (1, Z, j))
     rest = item(slots, (0, OWN, i)) + item(slots, (1, OWN, j)) + couplings[0] * z0 * z1
     tilt = couplings[1] * z0 + couplings[2] * z1
     return rest + load(slots, (2, OWN, k)) + tilt * load(slots, (2, Z, k))
@@ -137,7 +143,8 @@ def _sum_in_logs(slots: Array, counts: Counts, couplings: Triple) -> tuple[float
     everything = m01 = m02 = m12 = 0.0
     for i in range(counts[0]):
         for j in range(counts[1]):
-            z0, z1 = item(slots, (0, Z, i)), item(slots, (1, Z, j))
+            z0 = item(slots, (0, Z, i))
+            z1 = item(slots, (1, Z, j))
             plain = weighted = spread(0.0)
             for k in range(0, counts[2], WIDTH):
                 below = maximum(shift - _exponents(slots, i, j, k, couplings), 0.0)
@@ -146,13 +153,16 @@ def _sum_in_logs(slots: Array, counts: Counts, couplings: Triple) -> tuple[float
                 weighted += terms * load(slots, (2, Z, k))
                 _add(slots, 2, SUM, k, terms)
                 _add(slots, 2, SLOPE, k, terms * (couplings[1] * z0 + couplings[2] * z1))
-            part, part_z = total(plain), total(weighted)
+            part = total(plain)
+            part_z = total(weighted)
             slots[0, SUM, i] += part
             slots[1, SUM, j] += part
             slots[0, SLOPE, i] += couplings[0] * z1 * part + couplings[1] * part_z
             slots[1, SLOPE, j] += couplings[0] * z0 * part + couplings[2] * part_z
             everything += part
-            m01, m02, m12 = m01 + z0 * z1 * part, m02 + z0 * part_z, m12 + z1 * part_z
+            m01 = m01 + z0 * z1 * part
+            m02 = m02 + z0 * part_z
+            m12 = m12 + z1 * part_z
     return shift, everything, (m01, m02, m12)
 
 

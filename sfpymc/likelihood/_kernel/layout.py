@@ -1,0 +1,116 @@
+"""How the kernel's arrays are arranged in memory.
+
+The parameters come as a matrix `theta`, with one column for each galaxy. Its rows are the seven
+blocks of `Population.blocks`, one after another. For d variables, the first five blocks have d rows
+each. Then come the correlations 01, 02 and 12, as far as there are any, and a logit for each zero
+pattern. The output has the derivatives in the same rows, and the log-likelihood in one more.
+
+A quadrature rule is two arrays: `entries[galaxy, variable]` and `nodes[:, node]`.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from sfpymc._errors import InputError
+from sfpymc._types import Floats
+from sfpymc.likelihood._kernel.lanes import WIDTH, Array, inline, item, padded
+
+MAX_NODES = 512  # for one entry
+
+# The blocks of `theta` that have a row for each variable. Variable k is in row `block * d + k`.
+LG_PEAK, LG_SHAPE, OUTLIER_SHAPE, OUTLIER_MEAN, OUTLIER_FRACTION = range(5)
+MARGINAL = 5
+
+# The last axis of `entries`: the first node, the number of nodes, ln max g, ln g(0), and whether
+# the nodes are placed anew at every evaluation.
+START, LENGTH, LOG_SCALE, LOG_AT_ZERO, MOVES = range(5)
+ENTRY_COLUMNS = 5
+
+# The rows of `nodes`. LOG_RESPONSE is ln of the node's width in ln y times g(y) / max g.
+Y, LN_Y, LOG_RESPONSE = range(3)
+NODE_ROWS = 3
+
+# An entry's description holds all that its nodes depend on, besides the parameters. They cover
+# REACH standard deviations of each component, within the window from LOW to HIGH in ln y.
+# An entry with moving nodes keeps its description where its first nodes' y would be.
+KIND, LAW, CENTRE, SIGMA, FLAT_BELOW, REACH, LOW, HIGH = range(WIDTH)
+
+_FAMILY_BITS = 4
+
+
+class Form(NamedTuple):
+    """What the kernel must know of a population besides numbers.
+
+    Parameters
+    ----------
+    families : tuple of int
+        For each variable, the index of its main component's family.
+    zeros : tuple of int
+        For each zero pattern, a bit mask of the variables that are zero in it.
+    """
+
+    families: tuple[int, ...]
+    zeros: tuple[int, ...]
+
+    @property
+    def variables(self) -> int:
+        """The number of variables."""
+        return len(self.families)
+
+    @property
+    def rows(self) -> tuple[int, ...]:
+        """The number of rows in each block of `theta`."""
+        d = self.variables
+        return (d, d, d, d, d, d * (d - 1) // 2, len(self.zeros))
+
+    @property
+    def packed_families(self) -> int:
+        """The families in one integer, which `family_of` reads."""
+        return sum(family << _FAMILY_BITS * k for k, family in enumerate(self.families))
+
+
+def broadcast(blocks: Sequence[Floats], form: Form, galaxies: tuple[int, ...]) -> list[Floats]:
+    """Broadcast each block over the `galaxies`, to the shape (galaxy, row)."""
+    count = int(np.prod(galaxies))
+    try:
+        return [
+            np.broadcast_to(block, (*galaxies, rows)).reshape(count, rows)
+            for block, rows in zip(blocks, form.rows, strict=True)
+        ]
+    except ValueError as error:
+        shapes = ", ".join(str(block.shape) for block in blocks)
+        raise InputError(
+            f"The parameters' shapes {shapes} do not fit {(*galaxies, form.variables)} "
+            "(galaxies, variables)."
+        ) from error
+
+
+def widened(theta: Floats) -> Floats:
+    """Return `theta` with enough further columns that the kernel can read whole vectors."""
+    wide = np.zeros((len(theta), padded(theta.shape[1])))
+    wide[:, : theta.shape[1]] = theta
+    return wide
+
+
+@inline
+def family_of(packed_families: int, k: int) -> int:
+    """The index of variable k's family."""
+    return packed_families >> _FAMILY_BITS * k & 2**_FAMILY_BITS - 1
+
+
+@inline
+def correlations(theta: Array, column: int, d: int) -> tuple[float, float, float]:
+    """One galaxy's correlations 01, 02 and 12. Those of absent variables are 0."""
+    row = MARGINAL * d
+    r01 = item(theta, (row, column)) if d > 1 else 0.0
+    r02 = item(theta, (row + 1, column)) if d > 2 else 0.0
+    r12 = item(theta, (row + 2, column)) if d > 2 else 0.0
+    return r01, r02, r12
+
+
+@inline
+def determinant(r01: float, r02: float, r12: float) -> float:
+    """The determinant of a 3 × 3 correlation matrix."""
+    return 1.0 - r01 * r01 - r02 * r02 - r12 * r12 + 2.0 * r01 * r02 * r12

@@ -1,0 +1,233 @@
+"""The kernel as a PyTensor Op, with its gradient and its numba implementation."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Self
+
+import llvmlite.binding
+import numba
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.gradient import disconnected_type, grad_not_implemented
+from pytensor.graph import Apply, FunctionGraph, Op, Variable, ancestors
+from pytensor.graph.rewriting.basic import node_rewriter
+from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_default_op_cache_key
+from pytensor.tensor.rewriting.basic import register_specialize
+
+from sfpymc._types import Floats
+from sfpymc.catalog import Measurements
+from sfpymc.likelihood._kernel import loop
+from sfpymc.likelihood._kernel.averaging import average, check_nodes
+from sfpymc.likelihood._kernel.dispatch import source_hash
+from sfpymc.likelihood._kernel.lanes import padded
+from sfpymc.likelihood._kernel.layout import MARGINAL, Form
+from sfpymc.likelihood._kernel.rule import Rule
+from sfpymc.likelihood.population import Population, from_blocks
+
+_SYMBOL = "sfpymc_likelihood_kernel"
+_linked_kernel: Any = numba.types.ExternalFunction(_SYMBOL, loop.SIGNATURE)
+_BLOCKS = 7
+
+
+class Inputs(NamedTuple):
+    """The inputs of `CopulaLogp`, as PyTensor variables or as their values.
+
+    Parameters
+    ----------
+    data
+        The packed measurements. The kernel never reads them: they let a fit rebuild the rule.
+    rule
+        The two arrays of a `Rule`.
+    blocks
+        The transposes of `Population.blocks`, each (row, column) with broadcasting.
+    latent
+        Empty if a column is a galaxy. Otherwise, the `owner` and `weights` of an `average`.
+    """
+
+    data: Any
+    rule: Sequence[Any]
+    blocks: Sequence[Any]
+    latent: Sequence[Any]
+
+    @classmethod
+    def of(cls, inputs: Sequence[Any]) -> Self:
+        """Name the parts of a flat list of inputs."""
+        return cls(inputs[0], inputs[1:3], inputs[3 : 3 + _BLOCKS], inputs[3 + _BLOCKS :])
+
+    def flat(self) -> list[Any]:
+        """Return the flat list of inputs."""
+        return [self.data, *self.rule, *self.blocks, *self.latent]
+
+
+def pack(measurements: Measurements) -> Floats:
+    """Return the measurements as one (field, galaxy, variable) array, which a graph can hold."""
+    return np.array(list(measurements.to_dict().values()), float)
+
+
+def population_of(blocks: Sequence[Floats], form: Form) -> Population:
+    """Return the population that values of `Inputs.blocks` stand for."""
+    return from_blocks([block.T for block in blocks], form)
+
+
+class CopulaLogp(Op):
+    """Each galaxy's log-likelihood, as a function of `Inputs`.
+
+    With `gradient`, a second output has the derivatives of each column's own log-likelihood.
+    For an average, a third has its derivative by each weight.
+    """
+
+    __props__ = ("form", "gradient")
+
+    def __init__(self, form: Form, gradient: bool = False) -> None:
+        self.form = form
+        self.gradient = gradient
+
+    def __str__(self) -> str:
+        return f"CopulaLogp{{gradient={self.gradient}}}"
+
+    def make_node(self, *inputs: Any) -> Apply:
+        outputs = [pt.dvector()]
+        if self.gradient:
+            outputs.append(pt.tensor(dtype="float64", shape=(sum(self.form.rows), None)))
+            if Inputs.of(inputs).latent:
+                outputs.append(pt.dvector())
+        return Apply(self, list(inputs), outputs)
+
+    def perform(self, node: Apply, inputs: Sequence[Any], outputs: list[Any]) -> None:
+        given = Inputs.of(inputs)
+        rule = Rule(*given.rule)
+        galaxies = len(rule)
+        if given.latent:
+            owner, weights = given.latent
+            check_nodes(owner, weights, galaxies)
+            rule = rule.repeated(owner)
+        population = population_of(given.blocks, self.form)
+        if self.gradient:
+            logp, gradient = rule.gradient(population)
+            outputs[1][0] = gradient
+        else:
+            logp = rule.log_likelihood(population)
+        if given.latent:
+            logp, by_weight = average(logp, owner, weights, galaxies)
+            if self.gradient:
+                outputs[2][0] = by_weight
+        outputs[0][0] = logp
+
+    def connection_pattern(self, node: Apply) -> list[list[bool]]:
+        latent = [False, True] if Inputs.of(node.inputs).latent else []
+        connected = Inputs(False, [False, False], [True] * _BLOCKS, latent)
+        return [[each] * len(node.outputs) for each in connected.flat()]
+
+    def pullback(
+        self, inputs: Sequence[Any], outputs: Sequence[Variable], cotangents: Sequence[Any]
+    ) -> list[Variable]:
+        if self.gradient:
+            return [
+                grad_not_implemented(self, i, inputs[i]) if connected else disconnected_type()
+                for i, (connected, *_) in enumerate(self.connection_pattern(outputs[0].owner))
+            ]
+        given = Inputs.of(inputs)
+        with_gradient: Any = CopulaLogp(self.form, True).make_node(*inputs).outputs
+        by_column = cotangents[0]
+        by_latent = []
+        if given.latent:
+            owner, weights = given.latent
+            by_weight = by_column[owner] * with_gradient[2]
+            by_latent = [disconnected_type(), by_weight]
+            by_column = by_weight * weights
+        by_block = []
+        ends = np.cumsum(self.form.rows)
+        for block, rows, end in zip(given.blocks, self.form.rows, ends, strict=True):
+            shared = [axis for axis, one in enumerate(block.type.broadcastable) if one]
+            gradient = with_gradient[1][end - rows : end] * by_column
+            by_block.append(gradient.sum(shared, keepdims=True))
+        by_rule = [disconnected_type(), disconnected_type()]
+        return Inputs(disconnected_type(), by_rule, by_block, by_latent).flat()
+
+
+def logp_of(form: Form, inputs: Inputs) -> Any:
+    """Return the tensor of each galaxy's log-likelihood."""
+    return CopulaLogp(form)(*inputs.flat())
+
+
+def likelihoods_in(graph: Variable) -> list[Apply]:
+    """Return each use of `CopulaLogp` that a graph depends on."""
+    nodes = dict.fromkeys(variable.owner for variable in ancestors([graph]))
+    return [node for node in nodes if node and isinstance(node.op, CopulaLogp)]
+
+
+@register_specialize
+@node_rewriter([CopulaLogp])
+def value_from_gradient_pass(graph: FunctionGraph, node: Any) -> list[Variable] | None:
+    """Run the kernel once where a graph needs both the value and the gradient."""
+    if node.op.gradient:
+        return None
+    with_gradient = CopulaLogp(node.op.form, True)
+    for other, _ in graph.clients[node.inputs[1]]:
+        if other.op == with_gradient and other.inputs == node.inputs:
+            return [other.outputs[0]]
+    return None
+
+
+@numba.njit(cache=True)
+def _fill(theta: Floats, first: int, rows: int, block: Floats, columns: int) -> None:
+    """Broadcast one block into its rows of `theta`."""
+    r, c = block.shape
+    if r not in (1, rows) or c not in (1, columns):
+        raise ValueError("The parameters' shapes do not fit the galaxies and variables.")
+    for row in range(rows):
+        source = block[min(row, r - 1)]
+        target = theta[first + row]
+        if c == 1:
+            target[:columns] = source[0]
+        else:
+            for i in range(columns):
+                target[i] = source[i]
+
+
+@register_funcify_default_op_cache_key(CopulaLogp)
+def _funcify(op: CopulaLogp, node: Apply, **_: Any) -> tuple[Callable, int]:
+    llvmlite.binding.add_symbol(_SYMBOL, loop.compiled().address)
+    d = op.form.variables
+    families = op.form.packed_families
+    mode = loop.GRADIENT if op.gradient else loop.VALUE
+    total = sum(op.form.rows)
+    pairs, patterns = op.form.rows[MARGINAL:]
+    zeros = np.array([*op.form.zeros, 0], np.int64)  # never empty, so that it has an address
+
+    @numba_njit
+    def plain(data: Any, entries: Any, nodes: Any, *blocks: Any) -> Any:
+        peak, shape, outlier_shape, outlier_mean, fraction, correlation, logits = blocks
+        n = entries.shape[0]
+        theta = np.zeros((total, padded(n)))
+        out = np.zeros((total + 1, padded(n)))
+        _fill(theta, 0, d, peak, n)
+        _fill(theta, d, d, shape, n)
+        _fill(theta, 2 * d, d, outlier_shape, n)
+        _fill(theta, 3 * d, d, outlier_mean, n)
+        _fill(theta, 4 * d, d, fraction, n)
+        _fill(theta, 5 * d, pairs, correlation, n)
+        _fill(theta, 5 * d + pairs, patterns, logits, n)
+        entries = np.ascontiguousarray(entries)
+        nodes = np.ascontiguousarray(nodes)
+        _linked_kernel(
+            *(n, d, patterns, nodes.shape[1], families, mode),
+            *(zeros.ctypes, theta.ctypes, entries.ctypes, nodes.ctypes, out.ctypes, out.ctypes),
+        )
+        return out[total, :n], out[:total, :n]
+
+    @numba_njit
+    def averaged(data: Any, entries: Any, nodes: Any, *rest: Any) -> Any:
+        owner, weights = rest[_BLOCKS:]
+        check_nodes(owner, weights, len(entries))
+        each, gradient = plain(data, entries[owner], nodes, *rest[:_BLOCKS])
+        logp, by_weight = average(each, owner, weights, len(entries))
+        return logp, gradient, by_weight
+
+    run = averaged if Inputs.of(node.inputs).latent else plain
+
+    @numba_njit
+    def value(*inputs: Any) -> Floats:
+        return run(*inputs)[0]
+
+    # PyTensor's cache ignores an implementation's code, so the hash of that code joins the key.
+    return run if op.gradient else value, int(source_hash(), 16) + len(node.inputs)

@@ -1,0 +1,262 @@
+"""Compiled: where one entry's nodes go, and the value of its response g(y) there.
+
+Nodes are evenly spaced in a coordinate t(ln y) that is a sum of inverse hyperbolic sines, one for
+each feature of the integrand that must be resolved. The trapezoid rule converges exponentially in
+such a coordinate, and far tails cost few nodes. A table of features has the columns of `Feature`.
+"""
+
+import math
+from collections.abc import Callable
+
+import numba
+import numpy as np
+
+from sfpymc._constants import LN10
+from sfpymc._types import Bools, Floats, Ints
+from sfpymc.catalog.measurements import Kind
+from sfpymc.likelihood._kernel.dispatch import ERROR_LAWS, FAMILIES
+from sfpymc.likelihood._kernel.lanes import INLINE_OPTIONS, padded
+from sfpymc.likelihood._kernel.layout import (
+    CENTRE,
+    FLAT_BELOW,
+    HIGH,
+    KIND,
+    LAW,
+    LG_PEAK,
+    LG_SHAPE,
+    LN_Y,
+    LOG_RESPONSE,
+    LOW,
+    OUTLIER_FRACTION,
+    OUTLIER_MEAN,
+    OUTLIER_SHAPE,
+    REACH,
+    SIGMA,
+    Y,
+    correlations,
+    determinant,
+    family_of,
+)
+from sfpymc.likelihood._kernel.scores import OUTLIER_FAMILY
+
+# The features of a rule that is fitted to known parameters.
+_RESPONSE, _FLAT_PART, MAIN, _OUTLIERS = range(4)
+FITTED_FEATURES = 4
+
+_NO_WEIGHT = -1e300  # the log response of the nodes that only fill a vector
+_LN_Y_MAX = 500.0
+_DETECTED = int(Kind.DETECTED)
+_UPPER = int(Kind.UPPER_LIMIT)
+_LOWER = int(Kind.LOWER_LIMIT)
+
+scalar: Callable[[Callable], Callable] = numba.njit(
+    **INLINE_OPTIONS | {"forceinline": False, "fastmath": False}
+)
+_loop = numba.njit(cache=True, nogil=True, error_model="numpy")
+
+_is_logarithmic = ERROR_LAWS.method("is_logarithmic")
+_log_response = ERROR_LAWS.method("log_response")
+_steepest = FAMILIES.method("steepest")
+extent = FAMILIES.method("extent")
+
+
+@scalar
+def log_shape(kind: int, excess: float) -> float:
+    """ln g, up to a constant, for a true value `excess` standard deviations above the reported."""
+    if kind != _UPPER and kind != _LOWER:
+        return -0.5 * excess * excess if kind == _DETECTED else 0.0
+    x = excess if kind == _UPPER else -excess
+    if x < 35.0:
+        return math.log(0.5 * math.erfc(x / math.sqrt(2.0)))
+    w = 1.0 / (x * x)
+    series = math.log1p(-w * (1.0 - 3.0 * w * (1.0 - 5.0 * w)))
+    return series - 0.5 * x * x - math.log(x * math.sqrt(2.0 * math.pi))
+
+
+@scalar
+def _coordinate(features: Floats, law: int, u: float) -> tuple[float, float]:
+    """t and dt/du at u = ln y."""
+    t = slope = 0.0
+    for f in range(len(features)):
+        x = u
+        chain = 1.0
+        if f == _RESPONSE and not _is_logarithmic(law):
+            x = chain = math.exp(min(u, 300.0))
+        spacing = features[f, 1]
+        stretch = features[f, 2]
+        offset = (x - features[f, 0]) / (stretch * spacing)
+        root = math.sqrt(1.0 + offset * offset) if abs(offset) < 1e100 else abs(offset)
+        t += math.copysign(stretch * math.log(abs(offset) + root), offset)
+        slope += chain / (spacing * root)
+    return t, slope
+
+
+@scalar
+def _march(
+    nodes: Floats, start: int, count: int, features: Floats, law: int, low: float, high: float
+) -> None:
+    """Write ln y and the log width of `count` nodes, at the midpoints of equal steps in t.
+
+    Each is found by Newton's method from the last.
+    """
+    u = low
+    t, slope = _coordinate(features, law, u)
+    step = (_coordinate(features, law, high)[0] - t) / count
+    first = t + 0.5 * step
+    for j in range(count):
+        target = first + j * step
+        below = u
+        above = high
+        moved = math.inf
+        for _ in range(200):
+            guess = u + (target - t) / slope
+            if not (below < guess < above and abs(guess - u) < 0.7 * moved):
+                guess = 0.5 * (below + above)
+            moved = abs(guess - u)
+            u = guess
+            t, slope = _coordinate(features, law, u)
+            if abs(t - target) < 1e-5 * step:
+                break
+            if t < target:
+                below = u
+            else:
+                above = u
+        nodes[LN_Y, start + j] = u
+        nodes[LOG_RESPONSE, start + j] = math.log(step / slope)
+
+
+@scalar
+def _weigh(nodes: Floats, start: int, count: int, description: Floats) -> None:
+    """Add y and the response to nodes that have ln y and a log width."""
+    law = int(description[LAW])
+    kind = int(description[KIND])
+    for j in range(start, start + count):
+        nodes[Y, j] = math.exp(min(nodes[LN_Y, j], _LN_Y_MAX))
+        nodes[LOG_RESPONSE, j] += _log_response(
+            law, kind, nodes[Y, j], nodes[LN_Y, j], description[CENTRE], description[SIGMA]
+        )
+    # The likelihood reads whole vectors, so the last node is repeated.
+    for j in range(start + count, start + padded(count)):
+        nodes[Y, j], nodes[LN_Y, j] = nodes[Y, j - 1], nodes[LN_Y, j - 1]
+        nodes[LOG_RESPONSE, j] = _NO_WEIGHT
+
+
+@scalar
+def _sharpness(theta: Floats, column: int, k: int, d: int) -> float:
+    """One over the standard deviation of variable k's score, given the others."""
+    r01, r02, r12 = correlations(theta, column, d)
+    between_others = (r12, r02, r01)[k]
+    return math.sqrt((1.0 - between_others * between_others) / determinant(r01, r02, r12))
+
+
+@scalar
+def _set_feature(feature: Floats, centre: float, spacing: float, stretch: float) -> None:
+    feature[0] = centre
+    feature[1] = spacing
+    feature[2] = stretch
+
+
+@scalar
+def _fit(
+    features: Floats, description: Floats, theta: Floats, column: int, k: int, d: int, family: int
+) -> tuple[float, float]:
+    """Fill in the features for the response and both components. Return the window in ln y."""
+    _set_feature(features[_RESPONSE], description[CENTRE], description[SIGMA], 3.0)
+    _set_feature(features[_FLAT_PART], description[FLAT_BELOW], 1.5, 1.5)
+    low = math.inf
+    high = -math.inf
+    sharpness = _sharpness(theta, column, k, d)
+    stretch = max(3.0, sharpness)  # so that the spacing holds across the component
+    ln_peak = LN10 * theta[LG_PEAK * d + k, column]
+    a = 10.0 ** theta[LG_SHAPE * d + k, column]
+    for f in (MAIN, _OUTLIERS):
+        if f == _OUTLIERS:
+            ln_peak += math.log(theta[OUTLIER_MEAN * d + k, column])
+            a = theta[OUTLIER_SHAPE * d + k, column]
+            family = OUTLIER_FAMILY
+        offset, steepness = _steepest(family, a)
+        if f == MAIN or theta[OUTLIER_FRACTION * d + k, column] > 0:
+            _set_feature(features[f], ln_peak + offset, 1 / (sharpness * steepness), stretch)
+            below, above = extent(family, a, description[REACH])
+            low = min(low, ln_peak + below)
+            high = max(high, ln_peak + above)
+        else:
+            _set_feature(features[f], ln_peak + offset, 1e30, stretch)
+    # An empty window means that only a zero component can explain the galaxy.
+    high = min(high, description[HIGH])
+    return min(max(low, description[LOW]), high - 1e-9), high
+
+
+@scalar
+def follow(
+    nodes: Floats,
+    count: int,
+    features: Floats,
+    description: Floats,
+    theta: Floats,
+    column: int,
+    k: int,
+    d: int,
+    family: int,
+) -> None:
+    """Make `count` nodes for variable k of one column of `theta`. `features` is scratch space."""
+    low, high = _fit(features, description, theta, column, k, d, family)
+    _march(nodes, 0, count, features, int(description[LAW]), low, high)
+    _weigh(nodes, 0, count, description)
+
+
+@_loop
+def log_shapes(kind: Ints, excess: Floats) -> Floats:
+    """Return ln g, up to a constant, for true values `excess` sigma above the reported ones."""
+    values = np.empty(len(kind))
+    for e in range(len(kind)):
+        values[e] = log_shape(kind[e], excess[e])
+    return values
+
+
+@_loop
+def fit_all(
+    descriptions: Floats, theta: Floats, families: int, source_tag: np.ndarray
+) -> tuple[Floats, Floats, Floats]:
+    """Return the features and the windows of (galaxy, variable) entries."""
+    n, d, _ = descriptions.shape
+    features = np.empty((n, d, FITTED_FEATURES, 3))
+    low = np.empty((n, d))
+    high = np.empty((n, d))
+    for i in range(n):
+        for k in range(d):
+            family = family_of(families, k)
+            low[i, k], high[i, k] = _fit(features[i, k], descriptions[i, k], theta, i, k, d, family)
+    return features, low, high
+
+
+@_loop
+def spans(
+    features: Floats, laws: Ints, low: Floats, high: Floats, source_tag: np.ndarray
+) -> Floats:
+    """Return the length in t of each entry's window."""
+    lengths = np.empty(len(low))
+    for e in range(len(low)):
+        top = _coordinate(features[e], laws[e], high[e])[0]
+        lengths[e] = top - _coordinate(features[e], laws[e], low[e])[0]
+    return lengths
+
+
+@_loop
+def place_all(
+    nodes: Floats,
+    starts: Ints,
+    counts: Ints,
+    given: Bools,
+    descriptions: Floats,
+    features: Floats,
+    laws: Ints,
+    low: Floats,
+    high: Floats,
+    source_tag: np.ndarray,
+) -> None:
+    """Fill each entry's part of `nodes`. Where `given`, it has ln y and the log widths already."""
+    for e in range(len(counts)):
+        if counts[e] and not given[e]:
+            _march(nodes, starts[e], counts[e], features[e], laws[e], low[e], high[e])
+        _weigh(nodes, starts[e], counts[e], descriptions[e])

@@ -1,0 +1,247 @@
+"""Quadrature rules: each entry's nodes and weights, and the call into the kernel.
+
+Precise detections use Gauss–Hermite nodes, and the other entries those of `placing`.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.polynomial.hermite_e import hermegauss
+
+from sfpymc._types import Bools, Floats, Ints
+from sfpymc.catalog.measurements import Kind
+from sfpymc.likelihood._kernel import loop, placing
+from sfpymc.likelihood._kernel.dispatch import source_tag
+from sfpymc.likelihood._kernel.lanes import WIDTH, padded
+from sfpymc.likelihood._kernel.layout import (
+    ENTRY_COLUMNS,
+    LENGTH,
+    LN_Y,
+    LOG_RESPONSE,
+    MOVES,
+    NODE_ROWS,
+    START,
+    Y,
+    widened,
+)
+from sfpymc.likelihood.noise import Responses
+from sfpymc.likelihood.population import Population
+
+
+class Feature(NamedTuple):
+    """A place to resolve: t gains `stretch`·asinh((x − `centre`)/(`stretch`·`spacing`)).
+
+    So one step in t is `spacing` long at the centre, and grows beyond `stretch` steps from it.
+    A plan's first feature is in the coordinate of the error law. The others are in ln y.
+    """
+
+    centre: Floats | float
+    spacing: Floats | float
+    stretch: Floats | float
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Where to put the nodes of (galaxy, variable) entries: between `low` and `high` in ln y."""
+
+    responses: Responses
+    features: Floats  # (galaxy, variable, feature, 3)
+    low: Floats
+    high: Floats
+
+    @classmethod
+    def of(cls, responses: Responses, features: list[Feature], low: Floats, high: Floats) -> Self:
+        """Collect features whose fields broadcast to (galaxy, variable)."""
+        table = [np.stack(np.broadcast_arrays(low, *each)[1:], axis=-1) for each in features]
+        return cls(responses, np.stack(table, axis=-2), low, high)
+
+    @classmethod
+    def fitted(cls, responses: Responses, population: Population, reach: Floats) -> Self:
+        """Resolve the responses and the population, out to `reach` standard deviations of each."""
+        shape = responses.kind.shape
+        theta = np.ascontiguousarray(population.matrix(shape))
+        families = population.form(shape[1]).packed_families
+        descriptions = _describe(responses, reach)
+        return cls(responses, *placing.fit_all(descriptions, theta, families, source_tag()))
+
+    def __getitem__(self, rows: Ints) -> Self:
+        return type(self)(
+            self.responses[rows], self.features[rows], self.low[rows], self.high[rows]
+        )
+
+    @property
+    def main_component(self) -> Feature:
+        """In a `fitted` plan, the feature that resolves the population's main component."""
+        return Feature(*np.moveaxis(self.features[..., placing.MAIN, :], -1, 0).copy())
+
+    def spans(self) -> Floats:
+        """Return the length of each entry's window in t."""
+        return placing.spans(*self._arguments()).reshape(self.low.shape)
+
+    def place(self, counts: Ints, hermite: Bools) -> "Rule":
+        """Make a rule with `counts` nodes an entry: Gauss–Hermite ones where `hermite` is set."""
+        responses = self.responses
+        counts = np.where(responses.kind == Kind.MISSING, 0, counts)
+        room = padded(counts).ravel()
+        starts = np.cumsum(room) - room
+        nodes = np.zeros((NODE_ROWS, room.sum()))
+        for count in np.unique(counts[hermite & (counts > 0)]):
+            chosen = hermite & (counts == count)
+            at = starts[chosen.ravel(), None] + np.arange(count)
+            nodes[LN_Y, at], nodes[LOG_RESPONSE, at] = _hermite(responses[chosen], count)
+        descriptions = _describe(responses, 0.0).reshape(counts.size, WIDTH)
+        placing.place_all(
+            nodes, starts, counts.ravel(), hermite.ravel(), descriptions, *self._arguments()
+        )
+        columns = np.broadcast_arrays(
+            starts.reshape(counts.shape), counts, responses.log_scale, responses.log_at_zero, 0
+        )
+        return Rule(np.stack(columns, axis=-1, dtype=float), nodes)
+
+    def _arguments(self) -> tuple[np.ndarray, ...]:
+        """The plan as `placing` takes it, with the entries along one axis."""
+        features = np.array(self.features.reshape(-1, *self.features.shape[2:]), order="C")
+        laws = self.responses.law.flatten()
+        return features, laws, self.low.flatten(), self.high.flatten(), source_tag()
+
+
+class NodePosterior(NamedTuple):
+    """Each galaxy's log-likelihood, and what its data say about each of a rule's nodes."""
+
+    logp: Floats  # (galaxy,)
+    probability: Floats  # (node,): that the true value is at this node
+    outlier_share: Floats  # (node,): the probability that a true value at this node is an outlier
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Nodes and weights for (galaxy, variable) entries. `layout` explains the two arrays."""
+
+    entries: Floats
+    nodes: Floats
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    def __repr__(self) -> str:
+        return f"<Rule: {self.counts.sum()} nodes for {len(self)} galaxies>"
+
+    def __getitem__(self, rows: Ints | Bools) -> Self:
+        entries = self.entries[rows].copy()
+        room = padded(entries[..., LENGTH].astype(np.int64)).ravel()
+        starts = np.cumsum(room) - room
+        shift = np.repeat(entries[..., START].astype(np.int64).ravel() - starts, room)
+        entries[..., START] = starts.reshape(entries.shape[:2])
+        return type(self)(entries, self.nodes.take(np.arange(len(shift)) + shift, axis=1))
+
+    @property
+    def counts(self) -> Ints:
+        """The number of nodes of each (galaxy, variable)."""
+        return self.entries[..., LENGTH].astype(np.int64)
+
+    @property
+    def moves(self) -> Bools:
+        """Whether the nodes of each (galaxy, variable) are placed anew at every evaluation."""
+        return self.entries[..., MOVES] > 0
+
+    @property
+    def ln_y(self) -> Floats:
+        """Each node's ln y."""
+        return self.nodes[LN_Y]
+
+    def repeated(self, owner: Ints) -> Self:
+        """Return the rule of galaxy `owner[i]` in row i, without copying any nodes."""
+        return replace(self, entries=self.entries[owner])
+
+    def with_rows(self, rows: Ints, other: "Rule") -> Self:
+        """Return this rule with the galaxies `rows` taken from `other`, which has only those."""
+        entries = self.entries.copy()
+        entries[rows] = other.entries
+        entries[rows, :, START] += self.nodes.shape[1]
+        return type(self)(entries, np.hstack([self.nodes, other.nodes]))[np.arange(len(self))]
+
+    def with_moving(self, chosen: Bools, responses: Responses, reach: Floats) -> Self:
+        """Return this rule with the `chosen` entries' nodes placed anew at every evaluation.
+
+        They keep their number. The gradient is then the quadrature of the exact gradient: it leaves
+        out the derivative of the rule's own error.
+        """
+        entries = self.entries.copy()
+        nodes = self.nodes.copy()
+        chosen = chosen & (self.counts > 1)
+        entries[chosen, MOVES] = 1
+        first_nodes = entries[chosen, START, None].astype(np.int64) + np.arange(WIDTH)
+        nodes[Y, first_nodes] = _describe(responses, reach)[chosen]
+        return type(self)(entries, nodes)
+
+    def by_entry(self, values: Floats, fill: float) -> Floats:
+        """Arrange one value a node as (galaxy, variable, node), with `fill` after the last."""
+        counts = self.counts
+        index = np.arange(counts.max(initial=1))
+        at = self.entries[..., START, None].astype(np.int64) + index
+        return np.append(values, fill)[np.where(index < counts[..., None], at, -1)]
+
+    def by_node(self, values: Floats) -> Floats:
+        """Repeat (..., galaxy) values for each of a galaxy's nodes."""
+        return np.repeat(values, padded(self.counts).sum(axis=1), axis=-1)
+
+    def log_likelihood(self, population: Population) -> Floats:
+        """Return each galaxy's log-likelihood. It is −∞ where the parameters are out of range."""
+        return self._run(population, loop.VALUE)[0][-1]
+
+    def gradient(self, population: Population) -> tuple[Floats, Floats]:
+        """Return the log-likelihoods, and their derivatives in the shape of `Population.matrix`."""
+        out, _ = self._run(population, loop.GRADIENT)
+        return out[-1], out[:-1]
+
+    def posterior(self, population: Population) -> NodePosterior:
+        """Return the log-likelihoods, and the posterior over the nodes."""
+        out, posterior = self._run(population, loop.NODE_POSTERIOR)
+        return NodePosterior(out[-1], *posterior)
+
+    def _run(self, population: Population, mode: int) -> tuple[Floats, Floats]:
+        n, d, _ = self.entries.shape
+        form = population.form(d)
+        theta = widened(population.matrix((n, d)))
+        out = np.zeros((len(theta) + 1, theta.shape[1]))
+        node_count = self.nodes.shape[1]
+        posterior = np.zeros((2, node_count if mode == loop.NODE_POSTERIOR else 0))
+        zeros = np.array(form.zeros, np.int64)
+        entries = np.ascontiguousarray(self.entries)
+        nodes = np.ascontiguousarray(self.nodes)
+        addresses = (array.ctypes.data for array in (zeros, theta, entries, nodes, out, posterior))
+        loop.compiled().ctypes(n, d, len(zeros), node_count, form.packed_families, mode, *addresses)
+        return out[:, :n], posterior
+
+
+def in_range(population: Population, shape: tuple[int, ...]) -> Bools:
+    """Return whether the kernel takes the parameters of each of (galaxy, variable) `shape`."""
+    no_data = Rule(np.zeros((*shape, ENTRY_COLUMNS)), np.zeros((NODE_ROWS, 0)))
+    return np.isfinite(no_data.log_likelihood(population))
+
+
+def _describe(responses: Responses, reach: Floats | float) -> Floats:
+    """Each entry's description, along a last axis."""
+    columns = np.broadcast_arrays(
+        responses.kind,
+        responses.law,
+        responses.centre,
+        responses.sigma,
+        responses.flat_below,
+        reach,
+        *responses.window(reach),
+    )
+    return np.stack(columns, axis=-1, dtype=float)
+
+
+def _hermite(responses: Responses, count: int) -> tuple[Floats, Floats]:
+    """ln y and the log width of `count` Gauss–Hermite nodes for each of a list of detections."""
+    x, weight = hermegauss(count)
+    sigma = responses.sigma[:, None]
+    ln_y = responses.centre[:, None] + sigma * x
+    log_width = np.log(weight * sigma) + 0.5 * x**2
+    linear = ~responses.logarithmic
+    ln_y[linear] = np.log(ln_y[linear])
+    log_width[linear] -= ln_y[linear]
+    return ln_y, log_width

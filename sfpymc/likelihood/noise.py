@@ -1,0 +1,310 @@
+"""Error laws: how a true value y turns into what a survey reports.
+
+An entry's *response* g(y) is the probability of what was reported, as a function of the true value.
+For a detection it is a Gaussian, and for a limit it is the Gaussian's integral, a soft edge.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, fields, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from sfpymc._constants import LN10
+from sfpymc._types import Bools, Floats, Ints, Seed
+from sfpymc.catalog.measurements import Kind, Measurements
+from sfpymc.likelihood._kernel.dispatch import ERROR_LAWS
+from sfpymc.likelihood._kernel.placing import log_shape, log_shapes, scalar
+
+_SHARP_LIMIT = 1e-5  # the relative width given to the edge of a limit with no error
+_EXACT_VALUE = 1e-9  # the same for a value with no error. It gets one node, so the width cancels
+_LOWER_LIMIT = int(Kind.LOWER_LIMIT)
+_ROOT_2PI = math.sqrt(2 * math.pi)
+
+
+@dataclass(frozen=True)
+class Responses:
+    """The responses of many entries, as arrays of one shape.
+
+    Parameters
+    ----------
+    kind
+        The `Kind` of each entry. It is MISSING wherever there is nothing to integrate.
+    law
+        The index of its `ErrorLaw`.
+    centre, sigma
+        The place and the width of the Gaussian or the edge: in y, or for a logarithmic law in ln y.
+    width
+        The width in ln y. It is infinite for a measurement at or below zero.
+    flat_below
+        The ln y below which the response hardly changes.
+    log_scale
+        ln of the largest g(y) over y > 0.
+    log_at_zero
+        ln g(0).
+    """
+
+    kind: Ints
+    law: Any
+    centre: Floats
+    sigma: Floats
+    width: Floats
+    flat_below: Floats
+    log_scale: Floats
+    log_at_zero: Floats
+
+    @classmethod
+    def of(cls, data: Measurements) -> Self:
+        """Return the responses of (galaxy, variable) measurements."""
+        arrays: dict[str, Any] = {
+            field.name: np.empty(data.value.shape, np.int64 if field.name in _WHOLE else float)
+            for field in fields(cls)
+        }
+        for law, entries in _by_law(_laws_of(data)):
+            found = law.responses(data[entries])
+            for name, array in arrays.items():
+                array[entries] = getattr(found, name)
+        return cls(**arrays)
+
+    def __getitem__(self, index: Any) -> Self:
+        return type(self)(*(getattr(self, field.name)[index] for field in fields(self)))
+
+    @property
+    def logarithmic(self) -> Bools:
+        """Whether `centre` and `sigma` are in ln y."""
+        return np.array([law.is_logarithmic.py_func() for law in ERROR_LAWS])[self.law]
+
+    def window(self, reach: Floats | float) -> tuple[Floats, Floats]:
+        """Return the range of ln y outside which g is below exp(−reach²/2) of its maximum."""
+        low, high = np.empty((2, *self.kind.shape))
+        reach = np.broadcast_to(reach, self.kind.shape)
+        for law, entries in _by_law(self.law):
+            low[entries], high[entries] = law.window(self[entries], reach[entries])
+        low[self.kind == Kind.UPPER_LIMIT] = -np.inf
+        high[self.kind == Kind.LOWER_LIMIT] = np.inf
+        return low, high
+
+
+_WHOLE = ("kind", "law")
+
+
+class ErrorLaw(ABC):
+    """One way in which measurements scatter about the true values.
+
+    A subclass is all that a new law needs. Where several laws apply to an entry, the one that was
+    defined last is used. The methods marked `scalar` are compiled into the kernel.
+    """
+
+    index: ClassVar[int]
+
+    def __init_subclass__(cls) -> None:
+        cls.index = ERROR_LAWS.add(cls)
+
+    @staticmethod
+    @abstractmethod
+    def applies(data: Measurements) -> Bools:
+        """Return which entries follow this law."""
+
+    @classmethod
+    @abstractmethod
+    def responses(cls, data: Measurements) -> Responses:
+        """Return the responses of a list of this law's entries."""
+
+    @staticmethod
+    @abstractmethod
+    def window(responses: Responses, reach: Floats) -> tuple[Floats, Floats]:
+        """Return `Responses.window` as if the entries were detections."""
+
+    @staticmethod
+    @abstractmethod
+    def add_noise(true: Floats, data: Measurements, normal: Floats) -> Floats:
+        """Return measurements of (..., entry) true values, given standard normal draws."""
+
+    @staticmethod
+    @abstractmethod
+    def is_logarithmic() -> bool:
+        """Return whether the response's centre and sigma are in ln y."""
+
+    @staticmethod
+    @abstractmethod
+    def log_response(kind: int, y: float, ln_y: float, centre: float, sigma: float) -> float:
+        """Return ln g(y), less the entry's `log_scale`."""
+
+
+class Additive(ErrorLaw):
+    """Gaussian noise is added to the true value."""
+
+    @staticmethod
+    def applies(data: Measurements) -> Bools:
+        return ~data.dex
+
+    @classmethod
+    def responses(cls, data: Measurements) -> Responses:
+        kind = data.kind.copy()
+        centre = data.value
+        sigma = data.error
+        height = np.where(kind == Kind.DETECTED, -np.log(sigma * _ROOT_2PI), 0.0)
+        log_at_zero = height + log_shapes(kind, -centre / sigma)
+        # The response to a negative measurement is largest at y = 0, and falls from there.
+        falling = (centre < 0) & (kind != Kind.LOWER_LIMIT)
+        log_scale = np.where(falling, log_at_zero, height)
+        flat = np.where(centre < 0, sigma**2 / (sigma + abs(centre)), np.maximum(sigma, centre / 5))
+        with np.errstate(divide="ignore"):
+            width = sigma / np.maximum(centre, 0.0)
+        return Responses(
+            kind, cls.index, centre, sigma, width, np.log(flat), log_scale, log_at_zero
+        )
+
+    @staticmethod
+    def window(responses: Responses, reach: Floats) -> tuple[Floats, Floats]:
+        span = reach * responses.sigma
+        low = responses.centre - span
+        high = responses.centre + np.hypot(span, np.minimum(responses.centre, 0.0))
+        with np.errstate(divide="ignore"):
+            return np.log(np.maximum(low, 0.0)), np.log(np.maximum(high, 0.0))
+
+    @staticmethod
+    def add_noise(true: Floats, data: Measurements, normal: Floats) -> Floats:
+        return true + data.error * normal
+
+    @staticmethod
+    @scalar
+    def is_logarithmic() -> bool:
+        return False
+
+    @staticmethod
+    @scalar
+    def log_response(kind: int, y: float, ln_y: float, centre: float, sigma: float) -> float:
+        value = log_shape(kind, (y - centre) / sigma)
+        if centre < 0 and kind != _LOWER_LIMIT:
+            return value - log_shape(kind, -centre / sigma)
+        return value
+
+
+class InDex(ErrorLaw):
+    """Gaussian noise is added to the logarithm. The response is still a density in the value."""
+
+    @staticmethod
+    def applies(data: Measurements) -> Bools:
+        return data.dex
+
+    @classmethod
+    def responses(cls, data: Measurements) -> Responses:
+        centre = np.log(data.value)
+        sigma = LN10 * data.error
+        height = np.where(data.kind == Kind.DETECTED, -np.log(sigma * data.value * _ROOT_2PI), 0.0)
+        log_at_zero = np.where(data.kind == Kind.UPPER_LIMIT, 0.0, -np.inf)
+        flat_below = centre - np.log(5)
+        return Responses(
+            data.kind, cls.index, centre, sigma, sigma, flat_below, height, log_at_zero
+        )
+
+    @staticmethod
+    def window(responses: Responses, reach: Floats) -> tuple[Floats, Floats]:
+        span = reach * responses.sigma
+        return responses.centre - span, responses.centre + span
+
+    @staticmethod
+    def add_noise(true: Floats, data: Measurements, normal: Floats) -> Floats:
+        return true * 10 ** np.clip(data.error * normal, -100, 100)
+
+    @staticmethod
+    @scalar
+    def is_logarithmic() -> bool:
+        return True
+
+    @staticmethod
+    @scalar
+    def log_response(kind: int, y: float, ln_y: float, centre: float, sigma: float) -> float:
+        return log_shape(kind, (ln_y - centre) / sigma)
+
+
+class Exact(Additive):
+    """There is no noise, as in a simulation: a value is the true one, and a limit is sharp."""
+
+    @staticmethod
+    def applies(data: Measurements) -> Bools:
+        return data.error == 0
+
+    @classmethod
+    def responses(cls, data: Measurements) -> Responses:
+        upper = data.kind == Kind.UPPER_LIMIT
+        lower = data.kind == Kind.LOWER_LIMIT
+        error = data.value * np.where(upper | lower, _SHARP_LIMIT, _EXACT_VALUE)
+        # At or below zero, an entry allows either every positive value or none.
+        not_positive = data.value <= 0
+        found = super().responses(_uninformative(replace(data, error=error), not_positive))
+        allows_zero = (data.value == 0) | np.where(not_positive, lower, upper)
+        return replace(
+            found,
+            log_scale=np.where(not_positive & ~lower, -np.inf, found.log_scale),
+            log_at_zero=np.where(allows_zero, 0.0, -np.inf),
+        )
+
+
+class Unobserved(Additive):
+    """Nothing was measured, so the response is 1 for every true value."""
+
+    @staticmethod
+    def applies(data: Measurements) -> Bools:
+        return data.kind == Kind.MISSING
+
+    @classmethod
+    def responses(cls, data: Measurements) -> Responses:
+        return super().responses(_uninformative(data, cls.applies(data)))
+
+
+def _uninformative(data: Measurements, where: Bools) -> Measurements:
+    """Make some entries missing, with a value and an error that are safe to compute with."""
+    blank: Any = (1.0, 1.0, Kind.MISSING, False)
+    return data.replaced(where, Measurements(*blank))
+
+
+def _laws_of(data: Measurements) -> Ints:
+    """The index of each entry's error law."""
+    laws = np.zeros(data.value.shape, np.int64)
+    for law in ERROR_LAWS:
+        laws[law.applies(data)] = law.index
+    return laws
+
+
+def _by_law(laws: Ints) -> Iterator[tuple[type[ErrorLaw], Bools]]:
+    """Each law that occurs, with the mask of its entries."""
+    for law in ERROR_LAWS:
+        entries = laws == law.index
+        if entries.any():
+            yield law, entries
+
+
+def observe(true: Floats, like: Measurements, *, seed: Seed = None) -> Floats:
+    """Measure (..., galaxy, variable) true values with the errors, limits and gaps of `like`.
+
+    An entry that was a limit keeps its threshold: a noisy value beyond it comes back as the
+    limit itself, as from `pm.Censored`. Missing entries are NaN.
+    """
+    normal = np.random.default_rng(seed).standard_normal(np.shape(true))
+    seen = np.empty(normal.shape)
+    for law, entries in _by_law(_laws_of(like)):
+        seen[..., entries] = law.add_noise(true[..., entries], like[entries], normal[..., entries])
+    seen = np.where(like.kind == Kind.UPPER_LIMIT, np.maximum(seen, like.value), seen)
+    seen = np.where(like.kind == Kind.LOWER_LIMIT, np.minimum(seen, like.value), seen)
+    return np.where(like.kind == Kind.MISSING, np.nan, seen)
+
+
+def as_measurements(seen: Floats, like: Measurements) -> Measurements:
+    """Return the measurements that values from `observe` stand for."""
+    censored = (like.kind == Kind.UPPER_LIMIT) & (seen <= like.value)
+    censored |= (like.kind == Kind.LOWER_LIMIT) & (seen >= like.value)
+    # A true zero stays exactly zero under an error in dex.
+    zero = like.dex & (seen == 0)
+    detections = replace(
+        like,
+        value=seen,
+        error=np.where(zero, 0.0, like.error),
+        kind=np.array(Kind.DETECTED),
+        dex=like.dex & ~zero,
+    )
+    gaps = np.isnan(seen) | (like.kind == Kind.MISSING)
+    return detections.replaced(censored, like).with_gaps(gaps)

@@ -1,0 +1,11 @@
+"""All that decides where the likelihood's quadrature nodes go, and when there are enough.
+
+- `tolerances` is the one table of how accurate each integral must be.
+- `refinement` is the one loop that adds nodes until a tolerance is met.
+- `rules` places the nodes, from the measurements alone or for known parameters.
+- `integral` is the converged integral at given parameters.
+- `latent` integrates over an uncertain covariate too, such as a stellar mass.
+- `conditional` gives each galaxy's true values, for predictions.
+- `checking` compares a fixed rule with the converged integral, and improves it.
+- `policy` says when a fit does that.
+"""

@@ -1,0 +1,124 @@
+"""Checking a fixed rule against the converged integral at several draws, and improving it."""
+
+from dataclasses import replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from sfpymc._types import Bools, Floats, Ints
+from sfpymc.catalog.measurements import Measurements
+from sfpymc.likelihood._kernel.rule import Plan, Rule, in_range
+from sfpymc.likelihood.noise import Responses
+from sfpymc.likelihood.population import Population, take
+from sfpymc.likelihood.quadrature import tolerances
+from sfpymc.likelihood.quadrature.integral import converge
+from sfpymc.likelihood.quadrature.refinement import Trial, refine
+from sfpymc.likelihood.quadrature.rules import needed_reach, place
+
+_STEPS = (3.2, 2.4, 1.8, 1.3, 0.95, 0.7, 0.5, 0.35, 0.2)
+_MOST_NODES = 256  # for one entry
+DRIFT = 6.0  # by how many of its widths a main component may shift under fixed nodes
+
+
+class Improved(NamedTuple):
+    """A new rule, with the (draw, galaxy) errors of the old one and of the new one."""
+
+    rule: Rule
+    before: Floats
+    after: Floats
+
+
+class _Candidates(NamedTuple):
+    """Rules of any step that serve several draws. The arrays are (galaxy, variable)."""
+
+    plan: Plan
+    spans: Floats
+    moves: Bools
+    reach: Floats
+
+    @classmethod
+    def of(
+        cls,
+        responses: Responses,
+        draws: list[Population],
+        window: tuple[Floats, Floats],
+        reach: Floats,
+        allowed_drift: float,
+    ) -> Self:
+        centres = []
+        widths = []
+        longest = np.zeros(responses.kind.shape)
+        for plan in (Plan.fitted(responses, draw, reach) for draw in draws):
+            centres.append(plan.main_component.centre)
+            widths.append(plan.main_component.spacing)
+            longest = np.maximum(longest, plan.spans())
+        # Where the data hardly place the population, as below a limit, no fixed nodes would do.
+        narrowest = np.min(widths, axis=0)
+        drift = (
+            np.maximum(np.ptp(np.array(centres), axis=0), 2 * np.max(widths, axis=0)) / narrowest
+        )
+        moves = (drift > allowed_drift) & (responses.width > narrowest / 2)
+
+        # Fixed nodes cover twice the window, as far as the response reaches. Tails cost few nodes.
+        low, high = window
+        least, most = responses.window(5.0)
+        margin = (high - low) / 2
+        fixed = replace(
+            Plan.fitted(responses, draws[0], reach),
+            low=np.minimum(low, np.maximum(low - margin, least)),
+            high=np.maximum(high, np.minimum(high + margin, most)),
+        )
+        return cls(fixed, np.where(moves, longest, fixed.spans()), moves, reach)
+
+    def rule(self, rows: Ints, step: float) -> Rule:
+        plan = self.plan[rows]
+        rule, _ = place(plan, step, _MOST_NODES, spans=self.spans[rows])
+        return rule.with_moving(self.moves[rows], plan.responses, self.reach[rows])
+
+
+def improve(
+    rule: Rule, measurements: Measurements, draws: list[Population], *, drift: float = DRIFT
+) -> Improved:
+    """Give new nodes to the galaxies whose integral is inaccurate at any of the `draws`.
+
+    The first draw should be the most typical, since fixed nodes are fitted to it. Other draws are
+    passed over if they are out of range, where no sampler can go. An entry whose main component
+    shifts by more than `drift` of its widths gets moving nodes.
+    """
+    shape = measurements.value.shape
+    draws = [draws[0], *(draw for draw in draws[1:] if in_range(draw, shape).all())]
+    references = (converge(measurements, draw, most=_MOST_NODES) for draw in draws)
+    exact, _, low, high = map(np.array, zip(*references, strict=True))
+    responses = Responses.of(measurements)
+    reach = needed_reach(responses, exact.min(axis=0), 10)
+    candidates = _Candidates.of(responses, draws, (low.min(axis=0), high.max(axis=0)), reach, drift)
+
+    def errors_of(rule: Rule, rows: slice | Ints) -> Floats:
+        logp = np.array([rule.log_likelihood(take(draw, rows)) for draw in draws])
+        return np.subtract(logp, exact[:, rows], out=np.zeros_like(logp), where=logp > -np.inf)
+
+    def attempt(level: int, rows: Ints) -> Trial:
+        nonlocal rule
+        trial = candidates.rule(rows, _STEPS[level])
+        errors = errors_of(trial, rows)
+        better = abs(errors).max(axis=0) < abs(after[:, rows]).max(axis=0)
+        rule = rule.with_rows(rows[better], trial[better])
+        after[:, rows[better]] = errors[:, better]
+        return Trial(exact[:, rows] + errors, aim / 30, trial.counts.max(axis=1) >= _MOST_NODES)
+
+    before = errors_of(rule, slice(None))
+    after = before.copy()
+    # The margin allows for parameters other than the ones tried.
+    margin = np.where(candidates.moves.any(axis=1), 30, 10)
+    for aim in tolerances.GALAXY / np.array([1, 3, 9]):
+        rows = np.flatnonzero(abs(after).max(axis=0) > aim / margin)
+        refine(attempt, exact, levels=len(_STEPS), rows=rows, is_exact=True)
+        if after.sum(axis=1).std() < tolerances.TOTAL / 2:
+            break
+    return Improved(rule, before, after)
+
+
+def is_accurate(errors: Floats) -> bool:
+    """Return whether (draw, galaxy) errors are too small to change a posterior."""
+    each_is_small = abs(errors).max() <= tolerances.GALAXY
+    return bool(each_is_small and errors.sum(axis=1).std() <= tolerances.TOTAL)

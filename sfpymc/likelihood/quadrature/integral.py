@@ -1,0 +1,125 @@
+"""The converged integral at known parameters."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sfpymc._errors import InputError
+from sfpymc._types import Bools, Floats, Ints
+from sfpymc.catalog.measurements import Measurements
+from sfpymc.likelihood._kernel.layout import MAX_NODES
+from sfpymc.likelihood._kernel.rule import Plan, in_range
+from sfpymc.likelihood.noise import Responses
+from sfpymc.likelihood.population import Population, flattened, take
+from sfpymc.likelihood.quadrature import tolerances
+from sfpymc.likelihood.quadrature.refinement import Trial, refine
+from sfpymc.likelihood.quadrature.rules import default_rule, needed_reach, place, surprise, zoom
+
+_FIRST_STEP = 1.7
+_CHUNK = 2000  # galaxies at a time, so that memory does not grow with the catalogue
+
+
+class Converged(NamedTuple):
+    """The finest rules' log-likelihoods, and whether each agrees with the rule before.
+
+    `low` and `high` are the window in ln y that holds each entry's integrand.
+    """
+
+    logp: Floats
+    settled: Bools
+    low: Floats
+    high: Floats
+
+
+def log_likelihood(measurements: Measurements, population: Population) -> Floats:
+    """Return each galaxy's log-likelihood, refining the quadrature until it has converged.
+
+    Parameters
+    ----------
+    measurements : Measurements
+        The detections, limits and gaps, of shape (galaxy, variable).
+    population : Population
+        The true values' distribution. Its parameters are arrays that broadcast to that shape.
+
+    Returns
+    -------
+    ndarray of shape (galaxy,)
+        The natural log of each galaxy's likelihood, a density in the measurements' units.
+
+    Raises
+    ------
+    InputError
+        If the parameters are out of range, or an integral does not converge.
+
+    Examples
+    --------
+    An exponential distribution of mean 1 puts 1 − 1/e of its galaxies below 1.
+
+    >>> import numpy as np
+    >>> import sfpymc as sf
+    >>> limit = sf.catalog.Measurements([[1.0]], 0.0, sf.catalog.Kind.UPPER_LIMIT, False)
+    >>> exponential = sf.Population(lg_peak=0.0, lg_shape=0.0)
+    >>> np.exp(sf.likelihood.log_likelihood(limit, exponential)).round(3)
+    array([0.632])
+    """
+    found = converge(measurements, flattened(population, measurements.value.shape))
+    require_settled(found.settled)
+    return found.logp
+
+
+def require_settled(settled: Bools) -> None:
+    """Refuse integrals that have not converged."""
+    if not settled.all():
+        raise InputError(
+            f"The likelihood integral did not converge for {np.count_nonzero(~settled)} galaxies. "
+            "The parameters are too far from the data, or the correlations too close to 1."
+        )
+
+
+def converge(measurements: Measurements, flat: Population, *, most: int = MAX_NODES) -> Converged:
+    """Refine each galaxy's rule until two rules agree, with at `most` so many nodes an entry."""
+    chunks = (slice(first, first + _CHUNK) for first in range(0, len(measurements), _CHUNK))
+    parts = [_converge(measurements[rows], take(flat, rows), most) for rows in chunks]
+    return Converged(*(np.concatenate(part) for part in zip(*parts, strict=True)))
+
+
+def _converge(measurements: Measurements, flat: Population, finest: int) -> Converged:
+    if not in_range(flat, measurements.value.shape).all():
+        raise InputError(
+            "The parameters are out of range. They must be finite, with shapes from 1e-6 to 1e6, "
+            "a positive outlier mean, an outlier fraction from 0 to below 1, and a positive "
+            "definite correlation matrix."
+        )
+    responses = Responses.of(measurements)
+    rough = default_rule(measurements).log_likelihood(flat)
+    plan = Plan.fitted(responses, flat, needed_reach(responses, rough, 22))
+    low = plan.low.copy()
+    high = plan.high.copy()
+    last_step = np.full(len(rough), np.inf)
+
+    def attempt(level: int, rows: Ints) -> Trial:
+        own = plan[rows]
+        # Every entry gets more nodes, even one that lies far from all of its features.
+        most = min(int(64 * 1.17**level), finest)
+        least = min(int(4 * 1.7**level), most)
+        rule, step = place(own, _FIRST_STEP * 0.65**level, most, least)
+        found = rule.posterior(take(flat, rows))
+
+        narrow = zoom(own, rule, found.probability, 12.0)
+        low[rows] = narrow.low
+        high[rows] = narrow.high
+        # A coarse rule can underrate a mode far from every feature, so the next one keeps more.
+        depth = 16 + step**2 * (1 + 0.05 * surprise(own.responses, found.logp))
+        wide = zoom(own, rule, found.probability, depth[:, None])
+        plan.low[rows] = wide.low
+        plan.high[rows] = wide.high
+
+        # Agreement with a rule that was too coarse counts for nothing.
+        can_agree = (last_step[rows] < _FIRST_STEP + 0.01) & np.isfinite(found.logp)
+        last_step[rows] = step
+        tolerance = tolerances.CONVERGED + 1e-8 * abs(found.logp)
+        return Trial(found.logp, np.where(can_agree, tolerance, -1.0))
+
+    logp, settled = refine(attempt, rough, levels=14, rows=np.flatnonzero(np.isfinite(rough)))
+    settled &= np.linalg.eigvalsh(flat.correlation)[:, 0] > tolerances.SMALLEST_EIGENVALUE
+    return Converged(logp, settled, low, high)

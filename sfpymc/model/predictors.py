@@ -1,0 +1,147 @@
+"""What a model's relations know of each galaxy: its mass, its covariates and its group."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sfpymc._errors import InputError
+from sfpymc._types import Floats, Ints
+from sfpymc.catalog import Catalog
+
+PIVOT = 10.0  # lg(M*/Msun) at which a fit's intercepts hold
+UNLABELLED = "(none)"  # the group of the galaxies that have none
+
+
+class Predictors(NamedTuple):
+    """What the relations know of each galaxy, as arrays or PyTensor expressions.
+
+    Parameters
+    ----------
+    lg_mass : array of shape (..., galaxy)
+        The stellar masses, as lg(M*/Msun).
+    covariates : array of shape (galaxy, covariate), optional
+        Each covariate less its reference value. By default they are at their references.
+    group : array of shape (galaxy,), optional
+        Indices into the groups. By default the relations are the average group's.
+    columns : dict of str to array of shape (galaxy,), optional
+        The columns that a user's own terms need. By default such terms are left out.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import sfpymc as sf
+    >>> sf.model.Predictors(np.array([9.0, 10.5])).x
+    array([[-1. ],
+           [ 0.5]])
+    """
+
+    lg_mass: Any
+    covariates: Any = None
+    group: Any = None
+    columns: Mapping[str, Any] | None = None
+
+    @property
+    def x(self) -> Any:
+        """The value of lg(M*/Msun) − 10, with the shape (..., galaxy, 1) to suit any variables."""
+        return (self.lg_mass - PIVOT)[..., None]
+
+    @classmethod
+    def of(cls, catalog: Catalog, spec: Any, groups: Sequence[str] = ()) -> "Predictors":
+        """Return the predictors of a catalogue's galaxies.
+
+        Parameters
+        ----------
+        catalog : Catalog
+            The galaxies.
+        spec : ModelSpec
+            The model, as `ModelSpec.for_catalog` returns it.
+        groups : sequence of str, optional
+            The groups that the parameters are for. By default they are the catalogue's own.
+
+        Returns
+        -------
+        Predictors
+            What that model needs.
+
+        Raises
+        ------
+        InputError
+            If a column is absent or has a gap, or a galaxy's group is not one of `groups`.
+        """
+        found: dict[str, Any] = {}
+        if spec.covariates:
+            offsets = [numeric_column(catalog, c.name) - c.reference for c in spec.covariates]
+            found["covariates"] = np.column_stack(offsets)
+        if spec.group:
+            found["group"] = _index_into(groups, catalog, spec.group)
+        names = [name for term in spec.terms for name in term.columns]
+        return cls(catalog.lg_mass, **found, columns={n: numeric_column(catalog, n) for n in names})
+
+    def take(self, rows: Any, shift: Any = 0.0) -> "Predictors":
+        """Return some of the galaxies.
+
+        Parameters
+        ----------
+        rows : array of int
+            The galaxies to take. They may repeat.
+        shift : array, default 0
+            What to add to their lg M*.
+
+        Returns
+        -------
+        Predictors
+            Those galaxies.
+        """
+        return Predictors(
+            self.lg_mass[..., rows] + shift,
+            None if self.covariates is None else self.covariates[rows],
+            None if self.group is None else self.group[rows],
+            self.columns and {name: values[rows] for name, values in self.columns.items()},
+        )
+
+
+def numeric_column(catalog: Catalog, name: str) -> Floats:
+    """Return a covariate's column, which must have a number for every galaxy."""
+    if name not in catalog.columns:
+        raise InputError(f"The catalogue has no column {name!r}; read it with keep=[{name!r}].")
+    values = catalog.columns[name]
+    bad = ~np.isfinite(values) if values.dtype.kind in "fiub" else np.ones(len(values), bool)
+    if bad.any():
+        raise catalog.fail(int(np.argmax(bad)), name, "a covariate needs a number in every row.")
+    return values.astype(float)
+
+
+def group_index(catalog: Catalog, column: str) -> tuple[tuple[str, ...], Ints]:
+    """Return the groups' labels and each galaxy's index. Those with no label form a group."""
+    labels, index = catalog.groups(column)
+    if (index < 0).any():
+        return (*labels, UNLABELLED), np.where(index < 0, len(labels), index)
+    return labels, index
+
+
+def _index_into(groups: Sequence[str], catalog: Catalog, column: str) -> Ints:
+    labels, index = group_index(catalog, column)
+    known = list(groups or labels)
+    if unknown := set(labels) - set(known):
+        row = int(np.argmax(index == labels.index(min(unknown))))
+        raise catalog.fail(row, column, f"{min(unknown)} is not one of {', '.join(known)}.")
+    return np.array([known.index(label) for label in labels])[index]
+
+
+def mass_errors(catalog: Catalog) -> Floats:
+    """Return the errors of lg M*, which every galaxy must have."""
+    errors = catalog.lg_mass_error
+    if errors is None:
+        raise InputError(
+            f"{catalog.source} has no errors of the stellar masses, such as e_lgMstar."
+        )
+    bad = ~((errors >= 0) & (errors <= 1))
+    if bad.any():
+        row = int(np.argmax(bad))
+        message = (
+            f"the model needs an error from 0 to 1 dex for each mass, not {errors[row]:g}. "
+            "Give this one an error, or select the galaxies that have one."
+        )
+        raise catalog.fail(row, "e_lgMstar", message)
+    return errors

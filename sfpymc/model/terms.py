@@ -1,0 +1,467 @@
+"""The terms that make up a model. Each owns its parameters, their priors and its expression."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from sfpymc._constants import LN10
+from sfpymc._errors import InputError
+from sfpymc.catalog import Catalog
+from sfpymc.model.parameters import Labels, Parameter, Prior, normal, uniform
+from sfpymc.model.predictors import PIVOT, Predictors, group_index
+
+type Values = Mapping[str, Any]  # arrays or PyTensor expressions, by name
+type Sample = Callable[[Parameter], Any]
+
+_TERMS: dict[str, type["Term"]] = {}
+
+
+class Term(BaseModel):
+    """One part of a model: some parameters, their priors, and what they add to the relations.
+
+    To make a term of your own, define `parameters` and `expression` in a subclass, and pass an
+    instance as `ModelSpec(terms=[...])`. Settings are fields, as in a dataclass, and are saved with
+    the fit. If the expression needs columns of the catalogue, name them in `columns`.
+
+    Examples
+    --------
+    >>> import sfpymc as sf
+    >>> class Curvature(sf.model.Term):
+    ...     def parameters(self):
+    ...         prior = sf.Prior(distribution="Normal", mu=0, sigma=0.3)
+    ...         return [sf.model.Parameter("curvature", prior)]
+    ...
+    ...     def expression(self, values, galaxies, math):
+    ...         return {"lg_peak": values["curvature"] * galaxies.x**2}
+    >>> "curvature ~ Normal(mu=0, sigma=0.3)" in sf.ModelSpec(terms=[Curvature()]).describe()
+    True
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        _TERMS[cls.__name__] = cls
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The catalogue's columns that the expression finds in `galaxies.columns`."""
+        return ()
+
+    @abstractmethod
+    def parameters(self) -> list[Parameter]:
+        """Return the term's parameters.
+
+        Returns
+        -------
+        list of Parameter
+            Each with its default prior.
+        """
+
+    @abstractmethod
+    def expression(self, values: Values, galaxies: Predictors, math: Any) -> Values:
+        """Return what the term adds to the parameters of each galaxy's `Population`.
+
+        Parameters
+        ----------
+        values : dict of str to array
+            All the model's parameters. Each has an axis of galaxies before its own dimensions.
+        galaxies : Predictors
+            The galaxies' masses and further columns.
+        math : module
+            `numpy` or `pytensor.tensor`, whichever suits the values.
+
+        Returns
+        -------
+        dict of str to array
+            The additions by name, such as "lg_peak" with the shape (..., galaxy, variable).
+        """
+
+    def labels(self, catalog: Catalog | None) -> Labels:
+        """Return the labels of any dimensions that the term brings in.
+
+        Parameters
+        ----------
+        catalog : Catalog or None
+            The galaxies, if they are known.
+
+        Returns
+        -------
+        dict of str to tuple of str
+            The labels along each such dimension.
+        """
+        return {}
+
+    def declare(self, sample: Sample, earlier: Values, catalog: Catalog) -> Values:
+        """Add the term's parameters to the current PyMC model.
+
+        Override this only to derive some parameters from others.
+
+        Parameters
+        ----------
+        sample : callable
+            It adds one `Parameter` with its prior, and returns the PyMC variable.
+        earlier : dict of str to tensor
+            The parameters of the terms before this one.
+        catalog : Catalog
+            The galaxies to be fitted.
+
+        Returns
+        -------
+        dict of str to tensor
+            The term's parameters.
+        """
+        return {each.name: sample(each) for each in self.parameters() if each.prior is not None}
+
+    def own_values(self, values: Values, galaxies: Predictors) -> Values:
+        """Return the parameters that the term makes differ from galaxy to galaxy.
+
+        Parameters
+        ----------
+        values : dict of str to array
+            All the model's parameters, as `expression` gets them.
+        galaxies : Predictors
+            The galaxies.
+
+        Returns
+        -------
+        dict of str to array
+            Replacements, which every term's expression then sees.
+        """
+        return {}
+
+    def sampling_shifts(self, values: Values, math: Any) -> Values:
+        """Return what to add to some parameters so that the sampler moves along a straighter path.
+
+        Such a shift changes how fast chains mix, and nothing else.
+
+        Parameters
+        ----------
+        values : dict of str to tensor
+            All the model's parameters.
+        math : module
+            `pytensor.tensor`.
+
+        Returns
+        -------
+        dict of str to tensor
+            For each shifted parameter, a function of the others.
+        """
+        return {}
+
+
+class UnknownTerm(Term):
+    """Stands for a user's term whose class this program has not defined, as in a loaded fit."""
+
+    model_config = ConfigDict(extra="allow")
+
+    term: str
+
+    def parameters(self) -> list[Parameter]:
+        return []
+
+    def expression(self, values: Values, galaxies: Predictors, math: Any) -> Values:
+        raise InputError(
+            f"The model has a term of its own, {self.term}. Define or import that class in Python "
+            "before you make the model or load its fit."
+        )
+
+
+def term_from(saved: Term | Mapping[str, Any]) -> Term:
+    """Return the term that `settings_of` has described."""
+    if isinstance(saved, Term):
+        return saved
+    if not isinstance(saved, Mapping) or "term" not in saved:
+        raise ValueError("give an instance of a subclass of sfpymc.model.Term")
+    settings = dict(saved)
+    if saved["term"] not in _TERMS:
+        return UnknownTerm(**settings)
+    return _TERMS[settings.pop("term")](**settings)
+
+
+def settings_of(term: Term) -> dict[str, Any]:
+    """Return the name of a term's class, with its fields."""
+    return {"term": type(term).__name__} | term.model_dump(mode="json")
+
+
+class Line(Term):
+    """One of the population's parameters is a straight line in x = lg M* − 10.
+
+    The intercept has the same name as that parameter. Where `derived` is set, another term
+    declares the intercept and the slope.
+    """
+
+    intercept: ClassVar[Parameter]
+    slope: ClassVar[Parameter]
+
+    derived: bool = False
+    dims: tuple[str, ...] = ("variable",)
+
+    def parameters(self) -> list[Parameter]:
+        return [
+            Parameter(p.name, None if self.derived else p.prior, self.dims, from_data=p.from_data)
+            for p in (self.intercept, self.slope)
+        ]
+
+    def expression(self, values: Values, galaxies: Predictors, math: Any) -> Values:
+        x = galaxies.x if self.dims else galaxies.x[..., 0]
+        return {self.intercept.name: values[self.intercept.name] + values[self.slope.name] * x}
+
+
+def typical_lg(catalog: Catalog, name: str) -> float:
+    """Return the median lg of a variable's positive values and limits."""
+    values = catalog.measurements.value[:, catalog.variables.index(name)]
+    if not (values > 0).any():
+        raise InputError(f"{catalog.source} has no positive value or limit of {name!r} to fit.")
+    return float(np.median(np.log10(values[values > 0])))
+
+
+class PeakLine(Line):
+    """The sequence: lg peak against mass."""
+
+    intercept = Parameter(
+        "lg_peak", normal(0, 1.5), from_data=lambda catalog, name: {"mu": typical_lg(catalog, name)}
+    )
+    slope = Parameter("peak_slope", normal(0.5, 1.5))
+
+
+class ShapeLine(Line):
+    """The scatter about the sequence: lg shape against mass."""
+
+    intercept = Parameter("lg_shape", normal(0.3, 0.7))
+    slope = Parameter("shape_slope", normal(0, 0.5))
+
+
+class ZeroLine(Line):
+    """The log odds of exact zeros against mass: of all variables at once, or of each pattern."""
+
+    intercept = Parameter("zero_logit", normal(-1.5, 2))
+    slope = Parameter("zero_slope", normal(0, 1.5))
+
+    patterns: tuple[str, ...] = ()
+
+    def labels(self, catalog: Catalog | None) -> Labels:
+        return {"zeros": self.patterns}
+
+
+class PaperPriors(Term):
+    """Feldmann's (2020) priors for the lines: uniform in each one's angle and distance.
+
+    His lines are in lg scale = lg(peak / shape), lg shape and the zeros' log odds.
+    """
+
+    sfr: str | None
+    zero_dims: tuple[str, ...] | None
+
+    def parameters(self) -> list[Parameter]:
+        lines: list[tuple[str, Prior, tuple[str, ...]]] = [
+            ("scale", uniform(-3, 3), ("variable",)),
+            ("shape", uniform(-1, 2), ("variable",)),
+        ]
+        if self.zero_dims is not None:
+            lines.append(("zero", uniform(-5, 5), self.zero_dims))
+        angle = uniform(-math.atan(10), math.atan(10))
+        domain = (-math.pi / 2, math.pi / 2)
+        parameters = []
+        for line, distance, dims in lines:
+            parameters.append(Parameter(f"{line}_distance", distance, dims, role="internal"))
+            parameters.append(
+                Parameter(f"{line}_angle", angle, dims, domain=domain, role="internal")
+            )
+        return parameters
+
+    def declare(self, sample: Sample, earlier: Values, catalog: Catalog) -> Values:
+        import pymc as pm
+
+        lg_units = np.array([0.0 if name == self.sfr else 9.0 for name in catalog.variables])
+        for name, lg_unit in zip(catalog.variables, lg_units, strict=True):
+            if abs(typical_lg(catalog, name) - lg_unit) > 2.5:
+                raise InputError(
+                    "The paper's priors are for an SFR in Msun/yr and gas masses in Msun, "
+                    f"and {name} is far from either. Use the default priors."
+                )
+        sampled = super().declare(sample, earlier, catalog)
+
+        def line(name: str) -> tuple[Any, Any]:
+            angle = sampled[f"{name}_angle"]
+            return sampled[f"{name}_distance"] / pm.math.cos(angle), pm.math.tan(angle)
+
+        lg_scale, scale_slope = line("scale")
+        lg_shape, shape_slope = line("shape")
+        derived = {
+            "lg_peak": lg_units + lg_scale + lg_shape,
+            "peak_slope": scale_slope + shape_slope,
+            "lg_shape": lg_shape,
+            "shape_slope": shape_slope,
+        }
+        found = {name: pm.Deterministic(name, x, dims="variable") for name, x in derived.items()}
+        if self.zero_dims is not None:
+            for name, value in zip(("zero_logit", "zero_slope"), line("zero"), strict=True):
+                found[name] = pm.Deterministic(name, value, dims=self.zero_dims)
+        return found
+
+    def expression(self, values: Values, galaxies: Predictors, math: Any) -> Values:
+        return {}
+
+
+class Outliers(Term):
+    """A minority of galaxies far above the sequence, such as starbursts.
+
+    Gamma outliers with a shape below 1 pile up at zero. Beside a family with no low tail they would
+    serve as one, in a second mode of the posterior. For such variables the shape stays above 1.
+    """
+
+    variables: tuple[str, ...]
+    without_low_tail: tuple[str, ...]
+    uniform_priors: bool
+
+    def parameters(self) -> list[Parameter]:
+        if self.uniform_priors:
+            any_shape = uniform(-1, 1.5)
+            shape_above_1 = uniform(0, 1.5)
+            mean = uniform(0, 1.5)
+            fraction = uniform(-10, math.log(0.3 / 0.7))
+        else:
+            any_shape = normal(0.3, 0.4)
+            shape_above_1 = normal(0.3, 0.4, lower=0)
+            mean = normal(0.5, 0.25, lower=0)
+            fraction = normal(-3, 1, upper=0)
+        shapes = {
+            v: shape_above_1 if v in self.without_low_tail else any_shape for v in self.variables
+        }
+        means = dict.fromkeys(self.variables, mean)
+        fractions = dict.fromkeys(self.variables, fraction)
+        return [
+            Parameter("outlier_shape", shapes, scale="lg", domain=(0, math.inf), absent=1.0),
+            Parameter("outlier_mean", means, scale="lg", domain=(0, math.inf), absent=1.0),
+            Parameter("outlier_fraction", fractions, scale="logit", domain=(0, 1)),
+        ]
+
+    def expression(self, values: Values, galaxies: Predictors, math: Any) -> Values:
+        return {
+            name: values[name] for name in ("outlier_shape", "outlier_mean", "outlier_fraction")
+        }
+
+    def sampling_shifts(self, values: Values, math: Any) -> Values:
+        # The data fix the mixture's mean, so the peak and the outliers lie on a curved ridge.
+        excess = values["outlier_fraction"] * (values["outlier_mean"] - 1)
+        return {"lg_peak": math.log10(1 + excess)}
+
+
+class Bend(Term):
+    """The peak flattens at high mass, as 1/(1 + (M*/M0)**−slope), but keeps its value at x = 0."""
+
+    bends: Mapping[str, bool]  # for each variable
+
+    def parameters(self) -> list[Parameter]:
+        priors = {name: normal(10.5, 0.7) for name, bends in self.bends.items() if bends}
+        return [Parameter("lg_bend_mass", priors, absent=PIVOT)]
+
+    def expression(self, values: Values, galaxies: Predictors, math: Any) -> Values:
+        straight = values["peak_slope"] * galaxies.x
+        knee = LN10 * values["peak_slope"] * (values["lg_bend_mass"] - PIVOT)
+        bent = (math.logaddexp(0.0, knee) - math.logaddexp(0.0, knee - LN10 * straight)) / LN10
+        return {"lg_peak": math.where(np.array(list(self.bends.values())), bent - straight, 0.0)}
+
+
+class Covariates(Term):
+    """Each lg peak is linear in further columns."""
+
+    names: tuple[str, ...]
+
+    def parameters(self) -> list[Parameter]:
+        def width(catalog: Catalog, covariate: str, variable: str) -> dict[str, float]:
+            return {"sigma": 1 / float(np.std(catalog.columns[covariate]))}
+
+        dims = ("covariate", "variable")
+        return [Parameter("covariate_slope", normal(0, 1), dims, from_data=width)]
+
+    def labels(self, catalog: Catalog | None) -> Labels:
+        return {"covariate": self.names}
+
+    def expression(self, values: Values, galaxies: Predictors, math: Any) -> Values:
+        if galaxies.covariates is None:
+            return {}
+        return {
+            "lg_peak": (galaxies.covariates[..., None] * values["covariate_slope"]).sum(axis=-2)
+        }
+
+
+class Correlation(Term):
+    """The copula's correlation matrix."""
+
+    def parameters(self) -> list[Parameter]:
+        prior = Prior(distribution="LKJ", eta=1)
+        return [Parameter("correlation", prior, ("variable", "other_variable"))]
+
+    def expression(self, values: Values, galaxies: Predictors, math: Any) -> Values:
+        return {"correlation": values["correlation"]}
+
+
+class Groups(Term):
+    """Each group has its own value of some parameters: the average, plus a Gaussian offset.
+
+    The offsets sum to zero, so that the average is identified. Their spread is fitted too.
+    """
+
+    # For each parameter that can be pooled: the prior's median spread between groups, and about
+    # how well one galaxy measures it.
+    _SCALES: ClassVar = {
+        "lg_peak": (0.15, 0.6),
+        "peak_slope": (0.15, 1.0),
+        "zero_logit": (0.5, 4.0),
+    }
+
+    column: str
+    pooled: Mapping[str, tuple[str, ...]]  # the parameters, with their dimensions
+
+    def parameters(self) -> list[Parameter]:
+        spreads = [self._spread(name) for name in self.pooled]
+        own = [
+            Parameter(f"group_{name}", None, ("group", *dims)) for name, dims in self.pooled.items()
+        ]
+        return spreads + own
+
+    def _spread(self, name: str) -> Parameter:
+        prior = Prior(distribution="LogNormal", mu=math.log(self._SCALES[name][0]), sigma=0.7)
+        dims = tuple(dim for dim in self.pooled[name] if dim == "variable")
+        return Parameter(f"{name}_spread", prior, dims, domain=(0, math.inf), role="spread")
+
+    def labels(self, catalog: Catalog | None) -> Labels:
+        return {"group": () if catalog is None else group_index(catalog, self.column)[0]}
+
+    def declare(self, sample: Sample, earlier: Values, catalog: Catalog) -> Values:
+        import pymc as pm
+
+        groups = len(self.labels(catalog)["group"])
+        if groups < 2:
+            raise InputError(f"The column {self.column!r} has one value: nothing to pool.")
+        found = {}
+        for name, dims in self.pooled.items():
+            spread = sample(self._spread(name))
+            # The offsets are sampled in units of spread**power. The power is near 1 where a typical
+            # group's data say little, and near 0 where they say much. That avoids either funnel.
+            one_galaxy = self._SCALES[name][1]
+            noise = one_galaxy**2 * groups / len(catalog)
+            power = pm.Data(f"{name}_power", noise / (noise + (one_galaxy / 6) ** 2))
+            shape = (*(len(pm.modelcontext(None).coords[dim]) for dim in dims), groups)
+            sigma = (spread ** (1 - power))[..., None]
+            offset = pm.ZeroSumNormal(f"{name}_offset", sigma, shape=shape, dims=(*dims, "group"))
+            value = earlier[name] + spread**power * offset.T
+            found[f"group_{name}"] = pm.Deterministic(f"group_{name}", value, dims=("group", *dims))
+        return found
+
+    def own_values(self, values: Values, galaxies: Predictors) -> Values:
+        if galaxies.group is None:
+            return {}
+        return {
+            name: values[f"group_{name}"][..., 0, galaxies.group, *[slice(None)] * len(dims)]
+            for name, dims in self.pooled.items()
+        }
+
+    def expression(self, values: Values, galaxies: Predictors, math: Any) -> Values:
+        return {}
