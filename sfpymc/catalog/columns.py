@@ -24,7 +24,7 @@ from sfpymc.catalog.joins import join_tables
 from sfpymc.catalog.mapping import Variable, load_mapping
 from sfpymc.catalog.placeholders import among, as_typed, find_placeholders, without_missing
 from sfpymc.catalog.read import _check_for_unread_limits, _refuse_idle_settings
-from sfpymc.catalog.units import SUN, _parsed, stated_unit
+from sfpymc.catalog.units import SUN, Written, _parsed, stated_unit
 from sfpymc.catalog.variables import VariableReader
 
 type Refuse = Callable[[int | None, str, str], NoReturn]
@@ -282,7 +282,8 @@ class ColumnReader:
         spec = self._settings(name, column, unit=unit)
         if spec.per_mass:
             raise InputError(f"Under [{name}] in the column mapping, per_mass cannot be used.")
-        numbers = self._numbers(name, spec)
+        # 99 is no placeholder for a redshift: simulations start there.
+        numbers = self._numbers(name, spec, strict=name != "z")
         return (10**numbers if spec.log else numbers) * (spec.scale or 1.0)
 
     def masses(self, column: str | None, units: Units) -> Floats:
@@ -341,16 +342,17 @@ class ColumnReader:
             refuse(None, "sfr", f"its name suggests logarithms: add --log-sfr. {_IF_RIGHT}")
         return logs
 
-    def length_scale(self, columns: Sequence[str], option: float | None) -> float:
-        """Return the unit of some columns of lengths, or the side of a unit of volume, in Mpc/h."""
+    def length_scale(self, columns: Mapping[str, str], option: float | None) -> float:
+        """Return the unit of length, in Mpc/h, of the named columns of positions or volumes."""
         scale = option
-        for column in columns:
-            unit = stated_unit(self.table, column).unit
+        for name, column in columns.items():
+            unit = self._unit(name, column).unit
             parsec = re.search(r"([kMG]?)pc", unit)
             if parsec is None:
                 continue
             place = f"{self.table.name}, column {column!r}: its unit {unit!r}"
             in_mpc = {"": 1e-6, "k": 1e-3, "M": 1.0, "G": 1e3}[parsec[1]]
+            # A unit with a factor, or without h, is converted by the option alone.
             if unit[0].isdigit() or "h" not in unit.replace("phys", ""):
                 if option is None:
                     raise InputError(f"{place} is not Mpc/h. Give it in Mpc/h with --length-scale.")
@@ -387,6 +389,15 @@ class ColumnReader:
         log = units.log_mass or (by_convention and section.log is None)
         return self._settings("mass", column, unit="Msun", log=log, scale=units.mass_scale)
 
+    def _unit(self, name: str, column: str) -> Written:
+        """Return a quantity's unit: the mapping's, none if that gives a scale, or the file's."""
+        section = self._sections.get(fold(name), Variable())
+        if section.unit is not None:
+            declared = replace(self.table, units={self.table.column(column): section.unit})
+            return stated_unit(declared, column)
+        stated = stated_unit(self.table, column)
+        return stated._replace(unit="") if section.scale else stated
+
     def _settings(
         self,
         name: str,
@@ -403,17 +414,13 @@ class ColumnReader:
         place = f"{self.table.name}, column {column!r}"
         if log and section.log is False:
             raise InputError(f"{place}: the option for logarithms contradicts log = false.")
-        # The mapping's unit is read as if the file had stated it.
-        declared = self.table
-        if section.unit is not None:
-            declared = replace(declared, units={column: section.unit})
-        written, stated_log = stated_unit(declared, column)
+        written, stated_log = self._unit(name, column)
         if log or (stated_log and section.log is None):
             section = section.model_copy(update={"log": True})
         per_mass = per_mass or section.per_mass
 
         factor = section.scale
-        if unit and written and (section.unit is not None or section.scale is None):
+        if unit and written:
             try:
                 stated, per_mass = _conversion(self.table, column, written, unit, per_mass)
             except _UnknownFactor:
@@ -468,7 +475,7 @@ class ColumnReader:
 
 
 def heading_unit(table: Table, column: str) -> str:
-    """Return a column's stated unit, if without it it would be read as other masses or SFRs."""
+    """Return a column's stated unit, if masses or SFRs would be misread without it."""
     written, log = stated_unit(table, column)
     if log:
         return f"log({written})" if written else "dex"
@@ -522,7 +529,7 @@ def _refuse_placeholders(
     if not finite.size:
         return
     ends = np.array([finite.min(), finite.max(), finite[finite > 0].min(initial=np.inf)])
-    # The thinned column is tested first, for speed. What is not far from it is not far from all.
+    # An end that is close to the thinned values is no placeholder, and that is quick to test.
     for others in (_thinned(finite), finite):
         suspect = find_placeholders(np.r_[ends, others], log=log, strict=strict)[:3]
         if not suspect.any():

@@ -100,6 +100,8 @@ class _Section(BaseModel):
 
 
 class _Depletion(_Section):
+    """The section `[depletion]`."""
+
     t0: float
     alpha: float
     beta: float
@@ -107,11 +109,15 @@ class _Depletion(_Section):
 
 
 class _Line(_Section):
+    """The section of one sequence."""
+
     lg_peak: float
     slope: float
 
 
 class _File(_Section):
+    """The whole file."""
+
     depletion: _Depletion
     sfs: _Line | None = None
     ngs: _Line | None = None

@@ -217,3 +217,21 @@ def test_gas_histories_take_a_mapping_and_a_selection():
     assert result.tracks()["Mgas"].tolist() == pytest.approx([expected])
     with pytest.raises(InputError, match="describe a table"):
         evolve("equilibrium", columns=columns)
+
+
+def test_gas_histories_obey_a_logarithmic_unit_and_may_start_at_z_99(galaxies):
+    path = save("gas.csv", {"track": 1, "z": [99, 2, 0], "Mgas [log(Msun)]": [6, 9.5, 9]})
+    np.testing.assert_allclose(read_history(path).gas[:, 0], [0, 1e6, 10**9.5, 1e9])
+
+
+def test_groups_leaves_out_rows_without_a_mass_only_when_told(galaxies, tmp_path):
+    save("a.csv", {"ID": [1, 2, 3], "x": [1, 9, 15], "y": 3, "z": 4, "keep": [0.01, 0.02, 0.5]})
+    save("b.csv", {"ID": [3, 1], "lgMstar": [10, 11]})
+    mapping = tmp_path / "columns.toml"
+    mapping.write_text('[join]\ntable = "b.csv"\n')
+    command = "groups a.csv --columns columns.toml --select keep<0.1 --box 20 --position x y z"
+    with pytest.raises(InputError, match=r"row 2.*drop_missing"):
+        run(f"{command} --out out")
+    mapping.write_text('[mass]\ndrop_missing = true\n[join]\ntable = "b.csv"\n')
+    assert "1 rows with no stellar mass were left out" in run(f"{command} --out out")
+    assert pd.read_csv("out/galaxies.csv")[["ID", "lgMstar"]].to_numpy().tolist() == [[1, 11]]

@@ -3,6 +3,7 @@
 Masses are in Msun/h inside 200 times the mean density, lengths in comoving Mpc/h, speeds in km/s.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self
 
@@ -39,7 +40,9 @@ class Haloes:
     def at(cls, cosmology: colossus.Cosmology, redshift: float) -> Self:
         """Tabulate the mass function of Tinker et al. (2008) at a redshift."""
         # colossus's mass function reads the global cosmology, so that is set and then restored.
-        users_cosmology = colossus.current_cosmo
+        users_cosmology = None
+        with suppress(Exception):  # colossus raises a plain Exception if none is set
+            users_cosmology = colossus.getCurrent()
         colossus.setCurrent(cosmology)
         try:
             per_ln_mass = massFunction(

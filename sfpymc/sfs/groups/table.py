@@ -29,7 +29,8 @@ def read_sky(
         raise InputError("Give one of --redshift and --cz.")
     volumes = None
     if vmax:
-        volumes = reader.values("vmax", vmax) * reader.length_scale([vmax], length_scale) ** 3
+        scale = reader.length_scale({"vmax": vmax}, length_scale)
+        volumes = reader.values("vmax", vmax) * scale**3
     return Sky(
         reader.values("ra", ra, unit="deg"),
         reader.values("dec", dec, unit="deg"),
@@ -54,7 +55,7 @@ def read_box(
     length_scale: float | None,
 ) -> Box:
     """Return the periodic box that the named columns describe. `size` is in the positions' unit."""
-    scale = reader.length_scale(position, length_scale)
+    scale = reader.length_scale({column: column for column in position}, length_scale)
     x, y, z = position
     return Box(
         np.column_stack([reader.values(column) for column in position]) * scale,
