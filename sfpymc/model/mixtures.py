@@ -103,7 +103,9 @@ class GammaMixture(PositiveContinuous):
     name : str
         The variable's name in the model.
     *args, **kwargs
-        The parameters of `dist`, and PyMC's own, such as `observed` and `dims`.
+        The parameters of `dist`.
+    rng, dims, initval, observed, total_size, transform, default_transform : optional
+        As for any PyMC distribution.
 
     Examples
     --------
@@ -173,7 +175,9 @@ class ZeroInflatedGammaMixture(Continuous):
     name : str
         The variable's name in the model.
     *args, **kwargs
-        The parameters of `dist`, and PyMC's own, such as `observed` and `dims`.
+        The parameters of `dist`.
+    rng, dims, initval, observed, total_size, transform, default_transform : optional
+        As for any PyMC distribution.
 
     Examples
     --------
