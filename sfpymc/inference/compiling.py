@@ -71,7 +71,7 @@ def compile_graph(x: Variable, graph: Variable, derive: Derive) -> Callable[[], 
         Takes the present values of the shared variables, and returns a function of `x` alone.
     """
     shared = [each for each in graph_inputs([graph]) if isinstance(each, SharedVariable)]
-    arguments = {variable: variable.type() for variable in shared}
+    arguments: dict[Variable, Variable] = {variable: variable.type() for variable in shared}
     function = _compile([x, *arguments.values()], clone_replace(graph, arguments), derive)
 
     def bind() -> Callable:

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import fields
 from typing import Any, Literal, overload
 
@@ -102,7 +103,8 @@ def fit(
     Raises
     ------
     InputError
-        If the model does not suit the catalogue, or a setting is wrong.
+        If the model does not suit the catalogue, a setting is wrong, or another run is using
+        the checkpoint.
 
     Warns
     -----
@@ -117,31 +119,33 @@ def fit(
     >>> result.converged
     True
     """
-    team = Communicator.launched() if mpi else Communicator()
-    with team.failing_together(), interruptions(raising=False):
-        if team.is_first:  # so that a mistake gets one message
-            chosen = _sampler(sampler, settings, team, resume or checkpoint is not None)
-            place = Checkpoint.claim(checkpoint, seed, resume=resume, overwrite=overwrite)
-        with team.in_turn(), interruptions(raising=team.is_first):
+    communicator = Communicator.launched() if mpi else Communicator()
+    with communicator.failing_together(), interruptions(raising=False), ExitStack() as held:
+        if communicator.is_first:  # so that a mistake gets one message
+            chosen = _sampler(sampler, settings, communicator, resume or checkpoint is not None)
+            claim = Checkpoint.claim(checkpoint, seed, resume=resume, overwrite=overwrite)
+            place = held.enter_context(claim)
+        with communicator.in_turn(), interruptions(raising=communicator.is_first):
             model, galaxies = _build(catalog, model)
             flat = FlatModel(model)
-            if team.size > 1:
+            if communicator.size > 1:
                 flat.logp()(flat.start)  # compiles
         with Quadrature(flat) as quadrature:
-            if not team.is_first:
-                Pool.serve(quadrature, team, settings.get("threads"))
+            if not communicator.is_first:
+                Pool.serve(quadrature, communicator, settings.get("threads"))
                 return None
             rng = np.random.default_rng(place.seed)
             with (
                 progress_bar("Compiling, and finding the mode", None, show=progress),
                 interruptions(raising=True),
             ):
-                target = Target.locate(flat, quadrature, rng)._replace(team=team, checkpoint=place)
+                target = Target.locate(flat, quadrature, rng)
+            target = target._replace(team=communicator, checkpoint=place)
             chains = _sample(chosen, target, rng, progress)
             with progress_bar("Computing each galaxy's log-likelihood", None, show=progress):
                 attrs = {"seed": str(place.seed), "sampler": sampler}
                 result = record(target, chains, galaxies, **attrs)
-        team.broadcast(None)  # ends the others' service
+        communicator.broadcast(None)  # ends the others' service
     if not result.converged:
         warnings.warn(result.verdict, ConvergenceWarning, stacklevel=2)
     return result
@@ -186,14 +190,15 @@ def _sample(sampler: Sampler, target: Target, rng: np.random.Generator, progress
 
 
 def _sampler(
-    name: str, settings: dict[str, Any], team: Communicator, checkpointed: bool
+    name: str, settings: dict[str, Any], communicator: Communicator, checkpointed: bool
 ) -> Sampler:
+    """Return the sampler of this name, with its settings checked."""
     if name not in SAMPLERS:
         raise InputError(f"The sampler is one of {', '.join(SAMPLERS)}, not {name!r}.")
-    if name != "emcee" and team.size > 1:
+    if name != "emcee" and communicator.size > 1:
         raise InputError(
-            f"{team.size} ranks were started, and only the sampler emcee can share its work among "
-            f"them. Choose it, or run {name} as one process, which uses its cores."
+            f"{communicator.size} ranks were started, and only the sampler emcee can share its "
+            f"work among them. Choose it, or run {name} as one process, which uses its cores."
         )
     if name != "emcee" and checkpointed:
         raise InputError("Only the sampler emcee keeps a checkpoint and can resume.")

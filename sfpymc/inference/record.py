@@ -17,7 +17,8 @@ from pymc.backends.arviz import find_constants, find_observations
 from sfpymc._errors import InputError
 from sfpymc._types import Floats
 from sfpymc.catalog import Catalog
-from sfpymc.inference.result import FORMAT_VERSION, Fit
+from sfpymc.inference.result import Fit
+from sfpymc.inference.storage import FORMAT_VERSION
 from sfpymc.inference.target import Chains, Target
 from sfpymc.likelihood._kernel.op import likelihoods_in
 from sfpymc.model.build import SpecifiedModel

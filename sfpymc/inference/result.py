@@ -1,7 +1,6 @@
-"""A finished fit, and the file that holds it. Nothing here imports PyMC."""
+"""A finished fit. Nothing here imports PyMC."""
 
 import json
-import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,27 +13,35 @@ import pandas as pd
 import xarray as xr
 
 from sfpymc._errors import InputError
-from sfpymc._files import atomic_path, prepare_folder
+from sfpymc._files import lock_file, prepare_folder
 from sfpymc._summary import summarize
 from sfpymc._types import Floats, PathLike
 from sfpymc.catalog import Catalog
+from sfpymc.inference.storage import read_tree, write_tree
 from sfpymc.model.relations import dimensions
 from sfpymc.model.spec import ModelSpec
 
-FORMAT_VERSION = 1
 FILE_NAME = "posterior.nc"
-_MOST_IN_MEMORY = 500_000_000  # bytes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit:
     """Posterior draws with the data, the model and the verdict on convergence.
 
-    Attributes
+    Parameters
     ----------
-    tree
+    tree : xarray.DataTree
         The ArviZ DataTree, as saved; see also `for_arviz`. `fit["posterior"]` and
         `fit.posterior` reach its groups.
+
+    Examples
+    --------
+    >>> import sfpymc as sf
+    >>> result = sf.analysis.shipped_fit()
+    >>> result.converged
+    True
+    >>> result.draws(100)["peak_slope"].shape
+    (100, 3)
     """
 
     tree: xr.DataTree
@@ -70,7 +77,7 @@ class Fit:
 
     @property
     def diagnostics(self) -> dict[str, Any]:
-        """The sampler's figures, such as the worst `rhat` and `ess`, and `quadrature_error`."""
+        """The checks' results, such as the worst `rhat` and `ess`, and `quadrature_error`."""
         return json.loads(self.tree.attrs["diagnostics"])
 
     @property
@@ -93,9 +100,17 @@ class Fit:
         return verdict
 
     def draws(self, count: int | None = None) -> dict[str, Floats]:
-        """Return the public parameters as (draw, ...) arrays, evenly thinned to `count` draws.
+        """Return the public parameters with the chains joined and evenly thinned.
 
-        By default that is 100,000, which only a large ensemble of emcee's exceeds.
+        Parameters
+        ----------
+        count : int, optional
+            The most draws. By default 100,000, which only a large ensemble of emcee's exceeds.
+
+        Returns
+        -------
+        dict of str to ndarray of shape (draw, ...)
+            Each parameter's draws.
         """
         posterior = self.posterior
         total = posterior.sizes["chain"] * posterior.sizes["draw"]
@@ -105,7 +120,13 @@ class Fit:
         return {name: x.reshape(total, *x.shape[2:])[index] for name, x in arrays.items()}
 
     def quantities(self) -> dict[str, Floats]:
-        """Return the (chain, draw) values of each parameter, named like `peak_slope[SFR]`."""
+        """Return the draws of each element of each parameter, leaving out constants.
+
+        Returns
+        -------
+        dict of str to ndarray of shape (chain, draw)
+            The draws, under names like `peak_slope[SFR]`.
+        """
         posterior = self.posterior
         names = list(self.draws(1))
         if self.spec is not None:
@@ -120,6 +141,11 @@ class Fit:
         """Return the tree with the dimension `variable` renamed `quantity`.
 
         `az.summary` and the other functions that stack parameters keep that name for themselves.
+
+        Returns
+        -------
+        xarray.DataTree
+            A tree that every ArviZ function accepts.
         """
         return self.tree.map_over_datasets(
             lambda group: group.rename(variable="quantity") if "variable" in group.dims else group
@@ -129,24 +155,39 @@ class Fit:
         """Return the medians and intervals of the `quantities`.
 
         `sfpymc.analysis.summary` adds the derived quantities.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each `quantity`: its `median`, `sd`, and the quantiles `q025`, `q16`, `q84`
+            and `q975`.
         """
         return summarize(self.quantities())
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
-        """Write the fit to a netCDF file, all or nothing."""
+        """Write the fit to a netCDF file, all or nothing, with the checksums that `load` verifies.
+
+        Parameters
+        ----------
+        path : str or path
+            The file. Its folder is made if need be.
+        overwrite : bool, default False
+            Whether to replace a file that exists.
+
+        Raises
+        ------
+        InputError
+            If the file exists, cannot be written, or is being written by another run.
+        """
         path = Path(path)
-        prepare_folder(path.parent, [path.name], overwrite=overwrite)
-        with atomic_path(path) as partial:
-            # HDF5 does not report a full disk cleanly: make the file in memory, if that is modest.
-            if self.tree.nbytes < _MOST_IN_MEMORY:
-                partial.write_bytes(self.tree.to_netcdf(engine="h5netcdf"))
-            elif shutil.disk_usage(path.parent).free < 1.01 * self.tree.nbytes:
-                raise OSError(f"it needs {self.tree.nbytes / 1e9:.1f} GB of disk space")
-            else:
-                self.tree.to_netcdf(partial, engine="h5netcdf")
+        prepare_folder(path.parent, [])
+        with lock_file(path):
+            prepare_folder(path.parent, [path.name], overwrite=overwrite)
+            write_tree(self.tree, path)
 
     def __repr__(self) -> str:
-        sizes, attrs = self.posterior.sizes, self.tree.attrs
+        sizes = self.posterior.sizes
+        attrs = self.tree.attrs
         draws = f"{sizes['chain']} × {sizes['draw']} draws"
         return f"<Fit by {attrs['sampler']}: {draws}, {attrs['status']}>"
 
@@ -160,7 +201,8 @@ class Fit:
 
 def _elements(name: str, draws: xr.DataArray) -> Mapping[str, Floats]:
     """One row for each element that varies; each pair once, for a correlation matrix."""
-    dims, rows = draws.dims[2:], {}
+    dims = draws.dims[2:]
+    rows = {}
     for index in np.ndindex(draws.shape[2:]):
         values = draws.values[:, :, *index]
         labels = ",".join(str(draws[dim].values[i]) for dim, i in zip(dims, index, strict=True))
@@ -171,19 +213,31 @@ def _elements(name: str, draws: xr.DataArray) -> Mapping[str, Floats]:
 
 
 def load(path: PathLike) -> Fit:
-    """Read a saved fit: a `posterior.nc`, or the folder that holds one."""
+    """Read a saved fit, and verify its checksums.
+
+    Parameters
+    ----------
+    path : str or path
+        A `posterior.nc`, or the folder that holds one.
+
+    Returns
+    -------
+    Fit
+        The fit, in the present format whichever release saved it.
+
+    Raises
+    ------
+    InputError
+        If the file is absent, damaged, not a fit, or from a newer sfpymc.
+
+    Examples
+    --------
+    >>> import sfpymc as sf
+    >>> sf.analysis.shipped_fit().save("fiducial/posterior.nc")
+    >>> sf.load("fiducial").converged
+    True
+    """
     path = Path(path) / FILE_NAME if Path(path).is_dir() else Path(path)
     if not path.is_file():
         raise InputError(f"There is no saved fit at {path}.")
-    try:
-        tree = xr.load_datatree(path, engine="h5netcdf")
-    except (OSError, ValueError, KeyError, RuntimeError) as error:
-        raise InputError(f"{path} is cut short, damaged or not a netCDF file: {error}") from error
-    version = tree.attrs.get("format_version")
-    if version is None or "posterior" not in tree:
-        raise InputError(f"{path} is not a fit saved by sfpymc.")
-    if version > FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format {version}, newer than this sfpymc's {FORMAT_VERSION}: upgrade it."
-        )
-    return Fit(tree)
+    return Fit(read_tree(path))

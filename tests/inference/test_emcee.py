@@ -2,8 +2,10 @@
 
 import itertools
 import os
+import shutil
 import signal
 from dataclasses import replace
+from pathlib import Path
 
 import arviz_stats
 import numpy as np
@@ -12,8 +14,10 @@ import xarray as xr
 from typer.testing import CliRunner
 
 import sfpymc as sf
+from sfpymc.catalog import Measurements
 from sfpymc.cli import app
 from sfpymc.inference import Emcee, FlatModel, Quadrature, read_checkpoint, signals
+from sfpymc.inference.ensemble.checkpoint import Checkpoint
 
 pytestmark = pytest.mark.filterwarnings("ignore::sfpymc.inference.ConvergenceWarning")
 
@@ -111,7 +115,7 @@ def test_a_short_chain_is_whole_and_failed(short):
 def test_threads_and_going_through_files_change_nothing(short, monkeypatch, tmp_path):
     monkeypatch.setattr("sfpymc.inference.record.MOST_IN_MEMORY", 0)
     monkeypatch.setattr("sfpymc.inference.record._BLOCK", 200)
-    monkeypatch.setattr("sfpymc.inference.result._MOST_IN_MEMORY", 0)
+    monkeypatch.setattr("sfpymc.inference.storage._MOST_IN_MEMORY", 0)
     run(steps=30, threads=3).save(tmp_path / "posterior.nc")
     assert_same(sf.load(tmp_path), short[0])
 
@@ -229,3 +233,33 @@ def test_no_further_fit_starts_after_sigterm(signal_at):
     assert run().posterior.sizes["draw"] == 3
     with pytest.raises(SystemExit, match="143"):
         run()
+
+
+def test_a_checkpoint_has_one_run_at_a_time(short):
+    path = short[1]
+    before = path.read_bytes()
+    link = path.with_name("link")
+    link.symlink_to(path)
+    with Checkpoint.claim(path, None, resume=True, overwrite=False):
+        for second in (
+            {"checkpoint": path, "resume": True},
+            {"checkpoint": link, "overwrite": True},
+        ):
+            with pytest.raises(sf.InputError, match="Another run is writing to"):
+                run(steps=40, **second)
+        run(steps=5, checkpoint=path.with_name("another.bin"))
+    assert path.read_bytes() == before
+    assert not list(path.parent.glob(".*"))
+
+
+def test_a_checkpoint_of_the_first_release_resumes(tmp_path):
+    # Five steps that version 0.1.0 made with these settings. Never remake the file.
+    saved = Path(__file__).with_name("checkpoint-1.bin")
+    path = shutil.copy(saved, tmp_path)
+    i = np.arange(24)
+    data = Measurements((1 + i * 7 % 11)[:, None] / 4, 0.25, 1 + (i % 6 == 0)[:, None], False)
+    catalog = sf.Catalog(("SFR",), 9 + i / 16, data)
+    spec = sf.ModelSpec(outliers=False, zeros="none")
+    result = run(catalog, spec, walkers=8, steps=12, checkpoint=path, resume=True)
+    assert result.posterior.sizes["draw"] == 12
+    np.testing.assert_array_equal(result["sample_stats"]["lp"][:, :5], read_checkpoint(saved)["lp"])

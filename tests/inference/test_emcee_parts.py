@@ -80,11 +80,10 @@ def test_a_checkpoint_cut_at_any_byte_gives_whole_steps_and_goes_on(tmp_path, st
         path.write_bytes(whole[: len(whole) - lost])
         left = 5 + -lost // record
         np.testing.assert_array_equal(read_checkpoint(tmp_path)["lp"], states[:left, :, -1].T)
-        place = Checkpoint.claim(path, None, resume=True, overwrite=False)
-        assert (place.seed, place.saved.steps) == (7, left)
-        for state in states[left:]:
-            place.saved.append(state)
-        place.saved.close()
+        with Checkpoint.claim(path, None, resume=True, overwrite=False) as place:
+            assert (place.seed, place.saved.steps) == (7, left)
+            for state in states[left:]:
+                place.saved.append(state)
         assert path.read_bytes() == whole
 
 

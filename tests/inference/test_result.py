@@ -17,6 +17,7 @@ def test_format_1_always_opens():
     assert (len(fit.catalog), fit.catalog.source) == (30, "a synthetic survey")
     assert len(fit.summary()) == 26
     assert fit.tree.attrs["seed"] == "1"
+    assert fit.tree.attrs["format_version"] == 2
     assert not fit.converged
     assert fit["sample_stats"]["diverging"].shape == (2, 10)
     first = {name: values[0] for name, values in fit.draws().items()}
@@ -44,7 +45,7 @@ def test_a_truncated_file_is_named_as_such(tmp_path, fraction):
 
 def test_a_newer_format_a_foreign_file_and_no_file_are_told_apart(tmp_path):
     fit = sf.load(FORMAT_1)
-    fit.tree.attrs["format_version"] = 2
+    fit.tree.attrs["format_version"] = 3
     fit.save(tmp_path / "newer.nc")
     xr.Dataset({"x": 1}).to_netcdf(tmp_path / "foreign.nc", engine="h5netcdf")
     for name, message in [("newer", "upgrade"), ("foreign", "not a fit"), ("no", "no saved fit")]:

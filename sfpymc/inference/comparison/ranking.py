@@ -1,5 +1,6 @@
 """Which model predicts new galaxies best: leave-one-out cross-validation, galaxy by galaxy."""
 
+import os
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -247,7 +248,8 @@ def named_fits(fits: Mapping[str, Fit | PathLike] | Sequence[Fit | PathLike]) ->
 def _name(path: PathLike) -> str:
     """Name a saved fit after its folder, or after its file if that has a name of its own."""
     path = Path(path).absolute()
-    return path.parent.name if path.name == FILE_NAME else path.name.removesuffix(".nc")
+    name = path.parent.name if path.name == FILE_NAME else path.name.removesuffix(".nc")
+    return os.fsencode(name).decode(errors="replace")  # in an ASCII locale it may not be text yet
 
 
 def _table(estimates: Mapping[str, Loo]) -> pd.DataFrame:

@@ -8,12 +8,13 @@ and a reader sees whole steps.
 import io
 import json
 import os
+import secrets
 import tempfile
 import time
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, Self
@@ -22,7 +23,7 @@ import numpy as np
 import xarray as xr
 
 from sfpymc._errors import InputError
-from sfpymc._files import atomic_path, prepare_folder
+from sfpymc._files import atomic_path, lock_file, prepare_folder
 from sfpymc._types import Floats, PathLike
 
 FILE_NAME = "checkpoint.bin"
@@ -155,26 +156,29 @@ class Checkpoint:
     saved: ChainFile | None = None
 
     @classmethod
+    @contextmanager
     def claim(
         cls, path: PathLike | None, seed: int | None, *, resume: bool, overwrite: bool
-    ) -> Self:
-        """Check the place and settle the seed: the given one, the saved one, or a new one."""
-        saved = None
-        if path is not None:
-            path = Path(path)
-            prepare_folder(path.parent, [])
-            if path.exists() and resume:
-                saved = _open(path, "rb+")
-            elif path.exists() and not overwrite:
-                raise InputError(
-                    f"{path} holds an earlier run. Continue it with --resume, or replace it with "
-                    "--overwrite (resume=True or overwrite=True in Python)."
-                )
-        elif resume:
+    ) -> Iterator[Self]:
+        """Lock and check the file for a `with` block. The seed is the given, saved or a new one."""
+        if path is None and resume:
             raise InputError("To resume, name the checkpoint.")
-        if seed is None:
-            seed = int.from_bytes(os.urandom(4)) if saved is None else saved.about["run"]["seed"]
-        return cls(int(seed), path, saved)
+        saved = None
+        with ExitStack() as held:
+            if path is not None:
+                path = Path(path)
+                prepare_folder(path.parent, [])
+                held.enter_context(lock_file(path))
+                if path.exists() and resume:
+                    saved = held.enter_context(closing(_open(path, "rb+")))
+                elif path.exists() and not overwrite:
+                    raise InputError(
+                        f"{path} holds an earlier run. Continue it with --resume, or replace it "
+                        "with --overwrite (resume=True or overwrite=True in Python)."
+                    )
+            if seed is None:
+                seed = secrets.randbits(32) if saved is None else saved.about["run"]["seed"]
+            yield cls(int(seed), path, saved)
 
 
 def read_checkpoint(path: PathLike) -> xr.Dataset:
