@@ -8,7 +8,7 @@ import pandas as pd
 from sfpymc._errors import InputError
 from sfpymc._types import Floats, Ints, Seed
 from sfpymc.analysis import fitted, mocks
-from sfpymc.catalog import Catalog, Kind, Measurements
+from sfpymc.catalog import Catalog, Kind
 from sfpymc.inference.result import Fit
 
 STATISTICS = ("censored fraction", "median lg limit", "median lg detection", "84% lg detection")
@@ -20,14 +20,27 @@ _BAND = (0.025, 0.5, 0.975)
 class Check:
     """The data's statistics, with the median and 95% range of the mocks'.
 
-    Attributes
+    `predictive_check` makes it. In both tables, the column `data` holds the catalogue's value,
+    and `q025`, `median` and `q975` the mocks'.
+
+    Parameters
     ----------
-    bins
-        `STATISTICS` by variable and mass bin: `variable, statistic, low, high, count, data,
-        q025, median, q975, outside`.
-    exceedance
-        By variable, the fraction of entries detected above each value: `variable, lg_value, data,
-        q025, median, q975`. A limit counts as no detection, on both sides.
+    bins : pandas.DataFrame
+        A row for each `variable`, `statistic` and mass bin, which runs from `low` to `high` and
+        has `count` entries. `outside` marks data beyond the mocks' range. The statistics are the
+        censored fraction, the median lg limit, and the median and 84% quantile of lg detections.
+    exceedance : pandas.DataFrame
+        For each `variable`, the fraction of entries detected above each `lg_value`. A limit counts
+        as no detection, in the data and in the mocks.
+
+    Examples
+    --------
+    >>> from sfpymc import analysis
+    >>> fit = analysis.shipped_fit()
+    >>> survey = analysis.mock(fit, 200, seed=1).apparent
+    >>> check = analysis.predictive_check(fit, survey, replicates=8)
+    >>> check.bins["statistic"][0]
+    'censored fraction'
     """
 
     bins: pd.DataFrame
@@ -40,67 +53,108 @@ class Check:
 def predictive_check(
     fit: Fit, catalog: Catalog | None = None, *, bins: int = 4, replicates: int = 80, seed: Seed = 0
 ) -> Check:
-    """Compare a catalogue, by default the fitted one, with a mock for each of some draws.
+    """Compare a catalogue with mocks of it, one for each of some posterior draws.
 
     The mocks have the catalogue's masses and gaps. Detections below the survey's cut count as
     limits, and lower limits are left out. Of over 4,000 galaxies, that many are taken at random.
+
+    Parameters
+    ----------
+    fit : Fit
+        A fit of a `ModelSpec`.
+    catalog : Catalog, optional
+        The galaxies to compare. By default the fitted ones.
+    bins : int, default 4
+        The number of equally wide bins in lg M*.
+    replicates : int, default 80
+        The number of mocks.
+    seed : int or numpy.random.Generator or None, default 0
+        The same seed gives the same result.
+
+    Returns
+    -------
+    Check
+        The statistics of the data and of the mocks.
+
+    Raises
+    ------
+    InputError
+        If no catalogue is given and the fit holds none.
+
+    Examples
+    --------
+    >>> from sfpymc import analysis
+    >>> fit = analysis.shipped_fit()
+    >>> survey = analysis.mock(fit, 200, seed=1).apparent
+    >>> analysis.predictive_check(fit, survey, replicates=8)
+    <Check: ... outside the mocks' 95%>
     """
-    catalog, rng = fit.catalog if catalog is None else catalog, np.random.default_rng(seed)
+    if catalog is None:
+        catalog = fit.catalog
     if catalog is None:
         raise InputError("This fit holds no galaxies: give a catalogue to compare it with.")
-    survey, draws = fitted.fitted_survey(fit), fit.draws(replicates)
-    catalog = fitted.in_units_of(fit, catalog.with_variables(survey.variables))
+    rng = np.random.default_rng(seed)
+    variables = fitted.fitted_survey(fit).variables
+    catalog = fitted.in_units_of(fit, catalog.with_variables(variables))
     catalog = catalog.subset(rng.permutation(len(catalog))[:_MOST_GALAXIES])
-    gaps = np.isin(catalog.measurements.kind, [Kind.MISSING, Kind.LOWER_LIMIT])
-    models = tuple(model.model_copy(update={"missing": None}) for model in survey.errors)
-    complete = survey.model_copy(update={"errors": models})
-    tables = [survey.censor(catalog.measurements)]
-    for i in range(len(draws["lg_peak"])):
-        values = {name: value[i] for name, value in draws.items()}
-        true = mocks.true_population(fit, catalog, values, rng)[1].draw(rng)
-        tables.append(complete.observe(catalog.lg_mass, true, seed=rng))
-    stacked = Measurements(
-        *(np.stack([getattr(t, name) for t in tables]) for name in vars(tables[0]))
-    )
+    kinds, lg_values = _data_and_mocks(fit, catalog, replicates, rng)
 
     edges = np.linspace(catalog.lg_mass.min(), catalog.lg_mass.max(), bins + 1)
-    where = np.digitize(catalog.lg_mass, edges[1:-1])
-    rows, curves = [], []
-    for k, name in enumerate(survey.variables):
+    mass_bin = np.digitize(catalog.lg_mass, edges[1:-1])
+    gaps = np.isin(catalog.measurements.kind, [Kind.MISSING, Kind.LOWER_LIMIT])
+    rows = []
+    curves = []
+    for k, name in enumerate(variables):
         known = ~gaps[:, k]
-        kind, value = stacked.kind[:, known, k], stacked.value[:, known, k]
-        lg = np.log10(np.where(value > 0, value, np.nan))
-        for b in np.unique(where[known]):
-            inside = where[known] == b
-            for label, found in zip(
-                STATISTICS, _statistics(kind[:, inside], lg[:, inside]), strict=True
-            ):
+        for b in np.unique(mass_bin[known]):
+            inside = known & (mass_bin == b)
+            statistics = _statistics(kinds[:, inside, k], lg_values[:, inside, k])
+            for label, found in zip(STATISTICS, statistics, strict=True):
                 if np.isfinite(found[0]) and np.isfinite(found[1:]).any():
                     band = np.nanquantile(found[1:], _BAND)
                     rows.append((name, label, *edges[b : b + 2], inside.sum(), found[0], *band))
-        curves.append(
-            _exceedance(np.where(kind == Kind.DETECTED, lg, np.nan)).assign(variable=name)
-        )
+        detections = np.where(kinds[:, known, k] == Kind.DETECTED, lg_values[:, known, k], np.nan)
+        curves.append(_exceedance(detections).assign(variable=name))
     names = ["variable", "statistic", "low", "high", "count", "data", "q025", "median", "q975"]
     table = pd.DataFrame(rows, columns=names)
     table["outside"] = (table.data < table.q025 - 1e-9) | (table.data > table.q975 + 1e-9)
     return Check(table, pd.concat(curves, ignore_index=True))
 
 
+def _data_and_mocks(
+    fit: Fit, catalog: Catalog, replicates: int, rng: np.random.Generator
+) -> tuple[Ints, Floats]:
+    """Return kinds and lg values by (table, galaxy, variable). The first table is the data."""
+    survey = fitted.fitted_survey(fit)
+    errors = tuple(model.model_copy(update={"missing": None}) for model in survey.errors)
+    without_gaps = survey.model_copy(update={"errors": errors})
+    draws = fit.draws(replicates)
+    tables = [survey.censor(catalog.measurements)]
+    for i in range(len(draws["lg_peak"])):
+        parameters = {name: value[i] for name, value in draws.items()}
+        _, population = mocks.true_population(fit, catalog, parameters, rng)
+        tables.append(without_gaps.observe(catalog.lg_mass, population.draw(rng), seed=rng))
+    values = np.stack([table.value for table in tables])
+    return np.stack([table.kind for table in tables]), fitted.positive_lg(values)
+
+
 def _statistics(kind: Ints, lg: Floats) -> list[Floats]:
-    """`STATISTICS` of each row of (table, galaxy) entries; NaN where there is nothing to count."""
+    """Return the `STATISTICS` of each table's entries; NaN where there is nothing to count."""
     limit = kind == Kind.UPPER_LIMIT
-    limits, detections = np.where(limit, lg, np.nan), np.where(limit, np.nan, lg)
+    limits = np.where(limit, lg, np.nan)
+    detections = np.where(limit, np.nan, lg)
     return [limit.mean(axis=1), *_quantiles(limits, [0.5]), *_quantiles(detections, [0.5, 0.84])]
 
 
 def _quantiles(values: Floats, levels: list[float]) -> list[Floats]:
-    """The nearest rank among each row's numbers."""
-    ordered, last = np.sort(values, axis=1), np.isfinite(values).sum(axis=1) - 1
+    """Return each row's quantiles by nearest rank, ignoring NaN."""
+    ordered = np.sort(values, axis=1)
+    last = np.isfinite(values).sum(axis=1) - 1
     return [ordered[np.arange(len(values)), np.round(q * last).astype(int)] for q in levels]
 
 
 def _exceedance(lg: Floats) -> pd.DataFrame:
+    """Return the fraction of (table, galaxy) entries above each value, in data and mocks."""
     seen = lg[0][np.isfinite(lg[0])]
     grid = np.linspace(np.quantile(seen, 0.01) - 0.2, seen.max() + 0.2, 50) if seen.size else seen
     above = (lg[..., None] > grid).sum(axis=1) / max(lg.shape[1], 1)

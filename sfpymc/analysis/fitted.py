@@ -18,8 +18,7 @@ from sfpymc.model.predictors import Predictors
 from sfpymc.model.relations import population
 from sfpymc.model.spec import ModelSpec
 
-ENOUGH_DRAWS = 8000  # for any median or interval; an ensemble sampler can leave millions
-_STANDARD_UNITS = {"sfr": "Msun/yr", "atomic": "Msun", "molecular": "Msun"}
+ENOUGH_DRAWS = 8000  # Enough for any median or interval. An ensemble sampler can leave millions.
 
 
 def model_of(fit: Fit) -> ModelSpec:
@@ -32,22 +31,46 @@ def model_of(fit: Fit) -> ModelSpec:
     return fit.spec
 
 
-def remembered[T](compute: Callable[[Fit], T]) -> Callable[[Fit], T]:
+def cached_per_fit[T](compute: Callable[[Fit], T]) -> Callable[[Fit], T]:
     """Keep a function's result for as long as its fit lives, since several figures share it."""
     known: WeakKeyDictionary[Fit, T] = WeakKeyDictionary()
 
     @wraps(compute)
-    def recall(fit: Fit) -> T:
+    def cached(fit: Fit) -> T:
         if fit not in known:
             known[fit] = compute(fit)
         return known[fit]
 
-    return recall
+    return cached
 
 
-@remembered
+@cached_per_fit
 def fitted_survey(fit: Fit) -> Survey:
-    """Return the masses, errors, limits and gaps of the catalogue that was fitted."""
+    """Return the masses, errors, limits and gaps of the catalogue that was fitted.
+
+    Parameters
+    ----------
+    fit : Fit
+        A fit that holds its galaxies, or a copy made by `without_galaxies`.
+
+    Returns
+    -------
+    Survey
+        Regressions on the catalogue, from which mocks are made. The manual's page on mocks
+        describes them.
+
+    Raises
+    ------
+    InputError
+        If the fit holds neither its galaxies nor these regressions.
+
+    Examples
+    --------
+    >>> from sfpymc import analysis
+    >>> fit = analysis.shipped_fit()
+    >>> analysis.fitted_survey(fit).variables
+    ('SFR', 'MHI', 'MH2')
+    """
     if fit.catalog is not None:
         return Survey.of(fit.catalog)
     if "survey" not in fit.tree.attrs:
@@ -81,25 +104,39 @@ def conversion(unit: str, wanted: str) -> float:
         return np.nan
 
 
-def lg_to_standard(fit: Fit) -> dict[str, float]:
-    """Return, by role, lg of the factor to Msun or Msun/yr; NaN where the unit is unknown."""
-    known = units(fit)
-    return {
-        role: float(np.log10(conversion(known[name], _STANDARD_UNITS[role])))
-        for role, name in model_of(fit).roles.items()
-    }
-
-
 def typical_parameters(fit: Fit) -> dict[str, Floats]:
     """Return one set of parameters: posterior medians, and the mean correlation matrix.
 
     A mean of correlation matrices is always a valid one, which a median need not be.
+
+    Parameters
+    ----------
+    fit : Fit
+        A fit of a `ModelSpec`.
+
+    Returns
+    -------
+    dict of str to ndarray
+        Each parameter by name, in the form that `log_likelihood` and `mock` take.
+
+    Raises
+    ------
+    InputError
+        If the fit has no `ModelSpec`.
+
+    Examples
+    --------
+    >>> from sfpymc import analysis
+    >>> fit = analysis.shipped_fit()
+    >>> analysis.typical_parameters(fit)["correlation"].shape
+    (3, 3)
     """
-    model_of(fit)
-    return {
-        name: np.asarray((np.mean if name == "correlation" else np.median)(draws, axis=0))
-        for name, draws in fit.draws(ENOUGH_DRAWS).items()
-    }
+    model_of(fit)  # Refuses a fit without a specification.
+    typical = {}
+    for name, draws in fit.draws(ENOUGH_DRAWS).items():
+        average = np.mean if name == "correlation" else np.median
+        typical[name] = np.asarray(average(draws, axis=0))
+    return typical
 
 
 def predictors(fit: Fit, catalog: Catalog) -> Predictors:
@@ -122,13 +159,15 @@ def in_units_of(fit: Fit, catalog: Catalog) -> Catalog:
 
     Where either unit is unknown, the two are taken to be the same.
     """
-    wanted, factors = units(fit), []
+    wanted = units(fit)
+    factors = []
     for name, unit in zip(catalog.variables, catalog.units, strict=True):
-        factors.append(conversion(unit, wanted[name]) if unit and wanted[name] else 1.0)
-        if np.isnan(factors[-1]):
+        factor = conversion(unit, wanted[name]) if unit and wanted[name] else 1.0
+        if np.isnan(factor):
             raise InputError(
                 f"{catalog.source} has {name} in {unit}, but the fit has {wanted[name]}."
             )
+        factors.append(factor)
     data = catalog.measurements
     error = np.where(data.dex, data.error, data.error * factors)
     return replace(
@@ -136,3 +175,8 @@ def in_units_of(fit: Fit, catalog: Catalog) -> Catalog:
         measurements=replace(data, value=data.value * factors, error=error),
         units=tuple(wanted[name] for name in catalog.variables),
     )
+
+
+def positive_lg(values: Floats) -> Floats:
+    """Return lg of the values above zero, and NaN for the rest."""
+    return np.log10(np.where(values > 0, values, np.nan))

@@ -25,16 +25,25 @@ SOURCE = "a mock survey"
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Mock:
-    """Synthetic galaxies.
+    """Synthetic galaxies: their true values, and what a survey reports of them.
 
-    Attributes
+    `mock` makes it.
+
+    Parameters
     ----------
-    true
-        Their ID, true lgMstar and true values.
-    apparent
-        What the survey reports of them, ready for `fit`.
-    parameters
-        The model's parameters that they were drawn with.
+    true : pandas.DataFrame
+        Each galaxy's ID, true lgMstar and true values, which are linear and in the fit's units.
+    apparent : Catalog
+        What the survey reports, ready for `fit`.
+    parameters : mapping of str to ndarray
+        The model's parameters that the galaxies were drawn with.
+
+    Examples
+    --------
+    >>> from sfpymc import analysis
+    >>> fit = analysis.shipped_fit()
+    >>> analysis.mock(fit, 100, seed=1).true.columns.tolist()
+    ['ID', 'lgMstar', 'SFR', 'MHI', 'MH2']
     """
 
     true: pd.DataFrame
@@ -57,36 +66,62 @@ def mock(
 
     Parameters
     ----------
-    size
-        Up to a catalogue's limit of 1,000,000. `mock_parts` makes more.
-    parameters
+    fit : Fit
+        A fit of a `ModelSpec`.
+    size : int, default 1000
+        The number of galaxies, up to a catalogue's limit of 1,000,000. `mock_parts` makes more.
+    parameters : mapping of str to array_like, optional
         Replacements for any of `typical_parameters(fit)`, such as one posterior draw.
-    independent_errors
-        Take each error from another galaxy of the same mass. Real errors grow with the true
-        value and so betray it a little, which the likelihood does not model: tests of recovery
-        and calibration need this setting.
+    independent_errors : bool, default False
+        Whether to take each error from another galaxy of the same mass. Real errors grow with the
+        true value and so carry information about it, which the likelihood does not model. Tests of
+        recovery and calibration need this setting.
+    seed : int or numpy.random.Generator, optional
+        The same seed gives the same result.
+
+    Returns
+    -------
+    Mock
+        The true and the apparent galaxies.
+
+    Raises
+    ------
+    InputError
+        If the size is out of range, or the parameters do not suit the model.
+
+    Examples
+    --------
+    >>> from sfpymc import analysis
+    >>> fit = analysis.shipped_fit()
+    >>> analysis.mock(fit, 100, parameters={"peak_slope": [0.8, 0.4, 0.8]}, seed=1)
+    <Mock of 100 galaxies: SFR, MHI, MH2>
     """
     if size > MAX_GALAXIES:
         raise InputError(f"A catalogue holds up to {MAX_GALAXIES:,} galaxies; use mock_parts.")
-    settings: dict[str, Any] = {"parameters": parameters, "independent_errors": independent_errors}
-    parts = list(mock_parts(fit, size, seed=seed, **settings))
-    first, seen = parts[0], [part.apparent for part in parts]
-    if len(parts) == 1:
-        return first
-
-    def joined(owners: list[Any], name: str) -> Any:
-        arrays = [getattr(owner, name) for owner in owners]
-        return None if arrays[0] is None else np.concatenate(arrays)
-
-    entries = [catalog.measurements for catalog in seen]
-    apparent = replace(
-        first.apparent,
-        measurements=Measurements(*(joined(entries, name) for name in vars(entries[0]))),
-        columns={name: np.concatenate([c.columns[name] for c in seen]) for name in seen[0].columns},
-        **{name: joined(seen, name) for name in ("lg_mass", "lg_mass_error", "ids", "rows")},
+    parts = list(
+        mock_parts(
+            fit, size, parameters=parameters, independent_errors=independent_errors, seed=seed
+        )
     )
+    if len(parts) == 1:
+        return parts[0]
     true = pd.concat([part.true for part in parts], ignore_index=True)
-    return Mock(true, apparent, first.parameters)
+    return Mock(true, _concatenate([part.apparent for part in parts]), parts[0].parameters)
+
+
+def _concatenate(parts: list[Catalog]) -> Catalog:
+    """Join the catalogues of one mock's parts."""
+    first = parts[0]
+    arrays: dict[str, Any] = {
+        name: np.concatenate([getattr(part, name) for part in parts])
+        for name in ("lg_mass", "lg_mass_error", "ids", "rows")
+        if getattr(first, name) is not None
+    }
+    columns = {
+        name: np.concatenate([part.columns[name] for part in parts]) for name in first.columns
+    }
+    measurements = Measurements.concatenate([part.measurements for part in parts])
+    return replace(first, measurements=measurements, columns=columns, **arrays)
 
 
 def mock_parts(
@@ -97,37 +132,96 @@ def mock_parts(
     independent_errors: bool = False,
     seed: Seed = None,
 ) -> Iterator[Mock]:
-    """Yield `mock`'s galaxies 100,000 at a time, so that memory does not grow with `size`."""
+    """Yield the galaxies of `mock` 100,000 at a time, so that memory does not grow with `size`.
+
+    Parameters
+    ----------
+    fit : Fit
+        A fit of a `ModelSpec`.
+    size : int
+        The number of galaxies in all parts together, up to 100 million.
+    parameters : mapping of str to array_like, optional
+        Replacements for any of `typical_parameters(fit)`, such as one posterior draw.
+    independent_errors : bool, default False
+        Whether to take each error from another galaxy of the same mass. Real errors grow with the
+        true value and so carry information about it, which the likelihood does not model. Tests of
+        recovery and calibration need this setting.
+    seed : int or numpy.random.Generator, optional
+        The same seed gives the same result.
+
+    Yields
+    ------
+    Mock
+        The next galaxies.
+
+    Raises
+    ------
+    InputError
+        If the size is out of range, or the parameters do not suit the model.
+
+    Examples
+    --------
+    >>> from sfpymc import analysis
+    >>> fit = analysis.shipped_fit()
+    >>> [len(part.true) for part in analysis.mock_parts(fit, 100, seed=1)]
+    [100]
+    """
     if not 1 <= size <= MAX_ROWS:
         raise InputError(f"A mock has 1 to {MAX_ROWS:,} galaxies, not {size:,}.")
-    values, survey = fitted.typical_parameters(fit), fitted.fitted_survey(fit)
+    values = fitted.typical_parameters(fit)
+    survey = fitted.fitted_survey(fit)
     if parameters is not None:
         if tuple(parameters.get("variables", survey.variables)) != survey.variables:
             raise InputError(f"The parameters are not for {', '.join(survey.variables)}.")
-        example = fit.catalog or _design(fit, survey, np.arange(1), np.random.default_rng(0))
+        example = fit.catalog or _unobserved(fit, survey, np.arange(1), np.random.default_rng(0))
         values = checked_parameters(fitted.model_of(fit), example, {**values, **parameters})
     rng = np.random.default_rng(seed)
     for start in range(0, size, PART):
-        design = _design(fit, survey, np.arange(start, min(start + PART, size)), rng)
-        lg_mass, galaxies = true_population(fit, design, values, rng)
-        true = galaxies.draw(rng)
-        others = galaxies.draw(rng) if independent_errors else None
-        seen = survey.observe(design.lg_mass, true, errors_from=others, seed=rng)
-        columns = {"ID": design.ids, MASS: lg_mass} | dict(
-            zip(survey.variables, true.T, strict=True)
-        )
-        yield Mock(pd.DataFrame(columns), design.with_measurements(seen), values)
+        galaxies = _unobserved(fit, survey, np.arange(start, min(start + PART, size)), rng)
+        lg_mass, joint = true_population(fit, galaxies, values, rng)
+        true = joint.draw(rng)
+        others = joint.draw(rng) if independent_errors else None
+        seen = survey.observe(galaxies.lg_mass, true, errors_from=others, seed=rng)
+        columns = {"ID": galaxies.ids, MASS: lg_mass}
+        columns.update(zip(survey.variables, true.T, strict=True))
+        yield Mock(pd.DataFrame(columns), galaxies.with_measurements(seen), values)
 
 
 def observe(fit: Fit, galaxies: Catalog, *, seed: Seed = None) -> Catalog:
-    """Return simulated galaxies of one's own as the fit's survey would report them.
+    """Return simulated galaxies of your own as the fit's survey would report them.
 
-    Their values are taken as true, whatever their errors. They may have only some of the fit's
-    variables, and a missing value stays missing.
+    Parameters
+    ----------
+    fit : Fit
+        The fit whose survey gives the errors, limits and gaps.
+    galaxies : Catalog
+        Galaxies with some or all of the fit's variables, as from `read_simulation`. Their values
+        are taken as true, whatever their errors. A missing value stays missing.
+    seed : int or numpy.random.Generator, optional
+        The same seed gives the same result.
+
+    Returns
+    -------
+    Catalog
+        The apparent galaxies, in the fit's units.
+
+    Raises
+    ------
+    InputError
+        If the survey lacks a variable, or a true value is a limit or negative.
+
+    Examples
+    --------
+    >>> from sfpymc import analysis
+    >>> fit = analysis.shipped_fit()
+    >>> table = analysis.mock(fit, 100, seed=1).true
+    >>> len(analysis.observe(fit, analysis.read_simulation(fit, table), seed=2))
+    100
     """
     whole = fitted.fitted_survey(fit)
-    for name in set(galaxies.variables) - set(whole.variables):
-        raise InputError(f"The survey has no {name!r}, only {', '.join(whole.variables)}.")
+    unknown = [name for name in galaxies.variables if name not in whole.variables]
+    if unknown:
+        raise InputError(f"The survey has no {unknown[0]!r}, only {', '.join(whole.variables)}.")
     index = [whole.variables.index(name) for name in galaxies.variables]
     subset = {
         name: tuple(getattr(whole, name)[k] for k in index)
@@ -136,50 +230,49 @@ def observe(fit: Fit, galaxies: Catalog, *, seed: Seed = None) -> Catalog:
     survey = whole.model_copy(update=subset)
     data = fitted.in_units_of(fit, galaxies).measurements
     gaps = data.kind == Kind.MISSING
-    for row, k in np.argwhere(~gaps & ((data.kind != Kind.DETECTED) | (data.value < 0)))[:1]:
+    invalid = ~gaps & ((data.kind != Kind.DETECTED) | (data.value < 0))
+    if invalid.any():
+        row, k = np.argwhere(invalid)[0]
         raise galaxies.fail(row, k, "a true value cannot be a limit or negative.")
     seen = survey.observe(galaxies.lg_mass, np.where(gaps, 0.0, data.value), seed=seed)
-    return replace(galaxies.with_measurements(with_gaps(seen, gaps)), units=survey.units)
-
-
-def with_gaps(data: Measurements, gaps: np.ndarray) -> Measurements:
-    """Return the measurements with some more entries missing."""
-    value, error = (np.where(gaps, np.nan, x) for x in (data.value, data.error))
-    return Measurements(value, error, np.where(gaps, Kind.MISSING, data.kind), data.dex & ~gaps)
+    return replace(galaxies.with_measurements(seen.with_gaps(gaps)), units=survey.units)
 
 
 def true_population(
-    fit: Fit, design: Catalog, parameters: Mapping[str, Floats], rng: np.random.Generator
+    fit: Fit, galaxies: Catalog, parameters: Mapping[str, Floats], rng: np.random.Generator
 ) -> tuple[Floats, Population]:
-    """Draw the true masses, if the model tells them from the catalogue's; and their population."""
-    spec, predictors = fitted.model_of(fit), fitted.predictors(fit, design)
-    if spec.mass_errors and design.lg_mass_error is not None:
-        predictors = predictors._replace(lg_mass=rng.normal(design.lg_mass, design.lg_mass_error))
+    """Return the true masses, which are drawn if their errors are modelled, and the population."""
+    spec = fitted.model_of(fit)
+    predictors = fitted.predictors(fit, galaxies)
+    if spec.mass_errors and galaxies.lg_mass_error is not None:
+        predictors = predictors._replace(
+            lg_mass=rng.normal(galaxies.lg_mass, galaxies.lg_mass_error)
+        )
     return predictors.lg_mass, population(spec, parameters, predictors)
 
 
-def _design(fit: Fit, survey: Survey, rows: np.ndarray, rng: np.random.Generator) -> Catalog:
+def _unobserved(fit: Fit, survey: Survey, rows: np.ndarray, rng: np.random.Generator) -> Catalog:
     """Galaxies with masses and the model's further columns, but no measurements yet."""
-    spec, source = fitted.model_of(fit), fit.catalog
+    spec = fitted.model_of(fit)
+    source = fit.catalog
     empty = np.full((len(rows), len(survey.variables)), np.nan)
-    errors, columns = None, {}
+    errors = None
+    columns = {}
     if source is not None:
         picks = rng.integers(len(source), size=len(rows))
-        lg_mass, columns = (
-            source.lg_mass[picks],
-            {n: source.columns[n][picks] for n in spec.columns},
-        )
+        lg_mass = source.lg_mass[picks]
+        columns = {n: source.columns[n][picks] for n in spec.columns}
         if spec.mass_errors and source.lg_mass_error is not None:
             errors = source.lg_mass_error[picks]
     elif spec.columns or spec.mass_errors:
         raise InputError("Mocks of this model need the fitted galaxies, which the fit lacks.")
     else:
         lg_mass = survey.draw_masses(len(rows), seed=rng)
-    nothing = Measurements(empty, empty, np.array(Kind.MISSING), np.array(False))
+    gaps = Measurements(empty, empty, np.array(Kind.MISSING), np.array(False))
     return Catalog(
         survey.variables,
         lg_mass,
-        nothing,
+        gaps,
         errors,
         columns,
         rows=rows,
@@ -191,12 +284,40 @@ def _design(fit: Fit, survey: Survey, rows: np.ndarray, rng: np.random.Generator
 def read_simulation(fit: Fit, source: Any, *, columns: Any = None) -> Catalog:
     """Read true values for `observe`: lgMstar and any of the fit's variables, without errors.
 
-    `columns` is a column mapping, for a table with other names, logarithms or units.
+    Parameters
+    ----------
+    fit : Fit
+        The fit whose variables are looked for.
+    source : path or table
+        Anything that `read_catalog` reads.
+    columns : mapping or path, optional
+        A column mapping, for a table with other names, logarithms or units. Give each variable
+        `error = 0` in it.
+
+    Returns
+    -------
+    Catalog
+        The galaxies, with exact values.
+
+    Raises
+    ------
+    InputError
+        If the table cannot be read, or has none of the variables.
+
+    Examples
+    --------
+    >>> from sfpymc import analysis
+    >>> fit = analysis.shipped_fit()
+    >>> import pandas as pd
+    >>> table = pd.DataFrame({"lgMstar": [9.5, 10.2], "SFR": [0.4, 1.8]})
+    >>> analysis.read_simulation(fit, table).variables
+    ('SFR',)
     """
     names = fitted.model_of(fit).names
     if columns is None:
         table = read_table(source)
-        source, columns = table, {name: {"error": 0} for name in names if table.find(name)}
+        source = table
+        columns = {name: {"error": 0} for name in names if table.find(name)}
         if not columns:
             raise InputError(f"{table.name} has none of the columns {', '.join(names)}.")
     return read_catalog(source, columns=columns)

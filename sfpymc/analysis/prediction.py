@@ -15,7 +15,7 @@ from sfpymc._summary import BANDS
 from sfpymc._types import Bools, Floats, Ints
 from sfpymc.analysis import fitted
 from sfpymc.analysis.interpolation import node_quantiles
-from sfpymc.catalog import Catalog
+from sfpymc.catalog import Catalog, Kind
 from sfpymc.catalog.conventions import MASS
 from sfpymc.inference.result import Fit
 from sfpymc.likelihood.quadrature.conditional import condition
@@ -33,16 +33,27 @@ _MOST_THREADS = 8
 class Prediction:
     """The distribution of each galaxy's true values: a point mass at zero and a continuous part.
 
-    Attributes
+    `predict` makes it. All values are linear, in the fit's units.
+
+    Parameters
     ----------
-    catalog
+    catalog : Catalog
         The galaxies, in the fit's variables and units.
-    zero, outlier : (galaxy, variable)
+    zero, outlier : ndarray of shape (galaxy, variable)
         The probabilities of being in the zero component, and in the component of outliers.
-    extrapolated : (galaxy,)
+    extrapolated : ndarray of bool, of shape (galaxy,)
         Whether the mass lies outside the range that was fitted.
-    ln_quantiles : (galaxy, variable, 41)
-        ln y of the continuous part at normal scores from −4 to 4.
+    ln_quantiles : ndarray of shape (galaxy, variable, 41)
+        The continuous part's ln y, at evenly spaced normal scores from −4 to 4.
+
+    Examples
+    --------
+    >>> from sfpymc import analysis
+    >>> fit = analysis.shipped_fit()
+    >>> galaxies = analysis.mock(fit, 5, seed=1).apparent
+    >>> prediction = analysis.predict(fit, galaxies, draws=4)
+    >>> prediction.detection_probability("MH2", 3e8, sigma=3).shape
+    (5,)
     """
 
     catalog: Catalog
@@ -52,18 +63,57 @@ class Prediction:
     ln_quantiles: Floats
 
     def quantile(self, variable: str, q: ArrayLike) -> Floats:
-        """Return each galaxy's quantile `q` of the true value: 0 if it falls in the point mass."""
-        k, q = self._index(variable), np.asarray(q, float)
+        """Return a quantile of each galaxy's true value.
+
+        Parameters
+        ----------
+        variable : str
+            The variable's name.
+        q : float or array_like of shape (galaxy,)
+            The level, between 0 and 1.
+
+        Returns
+        -------
+        ndarray of shape (galaxy,)
+            The quantile, which is 0 where it falls in the zero component.
+
+        Raises
+        ------
+        InputError
+            If the variable is unknown, or the level is out of range.
+        """
+        k = self._index(variable)
+        q = np.asarray(q, float)
         if not np.all((q > 0) & (q < 1)):
-            raise InputError("A quantile's level lies between 0 and 1.")
+            raise InputError("A quantile's level must lie between 0 and 1.")
         zero = self.zero[:, k]
         level = np.maximum(q - zero, 0) / np.maximum(1 - zero, 1e-300)
-        return np.where(q > zero, self._at(k, ndtri(np.minimum(level, 1))), 0.0)
+        return np.where(q > zero, self._value_at(k, ndtri(np.minimum(level, 1))), 0.0)
 
     def cdf(self, variable: str, value: ArrayLike) -> Floats:
-        """Return each galaxy's probability that its true value is at most `value`."""
-        k, rows = self._index(variable), np.arange(len(self.catalog))
-        table, value = self.ln_quantiles[:, k], np.broadcast_to(np.asarray(value, float), len(rows))
+        """Return each galaxy's probability that its true value is at most `value`.
+
+        Parameters
+        ----------
+        variable : str
+            The variable's name.
+        value : float or array_like of shape (galaxy,)
+            A linear value, in the fit's units.
+
+        Returns
+        -------
+        ndarray of shape (galaxy,)
+            The probability, which includes the zero component.
+
+        Raises
+        ------
+        InputError
+            If the variable is unknown.
+        """
+        k = self._index(variable)
+        rows = np.arange(len(self.catalog))
+        table = self.ln_quantiles[:, k]
+        value = np.broadcast_to(np.asarray(value, float), len(rows))
         with np.errstate(divide="ignore", invalid="ignore"):
             u = np.log(value)
             passed = (table <= u[:, None]).sum(axis=1)
@@ -77,25 +127,50 @@ class Prediction:
     def detection_probability(
         self, variable: str, limit: ArrayLike, *, sigma: ArrayLike | None = None
     ) -> Floats:
-        """Return the chance that a new measurement exceeds `limit`.
+        """Return the chance that a new measurement of each galaxy exceeds a limit.
 
-        The limit is `sigma` times the measurement's error. By default there is no noise. Each
-        is one number, or one a galaxy.
+        Parameters
+        ----------
+        variable : str
+            The variable's name.
+        limit : float or array_like of shape (galaxy,)
+            The detection limit: linear, in the fit's units.
+        sigma : float or array_like of shape (galaxy,), optional
+            The limit's significance, so that the measurement's error is `limit / sigma`. By
+            default there is no noise.
+
+        Returns
+        -------
+        ndarray of shape (galaxy,)
+            The probability of a detection.
+
+        Raises
+        ------
+        InputError
+            If the variable is unknown, or `limit` or `sigma` is not above zero.
         """
-        k, limit = self._index(variable), np.asarray(limit, float)
+        k = self._index(variable)
+        limit = np.asarray(limit, float)
         sigma = np.asarray(np.inf if sigma is None else sigma, float)
         if np.any(limit <= 0) or np.any(sigma <= 0):
-            raise InputError("A detection limit, which is linear, and its sigma are above zero.")
+            raise InputError("A detection limit is linear. It and its sigma must be above zero.")
         if np.all(sigma == np.inf):
             return 1 - self.cdf(variable, limit)
         scores = np.linspace(-4, 4, int(np.clip(16 * np.nanmax(sigma), 81, 801)))
         weights = np.exp(-0.5 * scores**2) / np.exp(-0.5 * scores**2).sum()
-        chances = (ndtr(sigma * (self._at(k, z) / limit - 1)) for z in scores)
+        chances = (ndtr(sigma * (self._value_at(k, z) / limit - 1)) for z in scores)
         positive = sum(w * chance for w, chance in zip(weights, chances, strict=True))
         return self.zero[:, k] * ndtr(-sigma) + (1 - self.zero[:, k]) * positive
 
     def to_frame(self) -> pd.DataFrame:
-        """Return a row a galaxy, with `X_q025` to `X_q975`, `X_p_zero`, `X_p_outlier`."""
+        """Return the predictions as the table in predictions.csv.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each galaxy, with `ID`, `lgMstar` and `extrapolated`. Each variable X has the
+            quantiles `X_q025` to `X_q975`, and the probabilities `X_p_zero` and `X_p_outlier`.
+        """
         columns = {
             "ID": self.catalog.ids,
             MASS: self.catalog.lg_mass,
@@ -114,16 +189,18 @@ class Prediction:
         return self.to_frame().to_html(index=False, border=0, max_rows=12, float_format="%.3g")
 
     def _index(self, variable: str) -> int:
+        """Return a variable's place, and refuse an unknown name."""
         if variable not in self.catalog.variables:
             raise InputError(
                 f"The fit has no {variable!r}, only {', '.join(self.catalog.variables)}."
             )
         return self.catalog.variables.index(variable)
 
-    def _at(self, k: int, z: Floats | float) -> Floats:
+    def _value_at(self, k: int, z: Floats | float) -> Floats:
         """Each galaxy's value at a normal score of its continuous part."""
         at = np.interp(z, SCORES, np.arange(len(SCORES)))
-        j, rows = np.minimum(np.int64(at), len(SCORES) - 2), np.arange(len(self.catalog))
+        j = np.minimum(np.int64(at), len(SCORES) - 2)
+        rows = np.arange(len(self.catalog))
         low, high = (np.maximum(self.ln_quantiles[rows, k, i], -800) for i in (j, j + 1))
         return np.exp(low + (at - j) * (high - low))
 
@@ -135,13 +212,36 @@ def predict(
 
     Parameters
     ----------
-    catalog
-        By default the fitted galaxies. A new catalogue may lack any entry or variable; each of
+    fit : Fit
+        A fit of a `ModelSpec`.
+    catalog : Catalog, optional
+        By default the fitted galaxies. A new catalogue may lack any entry or variable. Each of
         its galaxies weights the posterior draws by its own likelihood.
-    draws
+    draws : int, default 32
         The number of posterior draws to average over. The time grows in proportion.
+    progress : bool, default False
+        Whether to show a progress bar.
+
+    Returns
+    -------
+    Prediction
+        The distribution of every variable of the fit, for each galaxy.
+
+    Raises
+    ------
+    InputError
+        If there are no galaxies, or the fitted model cannot give some galaxy's values.
+
+    Examples
+    --------
+    >>> from sfpymc import analysis
+    >>> fit = analysis.shipped_fit()
+    >>> galaxies = analysis.mock(fit, 5, seed=1).apparent
+    >>> analysis.predict(fit, galaxies, draws=4)
+    <Prediction of SFR, MHI, MH2 for 5 galaxies>
     """
-    spec, known = fitted.model_of(fit), catalog is None or catalog is fit.catalog
+    spec = fitted.model_of(fit)
+    was_fitted = catalog is None or catalog is fit.catalog
     given = fit.catalog if catalog is None else catalog
     if given is None:
         raise InputError("This fit holds no galaxies: give a table of the ones to predict.")
@@ -151,28 +251,23 @@ def predict(
     check_possible(galaxies, spec)
     predictors = fitted.predictors(fit, galaxies)
     parameters = fit.draws(draws)
-    errors, counts = np.zeros(len(galaxies)), np.ones(len(galaxies), np.int64)
+    mass_errors = np.zeros(len(galaxies))
+    counts = np.ones(len(galaxies), np.int64)
     if spec.mass_errors and galaxies.lg_mass_error is not None:
-        errors = np.nan_to_num(galaxies.lg_mass_error)  # a new galaxy may have none
-        uncertain = with_uncertain_masses(galaxies, spec, parameters, predictors, errors)
+        mass_errors = np.nan_to_num(galaxies.lg_mass_error)  # a new galaxy may have none
+        uncertain = with_uncertain_masses(galaxies, spec, parameters, predictors, mass_errors)
         counts = uncertain.counts(np.arange(len(galaxies)))
-    pieces = []
-    for count in np.unique(counts):
-        alike, size = (
-            np.flatnonzero(counts == count),
-            max(_EVALUATIONS // (len(parameters["lg_peak"]) * count), 1),
-        )
-        pieces += np.split(alike, range(size, len(alike), size))
+    pieces = _pieces(counts, draws=len(parameters["lg_peak"]))
 
     ln_y = np.empty((*galaxies.measurements.value.shape, len(SCORES)))
     zero, outlier = np.empty((2, *ln_y.shape[:2]))
     by_draw = {name: value[:, None] for name, value in parameters.items()}
 
     def fill(rows: Ints) -> Floats:
-        """Predict some galaxies that have as many nodes in mass. Return their log-likelihoods."""
+        """Store the predictions of one piece, and return its galaxies' log-likelihoods."""
         nodes, weights = latent_rule(counts[rows[0]])
-        joint = population(spec, by_draw, predictors.take(rows, nodes[:, None] * errors[rows]))
-        found = condition(galaxies.measurements[rows], joint, weights=weights, fitted=known)
+        joint = population(spec, by_draw, predictors.take(rows, nodes[:, None] * mass_errors[rows]))
+        found = condition(galaxies.measurements[rows], joint, weights=weights, fitted=was_fitted)
         quantiles = node_quantiles(
             found.probability.reshape(found.counts.size, -1),
             found.ln_y.reshape(found.counts.size, -1),
@@ -194,13 +289,22 @@ def predict(
                 row = rows[~np.isfinite(logp)][0]
                 pool.shutdown(cancel_futures=True)
                 reason = "the fitted model cannot give this galaxy's values. Check their units."
-                raise galaxies.fail(
-                    row, int(np.argmax(galaxies.measurements.kind[row] > 0)), reason
-                )
+                first_entry = int(np.argmax(galaxies.measurements.kind[row] != Kind.MISSING))
+                raise galaxies.fail(row, first_entry, reason)
             update(advance=1)
     low, high = fitted.mass_range(fit)
     beyond = (galaxies.lg_mass < low - 0.01) | (galaxies.lg_mass > high + 0.01)
     return Prediction(galaxies, zero, outlier, beyond, ln_y)
+
+
+def _pieces(counts: Ints, *, draws: int) -> list[Ints]:
+    """Split the rows into pieces of bounded work, whose galaxies have equally many mass nodes."""
+    pieces = []
+    for count in np.unique(counts):
+        rows = np.flatnonzero(counts == count)
+        size = max(_EVALUATIONS // (draws * count), 1)
+        pieces += np.split(rows, range(size, len(rows), size))
+    return pieces
 
 
 def _completed(catalog: Catalog, names: tuple[str, ...]) -> Catalog:
@@ -212,7 +316,31 @@ def _completed(catalog: Catalog, names: tuple[str, ...]) -> Catalog:
 
 
 def check_limit(fit: Fit, variable: str, limit: np.ndarray) -> None:
-    """Refuse detection limits that are not positive numbers, or that can only be logarithms."""
+    """Refuse detection limits that are not positive numbers, or that can only be logarithms.
+
+    Parameters
+    ----------
+    fit : Fit
+        A fit of a `ModelSpec`.
+    variable : str
+        The variable's name.
+    limit : ndarray
+        The limits: linear, in the fit's units.
+
+    Raises
+    ------
+    InputError
+        If a limit is not a number above zero, or is below 20 and over 5 dex below the peak.
+
+    Examples
+    --------
+    >>> from sfpymc import analysis
+    >>> fit = analysis.shipped_fit()
+    >>> import numpy as np
+    >>> analysis.check_limit(fit, "MH2", np.array(8.5))
+    Traceback (most recent call last):
+    sfpymc...InputError: A limit of 8.5 for MH2 looks like a logarithm...
+    """
     if limit.dtype.kind not in "fiu" or np.any(limit <= 0):
         raise InputError(f"The limits for {variable} must be linear numbers above zero.")
     k = fitted.model_of(fit).names.index(variable)

@@ -5,11 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sfpymc._errors import InputError
 from sfpymc._types import Floats
 from sfpymc.analysis import fitted
 from sfpymc.catalog import Catalog
-from sfpymc.catalog.conventions import HELIUM
 from sfpymc.inference.result import Fit
 from sfpymc.model.predictors import PIVOT
 from sfpymc.model.relations import population
@@ -19,18 +17,31 @@ _STEP = 1e-4  # in lg M*, for the local slope
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Sequences:
-    """Arrays of shape (draw, mass, variable), for the average group at reference covariates.
+    """Each variable's sequence, for the average group at the covariates' reference values.
 
-    Attributes
+    `sequences` makes it.
+
+    Parameters
     ----------
-    lg_peak
-        In the catalogue's units.
-    slope
+    variables : tuple of str
+        The names along the last axis.
+    lg_mass : ndarray of shape (mass,)
+        The stellar masses, as lg(M*/Msun).
+    lg_peak : ndarray of shape (draw, mass, variable)
+        The logarithm of the main component's peak, in the catalogue's units.
+    slope : ndarray of shape (draw, mass, variable)
         The local d lg peak / d lg M*. It differs from `peak_slope` only for a bending sequence.
-    scatter_up, scatter_down
+    scatter_up, scatter_down : ndarray of shape (draw, mass, variable)
         The offsets in dex at which the main component's density is exp(−1/2) of its maximum.
-    zero_fraction
+    zero_fraction : ndarray of shape (draw, mass, variable)
         The probability that the variable is zero.
+
+    Examples
+    --------
+    >>> from sfpymc import analysis
+    >>> fit = analysis.shipped_fit()
+    >>> analysis.sequences(fit, [9.5, 10.5], draws=20).scatter_up.shape
+    (20, 2, 3)
     """
 
     variables: tuple[str, ...]
@@ -47,9 +58,39 @@ class Sequences:
 
 
 def sequences(fit: Fit, lg_mass: ArrayLike = PIVOT, *, draws: int | None = None) -> Sequences:
-    """Return the sequences at each lg(M*/Msun), for all posterior draws or so many of them."""
-    parameters, masses = fit.draws(draws), np.atleast_1d(np.asarray(lg_mass, float))
-    here, below, above = (fitted.at_masses(fit, parameters, masses + d) for d in (0, -_STEP, _STEP))
+    """Return each variable's peak, slope, scatter and zero fraction at some masses.
+
+    Parameters
+    ----------
+    fit : Fit
+        A fit of a `ModelSpec`.
+    lg_mass : float or array_like of shape (mass,), default 10
+        The stellar masses, as lg(M*/Msun).
+    draws : int, optional
+        How many posterior draws to use. By default all.
+
+    Returns
+    -------
+    Sequences
+        Arrays of shape (draw, mass, variable).
+
+    Raises
+    ------
+    InputError
+        If the fit has no `ModelSpec`, or the masses are not logarithms.
+
+    Examples
+    --------
+    >>> from sfpymc import analysis
+    >>> fit = analysis.shipped_fit()
+    >>> analysis.sequences(fit, [9.5, 10.5], draws=20)
+    <Sequences of SFR, MHI, MH2: 20 draws at 2 masses>
+    """
+    parameters = fit.draws(draws)
+    masses = np.atleast_1d(np.asarray(lg_mass, float))
+    here = fitted.at_masses(fit, parameters, masses)
+    below = fitted.at_masses(fit, parameters, masses - _STEP)
+    above = fitted.at_masses(fit, parameters, masses + _STEP)
     scatters = [here.marginal(k).main.scatter() for k in range(here.shape[-1])]
     up, down = np.stack(scatters, axis=-1)
     return Sequences(
@@ -63,25 +104,36 @@ def sequences(fit: Fit, lg_mass: ArrayLike = PIVOT, *, draws: int | None = None)
     )
 
 
-def molecular_fraction(fit: Fit, lg_mass: ArrayLike = PIVOT, *, draws: int | None = None) -> Floats:
-    """Return MGS / (MGS + 1.36·NGS), of shape (draw, mass)."""
-    spec, lg_unit = fitted.model_of(fit), fitted.lg_to_standard(fit)
-    shift = lg_unit.get("atomic", np.nan) - lg_unit.get("molecular", np.nan)
-    if np.isnan(shift):
-        raise InputError("The molecular fraction needs atomic and molecular gas in units of mass.")
-    lg_peak = fitted.at_masses(fit, fit.draws(draws), lg_mass).lg_peak
-    atomic, molecular = (
-        lg_peak[..., spec.names.index(spec.roles[role])] for role in ("atomic", "molecular")
-    )
-    return 1 / (1 + HELIUM * 10 ** (atomic - molecular + shift))
-
-
 def offsets(fit: Fit, catalog: Catalog) -> Floats:
-    """Return Δlg y = lg(value/peak) of each (galaxy, variable), from the typical parameters.
+    """Return each entry's offset from its sequence, Δlg y = lg(value/peak).
 
-    A limit gives the limit's offset. Missing entries and values at or below zero give NaN.
+    The peaks are those of `typical_parameters`.
+
+    Parameters
+    ----------
+    fit : Fit
+        A fit of a `ModelSpec`.
+    catalog : Catalog
+        Galaxies with all of the fit's variables. Their units are converted to the fit's.
+
+    Returns
+    -------
+    ndarray of shape (galaxy, variable)
+        Offsets in dex. A limit gives the limit's offset. Gaps and values at or below zero give NaN.
+
+    Raises
+    ------
+    InputError
+        If the catalogue lacks a variable, or a unit cannot be converted.
+
+    Examples
+    --------
+    >>> from sfpymc import analysis
+    >>> fit = analysis.shipped_fit()
+    >>> analysis.offsets(fit, analysis.mock(fit, 50, seed=1).apparent).shape
+    (50, 3)
     """
     spec = fitted.model_of(fit)
     value = fitted.in_units_of(fit, catalog.with_variables(spec.names)).measurements.value
     peaks = population(spec, fitted.typical_parameters(fit), fitted.predictors(fit, catalog))
-    return np.log10(np.where(value > 0, value, np.nan)) - peaks.lg_peak
+    return fitted.positive_lg(value) - peaks.lg_peak

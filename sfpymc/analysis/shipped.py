@@ -18,8 +18,28 @@ SHIPPED = ("representative", "extended")
 def shipped_fit(name: str = "representative") -> Fit:
     """Return our fit to one of Feldmann's (2020) samples of xGASS and xCOLD GASS.
 
-    "representative" has 1,012 galaxies. "extended" adds 54, many of them starbursts: it
-    constrains the starbursts' depletion times, but has too many of them. Neither holds galaxies.
+    Parameters
+    ----------
+    name : {"representative", "extended"}, default "representative"
+        The representative sample has 1,012 galaxies. The extended one adds 54, many of them
+        starbursts: it constrains the starbursts' depletion times, but has too many of them.
+
+    Returns
+    -------
+    Fit
+        800 posterior draws and the survey's regressions. It holds no galaxies.
+
+    Raises
+    ------
+    InputError
+        If no shipped fit has this name.
+
+    Examples
+    --------
+    >>> from sfpymc import analysis
+    >>> fit = analysis.shipped_fit()
+    >>> fit.spec.names
+    ('SFR', 'MHI', 'MH2')
     """
     if name not in SHIPPED:
         raise InputError(f"The shipped fits are {' and '.join(SHIPPED)}, not {name!r}.")
@@ -28,11 +48,35 @@ def shipped_fit(name: str = "representative") -> Fit:
 
 
 def open_fit(source: PathLike, *, allow_failed: bool = False) -> Fit:
-    """Return the fit that a command's `--fit` names: a saved one, or else a shipped one."""
+    """Return a saved fit or a shipped one, as the commands' option `--fit` does.
+
+    Parameters
+    ----------
+    source : str or path
+        A fit's folder or file, or the name of a shipped fit. A saved fit of that name comes first.
+    allow_failed : bool, default False
+        Whether to accept a fit that failed its convergence checks.
+
+    Returns
+    -------
+    Fit
+        The fit.
+
+    Raises
+    ------
+    InputError
+        If there is no such fit, or if it failed its checks and that is not allowed.
+
+    Examples
+    --------
+    >>> from sfpymc import analysis
+    >>> analysis.open_fit("extended").converged
+    True
+    """
     if str(source) in SHIPPED and not (Path(source) / FILE_NAME).is_file():
         return shipped_fit(str(source))
     if not Path(source).exists():
-        raise InputError(f"{source} is no saved fit, and neither {' nor '.join(SHIPPED)}.")
+        raise InputError(f"{source} is no saved fit. The shipped fits are {' and '.join(SHIPPED)}.")
     fit = load(source)
     if not (fit.converged or allow_failed):
         raise InputError(f"{source}: {fit.verdict}")
@@ -40,7 +84,33 @@ def open_fit(source: PathLike, *, allow_failed: bool = False) -> Fit:
 
 
 def without_galaxies(fit: Fit, *, draws: int = 1000) -> Fit:
-    """Return a small copy to share: thinned parameters and the survey's regressions, no rows."""
+    """Return a small copy of a fit to share, which holds no galaxy's values.
+
+    Parameters
+    ----------
+    fit : Fit
+        A fit of a `ModelSpec`.
+    draws : int, default 1000
+        About how many posterior draws to keep, over all chains.
+
+    Returns
+    -------
+    Fit
+        The thinned parameters and the survey's regressions: enough for mocks and predictions.
+
+    Raises
+    ------
+    InputError
+        If the fit has no `ModelSpec`.
+
+    Examples
+    --------
+    >>> from sfpymc import analysis
+    >>> fit = analysis.shipped_fit()
+    >>> small = analysis.without_galaxies(fit, draws=100)
+    >>> small.draws()["lg_peak"].shape
+    (100, 3)
+    """
     posterior = fit.posterior[list(dimensions(fitted.model_of(fit)))]
     length = posterior.sizes["draw"]
     count = min(length, max(draws // posterior.sizes["chain"], 1))

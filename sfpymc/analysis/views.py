@@ -34,7 +34,9 @@ class Slice(NamedTuple):
     data: Floats
     limits: Floats
     counts: dict[str, tuple[int, int]]  # "measured", "censored" and "missing"
-    totals: dict[str, Floats]  # how many entries of each variable each of the three stands for
+    totals: dict[
+        str, Floats
+    ]  # entries of each variable, limits included, in "true", "mock", "data"
 
 
 def mass_slice(fit: Fit, variables: tuple[str, str], *, lg_mass: float, width: float) -> Slice:
@@ -46,30 +48,32 @@ def mass_slice(fit: Fit, variables: tuple[str, str], *, lg_mass: float, width: f
     true = made.true[list(variables)].to_numpy()[rows]
 
     def split(catalog: Catalog | None) -> tuple[Floats, Floats, np.ndarray]:
+        """Return lg of the detections, lg of the upper limits, and the kinds in the slice."""
         if catalog is None:
             return np.empty((0, 2)), np.empty((0, 2)), np.empty((0, 2))
-        data = survey.censor(catalog.measurements)[abs(catalog.lg_mass - lg_mass) <= width][
-            :, columns
-        ]
-        lg = _lg(data.value)
-        found, limits = (
-            np.where(data.kind == k, lg, np.nan) for k in (Kind.DETECTED, Kind.UPPER_LIMIT)
-        )
-        return found, limits, data.kind
+        in_slice = abs(catalog.lg_mass - lg_mass) <= width
+        data = survey.censor(catalog.measurements)[in_slice][:, columns]
+        lg = fitted.positive_lg(data.value)
+        detections = np.where(data.kind == Kind.DETECTED, lg, np.nan)
+        limits = np.where(data.kind == Kind.UPPER_LIMIT, lg, np.nan)
+        return detections, limits, data.kind
 
-    (mock, _, mock_kinds), (data, limits, kinds) = split(made.apparent), split(fit.catalog)
+    mock, _, mock_kinds = split(made.apparent)
+    data, limits, kinds = split(fit.catalog)
     groups = {
         "measured": [Kind.DETECTED],
         "censored": [Kind.UPPER_LIMIT, Kind.LOWER_LIMIT],
         "missing": [Kind.MISSING],
     }
-    counts = {label: tuple(np.isin(kinds, some).sum(axis=0)) for label, some in groups.items()}
+    counts = {
+        label: tuple(np.isin(kinds, members).sum(axis=0)) for label, members in groups.items()
+    }
     totals = {
         "true": np.full(2, len(true)),
         "mock": (mock_kinds != Kind.MISSING).sum(axis=0),
         "data": (kinds != Kind.MISSING).sum(axis=0),
     }
-    return Slice(_lg(true), mock, data, limits, counts, totals)
+    return Slice(fitted.positive_lg(true), mock, data, limits, counts, totals)
 
 
 def density(points: Floats) -> Density | None:
@@ -77,10 +81,11 @@ def density(points: Floats) -> Density | None:
     points = points[np.isfinite(points).all(axis=1)]
     if len(points) < 200:
         return None
-    low, quarter, upper, high = np.quantile(points, [0.002, 0.25, 0.75, 0.9995], axis=0)
+    low, q25, q75, high = np.quantile(points, [0.002, 0.25, 0.75, 0.9995], axis=0)
     spans = np.column_stack([low - 0.3, high + 0.3])
     counts, *edges = np.histogram2d(points[:, 0], points[:, 1], bins=_CELLS, range=spans)
-    cells = 0.5 * (upper - quarter) * len(points) ** (-1 / 6) / np.ptp(spans, axis=1) * _CELLS
+    # The smoothing width follows Scott's rule, from the interquartile range.
+    cells = 0.5 * (q75 - q25) * len(points) ** (-1 / 6) / np.ptp(spans, axis=1) * _CELLS
     values = gaussian_filter(counts, cells, mode="constant")
     ordered = np.sort(values, axis=None)
     levels = np.interp([0.05, 0.32], np.cumsum(ordered) / len(points), ordered)
@@ -90,11 +95,10 @@ def density(points: Floats) -> Density | None:
 
 def running_mean(x: Floats, y: Floats, edges: Floats, *, fewest: int = 5) -> tuple[Floats, ...]:
     """Return the mean x, the mean y and its error in each bin that has enough points."""
-    sums = [np.histogram(x, edges, weights=w)[0] for w in (np.ones(len(x)), x, y, y**2)]
-    count, *totals = (total[sums[0] >= fewest] for total in sums)
-    mean_x, mean, square = (total / count for total in totals)
+    count = np.histogram(x, edges)[0]
+    enough = count >= fewest
+    count = count[enough]
+    mean_x, mean, square = (
+        np.histogram(x, edges, weights=w)[0][enough] / count for w in (x, y, y**2)
+    )
     return mean_x, mean, np.sqrt(np.maximum(square - mean**2, 0) / (count - 1))
-
-
-def _lg(values: Floats) -> Floats:
-    return np.log10(np.where(values > 0, values, np.nan))

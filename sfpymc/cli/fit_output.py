@@ -8,7 +8,7 @@ from rich.table import Table
 
 from sfpymc import analysis
 from sfpymc._files import remove_earlier, write_csv
-from sfpymc.analysis.latex import HEADING
+from sfpymc.analysis.tables import HEADING
 from sfpymc.cli.common import console, errors
 from sfpymc.inference.result import FILE_NAME, Fit
 from sfpymc.model.demo import DEMO_PARAMETERS

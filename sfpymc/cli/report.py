@@ -30,7 +30,7 @@ def report(
     """
     from sfpymc import analysis
     from sfpymc._files import atomic_path, prepare_folder, remove_earlier, write_csv
-    from sfpymc.analysis.latex import HEADING
+    from sfpymc.analysis.tables import HEADING
     from sfpymc.inference.result import FILE_NAME
 
     result = analysis.open_fit(fit, allow_failed=True)

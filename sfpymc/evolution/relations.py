@@ -11,7 +11,7 @@ import numpy as np
 
 from sfpymc._errors import InputError
 from sfpymc._types import Floats
-from sfpymc.analysis.laws import PowerLaw
+from sfpymc.analysis.gas.laws import PowerLaw
 from sfpymc.catalog.conventions import HELIUM
 
 type Parameter = float | Floats

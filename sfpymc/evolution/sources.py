@@ -51,7 +51,8 @@ def fitted_relations(
     >>> fitted_relations(draws=5).draws
     5
     """
-    from sfpymc.analysis.fitted import lg_to_standard, model_of
+    from sfpymc.analysis.fitted import model_of
+    from sfpymc.analysis.gas.roles import lg_to_standard
 
     if draws < 2:
         raise InputError("Bands need 2 draws or more. For one curve, take the relations' median().")

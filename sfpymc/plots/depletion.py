@@ -4,8 +4,9 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from sfpymc import analysis
-from sfpymc.analysis import depletion, fitted, views
-from sfpymc.analysis.depletion import Depletion
+from sfpymc.analysis import fitted, views
+from sfpymc.analysis.gas import depletion, roles
+from sfpymc.analysis.gas.depletion import Depletion
 from sfpymc.catalog import Catalog
 from sfpymc.inference.result import Fit
 from sfpymc.plots import marks
@@ -90,7 +91,7 @@ def plot_broken_line(ax: Axes, fit: Fit, *, curves: Depletion | None = None) -> 
 
 
 def _label(ax: Axes, fit: Fit, what: str, *, title: str) -> None:
-    known = np.isfinite(list(fitted.lg_to_standard(fit).values())).all()
+    known = roles.has_standard_units(fit)
     symbol, unit = (r"$t_\mathrm{dep}$", "Gyr") if what == "time" else ("$M$", r"M$_\odot$")
     ax.set(title=title, ylabel=f"lg {symbol} [{unit if known else 'units of the table'}]")
     ax.set(

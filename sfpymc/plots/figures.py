@@ -7,11 +7,11 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from sfpymc import analysis
-from sfpymc.analysis import depletion as gas_curves
 from sfpymc.analysis import fitted
 from sfpymc.analysis.checks import Check
-from sfpymc.analysis.depletion import Depletion
-from sfpymc.analysis.planes import Isosurfaces
+from sfpymc.analysis.gas import depletion as gas_curves
+from sfpymc.analysis.gas.depletion import Depletion
+from sfpymc.analysis.gas.planes import Isosurfaces
 from sfpymc.catalog import Catalog
 from sfpymc.inference.result import Fit
 from sfpymc.plots import depletion, marks, population

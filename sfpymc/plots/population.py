@@ -10,7 +10,7 @@ from matplotlib.colors import Normalize
 from sfpymc import analysis
 from sfpymc.analysis import fitted, views
 from sfpymc.analysis.checks import Check
-from sfpymc.analysis.planes import SHARES, Isosurfaces
+from sfpymc.analysis.gas.planes import SHARES, Isosurfaces
 from sfpymc.catalog import Catalog, Kind
 from sfpymc.inference.result import Fit
 from sfpymc.plots import marks

@@ -8,8 +8,8 @@ import pandas as pd
 from sfpymc import analysis
 from sfpymc._progress import progress_bar
 from sfpymc._types import PathLike
-from sfpymc.analysis import depletion as gas_curves
 from sfpymc.analysis import fitted
+from sfpymc.analysis.gas import depletion as gas_curves
 from sfpymc.inference.result import Fit
 from sfpymc.plots import figures, marks
 from sfpymc.plots.page import Block, Picture, Preformatted, Section, Verdict, write_page

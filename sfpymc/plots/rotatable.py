@@ -10,7 +10,7 @@ from matplotlib.colors import Normalize, to_hex
 
 from sfpymc import analysis
 from sfpymc.analysis import fitted
-from sfpymc.analysis.planes import Isosurfaces
+from sfpymc.analysis.gas.planes import Isosurfaces
 from sfpymc.catalog import Kind
 from sfpymc.inference.result import Fit
 from sfpymc.plots import marks

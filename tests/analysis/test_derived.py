@@ -9,7 +9,8 @@ from scipy import optimize, stats
 
 import sfpymc as sf
 from sfpymc import analysis
-from sfpymc.analysis import depletion, fitted, interpolation
+from sfpymc.analysis import fitted, interpolation
+from sfpymc.analysis.gas import depletion
 from sfpymc.likelihood.marginals import Gamma
 from sfpymc.model import DEMO_PARAMETERS
 

@@ -25,14 +25,29 @@ _GRID = (72, 56, 40)
 class Plane:
     """The principal axes of the continuous component inside its 50% isodensity surface.
 
-    Attributes
+    `plane` makes it.
+
+    Parameters
     ----------
-    centre : (draw, variable)
-        In offsets from the sequences, Δlg y.
-    axes : (draw, axis, variable)
+    variables : tuple of str
+        The names of the three variables.
+    lg_mass : float
+        The stellar mass, as lg(M*/Msun).
+    centre : ndarray of shape (draw, variable)
+        The mean offset from each sequence, in dex.
+    axes : ndarray of shape (draw, axis, variable)
         Unit vectors, from the longest axis to the normal.
-    widths : (draw, axis)
-        The rms extent along each, in dex.
+    widths : ndarray of shape (draw, axis)
+        The rms extent along each axis, in dex.
+
+    Examples
+    --------
+    >>> from sfpymc import analysis
+    >>> fit = analysis.shipped_fit()
+    >>> low = analysis.plane(fit, 9.5, draws=8)
+    >>> high = analysis.plane(fit, 10.5, draws=8)
+    >>> low.tilt(high).shape
+    (8,)
     """
 
     variables: tuple[str, ...]
@@ -43,16 +58,39 @@ class Plane:
 
     @property
     def normal(self) -> Floats:
-        """The (draw, variable) normal of the plane."""
+        """The unit normal of the plane.
+
+        Returns
+        -------
+        ndarray of shape (draw, variable)
+            The shortest principal axis.
+        """
         return self.axes[:, -1]
 
     @property
     def thickness(self) -> Floats:
-        """Each draw's rms distance from the plane, in dex."""
+        """The rms distance from the plane.
+
+        Returns
+        -------
+        ndarray of shape (draw,)
+            The distance in dex.
+        """
         return self.widths[:, -1]
 
     def tilt(self, other: "Plane") -> Floats:
-        """Return each draw's angle, in degrees, to the plane at another mass."""
+        """Return the angle to the plane at another mass.
+
+        Parameters
+        ----------
+        other : Plane
+            A plane from the same draws.
+
+        Returns
+        -------
+        ndarray of shape (draw,)
+            The angle between the normals, in degrees.
+        """
         cosine = abs((self.normal * other.normal).sum(axis=1))
         return np.degrees(np.arccos(np.minimum(cosine, 1)))
 
@@ -74,24 +112,80 @@ class Isosurfaces(NamedTuple):
 
 
 def plane(fit: Fit, lg_mass: float = PIVOT, *, draws: int | None = 200) -> Plane:
-    """Return the plane of a fit of three variables, at one mass."""
+    """Return the plane in which galaxies of one mass lie, in offsets from the three sequences.
+
+    Parameters
+    ----------
+    fit : Fit
+        A fit of a `ModelSpec`.
+    lg_mass : float, default 10
+        The stellar mass, as lg(M*/Msun).
+    draws : int or None, default 200
+        How many posterior draws to use. None uses all.
+
+    Returns
+    -------
+    Plane
+        The axes and widths of each draw.
+
+    Raises
+    ------
+    InputError
+        If the fit does not have three variables.
+
+    Examples
+    --------
+    >>> from sfpymc import analysis
+    >>> fit = analysis.shipped_fit()
+    >>> analysis.plane(fit, draws=8).normal.shape
+    (8, 3)
+    """
     joint = _centred(fit, fit.draws(draws), lg_mass)
-    centre, axes, widths = _principal(*_sample(joint))
+    centre, axes, widths = _principal_axes(*_sample(joint))
     return Plane(fitted.model_of(fit).names, float(lg_mass), centre, axes, widths)
 
 
 def isosurfaces(fit: Fit, lg_mass: float = PIVOT) -> Isosurfaces:
-    """Return the 10, 50 and 90% isodensity surfaces for the typical parameters."""
+    """Return the surfaces that hold 10, 50 and 90% of the continuous component.
+
+    They are for `typical_parameters`, in offsets from the three sequences.
+
+    Parameters
+    ----------
+    fit : Fit
+        A fit of a `ModelSpec`.
+    lg_mass : float, default 10
+        The stellar mass, as lg(M*/Msun).
+
+    Returns
+    -------
+    Isosurfaces
+        A named tuple. `axes` (axis, variable) are the plane's, and `grid` holds the coordinates
+        along each, in dex. `log_density` is ln of the density per dex³ on that grid. The three
+        surfaces are where it equals the three `levels`.
+
+    Raises
+    ------
+    InputError
+        If the fit does not have three variables.
+
+    Examples
+    --------
+    >>> from sfpymc import analysis
+    >>> fit = analysis.shipped_fit()
+    >>> analysis.isosurfaces(fit).log_density.shape
+    (72, 56, 40)
+    """
     typical = {name: value[None] for name, value in fitted.typical_parameters(fit).items()}
     joint = _centred(fit, typical, lg_mass)
     points, density = _sample(joint, 8 * _POINTS)
-    axes = _principal(points, density)[1][0]
+    _, (axes,), _ = _principal_axes(points, density)
     levels = np.quantile(density, 1 - np.array(SHARES))
     inside = axes @ points[0][:, density[0] >= levels[-1]]
     margins = 0.08 * np.ptp(inside, axis=1)
-    grid = tuple(
-        map(np.linspace, inside.min(axis=1) - margins, inside.max(axis=1) + margins, _GRID)
-    )
+    low = inside.min(axis=1) - margins
+    high = inside.max(axis=1) + margins
+    grid = tuple(np.linspace(low[k], high[k], _GRID[k]) for k in range(3))
     nodes = axes.T @ np.reshape(np.meshgrid(*grid, indexing="ij"), (3, -1))
     return Isosurfaces(axes, grid, _log_density(joint, nodes[None]).reshape(_GRID), levels)
 
@@ -116,24 +210,25 @@ def _sample(joint: Population, count: int = _POINTS) -> tuple[Floats, Floats]:
     z = np.linalg.cholesky(joint.correlation) @ _normal_points(count)
     found = [ln_quantiles(joint.marginal(k)[:, 0], z[:, 0, k], density=True) for k in range(3)]
     ln_y, marginals = np.stack(found, axis=2)
-    return ln_y / LN10, _joined(joint, z[:, 0], marginals)
+    return ln_y / LN10, _joint_log_density(joint, z[:, 0], marginals)
 
 
 def _log_density(joint: Population, points: Floats) -> Floats:
     """ln of the density per dex³ at (draw, variable, point) offsets."""
     z, marginals = (array[:, 0] for array in joint.score(10 ** points[:, None].clip(-300, 100)))
-    return _joined(joint, z, marginals)
+    return _joint_log_density(joint, z, marginals)
 
 
-def _joined(joint: Population, z: Floats, marginals: Floats) -> Floats:
-    """The same, from each variable's scores and log densities in ln y."""
+def _joint_log_density(joint: Population, z: Floats, marginals: Floats) -> Floats:
+    """Return ln of the density per dex³, from each variable's scores and log densities in ln y."""
     correlation = joint.correlation[:, 0]
     coupling = (z * ((np.linalg.inv(correlation) - np.eye(3)) @ z)).sum(axis=1)
     copula = -0.5 * (coupling + np.linalg.slogdet(correlation)[1][:, None])
     return copula + marginals.sum(axis=1) + 3 * np.log(LN10)
 
 
-def _principal(points: Floats, density: Floats) -> tuple[Floats, Floats, Floats]:
+def _principal_axes(points: Floats, density: Floats) -> tuple[Floats, Floats, Floats]:
+    """Return the centre, axes and rms widths of the denser half of each draw's points."""
     inside = (density >= np.median(density, axis=1, keepdims=True))[:, None]
     count = inside.sum(axis=2, keepdims=True)
     centre = (points * inside).sum(axis=2, keepdims=True) / count

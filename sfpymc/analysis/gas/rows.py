@@ -1,0 +1,54 @@
+"""The rows that a summary has about gas. Each function returns posterior draws by row name."""
+
+import numpy as np
+from scipy.special import ndtri
+
+from sfpymc._types import Floats
+from sfpymc.analysis import fitted
+from sfpymc.analysis.gas import depletion, planes, roles
+from sfpymc.inference.result import Fit
+
+
+def fraction_rows(fit: Fit) -> dict[str, Floats]:
+    """Return the molecular fraction, if the fit has both gases in units of mass."""
+    if np.isnan(roles.lg_gas_unit_ratio(fit)):
+        return {}
+    return {"molecular_fraction": roles.molecular_fraction(fit, draws=fitted.ENOUGH_DRAWS)[:, 0]}
+
+
+def depletion_rows(fit: Fit) -> dict[str, Floats]:
+    """Return the depletion times, their slopes and their laws, for the gases that the fit has."""
+    if not depletion.gases(fit):
+        return {}
+    curves = depletion.standard_curves(fit)
+    rows = {}
+    for gas, lg_time in curves.lg_time.items():
+        rows[f"tdep_{gas}_slope"] = curves.slope(gas)
+        if fit.catalog is not None:
+            seen = depletion.apparent_depletion(fit, fit.catalog, gas=gas)
+            if np.isfinite(seen.slope):
+                # This estimate has no posterior. Even Gaussian quantiles stand in for draws.
+                normal = ndtri((np.arange(2001) + 0.5) / 2001)
+                rows[f"tdep_{gas}_slope_apparent"] = seen.slope + seen.slope_error * normal
+        if curves.physical:
+            rows[f"tdep_{gas}_gyr"] = 10 ** lg_time[:, curves.offset == 0]
+    if "H2" in curves.lg_time:
+        line = curves.broken_line()
+        law = depletion.power_law_of(fit, curves)
+        rows |= {"alpha_1": line.alpha_1, "alpha_2": line.alpha_2, "alpha_break": line.knee}
+        for form, each in (("power_law", law), ("reciprocal", law.reciprocal())):
+            rows |= {f"{form}_alpha": each.alpha, f"{form}_beta": each.beta}
+            if curves.physical:
+                rows[f"{form}_t0_gyr"] = each.t0
+        rows["reciprocal_alpha_direct"] = depletion.direct_alpha(fit, draws=depletion.CURVE_DRAWS)
+    return rows
+
+
+def plane_rows(fit: Fit) -> dict[str, Floats]:
+    """Return the plane's normal, thickness and tilt, if the fit has three variables."""
+    names = fitted.model_of(fit).names
+    if len(names) < 3:
+        return {}
+    low, middle, high = (planes.plane(fit, lg_mass, draws=100) for lg_mass in (9.5, 10, 10.5))
+    rows = {f"plane_normal[{name}]": middle.normal[:, k] for k, name in enumerate(names)}
+    return rows | {"plane_thickness": middle.thickness, "plane_tilt_per_dex": low.tilt(high)}

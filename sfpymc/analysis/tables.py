@@ -1,0 +1,156 @@
+"""The headline values of a fit as a table: alone, beside known true values, or in LaTeX."""
+
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sfpymc._summary import summarize
+from sfpymc._types import Floats
+from sfpymc.analysis import fitted, sequence
+from sfpymc.analysis.gas.rows import depletion_rows, fraction_rows, plane_rows
+from sfpymc.inference.result import Fit
+
+HEADING = r"Quantity & Median and 68\% & 95\% interval \\"
+_TEX = {c: f"\\{c}" for c in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "\n": " ",
+}
+
+
+def summary(fit: Fit) -> pd.DataFrame:
+    """Return the parameters, then whichever derived quantities apply, all at 1e10 Msun.
+
+    This is the table in summary.csv. The manual's page on analysis lists its rows.
+
+    Parameters
+    ----------
+    fit : Fit
+        Any fit. That of a PyMC model of your own gives its parameters alone.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each quantity, with the columns `quantity`, `median`, `sd`, `q025`, `q16`, `q84`
+        and `q975`.
+
+    Examples
+    --------
+    >>> from sfpymc import analysis
+    >>> fit = analysis.shipped_fit()
+    >>> table = analysis.summary(fit).set_index("quantity")
+    >>> print(table.loc["tdep_H2_slope", "median"] < 0)
+    True
+    """
+    if fit.spec is None:
+        return fit.summary()
+    rows = _sequence_rows(fit) | fraction_rows(fit)
+    with ThreadPoolExecutor(1) as pool:  # The compiled quantiles release the GIL.
+        plane = pool.submit(plane_rows, fit)
+        rows |= depletion_rows(fit) | plane.result()
+    return pd.concat([fit.summary(), summarize(rows)], ignore_index=True)
+
+
+def _sequence_rows(fit: Fit) -> dict[str, Floats]:
+    """Return the draws of the sequences' slopes, scatters and zero fractions, by row name."""
+    spec = fitted.model_of(fit)
+    lines = sequence.sequences(fit, draws=fitted.ENOUGH_DRAWS)
+    wanted = {
+        "local_slope": (lines.slope, spec.chosen("bending")),
+        "scatter_up": (lines.scatter_up, spec.names),
+        "scatter_down": (lines.scatter_down, spec.names),
+        "zero_fraction": (lines.zero_fraction, spec.names if spec.zeros == "separate" else ()),
+    }
+    rows = {
+        f"{quantity}[{name}]": draws[:, 0, spec.names.index(name)]
+        for quantity, (draws, names) in wanted.items()
+        for name in names
+    }
+    if spec.zeros == "joint":
+        rows["zero_fraction"] = lines.zero_fraction[:, 0, 0]
+    return rows
+
+
+def recovery(fit: Fit, parameters: Mapping[str, Any]) -> pd.DataFrame:
+    """Return the fitted parameters of a synthetic survey beside those that made it.
+
+    Parameters
+    ----------
+    fit : Fit
+        A fit of the synthetic survey.
+    parameters : mapping of str to array_like
+        The true values. The optional key "variables" names the variables that they are for, if
+        those are not the fit's. A parameter of another shape than the fit's is left out.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The summary's rows that have a true value, with the further columns `true` and `z`, which
+        is (median − true)/sd.
+
+    Examples
+    --------
+    >>> from sfpymc import analysis
+    >>> fit = analysis.shipped_fit()
+    >>> analysis.recovery(fit, {"peak_slope": [0.8, 0.4, 0.8]})["true"].tolist()
+    [0.8, 0.4, 0.8]
+    """
+    posterior = fit.posterior
+    true = {}
+    labels = {dim: list(posterior[dim].values) for dim in posterior.dims}
+    if "variables" in parameters:
+        labels["variable"] = labels["other_variable"] = list(parameters["variables"])
+    for name in set(parameters) & set(posterior):
+        axes = [labels[dim] for dim in posterior[name].dims[2:]]
+        if np.shape(parameters[name]) == tuple(map(len, axes)):
+            for index, value in np.ndenumerate(parameters[name]):
+                element = ",".join(str(axis[i]) for axis, i in zip(axes, index, strict=True))
+                true[f"{name}[{element}]" if element else name] = value
+    table = fit.summary()
+    table = table.assign(true=table["quantity"].map(true)).dropna(ignore_index=True)
+    return table.assign(z=(table["median"] - table["true"]) / table["sd"])
+
+
+def latex_table(table: pd.DataFrame) -> str:
+    """Return a summary as a LaTeX table of medians with their 68% and 95% intervals.
+
+    Parameters
+    ----------
+    table : pandas.DataFrame
+        The result of `summary` or `Fit.summary`, or some of its rows.
+
+    Returns
+    -------
+    str
+        A `tabular` environment, which needs no LaTeX package. Names are escaped.
+
+    Examples
+    --------
+    >>> from sfpymc import analysis
+    >>> fit = analysis.shipped_fit()
+    >>> analysis.latex_table(fit.summary()).count("tabular")
+    2
+    """
+    lines = [
+        r"\begin{tabular}{lrr}",
+        r"\hline",
+        HEADING,
+        r"\hline",
+    ]
+    for row in table.itertuples():
+        name = "".join(_TEX.get(c, c) for c in row.quantity)
+        spread = (row.q84 - row.q16) / 2
+        places = 3
+        if 0 < spread < np.inf:  # Show two significant digits of the uncertainty.
+            places = int(np.clip(1 - np.floor(np.log10(spread)), 0, 8))
+        numbers = (row.median, row.q84 - row.median, row.median - row.q16, row.q025, row.q975)
+        median, up, down, low, high = (f"{x:.{places}f}" for x in numbers)
+        lines.append(f"{{{name}}} & ${median}^{{+{up}}}_{{-{down}}}$ & ${low}$ to ${high}$ \\\\")
+    return "\n".join([*lines, r"\hline", r"\end{tabular}", ""])
