@@ -44,19 +44,19 @@ def _fits_column(data: Any, column: Any, *, is_text: bool) -> np.ndarray:
     scaled ones.
     """
     stored = data.view(np.ndarray)[column.name]
+    values = np.asarray(data[column.name])
+    if values.dtype.kind == "S":
+        values = np.strings.rstrip(values)
     if is_text:
         null = np.isin(np.strings.strip(stored), (b"", str(column.null or "").strip().encode()))
     elif column.format.endswith("L"):
         null = stored == 0  # neither T nor F
-    elif column.null is not None:
-        null = stored == column.null
+    elif column.null is None:
+        return values
     else:
-        null = np.zeros(stored.shape, bool)
-    values = np.asarray(data[column.name])
-    if values.dtype.kind == "S":
-        values = np.strings.rstrip(values)
-    if values.dtype.kind == "u" and column.null is not None and not null.any():
-        null = values == column.null  # astropy writes the null of unsigned integers in this way.
+        null = stored == column.null
+        if values.dtype.kind == "u" and not null.any():
+            null = values == column.null  # astropy writes the null of unsigned integers so.
     return np.ma.masked_array(values, null)
 
 

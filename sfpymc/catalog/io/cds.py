@@ -91,11 +91,11 @@ def _read_fixed_width(name: str, lines: list[str], readme: list[str] | None = No
 
 def read_vizier(source: Source) -> Table:
     """Read one table of a VizieR export, chosen by its number or its name."""
-    content = source.head(source.size)
+    content = "\n".join(source.lines()).encode()
     starts = [match.start() for match in re.finditer(rb"\n#Table\s", content)]
     sections = [content[i:k] for i, k in zip([0, *starts], [*starts, None], strict=True)]
     with_rows = [k for k, text in enumerate(sections) if re.search(rb"(?m)^[ \t]*[^#\s]", text)]
-    ruled = [k for k in with_rows if re.search(rb"(?m)^-+[-\t;|,]*\r?$", sections[k])]
+    ruled = [k for k in with_rows if re.search(rb"(?m)^-+[-\t;|,]*$", sections[k])]
     if len(ruled) < 2 and len(ruled) < len(with_rows):
         return read_text(source)  # The lines that start with #Table are ordinary comments.
     tables = {str(number): k for number, k in enumerate(with_rows, 1)}

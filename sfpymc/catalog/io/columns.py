@@ -21,15 +21,16 @@ def from_memory(data: Any) -> Table:
     if isinstance(data, pd.DataFrame):
         return from_frame(name, data)
     if hasattr(data, "colnames"):
-        return from_astropy(name, data)
-    if isinstance(data, Mapping):
+        table = from_astropy(name, data)
+    elif isinstance(data, Mapping):
         units = {key: str(cells.unit) for key, cells in data.items() if _has_unit(cells)}
-        return from_arrays(name, data, units)
-    if isinstance(data, np.ndarray) and data.dtype.names:
-        return from_records(name, data)
-    raise InputError(
-        f"Expected a path, a URL, a DataFrame or an astropy Table, not {type(data).__name__}."
-    )
+        table = from_arrays(name, data, units)
+    elif isinstance(data, np.ndarray) and data.dtype.names:
+        table = from_records(name, data)
+    else:
+        kind = type(data).__name__
+        raise InputError(f"Expected a path, a URL, a DataFrame or an astropy Table, not {kind}.")
+    return replace(table, frame=table.frame.copy())  # The user may change the arrays later.
 
 
 def from_records(name: str, records: np.ndarray) -> Table:
@@ -124,7 +125,7 @@ def arrow_to_pandas(cells: pa.Table) -> pd.DataFrame:
 
 def _for_pandas(cells: Any) -> Any:
     """Return one column in a type that pandas holds without changing a value."""
-    if isinstance(cells, list | tuple) and None in cells:
+    if isinstance(cells, list | tuple) and any(cell is None for cell in cells):
         is_long = any(isinstance(cell, int) and abs(cell) > LARGEST_EXACT for cell in cells)
         return pd.array(cells) if is_long else cells
     if not isinstance(cells, np.ndarray):

@@ -162,12 +162,20 @@ def read_table(source: Any) -> Table:
     return split_compound_cells(replace(table, frame=table.frame.set_axis(names, axis=1)))
 
 
+def _head(source: Source) -> bytes:
+    """Return the start of a file, with text in the one encoding that the signatures expect."""
+    head = source.head(1 << 16).removeprefix(codecs.BOM_UTF8)
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        head = head.decode("utf-16", "replace").encode()
+    return re.sub(rb"\r(?!\n)", b"\n", head)
+
+
 def _read_file(location: str) -> Table:
     """Read a path or a URL in the format that its content shows."""
     form = FORMATS[-1]
     try:
         source = open_source(location)
-        head = source.head(1 << 16).removeprefix(codecs.BOM_UTF8)
+        head = _head(source)
         form = next(form for form in FORMATS if re.match(form.signature, head, re.DOTALL))
         if form.read is None:
             raise InputError(

@@ -50,13 +50,11 @@ def without_markup(text: str) -> str:
     return re.sub(r"(?<=\d) ?× ?10\^", "e", text)
 
 
-def count_units(row: list[str]) -> int:
-    """Count the cells of a row that are units, or in brackets as units often are."""
-    return sum(bool(_BRACKETED.fullmatch(cell)) or is_unit(without_markup(cell)) for cell in row)
-
-
 def holds_units(row: list[str]) -> bool:
-    """Return whether most of the filled cells of a row are units."""
+    """Return whether most of the filled cells of a row are units, or all are dashes for "none"."""
+    if any(row) and not "".join(row).strip("-"):
+        return True
     if any(name_and_unit(cell)[1] and not _BRACKETED.fullmatch(cell) for cell in row):
         return False
-    return 2 * count_units(row) > sum(cell not in EMPTY for cell in row)
+    units = [cell for cell in row if _BRACKETED.fullmatch(cell) or is_unit(without_markup(cell))]
+    return 2 * len(units) > sum(cell not in EMPTY for cell in row)

@@ -66,8 +66,8 @@ def find_layout(name: str, lines: list[str]) -> Layout:
     if len(rows) < 2:
         raise InputError(f"{name} has no rows of data.")
     first_is_data = count_numbers(split_words(re.sub("[,;|]", " ", rows[0]))[:1])
-    one_column = len(rows[-1].split()) == 1 and not first_is_data
-    if one_column and (layout := _Sample(name, lines, "\t", fewest=1).layout()):
+    one_cell = is_number(rows[-1].strip()) or not re.search(r"[\s,;|]", rows[-1].strip())
+    if one_cell and not first_is_data and (layout := _Sample(name, lines, "\t", fewest=1).layout()):
         return layout
     widest = max(tried, key=lambda sample: sample.width)
     if widest.is_table() and (above := widest.line_above_data()) is not None:
@@ -89,7 +89,7 @@ def _ways_to_split(name: str, lines: list[str]) -> Iterator["_Sample"]:
             continue
         if splitter := _without_scratch(lines, delimiter):
             sample = _Sample(name, lines, delimiter, splitter)
-            if any(sample.numbers.values()):
+            if any(sample.numbers[i] for i in sample.data):
                 yield sample
         yield _Sample(name, lines, delimiter)
     for splitter in (split_words, split_measurements, split_at_gaps):
@@ -103,8 +103,9 @@ def _without_scratch(lines: list[str], delimiter: str) -> Splitter | None:
     the header may be a comment, there is no such splitter.
     """
     top = [line for line in lines[:30] if delimiter in line]
-    rows = [split(line, delimiter) for line in top if not RULE.fullmatch(line)]
-    if not rows or any(row[0].startswith("#") and len(row) == len(rows[-1]) for row in rows):
+    rows = [split(line, delimiter) for line in top if not holds_no_row(line)]
+    comments = [split(line, delimiter) for line in top if line.lstrip().startswith("#")]
+    if not rows or any(len(row) == len(rows[-1]) and count_filled(row) > 1 for row in comments):
         return None
     if all(rows[0][1:]) and len(rows[0]) == len(rows[-1]):  # the usual case, found quickly
         return None
@@ -137,8 +138,11 @@ class _Sample:
         self.split = splitter or partial(split, separator=separator)
         self.fewest = fewest
         rows = {i: self.split(line) for i, line in enumerate(lines) if not holds_no_row(line)}
-        self.rows = {i: row for i, row in rows.items() if not is_note(lines[i], row)}
-        self.numbers = {i: count_numbers(row) for i, row in self.rows.items()}
+        self.numbers = {i: count_numbers(row) for i, row in rows.items()}
+        # Notes follow the data. Higher up, a line such as "z Mstar SFR" is the header.
+        middle = statistics.median_high([i for i in rows if self.numbers[i]] or list(rows) or [0])
+        notes = {i for i, row in rows.items() if i >= middle and is_note(lines[i], row)}
+        self.rows = {i: row for i, row in rows.items() if i not in notes}
         numeric = {i: row for i, row in self.rows.items() if self.numbers[i]}
         self.data = numeric or dict(list(self.rows.items())[1:])
         self.width = statistics.mode([len(row) for row in reversed(self.data.values())] or [0])
@@ -196,10 +200,10 @@ class _Sample:
     def line_above_data(self) -> int | None:
         """Return the last line with any words above the rows of data, or None."""
         usual = statistics.median_low(self.numbers[i] for i in self.data)
-        first = next(i for i in self.data if 2 * self.numbers[i] >= usual)
-        return next(
-            (i for i in reversed(range(first)) if re.search(r"[^\W\d]", self.lines[i])), None
-        )
+        wide = [i for i, row in self.data.items() if len(row) >= self.width]
+        first = next((i for i in wide if 2 * self.numbers[i] >= usual), wide[0])
+        with_words = (i for i in range(first) if re.search(r"[^\W\d]", self.lines[i]))
+        return max(with_words, default=None)
 
     def _layout_below(self, header: int, first: int, cells: list[str], units: list[str]) -> Layout:
         """Complete a layout, given the lines of the header and of the first full row."""
@@ -244,9 +248,13 @@ class _Sample:
             filled = count_filled(row) >= usual - 1
             if self.separator == BLANKS and _is_split_wrongly(row):
                 return False
-            return wide and filled and count_numbers(row) <= few and not headings.holds_units(row)
+            return wide and filled and count_numbers(row) <= few
 
-        return first, {i: row for i, row in above.items() if could_be_header(row)}
+        headers = {i: row for i, row in above.items() if could_be_header(row)}
+        names = {i: row for i, row in headers.items() if not headings.holds_units(row)}
+        # With no other header, words such as mag and deg are names.
+        words = {i: row for i, row in headers.items() if all(map(str.isalpha, row))}
+        return first, names or (words if first == 1 else {})
 
     def _comment(self, i: int) -> list[str]:
         """Return the cells of line `i`, if it is a comment with one cell for each column."""
@@ -293,7 +301,8 @@ class _Sample:
                 return i, [cell.strip('"') for cell in cells]
             if units := self._aligned(line, cells, header):
                 return i, units
-            if not is_comment or headings.count_units(cells) == len(cells):
+            # A comment that cannot be matched to the columns matters if it has a factor, as 1e9.
+            if not is_comment or any(re.match(r"[\[(]?\d", cell) for cell in cells):
                 raise InputError(
                     f"{self.name}, line {i + 1}: there are {len(cells)} units for {self.width} "
                     "columns. Give each column its unit, or - if it has none."

@@ -30,12 +30,14 @@ _BLOCK = 1 << 23  # bytes that are parsed at a time
 _MAX_WITH_NOTES = 1 << 20  # bytes. Larger files are not tables of a paper, with notes below.
 # We write an apostrophe before text that a spreadsheet would run as a formula.
 _ESCAPED = r"^'([-+=@\t\r])"
+_OPEN_QUOTE = re.compile(r'^(?!\s*#)(?:.*[,;\t|])?"[^"]*$')
+_WRAPPED_LINES = 100  # at most, in one row
 _LIMIT_WORD = r"(?i)^\s*[<>≤≥]|lim|upper|\bul\b|non-?det|undet"
 
 
 def read_text(source: Source) -> Table:
     """Read text whose cells are separated by commas, semicolons, tabs, bars or blanks."""
-    sample = list(_sample(source))
+    sample = _with_wrapped_cells_joined(list(_sample(source)))
     if any("\0" in line for line in sample):
         raise InputError(
             f"{source.name} is in a binary format that sfpymc does not know, or it is text that "
@@ -76,6 +78,18 @@ def _sample(source: Source) -> Iterator[str]:
                 return
 
 
+def _with_wrapped_cells_joined(sample: list[str]) -> list[str]:
+    """Join the lines of a quoted cell, such as a heading above its unit. Line numbers stay."""
+    for i, line in enumerate(sample):
+        if '"' not in line or not _OPEN_QUOTE.search(line) or line.count('"') % 2 == 0:
+            continue
+        ends = range(i + 2, min(i + _WRAPPED_LINES, len(sample)) + 1)
+        if end := next((k for k in ends if "".join(sample[i:k]).count('"') % 2 == 0), None):
+            joined = " ".join(part.removesuffix("\n") for part in sample[i:end])
+            sample[i:end] = [joined + "\n"] + ["\n"] * (end - i - 1)
+    return sample
+
+
 def _count_columns(sample: list[str]) -> int:
     """Count the columns of a very wide table quickly. Return 0 for any other."""
     line = min((line for line in sample[-2:] if line.strip()), key=len, default="")
@@ -91,11 +105,11 @@ def _without_notes(source: Source, layout: Layout) -> Source:
 
     def is_row(line: str) -> bool:
         cells = layout.split(line)
-        if len(cells) != len(layout.names):
+        # Between blanks, a sentence may have as many words as a row by chance.
+        is_sentence = layout.separator == BLANKS and re.match(r"\s*(Notes?|References)[.:]", line)
+        if len(cells) != len(layout.names) or is_sentence:
             return False
-        if layout.separator == BLANKS:  # A sentence may have as many words by chance.
-            return lines.count_numbers(cells) > 0 and not lines.is_note(line, cells)
-        return lines.count_numbers(cells) > 0 or all(cells)
+        return lines.count_numbers(cells) > 0 or (all(cells) and layout.separator != BLANKS)
 
     with source.open() as stream:
         stream.seek(max(source.size - 4096, 0))

@@ -154,6 +154,12 @@ def test_a_paper_s_table_reads_to_a_catalogue(form, tmp_path):
     assert catalog.measurements.kind[1, 1] == Kind.UPPER_LIMIT
 
 
+@pytest.mark.parametrize(("encoding", "newline"), [("utf-16", "\r\n"), ("utf-8-sig", "\r")])
+def test_a_format_is_recognised_in_any_encoding(encoding, newline, tmp_path):
+    (tmp_path / "t").write_text(TABULAR, encoding, newline=newline)
+    assert read_table(tmp_path / "t").numbers("lgMstar").tolist() == [10.1, 9.3, 9.8]
+
+
 def test_errors_in_cells_need_no_mapping(tmp_path):
     (tmp_path / "t").write_text("lgMstar;SFR\n10,1;1,5 ± 0,2\n9,3;0,4 ± 0,1\n")
     assert read_catalog(tmp_path / "t").measurements.error.tolist() == [[0.2], [0.1]]

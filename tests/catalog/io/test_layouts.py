@@ -34,6 +34,9 @@ def stated(table):
     ("header", "names", "units"),
     [
         ("# a | b | c", ["a", "b", "c"], {}),
+        ("z Mstar SFR", ["z", "Mstar", "SFR"], {}),
+        ("ID mag pc", ["ID", "mag", "pc"], {}),
+        ("a b c\n- - -", ["a", "b", "c"], {}),
         ("a, b, c", ["a", "b", "c"], {}),
         ("# log(M*/Msun) log(SFR/Msun yr^-1) e", ["log(M*/Msun)", "log(SFR/Msun yr^-1)", "e"], {}),
         ("# a b [1e9 Msun] c (km/s)", ["a", "b", "c"], {"b": "1e9 Msun", "c": "km/s"}),
@@ -49,6 +52,12 @@ def test_headers_above_rows_of_blanks(header, names, units, read):
     assert table.frame.to_numpy().tolist() == [[1.5, 2.5, 3.5], [4.5, 5.5, 6.5]]
 
 
+def test_a_heading_may_wrap_within_its_cell(read):
+    table = read('"MHI\n(1e9 Msun)","SFR\n(Msun/yr)"\n1,2\n3,4\n')
+    assert stated(table) == {"MHI": "1e9 Msun", "SFR": "Msun/yr"}
+    assert table.numbers("SFR").tolist() == [2, 4]
+
+
 def test_units_after_the_names(read):
     table = read(
         "# Name,MH2,err,type,1e8 Msun,1e8 Msun,DET=0/UL=-1,\nA,3.5,0.5,0,\nB,nan,nan,nan,\n"
@@ -61,6 +70,7 @@ def test_units_after_the_names(read):
     ("text", "message"),
     [
         ("# a b\n1 2 3\n4 5 6\n", r"rows have 3 cells.*line 1"),
+        ("Table 3\n# a b\nx 1 2\ny 3 4\n", r"rows have 3 cells.*line 2"),
         ("a b c\nMsun/yr km/s\n1 2 3\n", "line 2: there are 2 units for 3 columns"),
         ("a,b,c\n1,2,3\n4,5,6\n7,8\nNotes. Cut short.\n", "line 4: .* this row 2"),
         ("a,b,c\n1,2,3\nNote: more follow\n4,5,6\n", "line 3"),
@@ -69,6 +79,11 @@ def test_units_after_the_names(read):
 def test_the_real_cause_is_named(text, message, read):
     with pytest.raises(InputError, match=message):
         read(text)
+
+
+def test_prose_above_and_below_a_short_table_does_not_choose_the_separator(read):
+    table = read("# Made in May, by hand\n# a|b\n1|2\n3|4\nNotes. Errors are small, we hope.")
+    assert table.numbers("b").tolist() == [2, 4]
 
 
 @pytest.mark.parametrize("row", ["A,--,--", "* alf Cen,1,2", "a Cen,x,y"])
