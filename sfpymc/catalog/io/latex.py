@@ -29,7 +29,7 @@ _DECORATION = re.compile(
     rf"{_OPTION}\s*{_GROUP}|\\rule{_OPTION}{_GROUP}{_GROUP}"
 )
 _ROW_END = re.compile(r"\\\\\*?(?:\[[-\d.\s]+[a-z]{2}\])?|\\tabularnewline\b|\\(?:cr|nl)\b")
-_CELL_END = re.compile(r"(?<!\\)&(?![^{}]*\}[^{]*$)")  # but not within \cite{2013A&A...}
+_CELL_END = re.compile(r"(?<!\\)&(?![^{}]*\})")  # but not within \cite{2013A&A...}
 _SPAN = re.compile(rf"\s*\\multicolumn\s*\{{(\d+)\}}\s*{_GROUP}(.*)", re.DOTALL)
 _SUBHEADING = re.compile(rf"\\(?:cutinhead|sidehead)\s*({_GROUP})")
 _SECTION = "§ "  # marks a row that is the title of the rows below it

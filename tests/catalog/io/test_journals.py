@@ -173,6 +173,14 @@ def test_latex_as_astropy_writes_it(form, tmp_path):
     assert_allclose(read_catalog(tmp_path / "t").measurements.error, [[5e8]])
 
 
+def test_an_ampersand_within_a_cell_does_not_split_it(tmp_path):
+    row = r"A \& B & \cite{2013A&A} & $1.5^{+0.1}_{-0.2}$ \\"
+    (tmp_path / "t").write_text(f"name & source & x \\\\\n{row}\n")
+    table = read_table(tmp_path / "t")
+    assert table.text("name").tolist() == ["A & B"]
+    assert table.numbers("x").tolist() == [1.5]
+
+
 def test_titles_within_a_table_become_a_column(tmp_path):
     rows = r"\cutinhead{Detections} 1 & 2 \\ 3 & 4 \\ \sidehead{Upper limits} 5 & 6"
     (tmp_path / "t").write_text(f"\\tablehead{{a & b}}\n\\startdata\n{rows}\n\\enddata")
