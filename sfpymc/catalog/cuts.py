@@ -4,10 +4,10 @@ import math
 import operator
 import re
 from collections.abc import Iterable, Mapping
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from sfpymc._errors import InputError
 from sfpymc._types import Bools
@@ -38,9 +38,9 @@ class Cut(NamedTuple):
         compare = _ORDERINGS[self.relation]
         cells = table.frame[table.column(self.column)]
         numbers = without_missing(table.numbers(self.column), missing)
-        if pd.api.types.is_integer_dtype(cells) and self.value.isdecimal():  # long IDs, exactly
-            rows = compare(cells, int(self.value)).to_numpy(bool, na_value=False)
-            rows = rows & ~np.isnan(numbers)
+        if self.value.isdecimal() and int(self.value) >= 2**53:  # an ID, which a float would round
+            labels = table.labels(self.column).mask(np.isnan(numbers), "0")
+            rows = compare(labels.map(Decimal), int(self.value)).to_numpy() & ~np.isnan(numbers)
         elif cells.dtype == np.float32:  # where 0.1 is stored as 0.100000001
             rows = compare(numbers, float(np.float32(self.value)))
         else:

@@ -14,10 +14,14 @@ SMALL_NEGATIVE = (-1, -9, -9.9, -9.99, -9.999)
 
 def among(numbers: Floats, values: np.ndarray | tuple[float, ...]) -> Bools:
     """Return which numbers are one of `values`, to the precision that FITS files keep."""
+    values = np.asarray(values, float)
     with np.errstate(over="ignore"):
         single = numbers.astype(np.float32)
-        same_in_single = np.isin(single, np.array(values, np.float32))
-    return np.isin(numbers, values) | (same_in_single & np.isfinite(single) & (single != 0))
+        found = np.isin(single, values.astype(np.float32))
+    # Single precision has no room for very small and very large numbers, which must be exact.
+    extreme = found & ((single == 0) | np.isinf(single))
+    found[extreme] = np.isin(numbers[extreme], values)
+    return found
 
 
 def without_missing(numbers: Floats, missing: tuple[float, ...]) -> Floats:
@@ -31,7 +35,8 @@ def find_placeholders(numbers: Floats, *, log: bool, strict: bool = True) -> Boo
     −99 and its like always do. With `strict`, so do 99, 9.99, or a logarithm of 0 or −9, when
     they lie far from all the other values.
     """
-    found = among(numbers, -_EITHER_SIGN)
+    found = numbers <= -99  # few numbers pass this, which saves looking up the rest
+    found[found] = among(numbers[found], -_EITHER_SIGN)
     if not strict:
         return found
     doubtful = among(numbers, np.r_[_EITHER_SIGN, _POSITIVE, (0, *SMALL_NEGATIVE) if log else ()])

@@ -128,11 +128,10 @@ def read_catalog(
     if mass_error is not None and (count := np.isnan(mass_error).sum()):
         notes.append(f"stellar mass: {count:,} with no usable error")
     rows = table.frame.index.to_numpy()
-    ids = rows + 1
+    ids = pd.Series(rows + 1)
     if id_column:
         ids = _ids(table, id_column)
-        named = ids[ids != ""] if ids.dtype.kind == "U" else ids
-        if count := pd.Index(named).duplicated().sum():
+        if count := (ids.duplicated() & (ids != "")).sum():
             notes.append(f"{id_column}: {count:,} rows have the same ID as an earlier row")
     return Catalog(
         tuple(specs),
@@ -140,7 +139,7 @@ def read_catalog(
         Measurements.concatenate(parts, axis=1),
         mass_error,
         {name: _kept(table, name, mapping.missing) for name in keep},
-        ids=ids,
+        ids=_as_array(ids),
         rows=rows,
         units=tuple(units),
         source=table.name,
@@ -260,16 +259,21 @@ def _cut_by_mass(
     return (table if rows.all() else table.take(rows)), lg_mass[rows], cuts
 
 
-def _ids(table: Table, column: str) -> np.ndarray:
+def _ids(table: Table, column: str) -> pd.Series:
     """Return IDs as 64-bit integers if all of them are, and otherwise as text."""
     cells = table.frame[column]
     if cells.dtype.kind == "i" and not cells.hasnans:
-        return cells.to_numpy(np.int64)
+        return cells.astype(np.int64)
     labels = table.labels(column)
     if labels.str.fullmatch("0|-?[1-9][0-9]{0,18}").all():
         with suppress(OverflowError, ValueError):
-            return labels.astype(np.int64).to_numpy()
-    return labels.to_numpy(dtype=str)
+            return labels.astype(np.int64)
+    return labels
+
+
+def _as_array(ids: pd.Series) -> np.ndarray:
+    """Return IDs as an array of integers or of text."""
+    return ids.to_numpy() if ids.dtype == np.int64 else ids.to_numpy(dtype=str)
 
 
 def _kept(table: Table, name: str, missing: tuple[float, ...]) -> np.ndarray:
@@ -277,7 +281,7 @@ def _kept(table: Table, name: str, missing: tuple[float, ...]) -> np.ndarray:
     values = table.values(name)
     is_long = values.dtype.kind == "f" and np.any(np.abs(values) >= 2**53)
     if is_long and table.labels(name).str.fullmatch("-?[0-9]*").all():
-        return _ids(table, table.column(name))  # further IDs, which floats would round
+        return _as_array(_ids(table, table.column(name)))  # further IDs, which floats would round
     if values.dtype.kind == "U":
         labels = table.text(name)
         odd = ~labels.duplicated() & loosely(labels).duplicated()

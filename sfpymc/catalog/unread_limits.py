@@ -14,7 +14,7 @@ and what its cells say, so those are the last resort.
 
 import re
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -25,7 +25,7 @@ from scipy.special import pdtrc
 from sfpymc._errors import InputError
 from sfpymc._types import Bools, Floats, Ints
 from sfpymc.catalog.conventions import UNITS
-from sfpymc.catalog.io.table import Table, fold
+from sfpymc.catalog.io.table import EMPTY, Table, fold
 from sfpymc.catalog.mapping import Variable, as_toml
 from sfpymc.catalog.placeholders import SMALL_NEGATIVE, among, find_placeholders, without_missing
 from sfpymc.catalog.units import error_form
@@ -33,6 +33,7 @@ from sfpymc.catalog.variables import MAX_DEX, flagged_limits, limits_among_error
 
 _MAX_CODES = 12  # a column with more values than this is no flag
 _MAX_FLAG_CODES = 4  # a longer list of codes usually says how each value was measured
+_HEAD = 1000  # rows that are enough to dismiss most columns
 _MOSTLY = 0.8  # real tables have exceptions, such as a few limits that do have an error
 _ROUNDING = 0.03  # of a ratio of two numbers that are printed to a few digits
 
@@ -74,7 +75,7 @@ class Suspect:
         )
         if others:
             message += (
-                " The data do not tell which value marks the limits, so check the table's "
+                " The data do not tell what each value means, so check the table's "
                 f"documentation: the right line may be {' or '.join(others)} instead."
             )
         dismissed = as_toml([*spec.not_limits, self.column])
@@ -137,18 +138,18 @@ class _Flag:
     codes: list[Any]
 
     @classmethod
-    def of(cls, table: Table) -> "_Flag | None":
-        """Return a table's only column as a flag, or None if it has many values."""
-        column = table.frame.columns[0]
-        cells = table.frame[column]
-        if cells.head(200).nunique() > _MAX_CODES:
+    def of(cls, cells: pd.Series) -> "_Flag | None":
+        """Return a column as a flag, or None if it has many values."""
+        if len(cells.array[:200].unique()) > _MAX_CODES:
             return None
-        index, distinct = pd.factorize(cells, use_na_sentinel=False)
+        index, distinct = cells.array.factorize(use_na_sentinel=False)
         if len(distinct) > _MAX_CODES:
             return None
-        labels = replace(table, frame=pd.DataFrame({column: distinct})).labels(column)
-        merged, labels = pd.factorize(labels)  # "", "--" and NaN are one code
-        return cls(column, merged[index], [_as_code(label) for label in labels])
+        each = [_as_code(cell) for cell in distinct]
+        codes = list(dict.fromkeys(each))  # "", "--" and NaN are one code
+        if len(codes) < len(each):
+            index = np.array([codes.index(code) for code in each])[index]
+        return cls(str(cells.name), index, codes)
 
     @property
     def is_long(self) -> bool:
@@ -169,8 +170,7 @@ class _Flag:
 
     def codes_marking(self, special: Bools, rows: Bools) -> list[Any]:
         """Return the codes that, among `rows`, go with the special ones and with no others."""
-        special = special & rows
-        if not special.any():
+        if not special.any() or not (special := special & rows).any():
             return []
         total = self.count(rows)
         inside = self.count(special)
@@ -183,8 +183,11 @@ class _Flag:
         return []
 
 
-def _as_code(label: str) -> Any:
+def _as_code(cell: Any) -> Any:
     """Return a cell as it would be written in a column mapping."""
+    label = re.sub(r"(?<=\d)[.,]0*$", "", str(cell).strip())
+    if label.lower() in EMPTY or cell is None:
+        return ""
     if label.lower() in ("true", "false"):
         return label.lower() == "true"
     return int(label) if re.fullmatch("0|-?[1-9][0-9]{0,8}", label) else label
@@ -215,12 +218,12 @@ class _Search:
         self.value = self._real(table.marked_numbers(self.column)[0], strict=False)
         self.error = self._real(read_error(table, spec, missing, lenient=True), strict=False)
         self.has_no_error = ~(self.error > 0)
-        upper, lower = flagged_limits(table, spec)
+        self.is_upper, is_lower = flagged_limits(table, spec)
         self.has_flags = bool(spec.upper)
         self.is_zero = self.value == 0
         if spec.log and np.count_nonzero(self.is_zero) == 1:  # a logarithm may well be 0.00
             self.is_zero &= self.has_no_error | (self.error > MAX_DEX)
-        self.is_read_as_limit = upper | lower
+        self.is_read_as_limit = self.is_upper | is_lower
         if spec.limit and not spec.upper and table.column(spec.limit) != self.column:
             bound = table.marked_numbers(spec.limit)[0]
             self.is_read_as_limit |= self._is_filled(bound) & ~(self.value > bound)
@@ -230,11 +233,14 @@ class _Search:
     def suspects(self, unread: list[str], flags: set[str], groups: set[str]) -> Iterator[Suspect]:
         """Yield the suspects. `flags` are read as flags already, and `groups` as groups."""
         by_flag = []
+        own_flags = set(map(fold, self.spec.flags("upper")))
         for column in unread:
-            alone = self._alone(column)
-            if not self.spec.limit and (suspect := self._column_of_limits(alone)):
+            cells = self.table.frame[column]
+            if not self.spec.limit and (suspect := self._column_of_limits(column)):
                 yield suspect
-            elif not self.has_flags and (flag := _Flag.of(alone)) is not None:
+            elif fold(column) in own_flags and (suspect := self._further_codes(cells)):
+                yield suspect
+            elif not self.has_flags and (flag := _Flag.of(cells)) is not None:
                 suspect = self._splits_the_rows(flag)
                 if not (suspect or self.spec.limit or fold(column) in flags):
                     suspect = self._called_a_flag(flag, is_group=fold(column) in groups)
@@ -247,18 +253,17 @@ class _Search:
 
     # Limits that stand in another column
 
-    def _column_of_limits(self, alone: Table) -> Suspect | None:
+    def _column_of_limits(self, column: str) -> Suspect | None:
         """Look for numbers that are there just where the variable has no measurement."""
-        column = alone.frame.columns[0]
         rest = self._rest_of_name(column)
         is_named = bool(rest and _MEANS_LIMIT.fullmatch(rest))
         if not is_named:
             if self._first_measured is None:
                 return None
-            first = alone.take(self._first_measured).numbers_or_nan(column)
+            first = self._numbers(column, self._first_measured)
             if self._is_filled(first).any():
                 return None
-        bound = alone.numbers_or_nan(column)
+        bound = self._numbers(column, slice(None))
         filled = self._is_filled(bound)
         if np.isin(bound[filled], (1, 2, 3, 4)).all():
             return None  # a flag, or nothing at all
@@ -359,6 +364,18 @@ class _Search:
         settings = (stated or {"upper": flag.condition(codes)}) | settings
         return Suspect(self.name, flag.column, reason, [settings], flag.has(codes), likely)
 
+    def _further_codes(self, cells: pd.Series) -> Suspect | None:
+        """Look in the flag that is read for another code whose rows have errors of 0."""
+        flag = _Flag.of(cells)
+        if flag is None or self.spec.impute is not None or not isinstance(self.spec.upper, dict):
+            return None
+        if not (codes := flag.codes_marking(self.error == 0, self.detected & ~self.is_zero)):
+            return None
+        known = [c for c, n in zip(flag.codes, flag.count(self.is_upper), strict=True) if n]
+        readings = [{"upper": flag.condition(known + codes)}, {"lower": flag.condition(codes)}]
+        reason = f"the error is also 0 just where it is {_shown(codes)}"
+        return Suspect(self.name, flag.column, reason, readings, flag.has(codes), likely=False)
+
     @cached_property
     def _is_noisy(self) -> bool:
         """Whether the values are measured, unlike those of a simulation, where 0 is just 0."""
@@ -375,6 +392,8 @@ class _Search:
 
     def _codes_without_errors(self, flag: _Flag, rows: Bools) -> list[Any]:
         """Return the codes of the rows with an error of 0, or else of those with no error."""
+        if not self.has_no_error.any():
+            return []
         return flag.codes_marking(self.error == 0, rows) or flag.codes_marking(
             self.has_no_error, rows
         )
@@ -410,15 +429,20 @@ class _Search:
         if self._significance is None:
             return None
         significance, rows = self._significance
-        counts = flag.count(rows)
-        for k in np.flatnonzero((counts >= 3) & (counts < counts.sum())):
-            marked = flag.index == k
-            first = significance[np.argmax(rows & marked)]
-            if not 0.9 < first < 5.5 or np.ptp(significance[rows & marked]) > 2 * _ROUNDING * first:
+        # Only a code whose first rows agree is worth a look at the whole column.
+        head = np.flatnonzero(rows[:_HEAD])
+        for k in range(len(flag.codes)):
+            if not _is_one_significance(significance[head[flag.index[head] == k]]):
                 continue
-            sigma = np.median(significance[rows & marked])
+            marked = flag.index == k
+            counts = flag.count(rows)
+            own = significance[rows & marked]
+            if not 3 <= counts[k] < counts.sum() or not _is_one_significance(own):
+                continue
+            sigma = np.median(own)
             others = significance[rows & ~marked] / sigma
-            if np.mean(others > 1 + _ROUNDING) < 0.5:
+            is_round = abs(round(2 * sigma) / (2 * sigma) - 1) < _ROUNDING  # such as 3σ or 2.5σ
+            if not is_round or np.mean(others > 1 + _ROUNDING) < 0.5:
                 continue
             # Beyond doubt: the variable's own two-valued flag, at a whole number of σ, with all
             # other rows spread out above that threshold.
@@ -450,22 +474,24 @@ class _Search:
 
     def _called_a_flag(self, flag: _Flag, *, is_group: bool) -> Suspect | None:
         """Look for a flag whose cells or name speak of limits, or that is the variable's own."""
-        if self._is_about_another(flag.column):
-            return None
-        codes = [c for c, n in zip(flag.codes, flag.count(self.detected), strict=True) if n]
         rest = self._rest_of_name(flag.column)
         word = _plain(flag.column) if rest is None else rest
         distance = self._distance(flag.column)
+        stated = self._stated_by_cells(flag)
+        speaks_of_limits = _MEANS_LIMIT.fullmatch(word) or _MEANS_DETECTED.fullmatch(word)
+        is_candidate = stated or speaks_of_limits or rest is not None or distance == 1
+        if not is_candidate or self._is_about_another(flag.column):
+            return None
+        codes = [c for c, n in zip(flag.codes, flag.count(self.detected), strict=True) if n]
         doubt = 1 if rest is not None else 1 + distance
 
         def suspect(reason: str, readings: list[dict[str, Any]], rows: Bools) -> Suspect:
             likely = len(readings) == 1 and (rest is not None or distance == 1)
             return Suspect(self.name, flag.column, reason, readings, rows, likely, doubt=doubt)
 
-        if stated := self._stated_by_cells(flag):
+        if stated:
             return suspect("of what its cells say", [stated], self.detected)
         is_yes_or_no = all(_truth(code) is not None for code in codes)
-        speaks_of_limits = _MEANS_LIMIT.fullmatch(word) or _MEANS_DETECTED.fullmatch(word)
         if speaks_of_limits and is_yes_or_no:
             marks = [code for code in codes if _truth(code) == bool(_MEANS_LIMIT.fullmatch(word))]
             if not marks:
@@ -534,17 +560,29 @@ class _Search:
 
     def _distance(self, column: str) -> int:
         """Return how many places a column stands after the variable's own; 1 if just before."""
-        names = list(self.table.frame.columns)
-        own = [names.index(self.table.column(c)) for c in (self.column, *self.spec.error_columns())]
-        place = names.index(column)
-        after = [place - each for each in own if each < place]
-        return min(after) if after else 1 + (min(own) - place - 1) * len(names)
+        place = self._places[column]
+        if before := [own for own in self._own_places if own < place]:
+            return place - max(before)
+        return 1 + (min(self._own_places) - place - 1) * len(self._places)
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {column: place for place, column in enumerate(self.table.frame.columns)}
+
+    @cached_property
+    def _own_places(self) -> list[int]:
+        own = (self.column, *self.spec.error_columns())
+        return [self._places[self.table.column(column)] for column in own]
 
     # Cells
 
-    def _alone(self, column: str) -> Table:
-        """Return one column as a table, in which look-ups take no time."""
-        return Table(self.table.name, self.table.frame[[column]], decimal=self.table.decimal)
+    def _numbers(self, column: str, rows: Ints | slice) -> Floats:
+        """Return some of a column's numbers, with NaN for text. It is quick in a wide table."""
+        cells = self.table.frame[column]
+        if cells.dtype.kind in "biuf":
+            return cells.array[rows].to_numpy(float, na_value=np.nan)
+        alone = Table(self.table.name, cells.iloc[rows].to_frame(), decimal=self.table.decimal)
+        return alone.numbers_or_nan(column)
 
     def _real(self, numbers: Floats, *, strict: bool) -> Floats:
         """Return numbers with NaN for every placeholder."""
@@ -556,6 +594,13 @@ class _Search:
         is_filler = (numbers == 0) | among(numbers, SMALL_NEGATIVE)
         is_filler |= find_placeholders(-numbers, log=False, strict=False)
         return ~np.isnan(self._real(numbers, strict=False)) & ~is_filler
+
+
+def _is_one_significance(ratios: Floats) -> bool:
+    """Return whether values over their errors are all the same, and as low as those of limits."""
+    if not ratios.size:
+        return True
+    return 0.9 < ratios[0] < 5.5 and np.ptp(ratios) <= 2 * _ROUNDING * ratios[0]
 
 
 def _plain(column: str) -> str:

@@ -71,6 +71,9 @@ class VariableReader:
         spec = self.spec
         raw, upper, lower = self._values_and_limits()
         limit = upper | lower
+        written = self.table.units.get(self.column, "")
+        if spec.log and stated_unit(self.table, self.column).log:
+            self.notes.append(f"{self.name}: read as logarithms, as its unit {written} says")
         unit, factor = unit_and_factor(self.table, spec)
         scale = factor * 10**self.lg_mass if spec.per_mass else factor
         value = (10**raw if spec.log else raw) * scale
@@ -336,7 +339,7 @@ class VariableReader:
         advice = f"{self._if_log} If it is linear, set log = false."
         source = self.spec.limit or self.column
         for column in (self.column, source):
-            if logarithms.is_log(table, column):
+            if logarithms.is_log(table, column) and not stated_unit(table, column).log:
                 raise InputError(
                     f"{table.name}, column {column!r}: its name or unit suggests logarithms. "
                     f"{advice}"

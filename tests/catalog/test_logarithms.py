@@ -1,11 +1,12 @@
 """Logarithms under plain names are refused, and ordinary linear values are not."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
 from sfpymc import InputError, read_catalog, synthetic_survey
-from sfpymc.catalog import read_table
+from sfpymc.catalog import censor, read_table
 
 
 def masses(seed, size=200):
@@ -87,3 +88,13 @@ def test_made_up_small_sfrs_are_read(size):
 def test_linear_values_are_not_taken_for_logarithms(name, value):
     with pytest.raises(InputError, match=r"row 1.*too large for a logarithm.*log = false"):
         read_catalog({"lgMstar": [10], name: [value]}, columns={name: {"log": True, "error": 0}})
+
+
+@pytest.mark.parametrize(("name", "error"), [("SFR", 1.5), ("SFR", 0.4), ("MH2", 1.5), ("L", 2)])
+def test_a_linear_table_of_mostly_limits_is_not_logarithms(name, error):
+    for seed in range(5):
+        rng, lg_mass = masses(seed, 400)
+        seen = rng.normal(rng.gamma(2, 0.7 * error * 10 ** (0.3 * (lg_mass - 10))), error)
+        table = pd.DataFrame({"lgMstar": lg_mass, name: seen, f"e_{name}": error})
+        counts = read_catalog(censor(table, name, sigma=3)).counts()
+        assert counts["upper limits"].item() == np.sum(seen < 3 * error) > 250

@@ -1,6 +1,7 @@
 """Each column's stated unit counts, however it is spelt."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
@@ -57,3 +58,48 @@ def test_doubtful_units_are_refused_until_the_mapping_settles_them(header, messa
     with pytest.raises(InputError, match=message):
         read(text)
     assert_allclose(read(text, scale=1e9).measurements.error, 5e8)
+
+
+@pytest.mark.parametrize(
+    "unit",
+    [
+        "[Msun/yr]",
+        "[solMass/yr]",
+        "log_msun_per_yr",
+        "dex(solMass / yr)",
+        "log(Msun/yr)",
+        "log10(M_sun/yr)",
+        "lg Msun/yr",
+        "logMsun/yr",
+        "[log(Msun/yr)]",
+    ],
+)
+def test_a_logarithmic_unit_is_obeyed(unit):
+    table = pd.DataFrame({"lgMstar": [9.0, 10.0], "SFR": [0.3, 1.0], "e_SFR": 0.1})
+    table.attrs["units"] = {"SFR": unit, "e_SFR": unit}
+    catalog = read_catalog(table)
+    assert catalog.units == ("Msun/yr",)
+    assert_allclose(catalog.measurements.value[:, 0], [10**0.3, 10])
+    assert catalog.measurements.dex.all()
+    assert f"SFR: read as logarithms, as its unit {unit} says" in catalog.notes
+    linear = read_catalog(table, columns={"SFR": {"log": False, "error_in": "linear"}})
+    assert_allclose(linear.measurements.value[:, 0], [0.3, 1])
+
+
+@pytest.mark.parametrize(
+    ("units", "row", "sfr"),
+    [
+        ("[Msun],[Msun/yr],[Msun/yr],", "10,2,0.1,3e9", 100),
+        ("[Msun],[Msun/yr],[Msun/yr],[Msun]", "10,2,0.1,3e9", 2),
+        ("[log Msun],[Msun/yr],[Msun/yr],", "10,2,0.1,3e9", 2),
+        ("(Msun),(Msun/yr),(Msun/yr),", "10,2,0.1,3e9", 2),
+    ],
+)
+def test_brackets_mean_logarithms_unless_the_table_shows_otherwise(units, row, sfr, tmp_path):
+    (tmp_path / "t.csv").write_text(f"lgMstar,SFR,e_SFR,Mgas\n{units}\n{row}\n")
+    assert_allclose(read_catalog(tmp_path / "t.csv").measurements.value, sfr)
+
+
+def test_logarithmic_limits_beside_linear_values(read):
+    text = "lgMstar,MHI [Msun],MHI_limit [log Msun]\n10,2e9,\n10,,8.5\n"
+    assert_allclose(read(text, error=0).measurements.value[:, 0], [2e9, 10**8.5])
