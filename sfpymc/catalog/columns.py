@@ -23,9 +23,9 @@ from sfpymc.catalog.io.table import Table, fold
 from sfpymc.catalog.joins import join_tables
 from sfpymc.catalog.mapping import Variable, load_mapping
 from sfpymc.catalog.placeholders import among, as_typed, find_placeholders, without_missing
-from sfpymc.catalog.read import _check_for_unread_limits, _refuse_idle_settings
-from sfpymc.catalog.units import SUN, Written, _parsed, stated_unit
-from sfpymc.catalog.variables import VariableReader
+from sfpymc.catalog.units import SUN, Written, parse_unit, stated_unit
+from sfpymc.catalog.unread_limits import check_for_unread_limits
+from sfpymc.catalog.variables import VariableReader, refuse_idle_settings
 
 type Refuse = Callable[[int | None, str, str], NoReturn]
 """Raises the error for a row (None for the whole column), a quantity and a message."""
@@ -452,16 +452,16 @@ class ColumnReader:
         missing = (*self.missing, *(spec.missing or ()), *zero)
         if name in _OFTEN_CENSORED:
             specs = {name: spec}
-            _check_for_unread_limits(self._whole, table, specs, missing, [], self._cut_columns)
+            check_for_unread_limits(self._whole, table, specs, missing, [], self._cut_columns)
             spec = specs[name]
-        _refuse_idle_settings(self._whole, name, spec)
+        refuse_idle_settings(self._whole, name, spec)
         numbers, upper, lower = table.marked_numbers(column)
         is_zero = among(numbers, tuple(zero)) if zero else np.zeros(len(table), bool)
         if spec.upper or spec.lower or spec.limit:
             if spec.error is None:  # an exact logarithm may be −inf
                 spec = spec.model_copy(update={"error": 0})
             reader = VariableReader(table, name, spec, missing, np.empty(0))
-            numbers, upper, lower = reader._values_and_limits()
+            numbers, upper, lower = reader.values_and_limits()
         if limits_as_zero:
             is_zero |= upper
         else:
@@ -501,7 +501,7 @@ def _conversion(
 
     place = f"{table.name}, column {column!r}: its unit {written!r}"
     try:
-        parsed = _parsed(table, column, written)
+        parsed = parse_unit(table, column, written)
     except InputError as error:
         raise _UnknownFactor(*error.args) from None
     if isinstance(parsed, UnrecognizedUnit) and not written[0].isdigit():

@@ -16,7 +16,7 @@ from sfpymc.catalog.io.formats import read_table
 from sfpymc.catalog.io.table import Table, fold, loosely
 from sfpymc.catalog.joins import join_tables
 from sfpymc.catalog.limits import MAX_GROUPS, check_size
-from sfpymc.catalog.mapping import ColumnMapping, Mass, Variable, as_toml, load_mapping
+from sfpymc.catalog.mapping import ColumnMapping, Mass, Variable, load_mapping
 from sfpymc.catalog.masses import check_masses, read_mass_errors, read_masses
 from sfpymc.catalog.measurements import Kind, Measurements
 from sfpymc.catalog.placeholders import (
@@ -25,8 +25,8 @@ from sfpymc.catalog.placeholders import (
     refuse_placeholders,
     without_missing,
 )
-from sfpymc.catalog.unread_limits import as_lines, find_suspects
-from sfpymc.catalog.variables import VariableReader
+from sfpymc.catalog.unread_limits import check_for_unread_limits
+from sfpymc.catalog.variables import VariableReader, refuse_idle_settings
 
 
 def read_catalog(
@@ -103,12 +103,12 @@ def read_catalog(
     present = {name: spec for name, spec in specs.items() if spec}
     taken = [str(mass.column), *mass.error_columns(), id_column or ""]
     groups = [*keep, *(cut.column for cut in parse_cuts(select))]
-    notes += _check_for_unread_limits(whole, table, present, mapping.missing, taken, groups)
+    notes += check_for_unread_limits(whole, table, present, mapping.missing, taken, groups)
     parts = []
     units = []
     for name in specs:
         if name in present:
-            _refuse_idle_settings(whole, name, present[name])
+            refuse_idle_settings(whole, name, present[name])
             reader = VariableReader(table, name, present[name], mapping.missing, lg_mass)
             entries, unit = reader.read()
             notes += reader.notes
@@ -171,63 +171,6 @@ def _variables(
         else:
             specs[name] = conventions.complete_variable(table, name, spec or Variable())
     return specs
-
-
-def _check_for_unread_limits(
-    whole: Table,
-    table: Table,
-    specs: dict[str, Variable],
-    missing: tuple[float, ...],
-    taken: list[str],
-    groups: list[str],
-) -> list[str]:
-    """Refuse a mapping that would lose limits among the rows of `table`, which are left of `whole`.
-
-    A flag that is beyond doubt is added to `specs` instead, and the returned notes say so.
-    """
-    # The rows that were cut are evidence too, but they need not be readable.
-    evidence = whole
-    try:
-        suspects = find_suspects(whole, specs, missing=missing, taken=taken, groups=groups)
-    except InputError:
-        evidence = table
-        suspects = find_suspects(table, specs, missing=missing, taken=taken, groups=groups)
-    for suspect in suspects:
-        if not evidence.frame.index[suspect.rows].isin(table.frame.index).any():
-            continue
-        name = suspect.variable
-        if not suspect.certain:
-            raise suspect.error(table, specs[name])
-        specs[name] = specs[name].model_copy(update=suspect.readings[0])
-        note = (
-            f"{name}: {as_lines(suspect.readings[0])[0]} is assumed, because {suspect.reason}. "
-            f"If these are no limits, set not_limits = {as_toml([suspect.column])}"
-        )
-        return [note, *_check_for_unread_limits(whole, table, specs, missing, taken, groups)]
-    return []
-
-
-def _refuse_idle_settings(table: Table, name: str, spec: Variable) -> None:
-    """Refuse settings about limits that fit no row of the whole table, as after a slip."""
-    where = f"under [{name}] in the column mapping"
-    for side, condition in (("upper", spec.upper), ("lower", spec.lower)):
-        if not isinstance(condition, dict) or table.matches(condition).any():
-            continue
-        column = next(iter(condition), str(spec.column))
-        seen = table.labels(column).unique()
-        if 1 < len(seen) <= 20:  # with one code only, this part of a survey just has no limits
-            raise InputError(
-                f"{table.name}: no row has {as_toml(condition)}, which {side} asks for {where}. "
-                f"The column {table.column(column)!r} holds {', '.join(map(repr, seen))}. "
-                "Correct the setting, or remove it if there are no such limits."
-            )
-    cells = table.frame[str(spec.column)]
-    can_have_limits = spec.upper or spec.lower or spec.limit or cells.dtype.kind not in "biuf"
-    if spec.limit_sigma and not can_have_limits:
-        raise InputError(
-            f"{table.name}, column {spec.column!r}: limit_sigma is set {where}, but nothing says "
-            "which rows are limits. Set upper or limit too, or remove limit_sigma."
-        )
 
 
 def _cut_by_mass(

@@ -88,7 +88,7 @@ def unit_and_factor(table: Table, quantity: Quantity) -> tuple[str | None, float
         unit = _written(quantity.unit or "").unit
     if not unit or unit in _STANDARD:
         return unit or quantity.unit, scale
-    parsed = _parsed(table, column, unit)
+    parsed = parse_unit(table, column, unit)
     standards = {standard: standard for standard in _STANDARD}
     if isinstance(quantity, Variable) and quantity.per_mass:
         standards |= {"": "Msun", "1/yr": "Msun/yr"}
@@ -119,8 +119,8 @@ def ratio_of_units(table: Table, quantity: Quantity, other: str) -> float:
     if own in ("", unit) or (not unit and quantity.scale):
         return 1.0
     unit = unit or _written(quantity.unit or "").unit
-    parsed = _parsed(table, other, own)
-    if unit and parsed.is_equivalent(target := _parsed(table, column, unit)):
+    parsed = parse_unit(table, other, own)
+    if unit and parsed.is_equivalent(target := parse_unit(table, column, unit)):
         return float(parsed.to(target))
     if quantity.scale or (not unit and parsed in _STANDARD):
         return 1.0
@@ -131,7 +131,7 @@ def ratio_of_units(table: Table, quantity: Quantity, other: str) -> float:
     )
 
 
-def _parsed(table: Table, column: str, unit: str) -> "UnitBase":
+def parse_unit(table: Table, column: str, unit: str) -> "UnitBase":
     """Return a unit as astropy's, however the Sun and the powers of ten are spelt."""
     import astropy.units
 

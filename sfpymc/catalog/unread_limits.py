@@ -90,6 +90,40 @@ def as_lines(settings: Mapping[str, Any]) -> list[str]:
     return [f"{key} = {as_toml(value)}" for key, value in settings.items()]
 
 
+def check_for_unread_limits(
+    whole: Table,
+    table: Table,
+    specs: dict[str, Variable],
+    missing: tuple[float, ...],
+    taken: list[str],
+    groups: list[str],
+) -> list[str]:
+    """Refuse a mapping that would lose limits among the rows of `table`, which are left of `whole`.
+
+    A flag that is beyond doubt is added to `specs` instead, and the returned notes say so.
+    """
+    # The rows that were cut are evidence too, but they need not be readable.
+    evidence = whole
+    try:
+        suspects = find_suspects(whole, specs, missing=missing, taken=taken, groups=groups)
+    except InputError:
+        evidence = table
+        suspects = find_suspects(table, specs, missing=missing, taken=taken, groups=groups)
+    for suspect in suspects:
+        if not evidence.frame.index[suspect.rows].isin(table.frame.index).any():
+            continue
+        name = suspect.variable
+        if not suspect.certain:
+            raise suspect.error(table, specs[name])
+        specs[name] = specs[name].model_copy(update=suspect.readings[0])
+        note = (
+            f"{name}: {as_lines(suspect.readings[0])[0]} is assumed, because {suspect.reason}. "
+            f"If these are no limits, set not_limits = {as_toml([suspect.column])}"
+        )
+        return [note, *check_for_unread_limits(whole, table, specs, missing, taken, groups)]
+    return []
+
+
 def find_suspects(
     table: Table,
     specs: Mapping[str, Variable],
@@ -235,17 +269,18 @@ class _Search:
         by_flag = []
         own_flags = set(map(fold, self.spec.flags("upper")))
         for column in unread:
-            cells = self.table.frame[column]
             if not self.spec.limit and (suspect := self._column_of_limits(column)):
                 yield suspect
-            elif fold(column) in own_flags and (suspect := self._further_codes(cells)):
-                yield suspect
-            elif not self.has_flags and (flag := _Flag.of(cells)) is not None:
-                suspect = self._splits_the_rows(flag)
-                if not (suspect or self.spec.limit or fold(column) in flags):
-                    suspect = self._called_a_flag(flag, is_group=fold(column) in groups)
-                if suspect:
-                    by_flag.append(suspect)
+                continue
+            if self.has_flags and fold(column) not in own_flags:
+                continue
+            if (flag := _Flag.of(self.table.frame[column])) is None:
+                continue
+            suspect = self._further_codes(flag) if self.has_flags else self._splits_the_rows(flag)
+            if not (suspect or self.has_flags or self.spec.limit or fold(column) in flags):
+                suspect = self._called_a_flag(flag, is_group=fold(column) in groups)
+            if suspect:
+                by_flag.append(suspect)
         # Of several flags that mark the same rows, the variable's own is the one to name.
         yield from sorted(by_flag, key=lambda each: self._rest_of_name(each.column) is None)
         if suspect := self._zeros_with_large_errors():
@@ -364,10 +399,9 @@ class _Search:
         settings = (stated or {"upper": flag.condition(codes)}) | settings
         return Suspect(self.name, flag.column, reason, [settings], flag.has(codes), likely)
 
-    def _further_codes(self, cells: pd.Series) -> Suspect | None:
+    def _further_codes(self, flag: _Flag) -> Suspect | None:
         """Look in the flag that is read for another code whose rows have errors of 0."""
-        flag = _Flag.of(cells)
-        if flag is None or self.spec.impute is not None or not isinstance(self.spec.upper, dict):
+        if self.spec.impute is not None or not isinstance(self.spec.upper, dict):
             return None
         if not (codes := flag.codes_marking(self.error == 0, self.detected & ~self.is_zero)):
             return None

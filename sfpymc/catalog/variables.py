@@ -69,7 +69,7 @@ class VariableReader:
     def read(self) -> tuple[Measurements, str]:
         """Return the entries, of shape (galaxy, 1), and their unit."""
         spec = self.spec
-        raw, upper, lower = self._values_and_limits()
+        raw, upper, lower = self.values_and_limits()
         limit = upper | lower
         written = self.table.units.get(self.column, "")
         if spec.log and stated_unit(self.table, self.column).log:
@@ -110,7 +110,7 @@ class VariableReader:
             return ""
         return unit
 
-    def _values_and_limits(self) -> tuple[Floats, Bools, Bools]:
+    def values_and_limits(self) -> tuple[Floats, Bools, Bools]:
         """Return each row's value or limit as written, and which are upper and lower limits."""
         table = self.table
         spec = self.spec
@@ -372,6 +372,29 @@ class VariableReader:
     @property
     def _if_log(self) -> str:
         return f"If the column holds logarithms, set log = true {self.where} in the column mapping."
+
+
+def refuse_idle_settings(table: Table, name: str, spec: Variable) -> None:
+    """Refuse settings about limits that fit no row of the whole table, as after a slip."""
+    where = f"under [{name}] in the column mapping"
+    for side, condition in (("upper", spec.upper), ("lower", spec.lower)):
+        if not isinstance(condition, dict) or table.matches(condition).any():
+            continue
+        column = next(iter(condition), str(spec.column))
+        seen = table.labels(column).unique()
+        if 1 < len(seen) <= 20:  # with one code only, this part of a survey just has no limits
+            raise InputError(
+                f"{table.name}: no row has {as_toml(condition)}, which {side} asks for {where}. "
+                f"The column {table.column(column)!r} holds {', '.join(map(repr, seen))}. "
+                "Correct the setting, or remove it if there are no such limits."
+            )
+    cells = table.frame[str(spec.column)]
+    can_have_limits = spec.upper or spec.lower or spec.limit or cells.dtype.kind not in "biuf"
+    if spec.limit_sigma and not can_have_limits:
+        raise InputError(
+            f"{table.name}, column {spec.column!r}: limit_sigma is set {where}, but nothing says "
+            "which rows are limits. Set upper or limit too, or remove limit_sigma."
+        )
 
 
 def limits_among_errors(value: Floats, error: Floats, *, log: bool) -> Bools:

@@ -45,7 +45,7 @@ def test_a_bad_joined_cell_is_named_in_its_own_file(files):
 def test_a_flag_that_the_join_leaves_out_is_noticed(files):
     join = {"table": files / "co.csv", "columns": ["mol", "err"]}
     section = {"column": "mol", "error": "err", "impute": False}
-    with pytest.raises(InputError, match='set upper = { "co:kind" = -1 }'):
+    with pytest.raises(InputError, match=r'set upper = { "co:kind" = -1 }'):
         read_catalog(files / "stars.csv", columns={"join": join, "MH2": section})
     section["upper"] = {"co:kind": -1}
     catalog = read_catalog(files / "stars.csv", columns={"join": join, "MH2": section})

@@ -5,6 +5,7 @@ import tomllib
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from sfpymc import InputError, read_catalog
@@ -74,3 +75,72 @@ def test_the_suggested_mapping_keeps_the_non_detections(data_dir):
     )
     assert got.equals(expected)
     assert 'error = "LOGSFR_ERR"' in text
+
+
+def with_paths(mapping, data_dir):
+    joins = mapping["join"] if isinstance(mapping["join"], list) else [mapping["join"]]
+    return mapping | {"join": [join | {"table": data_dir / join["table"]} for join in joins]}
+
+
+def test_alfalfa_is_joined_to_its_optical_catalogue(data_dir):
+    mapping = with_paths(MAPPINGS["durbala2020_table2.fits+ALFALFA"], data_dir)
+    path = data_dir / "durbala2020_table2.fits"
+    catalog = read_catalog(path, columns=mapping, select=["HIcode=1", "Dist<100"])
+    masses = read_table(path).frame.dropna(subset="logMstarTaylor")
+    radio = pd.read_csv(data_dir / "alfalfa_a100.csv").query("HIcode == 1 and Dist < 100")
+    expected = masses[["AGC"]].merge(radio, left_on="AGC", right_on="AGCNr")
+    assert catalog.ids.tolist() == expected["AGC"].tolist()
+    np.testing.assert_allclose(catalog.measurements.value[:, 0], 10 ** expected["logMH"])
+
+
+def test_xgass_is_stopped_without_its_flag_and_not_by_any_cut(data_dir):
+    table = read_table(data_dir / "xGASS_representative_sample.fits")
+    mapping = MAPPINGS[table.name]
+    for low in (9, 9.5, 10, 11):
+        read_catalog(table, columns=mapping, mass_range=(low, low + 0.3))
+    no_flag = {key: value for key, value in mapping["MHI"].items() if key != "upper"}
+    with pytest.raises(InputError, match=r"set upper = { HIsrc = 4 } under"):
+        read_catalog(table, columns=mapping | {"MHI": no_flag})
+
+
+# The value, error and limit settings that each table's documentation calls for.
+SUGGESTIONS = {
+    "ECO_DR1_withradec.csv": {"mass": ["LOGMSTAR"]},
+    "alfalfa_a100.csv": {"MHI": ["logMH", "siglogMH"]},
+    "delosreyes2019_mrt.txt": {"SFR": ["logSFRcorr", {"n_logSFRcorr": 1}]},
+    "durbala2020_table2.fits": {
+        "mass": ["logMstarTaylor", "logMstarTaylor_err"],
+        "SFR": ["logSFR22", "logSFR22_err"],
+        "MHI": ["logMH", "logMH_err"],
+    },
+    "dustpedia_HI.csv": {"MHI": ["MHI", "MHIerr", {"Flag": 1}]},
+    "dustpedia_cigale.csv": {
+        "mass": ["Mstar__Msol", "Mstar_err"],
+        "SFR": ["SFR__Msol_per_yr", "SFR_err"],
+    },
+    "eagle_centrals.csv": {"mass": ["Mstar"], "SFR": ["SFR"]},
+    "feldmann2020.csv": {"mass": ["lgMstar"], "SFR": ["SFR"], "MHI": ["MHI"], "MH2": ["MH2"]},
+    "fundamental_plane_6dfgs.txt": {},
+    "phangs_apjsac17f3t4_mrt.txt": {"mass": ["logMstar"], "SFR": ["logSFR"], "MHI": ["logMHI"]},
+    "tinker_SDSS_centrals_M9.7.dat": {"mass": ["ms"], "SFR": ["sfr"]},
+    "tng100_centrals_minE9.csv": {"mass": ["SubhaloMassStellar"], "SFR": ["SubhaloSFR"]},
+    "vandenbosch2016.fits": {},
+    "xCOLDGASS_PubCat.fits": {
+        "mass": ["LOGMSTAR"],
+        "SFR": ["LOGSFR_BEST", "LOGSFR_ERR"],
+        "MH2": ["LOGMH2", "LOGMH2_ERR", "LIM_LOGMH2"],
+    },
+    "xGASS_representative_sample.fits": {
+        "mass": ["lgMstar"],
+        "SFR": ["SFR_best", "SFRerr_best"],
+        "MHI": ["lgMHI", {"HIsrc": 4}],
+    },
+}
+
+
+@pytest.mark.parametrize("name", SUGGESTIONS)
+def test_the_suggested_columns_are_the_documented_ones(name, data_dir):
+    mapping = tomllib.loads(suggest_mapping(read_table(data_dir / name)))
+    keys = ("column", "error", "upper", "limit")
+    got = {name: [each[key] for key in keys if key in each] for name, each in mapping.items()}
+    assert got == SUGGESTIONS[name]

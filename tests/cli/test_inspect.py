@@ -1,4 +1,5 @@
 import re
+import tomllib
 
 from numpy.testing import assert_allclose
 from typer.testing import CliRunner
@@ -51,3 +52,32 @@ def test_marked_limits_count_as_numbers(tmp_path):
 def test_logm_is_suggested_as_the_mass():
     table = read_table({"logM": [9.5, 10.5], "sfr": [1.0, 2.0]})
     assert '[mass]\ncolumn = "logM"' in suggest_mapping(table)
+
+
+def test_percentiles_are_suggested_beside_a_median():
+    lg_mass = [9.2, 10.1, 10.7]
+    lg_sfr = [-0.6, -0.2, 0.3]
+    table = {"sfr_tot_entropy": [-3.1, -3.2, -3.0], "specsfr_tot_p50": [-9.8, -10.3, -10.4]}
+    for stem, values in (("lgm_tot", lg_mass), ("sfr_tot", lg_sfr)):
+        for suffix, shift in (("p16", -0.1), ("p50", 0), ("p84", 0.1)):
+            table[f"{stem}_{suffix}"] = [value + shift for value in values]
+    catalog = read_catalog(table, columns=tomllib.loads(suggest_mapping(read_table(table))))
+    assert_allclose(catalog.lg_mass, lg_mass)
+    assert_allclose(catalog.measurements.value[:, 0], [10**x for x in lg_sfr])
+    assert_allclose([catalog.lg_mass_error, catalog.measurements.error[:, 0]], 0.1)
+
+
+def test_errors_are_suggested_under_their_usual_names():
+    table = {"Mstar__Msol": [2e9, 3e10], "Mstar_err": [4e8, 5e9], "dMH2": [2e7, 3e7]}
+    table |= {"MH2": [2e8, 7e8], "SFR__Msol_per_yr": [0.2, 1.5], "SFR_err": [0.05, 0.2]}
+    mapping = tomllib.loads(suggest_mapping(read_table(table)))
+    assert {name: (each["column"], each["error"]) for name, each in mapping.items()} == {
+        "mass": ("Mstar__Msol", "Mstar_err"),
+        "SFR": ("SFR__Msol_per_yr", "SFR_err"),
+        "MH2": ("MH2", "dMH2"),
+    }
+
+
+def test_cuts_compare(tmp_path):
+    (tmp_path / "t.csv").write_text("lgMstar,SFR,e_SFR,p\n10,2,0.1,0.05\n9,1,0.1,0.4\n")
+    assert "Cut p < 0.1: 1 rows removed" in run(tmp_path / "t.csv", "--select", "p<0.1")
