@@ -22,11 +22,11 @@ from sfpymc.catalog.variables import MAX_DEX, flagged_limits
 
 # What the columns of values are called, in small letters and without spaces or underscores.
 _NAMES = {
-    "mass": r".*(mstar|mstel|stellarmass|massstel).*|(lg|log|log10)?(ms|mass|m\*)"
+    "mass": r".*(mstar|mstel|stellarmass|mass(es)?.?stel).*|(lg|log|log10)?(ms|mass|m\*)"
     r"|(lg|log|log10)m(tot(p50|median)?)?",
     "SFR": r".*sfr.*",
-    "MHI": r".*(mhi|himass|masshi).*|(lg|log|log10)mh",
-    "MH2": r".*(mh2|h2mass|massh2|mmol).*",
+    "MHI": r".*(mhi|himass|mass(es)?.?hi).*|(lg|log|log10)mh",
+    "MH2": r".*(mh2|h2mass|mass(es)?.?h2|mmol).*",
 }
 _NOT_VALUES = re.compile(
     r"(?i)^[eflnqr][_ ]|err|unc(?!orr)|sig|flag|case|source|lim|censored|entropy|type|dens"

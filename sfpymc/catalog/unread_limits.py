@@ -35,6 +35,7 @@ _MAX_CODES = 12  # a column with more values than this is no flag
 _MAX_FLAG_CODES = 4  # a longer list of codes usually says how each value was measured
 _HEAD = 1000  # rows that are enough to dismiss most columns
 _MOSTLY = 0.8  # real tables have exceptions, such as a few limits that do have an error
+_MAX_SIGMA = 5.5  # limits are quoted at up to 5σ
 _ROUNDING = 0.03  # of a ratio of two numbers that are printed to a few digits
 
 _DETECTED = "det(?:ect(?:ed|ion)?)?"
@@ -69,9 +70,8 @@ class Suspect:
         """Return the refusal, with the settings for either answer."""
         first, *others = (" and ".join(as_lines(settings)) for settings in self.readings)
         message = (
-            f"{table.name}, column {self.column!r}: it seems to give upper limits of "
-            f"{self.variable}, because {self.reason}. If it does, set {first} under "
-            f"[{self.variable}] in the column mapping."
+            f"it seems to give upper limits of {self.variable}, because {self.reason}. If it "
+            f"does, set {first} under [{self.variable}] in the column mapping."
         )
         if others:
             message += (
@@ -79,10 +79,11 @@ class Suspect:
                 f"documentation: the right line may be {' or '.join(others)} instead."
             )
         dismissed = as_toml([*spec.not_limits, self.column])
-        return InputError(
-            f"{message} If it does not, set not_limits = {dismissed} there, or upper = false if "
-            f"no column flags {self.variable}'s limits."
+        message += (
+            f" If it does not, set not_limits = {dismissed} there, or upper = false if no column "
+            f"flags {self.variable}'s limits."
         )
+        return table.fail(int(np.argmax(self.rows)), self.column, message)
 
 
 def as_lines(settings: Mapping[str, Any]) -> list[str]:
@@ -114,7 +115,7 @@ def check_for_unread_limits(
             continue
         name = suspect.variable
         if not suspect.certain:
-            raise suspect.error(table, specs[name])
+            raise suspect.error(evidence, specs[name])
         specs[name] = specs[name].model_copy(update=suspect.readings[0])
         note = (
             f"{name}: {as_lines(suspect.readings[0])[0]} is assumed, because {suspect.reason}. "
@@ -277,7 +278,7 @@ class _Search:
             if (flag := _Flag.of(self.table.frame[column])) is None:
                 continue
             suspect = self._further_codes(flag) if self.has_flags else self._splits_the_rows(flag)
-            if not (suspect or self.has_flags or self.spec.limit or fold(column) in flags):
+            if not (suspect or self.has_flags or fold(column) in flags):
                 suspect = self._called_a_flag(flag, is_group=fold(column) in groups)
             if suspect:
                 by_flag.append(suspect)
@@ -303,10 +304,11 @@ class _Search:
         if np.isin(bound[filled], (1, 2, 3, 4)).all():
             return None  # a flag, or nothing at all
         empty = np.isnan(self.value) | self.is_zero
-        if (empty | (self.has_no_error & (self.value <= bound)))[filled].all():
-            if not (rest is not None or filled[empty].all() or self._like_values(bound[filled])):
+        if (empty | (self._may_be_noise & (self.value <= bound)))[filled].all():
+            fills_the_gaps = np.array_equal(filled, empty)
+            if not (rest is not None or fills_the_gaps or self._like_values(bound[filled])):
                 return None
-            reason = f"it is filled just where {self.column!r} has no measurement"
+            reason = f"it is filled just where {self.column!r} has no clear measurement"
         elif is_named and not self.has_flags:
             reason = "of its name"
         else:
@@ -320,10 +322,19 @@ class _Search:
     @cached_property
     def _first_measured(self) -> Ints | None:
         """A few rows that are surely measured, to reject most columns quickly; None if all are."""
-        doubtful = np.isnan(self.value) | self.is_zero
-        if self.spec.error_columns():
-            doubtful |= self.has_no_error
+        doubtful = np.isnan(self.value) | self.is_zero | self._may_be_noise
         return np.flatnonzero(~doubtful)[:20] if doubtful.any() else None
+
+    @cached_property
+    def _may_be_noise(self) -> Bools:
+        """The rows whose value may be no detection: flagged, or faint, or without an error."""
+        rows = self.is_upper | (self.has_no_error & bool(self.spec.error_columns()))
+        if self._significance is not None:
+            significance, _ = self._significance
+            # Errors of a flat 20% make no galaxy fainter than the others.
+            has_bright = np.any(significance[self.error > 0] > _MAX_SIGMA)
+            rows |= significance < (_MAX_SIGMA if has_bright else 3)
+        return rows
 
     def _like_values(self, numbers: Floats) -> bool:
         """Return whether numbers lie within a factor of 100 of the variable's range."""
@@ -351,7 +362,8 @@ class _Search:
         if not rows.any():
             return None
         reason = f"it is large in {rows.sum():,} rows where {self.column!r} is exactly 0 or empty"
-        return Suspect(self.name, errors[0], reason, [{"limit": errors[0]}], rows)
+        last = len(self._places) ** 2  # any flag is named first, since it may mark more rows
+        return Suspect(self.name, errors[0], reason, [{"limit": errors[0]}], rows, doubt=last)
 
     def _zeros_by_rounding(self) -> float:
         """Return how many noisy values are expected to be printed as exactly 0."""
@@ -475,8 +487,9 @@ class _Search:
                 continue
             sigma = np.median(own)
             others = significance[rows & ~marked] / sigma
-            is_round = abs(round(2 * sigma) / (2 * sigma) - 1) < _ROUNDING  # such as 3σ or 2.5σ
-            if not is_round or np.mean(others > 1 + _ROUNDING) < 0.5:
+            is_usual = np.isclose(sigma, (1, 1.5, 2, 2.5, 3, 4, 5), rtol=_ROUNDING).any()
+            share_marked = len(own) / (len(own) + np.sum(np.abs(others - 1) < _ROUNDING / 3))
+            if not is_usual or share_marked < _MOSTLY or np.median(others) < 1 + _ROUNDING:
                 continue
             # Beyond doubt: the variable's own two-valued flag, at a whole number of σ, with all
             # other rows spread out above that threshold.
@@ -513,7 +526,8 @@ class _Search:
         distance = self._distance(flag.column)
         stated = self._stated_by_cells(flag)
         speaks_of_limits = _MEANS_LIMIT.fullmatch(word) or _MEANS_DETECTED.fullmatch(word)
-        is_candidate = stated or speaks_of_limits or rest is not None or distance == 1
+        is_near = (rest is not None or distance == 1) and not self.spec.limit
+        is_candidate = stated or speaks_of_limits or is_near
         if not is_candidate or self._is_about_another(flag.column):
             return None
         codes = [c for c, n in zip(flag.codes, flag.count(self.detected), strict=True) if n]
@@ -524,13 +538,16 @@ class _Search:
             return Suspect(self.name, flag.column, reason, readings, rows, likely, doubt=doubt)
 
         if stated:
-            return suspect("of what its cells say", [stated], self.detected)
+            marked = np.any([self.table.matches(each) for each in stated.values()], axis=0)
+            return suspect("of what its cells say", [stated], marked & self.detected)
         is_yes_or_no = all(_truth(code) is not None for code in codes)
         if speaks_of_limits and is_yes_or_no:
             marks = [code for code in codes if _truth(code) == bool(_MEANS_LIMIT.fullmatch(word))]
             if not marks:
                 return None
-            return suspect("of its name", [{"upper": flag.condition(marks)}], flag.has(marks))
+            return suspect(
+                "of its name", [{"upper": flag.condition(marks)}], flag.has(marks) & self.detected
+            )
 
         if not 2 <= len(codes) <= 3 or any(len(str(c)) > 2 and _truth(c) is None for c in codes):
             return None
@@ -634,7 +651,7 @@ def _is_one_significance(ratios: Floats) -> bool:
     """Return whether values over their errors are all the same, and as low as those of limits."""
     if not ratios.size:
         return True
-    return 0.9 < ratios[0] < 5.5 and np.ptp(ratios) <= 2 * _ROUNDING * ratios[0]
+    return 0.9 < ratios[0] < _MAX_SIGMA and np.ptp(ratios) <= 2 * _ROUNDING * ratios[0]
 
 
 def _plain(column: str) -> str:

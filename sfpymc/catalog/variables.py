@@ -149,6 +149,12 @@ class VariableReader:
         log = bool(self.spec.log)
         bound, below, above = self._marked(column)
         if self._limits_are_in_errors:
+            self.table.refuse(
+                flagged & (raw != 0) & (raw > bound),
+                column,
+                f"{{cell}} lies below the row's value in {self.column!r}, so it is not its limit. "
+                "Put all the limits in one column, and name it as limit.",
+            )
             is_limit = flagged | np.isnan(raw) | limits_among_errors(raw, bound, log=log)
             is_filler = ~is_limit | ((bound == 0) & ~(flagged & log))
         elif log or stated_unit(self.table, column).log:

@@ -93,6 +93,17 @@ def test_alfalfa_is_joined_to_its_optical_catalogue(data_dir):
     np.testing.assert_allclose(catalog.measurements.value[:, 0], 10 ** expected["logMH"])
 
 
+def test_dustpedias_three_files_need_only_a_mapping(data_dir):
+    mapping = with_paths(MAPPINGS["dustpedia_cigale.csv"], data_dir)
+    catalog = read_catalog(data_dir / "dustpedia_cigale.csv", columns=mapping, mass_range=(7, 12))
+    got = catalog.to_frame().set_index("ID")
+    for name, file, value, flag, code in (("MHI", "HI", 7, 12, 1), ("MH2", "H2", 1, 3, -1)):
+        rows = pd.read_csv(data_dir / f"dustpedia_{file}.csv", comment="#", header=None)
+        rows = rows.set_index(0).reindex(got.index)
+        assert got[f"{name}_censored"].equals(rows[flag] == code)
+        np.testing.assert_allclose(got[name].fillna(got[f"{name}_limit"]), rows[value])
+
+
 def test_xgass_is_stopped_without_its_flag_and_not_by_any_cut(data_dir):
     table = read_table(data_dir / "xGASS_representative_sample.fits")
     mapping = MAPPINGS[table.name]
@@ -113,6 +124,7 @@ SUGGESTIONS = {
         "SFR": ["logSFR22", "logSFR22_err"],
         "MHI": ["logMH", "logMH_err"],
     },
+    "dustpedia_H2.csv": {"MH2": ["MH2-r25", "err-MH2-r25", {"type MH2": -1}]},
     "dustpedia_HI.csv": {"MHI": ["MHI", "MHIerr", {"Flag": 1}]},
     "dustpedia_cigale.csv": {
         "mass": ["Mstar__Msol", "Mstar_err"],

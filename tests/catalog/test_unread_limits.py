@@ -84,6 +84,7 @@ def random_layout(truth, name):
         lambda: truth.table(value=blank, error=truth.value, **flag),
         lambda: truth.table(value=blank, error=rng.choice([0, NAN]), **separate),
         lambda: truth.table(error=blank, **separate),
+        lambda: truth.table(value=truth.value / 4, error=truth.value / 3, **separate),
         lambda: truth.table(value=blank, error=NAN, **separate, **{f"{name}2": flag[name]}),
         lambda: truth.table(**{name: truth.flag(rng.choice(["<", "UL", "upper limit"]), "")}),
     ]
@@ -172,6 +173,15 @@ def test_a_second_code_for_limits_is_not_left_as_exact_values():
     truth = Truth(3, 60)
     table = truth.table(error=0, k=truth.flag(truth.rng.choice([1, 2], 60), 0))
     truth.check(read_following_advice(table, "k", {"upper": {"k": 1}}))
+
+
+def test_a_column_of_limits_does_not_excuse_a_flag_that_marks_more_rows():
+    table = {"lgMstar": [9, 10, 11], "y": [0, 7.5, 8.0], "e_y": [6.5, 0.4, 0.1], "ul": [1, 1, 0]}
+    section = {"log": True, "limit": "e_y", "limit_sigma": 3}
+    with pytest.raises(InputError, match="row 2, column 'ul'"):
+        read_catalog(table, columns={"y": section})
+    with pytest.raises(InputError, match=r"row 2, column 'e_y'.*not its limit"):
+        read_catalog(table, columns={"y": section | {"upper": "ul"}})
 
 
 def test_a_long_list_of_methods_is_settled_by_impute():

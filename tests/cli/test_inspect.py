@@ -39,7 +39,7 @@ def test_from_an_unmapped_table_to_a_catalogue(tmp_path):
 
 def test_a_table_that_has_nothing_to_fit(tmp_path):
     (tmp_path / "t.csv").write_text("a,a,when,\n1,x,2024-01-02,\n2,3,2024-01-03,\n")
-    assert "2 rows, 4 columns" in run(tmp_path / "t.csv")
+    assert "2 rows, 3 columns" in run(tmp_path / "t.csv")
 
 
 def test_marked_limits_count_as_numbers(tmp_path):
