@@ -293,13 +293,9 @@ class _Search:
         """Look for numbers that are there just where the variable has no measurement."""
         rest = self._rest_of_name(column)
         is_named = bool(rest and _MEANS_LIMIT.fullmatch(rest))
-        if not is_named:
-            if self._first_measured is None:
-                return None
-            first = self._numbers(column, self._first_measured)
-            if self._is_filled(first).any():
-                return None
-        bound = self._numbers(column, slice(None))
+        if not is_named and not self._is_blank_beside_detections(column):
+            return None
+        bound = self.table.numbers_or_nan(column)
         filled = self._is_filled(bound)
         if np.isin(bound[filled], (1, 2, 3, 4)).all():
             return None  # a flag, or nothing at all
@@ -627,13 +623,19 @@ class _Search:
 
     # Cells
 
-    def _numbers(self, column: str, rows: Ints | slice) -> Floats:
-        """Return some of a column's numbers, with NaN for text. It is quick in a wide table."""
-        cells = self.table.frame[column]
+    def _is_blank_beside_detections(self, column: str) -> bool:
+        """Return whether a column is blank in a few measured rows. Most are not, so it is quick."""
+        if self._first_measured is None:
+            return False
+        cells = self.table.frame[column].array[self._first_measured]
         if cells.dtype.kind in "biuf":
-            return cells.array[rows].to_numpy(float, na_value=np.nan)
-        alone = Table(self.table.name, cells.iloc[rows].to_frame(), decimal=self.table.decimal)
-        return alone.numbers_or_nan(column)
+            numbers = cells.to_numpy(float, na_value=np.nan)
+            is_ordinary = (numbers > 0) & (numbers < 99)
+            return not is_ordinary.any() and not self._is_filled(numbers).any()
+        few = Table(self.table.name, pd.DataFrame({column: cells}), decimal=self.table.decimal)
+        numbers = few.numbers_or_nan(column)
+        has_words = np.isnan(numbers) & ~few.text(column).str.lower().isin(("", "none"))
+        return not has_words.any() and not self._is_filled(numbers).any()
 
     def _real(self, numbers: Floats, *, strict: bool) -> Floats:
         """Return numbers with NaN for every placeholder."""
