@@ -1,15 +1,21 @@
 """`sfpymc mock`"""
 
 import json
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from sfpymc._errors import InputError
 from sfpymc.cli.common import Columns, FitSource, Out, Overwrite, Seed, console
 
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from sfpymc.inference.result import Fit
+
 FILES = ("mock.csv", "true.csv", "parameters.json")
-_MARK = '{\n "variables": ['
+_MARK = '{\n "variables": ['  # How our own parameters.json begins.
 
 
 def mock(
@@ -42,52 +48,54 @@ def mock(
     Example: sfpymc mock --size 5000 --seed 1 --out mock
     """
     from sfpymc import analysis
-    from sfpymc._files import (
-        atomic_path,
-        csv_parts,
-        prepare_folder,
-        remove_earlier,
-        same_file,
-        write_csv,
-    )
-    from sfpymc._progress import progress_bar
+    from sfpymc._files import prepare_folder, remove_earlier, same_file, write_csv
 
     if observe and (size or independent_errors):
         raise InputError("--observe draws no galaxies: leave out --size and --independent-errors.")
     if columns and not observe:
         raise InputError("--columns describes the table of --observe.")
-    result, files = analysis.open_fit(fit), FILES[:1] if observe else FILES
+    result = analysis.open_fit(fit)
+    files = FILES[:1] if observe else FILES
     prepare_folder(out, files, overwrite=overwrite, inputs=[observe, columns])
     if observe:
-        seen = analysis.observe(
-            result, analysis.read_simulation(result, observe, columns=columns), seed=seed
-        )
+        galaxies = analysis.read_simulation(result, observe, columns=columns)
+        seen = analysis.observe(result, galaxies, seed=seed)
         write_csv(seen.to_frame(), out / "mock.csv")
-        # An earlier mock's truth is not this one's, unless that is what was observed.
+        # Remove an earlier mock's true values, unless they are what was just observed.
         if overwrite and not same_file(observe, out / "true.csv"):
             remove_earlier(out, ["parameters.json", "true.csv"], mark=_MARK)
         counts = seen.counts()
     else:
-        size, counts, header = size or 1000, 0, None
-        with (
-            csv_parts(out / "mock.csv") as write,
-            csv_parts(out / "true.csv") as write_true,
-            progress_bar("Drawing galaxies", size) as update,
-        ):
-            for part in analysis.mock_parts(
-                result, size, independent_errors=independent_errors, seed=seed
-            ):
-                # A column of flags is left out of a part in which none is set.
-                frame = part.apparent.to_frame().reindex(columns=header, fill_value=False)
-                header = frame.columns
-                write(frame)
-                write_true(part.true)
-                counts += part.apparent.counts()
-                update(advance=len(part.true))
-        values = {name: value.tolist() for name, value in part.parameters.items()}
-        with atomic_path(out / "parameters.json") as partial:
-            partial.write_bytes(
-                json.dumps({"variables": part.apparent.variables, **values}, indent=1).encode()
-            )
+        counts = _write_mock(result, size or 1000, out, independent_errors, seed)
     console.print(f"A synthetic survey:\n{counts.rename_axis(None).to_string()}", soft_wrap=True)
     console.print(f"Saved {', '.join(files)} in {out}", soft_wrap=True)
+
+
+def _write_mock(
+    fit: "Fit", size: int, out: Path, independent_errors: bool, seed: int | None
+) -> "pd.DataFrame":
+    """Write a mock's three files, a part at a time. Return the counts of each kind of entry."""
+    from sfpymc._files import atomic_path, csv_parts
+    from sfpymc._progress import progress_bar
+    from sfpymc.analysis import mock_parts
+
+    counts = 0
+    header = None
+    with (
+        csv_parts(out / "mock.csv") as write_apparent,
+        csv_parts(out / "true.csv") as write_true,
+        progress_bar("Drawing galaxies", size) as update,
+    ):
+        for part in mock_parts(fit, size, independent_errors=independent_errors, seed=seed):
+            # `to_frame` omits flags that are all false, so keep the first part's columns.
+            frame = part.apparent.to_frame().reindex(columns=header, fill_value=False)
+            header = frame.columns
+            write_apparent(frame)
+            write_true(part.true)
+            counts += part.apparent.counts()
+            update(advance=len(part.true))
+    values = {name: value.tolist() for name, value in part.parameters.items()}
+    text = json.dumps({"variables": part.apparent.variables, **values}, indent=1)
+    with atomic_path(out / "parameters.json") as partial:
+        partial.write_bytes(text.encode())
+    return counts

@@ -5,15 +5,7 @@ from typing import Annotated
 import typer
 
 from sfpymc._errors import InputError
-from sfpymc.cli.common import (
-    Columns,
-    FitSource,
-    MassRange,
-    Out,
-    Overwrite,
-    Select,
-    console,
-)
+from sfpymc.cli.common import Columns, FitSource, MassRange, Out, Overwrite, Select, console
 
 FILE = "predictions.csv"
 
@@ -59,11 +51,12 @@ def predict(
     from sfpymc.analysis import fitted
 
     result = analysis.open_fit(fit)
-    spec, survey = fitted.model_of(result), analysis.fitted_survey(result)
-    texts = _limits(limit or [], spec.names)
+    spec = fitted.model_of(result)
+    survey = analysis.fitted_survey(result)
+    texts = _parse_limits(limit or [], spec.names)
     numbers = {name: pd.to_numeric(text, errors="coerce") for name, text in texts.items()}
-    kept = [text for name, text in texts.items() if np.isnan(numbers[name])]
-    if table is None and (mass_range or select or columns or kept):
+    limit_columns = [text for name, text in texts.items() if np.isnan(numbers[name])]
+    if table is None and (mass_range or select or columns or limit_columns):
         raise InputError("Cuts, a column mapping and limits in a column need a table.")
     if sigma is not None and not (texts and sigma > 0):
         raise InputError("--sigma is a number above zero, and goes with --limit.")
@@ -75,17 +68,16 @@ def predict(
             select=select,
             columns=columns,
             variables=spec.names,
-            keep=[*spec.columns, *kept],
+            keep=[*spec.columns, *limit_columns],
             allow_absent=True,
         )
         console.print(str(catalog), end="\n\n", soft_wrap=True)
     limits = {}
     for name, text in texts.items():
-        limits[name] = (
-            catalog.columns[text]
-            if catalog is not None and text in kept
-            else np.array(numbers[name])
-        )
+        if catalog is not None and text in limit_columns:
+            limits[name] = catalog.columns[text]
+        else:
+            limits[name] = np.array(numbers[name])
         analysis.check_limit(result, name, limits[name])
     prepare_folder(out, [FILE], overwrite=overwrite, inputs=[table, columns])
 
@@ -93,9 +85,8 @@ def predict(
     frame = prediction.to_frame()
     for name, values in limits.items():
         significance = sigma or survey.errors[spec.names.index(name)].cut or np.inf
-        chance = frame[f"{name}_p_detect"] = prediction.detection_probability(
-            name, values, sigma=significance
-        )
+        chance = prediction.detection_probability(name, values, sigma=significance)
+        frame[f"{name}_p_detect"] = chance
         noise = "without noise" if significance == np.inf else f"at {significance:g}σ"
         console.print(
             f"{name} above {texts[name]}, {noise}: expect {np.nansum(chance):,.1f} detections "
@@ -110,7 +101,8 @@ def predict(
     console.print(f"Saved {len(frame):,} galaxies in {out / FILE}", soft_wrap=True)
 
 
-def _limits(terms: list[str], names: tuple[str, ...]) -> dict[str, str]:
+def _parse_limits(terms: list[str], names: tuple[str, ...]) -> dict[str, str]:
+    """Return, by variable, what follows the equals sign of each `--limit`."""
     chosen: dict[str, str] = {}
     for term in terms:
         name, _, text = (part.strip() for part in term.partition("="))

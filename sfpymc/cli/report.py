@@ -38,10 +38,12 @@ def report(
     if out is None and not source.is_file():
         raise InputError("A shipped fit has no folder of its own: give --out FOLDER.")
     folder = out or source.parent
-    own = source.is_file() and (folder / FILE_NAME).resolve() == source.resolve()
-    # Only the page is remade unasked; a table may have been edited.
-    names = ["report.html"] * (not own) + ["summary.tex"] * latex
-    prepare_folder(folder, names, overwrite=overwrite)
+    is_own = source.is_file() and (folder / FILE_NAME).resolve() == source.resolve()
+    # The fit's own page is remade without --overwrite. A table is not: it may have been edited.
+    protected = [] if is_own else ["report.html"]
+    if latex:
+        protected.append("summary.tex")
+    prepare_folder(folder, protected, overwrite=overwrite)
 
     from sfpymc.plots.report import TITLE, write_report
 
@@ -56,7 +58,7 @@ def report(
         with atomic_path(folder / "summary.tex") as partial:
             partial.write_text(warning + analysis.latex_table(summary), encoding="utf-8")
         written.append("summary.tex")
-    elif overwrite and not own:
+    elif overwrite and not is_own:
         remove_earlier(folder, ["summary.tex"], mark=HEADING)
     console.print(result.verdict, style="green" if result.converged else "bold red", soft_wrap=True)
     console.print(f"Saved {', '.join(written)} in {folder}", soft_wrap=True)

@@ -1,5 +1,6 @@
 """Figures and the report of a comparison of models."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -17,29 +18,85 @@ _MOST_PANELS = 40
 
 
 def ranking(comparison: Comparison) -> Figure:
-    """Draw each model's elpd less the best one's, with one and two standard errors."""
+    """Draw each model's elpd less the best one's, with one and two standard errors.
+
+    The elpd is the leave-one-out expected log predictive density.
+
+    Parameters
+    ----------
+    comparison : Comparison
+        The result of `sf.compare`.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        The figure, which `savefig` writes to a file.
+
+    Examples
+    --------
+    >>> import pymc as pm
+    >>> import sfpymc as sf
+    >>> from sfpymc.plots import comparison as plots
+    >>> def fit_mean(prior_mean):
+    ...     with pm.Model() as model:
+    ...         mean = pm.Normal("mean", pm.Data("prior_mean", prior_mean), 0.2)
+    ...         pm.Normal("y", mean, observed=[0.2, 0.9, 1.1, 1.8])
+    ...     return sf.fit(model, seed=1)
+    >>> comparison = sf.compare({"far": fit_mean(4.0), "near": fit_mean(1.0)})
+    >>> figure = plots.ranking(comparison)
+    """
     table = comparison.table
     with style():
         figure = Figure(figsize=(6.4, 1.2 + 0.35 * len(table)), layout="constrained")
         axes = figure.subplots()
         axes.axvline(0, color="0.7", linewidth=0.8)
-        doubted = (table["high_k"] > 0) | ~table["converged"]
+        unreliable = (table["high_k"] > 0) | ~table["converged"]
         for y, row in table.iterrows():
-            colour = PALETTE[3 if doubted[y] else 0]
+            colour = PALETTE[3 if unreliable[y] else 0]
             for errors, width in ((2, 0.8), (1, 2.5)):
                 axes.errorbar(row["elpd_diff"], y, xerr=errors * row["dse"], c=colour, lw=width)
             axes.plot(row["elpd_diff"], y, "o", color=colour)
-        labels = table["model"].map(literal) + np.where(doubted, " (unreliable)", "")
+        labels = table["model"].map(literal) + np.where(unreliable, " (unreliable)", "")
         axes.set_yticks(table.index, labels)
         axes.set(ylim=(len(table) - 0.5, -0.5), xlabel="elpd relative to the best model")
     return figure
 
 
 def galaxies(comparison: Comparison, model: str | None = None) -> Figure:
-    """Draw where the best model gains on `model`, or the second, against mass and each value."""
-    gain, drivers = comparison.differences(model), comparison.drivers(model, count=3)
+    """Draw how much better the best model predicts each galaxy, against its mass and each value.
+
+    Triangles are limits. The three galaxies that matter most are named.
+
+    Parameters
+    ----------
+    comparison : Comparison
+        The result of `sf.compare`.
+    model : str, optional
+        The model to set against the best. By default the second best.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        The figure, which `savefig` writes to a file.
+
+    Examples
+    --------
+    >>> import pymc as pm
+    >>> import sfpymc as sf
+    >>> from sfpymc.plots import comparison as plots
+    >>> def fit_mean(prior_mean):
+    ...     with pm.Model() as model:
+    ...         mean = pm.Normal("mean", pm.Data("prior_mean", prior_mean), 0.2)
+    ...         pm.Normal("y", mean, observed=[0.2, 0.9, 1.1, 1.8])
+    ...     return sf.fit(model, seed=1)
+    >>> comparison = sf.compare({"far": fit_mean(4.0), "near": fit_mean(1.0)})
+    >>> figure = plots.galaxies(comparison)
+    """
+    gain = comparison.differences(model)
+    drivers = comparison.drivers(model, count=3)
     best, other = map(literal, (comparison.ranking[0], model or comparison.ranking[1]))
     table = comparison.galaxies
+    # Each variable has a column l_NAME, which holds the sign of a limit.
     names = [name for name in drivers if name == "lgMstar" or f"l_{name}" in drivers] or ["ID"]
     with style():
         figure = Figure(figsize=(0.8 + 2.7 * len(names), 3.2), layout="constrained")
@@ -69,23 +126,45 @@ def posteriors(
 
     Parameters
     ----------
-    draws
-        `Fit.quantities()` of each fit, by name; or `Comparison.posteriors`.
-    quantities
-        By default those that two fits or more have, up to 40.
+    draws : mapping of str to mapping of str to ndarray
+        Each fit's `Fit.quantities()` by the fit's name, as in `Comparison.posteriors`.
+    quantities : sequence of str, optional
+        The quantities to show. By default those that two fits or more have, up to 40.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        The figure, which `savefig` writes to a file.
+
+    Raises
+    ------
+    InputError
+        If none of the fits has one of the quantities.
+
+    Examples
+    --------
+    >>> from sfpymc import analysis
+    >>> from sfpymc.plots import comparison as plots
+    >>> names = ["representative", "extended"]
+    >>> draws = {name: analysis.shipped_fit(name).quantities() for name in names}
+    >>> figure = plots.posteriors(draws, ["peak_slope[SFR]", "peak_slope[MH2]"])
     """
     known = pd.Series([name for each in draws.values() for name in each])
     if quantities is None:
         shared = list(known[known.duplicated(keep=False)])
         quantities = list(dict.fromkeys(shared or known))[:_MOST_PANELS]
-    for name in sorted(set(quantities) - set(known)):
-        raise InputError(f"None of the fits has the quantity {name!r}.")
+    unknown = [name for name in quantities if name not in known.values]
+    if unknown:
+        raise InputError(f"None of the fits has the quantity {unknown[0]!r}.")
     columns = min(len(quantities), 3 if len(quantities) < 10 else 6)
-    rows, colours = -(-len(quantities) // columns), [PALETTE[i % 10] for i in range(len(draws))]
+    rows = math.ceil(len(quantities) / columns)
+    colours = [PALETTE[i % len(PALETTE)] for i in range(len(draws))]
     with style():
-        legend = 0.25 * -(-len(draws) // 4)
+        legend_height = 0.25 * math.ceil(len(draws) / 4)
         width = max(2.1, 4.0 / columns)
-        figure, grid = figure_grid(rows, columns, width=width, height=1.7, left=0.2, above=legend)
+        figure, grid = figure_grid(
+            rows, columns, width=width, height=1.7, left=0.2, above=legend_height
+        )
         for unused in grid.flat[len(quantities) :]:
             unused.remove()
         for axes, name in zip(grid.flat, quantities, strict=False):
@@ -109,7 +188,30 @@ def posteriors(
 def write_report(
     comparison: Comparison, path: PathLike, *, sensitivity: pd.DataFrame | None = None
 ) -> None:
-    """Write the verdict, the tables and the figures as one HTML page."""
+    """Write a comparison's verdict, tables and figures as one HTML page.
+
+    Parameters
+    ----------
+    comparison : Comparison
+        The result of `sf.compare`.
+    path : str or path
+        The file to write. An existing one is replaced.
+    sensitivity : pandas.DataFrame, optional
+        A table from `sf.inference.prior_sensitivity`, to show in a further section.
+
+    Examples
+    --------
+    >>> import pymc as pm
+    >>> import sfpymc as sf
+    >>> from sfpymc.plots import comparison as plots
+    >>> def fit_mean(prior_mean):
+    ...     with pm.Model() as model:
+    ...         mean = pm.Normal("mean", pm.Data("prior_mean", prior_mean), 0.2)
+    ...         pm.Normal("y", mean, observed=[0.2, 0.9, 1.1, 1.8])
+    ...     return sf.fit(model, seed=1)
+    >>> comparison = sf.compare({"far": fit_mean(4.0), "near": fit_mean(1.0)})
+    >>> plots.write_report(comparison, "comparison.html")
+    """
     best, second = comparison.ranking[:2]
     leaders = {name: comparison.posteriors[name] for name in (best, second)}
     about = "Leave-one-out predictive accuracy (elpd), with one and two standard errors."

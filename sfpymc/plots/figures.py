@@ -19,6 +19,8 @@ from sfpymc.plots.style import figure_grid, style
 
 
 def _styled[**P](draw: Callable[P, Figure]) -> Callable[P, Figure]:
+    """Make a function draw its figure in the package's style, with few and round ticks."""
+
     @wraps(draw)
     def styled(*args: P.args, **kwargs: P.kwargs) -> Figure:
         with style():
@@ -32,7 +34,25 @@ def _styled[**P](draw: Callable[P, Figure]) -> Callable[P, Figure]:
 
 @_styled
 def data(catalog: Catalog) -> Figure:
-    """Each variable against stellar mass, without a model."""
+    """Draw each variable against stellar mass, without a model.
+
+    Parameters
+    ----------
+    catalog : Catalog
+        The galaxies.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        The figure, which `savefig` writes to a file.
+
+    Examples
+    --------
+    >>> from sfpymc import analysis
+    >>> from sfpymc.plots import figures
+    >>> fit = analysis.shipped_fit()
+    >>> figure = figures.data(analysis.mock(fit, 200, seed=1).apparent)
+    """
     figure, axes = figure_grid(1, len(catalog.variables), height=3.3)
     for ax, variable in zip(axes.flat, catalog.variables, strict=True):
         population.plot_data(ax, catalog, variable=variable)
@@ -42,7 +62,25 @@ def data(catalog: Catalog) -> Figure:
 
 @_styled
 def sequences(fit: Fit) -> Figure:
-    """Figure 1: the sequences."""
+    """Draw the paper's figure 1: each variable's sequence, its scatter and the data.
+
+    Parameters
+    ----------
+    fit : Fit
+        A fit of a `ModelSpec`.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        The figure, which `savefig` writes to a file.
+
+    Examples
+    --------
+    >>> from sfpymc import analysis
+    >>> from sfpymc.plots import figures
+    >>> fit = analysis.shipped_fit()
+    >>> figures.sequences(fit).savefig("sequences.pdf")
+    """
     names = fitted.model_of(fit).names
     figure, axes = figure_grid(1, len(names), height=3.4)
     for ax, variable in zip(axes.flat, names, strict=True):
@@ -53,7 +91,32 @@ def sequences(fit: Fit) -> Figure:
 
 @_styled
 def plane(fit: Fit, *, surfaces: Isosurfaces | None = None) -> Figure:
-    """Figure 2: the star-forming plane, face-on and edge-on."""
+    """Draw the paper's figure 2: the star-forming plane, face-on and edge-on.
+
+    Parameters
+    ----------
+    fit : Fit
+        A fit of a `ModelSpec`.
+    surfaces : Isosurfaces, optional
+        The result of `analysis.isosurfaces`. By default it is computed at 1e10 Msun.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        The figure, which `savefig` writes to a file.
+
+    Raises
+    ------
+    InputError
+        If the fit does not have three variables.
+
+    Examples
+    --------
+    >>> from sfpymc import analysis
+    >>> from sfpymc.plots import figures
+    >>> fit = analysis.shipped_fit()
+    >>> figure = figures.plane(fit)
+    """
     surfaces = analysis.isosurfaces(fit) if surfaces is None else surfaces
     figure, axes = figure_grid(1, 2, width=5.1, height=4.0)
     for ax, edge_on in zip(axes.flat, (False, True), strict=True):
@@ -69,12 +132,35 @@ def plane(fit: Fit, *, surfaces: Isosurfaces | None = None) -> Figure:
 
 @_styled
 def pair(fit: Fit, *, x: str, y: str, lg_mass: float = 10.0) -> Figure:
-    """Figure 3: two variables in a slice of mass, with both marginals."""
+    """Draw the paper's figure 3: two variables in a slice of mass, with both marginals.
+
+    Parameters
+    ----------
+    fit : Fit
+        A fit of a `ModelSpec`.
+    x, y : str
+        The names of the variables on the two axes.
+    lg_mass : float, default 10
+        The centre of the slice, as lg(M*/Msun). It reaches 0.3 dex to either side.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        The figure, which `savefig` writes to a file.
+
+    Examples
+    --------
+    >>> from sfpymc import analysis
+    >>> from sfpymc.plots import figures
+    >>> fit = analysis.shipped_fit()
+    >>> figure = figures.pair(fit, x="MH2", y="SFR")
+    """
     figure = Figure(figsize=(5.6, 5.0))
     ratios = {"width_ratios": (4, 1), "height_ratios": (1, 4), "wspace": 0.06, "hspace": 0.06}
     grid = figure.add_gridspec(2, 2, left=0.13, right=0.97, bottom=0.1, top=0.98, **ratios)
     ax = figure.add_subplot(grid[1, 0])
-    top, side = figure.add_subplot(grid[0, 0], sharex=ax), figure.add_subplot(grid[1, 1], sharey=ax)
+    top = figure.add_subplot(grid[0, 0], sharex=ax)
+    side = figure.add_subplot(grid[1, 1], sharey=ax)
     top.tick_params(labelbottom=False, labelsize="x-small")
     side.tick_params(labelleft=False, labelsize="x-small")
     population.plot_pair(ax, fit, x=x, y=y, lg_mass=lg_mass, marginals=(top, side))
@@ -83,13 +169,41 @@ def pair(fit: Fit, *, x: str, y: str, lg_mass: float = 10.0) -> Figure:
 
 @_styled
 def depletion_times(fit: Fit, *, curves: Depletion | None = None) -> Figure:
-    """Figure 4: apparent and true depletion times, and gas masses."""
+    """Draw the paper's figure 4: apparent and true depletion times, and gas masses.
+
+    Parameters
+    ----------
+    fit : Fit
+        A fit of a `ModelSpec`.
+    curves : Depletion, optional
+        The result of `analysis.depletion_times`. By default it is computed at 1e10 Msun.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        The figure, which `savefig` writes to a file.
+
+    Raises
+    ------
+    InputError
+        If the fit lacks an SFR or a gas mass.
+
+    Examples
+    --------
+    >>> from sfpymc import analysis
+    >>> from sfpymc.plots import figures
+    >>> fit = analysis.shipped_fit()
+    >>> curves = analysis.depletion_times(fit, draws=20)
+    >>> figure = figures.depletion_times(fit, curves=curves)
+    """
     curves = curves or gas_curves.standard_curves(fit)
     gases = gas_curves.gases(fit)
-    gases = ("H2", "gas") if len(gases) == 3 else gases
-    figure, axes = figure_grid(
-        *((2, 2) if len(gases) == 2 else (1, 3)), width=5.0 if len(gases) == 2 else 3.5, height=3.5
-    )
+    if "gas" in gases:
+        gases = ("H2", "gas")
+    if len(gases) == 2:
+        figure, axes = figure_grid(2, 2, width=5.0, height=3.5)
+    else:
+        figure, axes = figure_grid(1, 3, width=3.5, height=3.5)
     apparent, true, *rest = axes.flat
     depletion.plot_apparent(apparent, fit)
     depletion.plot_true(true, fit, curves=curves)
@@ -103,7 +217,28 @@ def depletion_times(fit: Fit, *, curves: Depletion | None = None) -> Figure:
 
 @_styled
 def broken_line(fit: Fit, *, curves: Depletion | None = None) -> Figure:
-    """Figure 5: the uncertainty of the molecular depletion time."""
+    """Draw the paper's figure 5: the uncertainty of the molecular depletion time.
+
+    Parameters
+    ----------
+    fit : Fit
+        A fit of an SFR and molecular gas.
+    curves : Depletion, optional
+        The result of `analysis.depletion_times`. By default it is computed at 1e10 Msun.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        The figure, which `savefig` writes to a file.
+
+    Examples
+    --------
+    >>> from sfpymc import analysis
+    >>> from sfpymc.plots import figures
+    >>> fit = analysis.shipped_fit()
+    >>> curves = analysis.depletion_times(fit, draws=20)
+    >>> figure = figures.broken_line(fit, curves=curves)
+    """
     figure, axes = figure_grid(1, 1, width=6.0, height=4.4)
     depletion.plot_broken_line(axes[0, 0], fit, curves=curves)
     return figure
@@ -111,8 +246,36 @@ def broken_line(fit: Fit, *, curves: Depletion | None = None) -> Figure:
 
 @_styled
 def checks(fit: Fit, *, check: Check | None = None) -> Figure:
-    """The predictive checks: detections above each value, and censored fractions by mass."""
-    check, units = check or analysis.predictive_check(fit), fitted.units(fit)
+    """Draw the predictive checks: detections above each value, and censored fractions by mass.
+
+    Parameters
+    ----------
+    fit : Fit
+        A fit of a `ModelSpec`.
+    check : Check, optional
+        The result of `analysis.predictive_check`. By default the fitted galaxies are checked.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        The figure, which `savefig` writes to a file.
+
+    Raises
+    ------
+    InputError
+        If no check is given and the fit holds no galaxies.
+
+    Examples
+    --------
+    >>> from sfpymc import analysis
+    >>> from sfpymc.plots import figures
+    >>> fit = analysis.shipped_fit()
+    >>> survey = analysis.mock(fit, 200, seed=1).apparent
+    >>> check = analysis.predictive_check(fit, survey, replicates=8)
+    >>> figure = figures.checks(fit, check=check)
+    """
+    check = check or analysis.predictive_check(fit)
+    units = fitted.units(fit)
     names = fitted.model_of(fit).names
     figure, axes = figure_grid(2, len(names), height=2.7)
     for (above, below), variable in zip(axes.T, names, strict=True):

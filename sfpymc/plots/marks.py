@@ -10,7 +10,10 @@ from matplotlib.path import Path
 from sfpymc._types import Bools, Floats
 from sfpymc.plots.style import PALETTE, literal
 
-TRUE, MOCK, SECOND, DATA = PALETTE[0], PALETTE[3], PALETTE[2], "0.35"
+TRUE = PALETTE[0]
+MOCK = PALETTE[3]
+SECOND = PALETTE[2]
+DATA = "0.35"
 MASS_LABEL = r"lg $M_\star$ [M$_\odot$]"
 GAS_NAMES = {"H2": "H$_2$", "HI": "HI", "gas": "total gas"}
 GAS_COLOURS = {"H2": PALETTE[0], "HI": PALETTE[2], "gas": PALETTE[1]}
@@ -18,7 +21,10 @@ MOST_POINTS = 5000
 
 _NAMES = {"MHI": r"$M_\mathrm{HI}$", "MH2": r"$M_\mathrm{H_2}$"}
 _UNITS = {"Msun": r"M$_\odot$", "Msun/yr": r"M$_\odot$ yr$^{-1}$"}
-_ARROW = Path([(0, 0), (0, -1), (-0.3, -0.6), (0, -1), (0.3, -0.6)], [1, 2, 1, 2, 2])
+_ARROW = Path(
+    [(0, 0), (0, -1), (-0.3, -0.6), (0, -1), (0.3, -0.6)],
+    [Path.MOVETO, Path.LINETO, Path.MOVETO, Path.LINETO, Path.LINETO],
+)
 
 
 def name(variable: str) -> str:

@@ -15,14 +15,45 @@ from sfpymc.catalog import Catalog, Kind
 from sfpymc.inference.result import Fit
 from sfpymc.plots import marks
 
+_LINES: dict[str, Any] = {
+    "true": (marks.TRUE, "-"),
+    "mock": (marks.MOCK, "--"),
+    "data": ("0.7", "-"),
+}
+
 
 def plot_data(ax: Axes, catalog: Catalog, *, variable: str) -> None:
-    """Draw one variable against stellar mass. Values at or below zero are ticks on the axis."""
+    """Draw one variable against stellar mass.
+
+    Limits are arrows, and values at or below zero are ticks on the axis.
+
+    Parameters
+    ----------
+    ax : matplotlib.axes.Axes
+        The axes to draw on.
+    catalog : Catalog
+        The galaxies. At most about 5,000 are shown, taken at random.
+    variable : str
+        The variable's name.
+
+    Examples
+    --------
+    >>> import matplotlib.pyplot as plt
+    >>> from sfpymc import analysis
+    >>> from sfpymc.plots import population
+    >>> fit = analysis.shipped_fit()
+    >>> survey = analysis.mock(fit, 200, seed=1).apparent
+    >>> population.plot_data(plt.subplot(), survey, variable="MH2")
+    """
     k = catalog.variables.index(variable)
-    data, mass = catalog.measurements[:, k], catalog.lg_mass
-    shown, positive = marks.thinned(data.kind != Kind.MISSING), data.value > 0
-    lg = np.log10(np.where(positive, data.value, np.nan))
-    found, upper, lower = (shown & positive & (data.kind == kind) for kind in list(Kind)[1:])
+    data = catalog.measurements[:, k]
+    mass = catalog.lg_mass
+    shown = marks.thinned(data.kind != Kind.MISSING)
+    positive = data.value > 0
+    lg = fitted.positive_lg(data.value)
+    found = shown & positive & (data.kind == Kind.DETECTED)
+    upper = shown & positive & (data.kind == Kind.UPPER_LIMIT)
+    lower = shown & positive & (data.kind == Kind.LOWER_LIMIT)
     marks.points(ax, mass[found], lg[found], label="measured")
     marks.arrows(ax, mass[upper], lg[upper], label="upper limit")
     marks.arrows(ax, mass[lower], lg[lower], turn=180, label="lower limit")
@@ -35,7 +66,25 @@ def plot_data(ax: Axes, catalog: Catalog, *, variable: str) -> None:
 
 
 def plot_sequence(ax: Axes, fit: Fit, *, variable: str) -> None:
-    """Figure 1: a variable's data and limits, its sequence with a 95% band, and the scatter."""
+    """Draw figure 1: a variable's data and limits, its sequence with a 95% band, and the scatter.
+
+    Parameters
+    ----------
+    ax : matplotlib.axes.Axes
+        The axes to draw on.
+    fit : Fit
+        A fit of a `ModelSpec`.
+    variable : str
+        The variable's name.
+
+    Examples
+    --------
+    >>> import matplotlib.pyplot as plt
+    >>> from sfpymc import analysis
+    >>> from sfpymc.plots import population
+    >>> fit = analysis.shipped_fit()
+    >>> population.plot_sequence(plt.subplot(), fit, variable="MH2")
+    """
     if fit.catalog is not None:
         plot_data(ax, fit.catalog, variable=variable)
     lines = analysis.sequences(fit, np.linspace(*fitted.mass_range(fit), 20), draws=200)
@@ -51,42 +100,64 @@ def plot_sequence(ax: Axes, fit: Fit, *, variable: str) -> None:
 def plot_plane(
     ax: Axes, fit: Fit, *, edge_on: bool = False, surfaces: Isosurfaces | None = None
 ) -> ScalarMappable:
-    """Figure 2: outlines of the 10, 50 and 90% isosurfaces, and the data coloured by mass.
+    """Draw figure 2: outlines of the 10, 50 and 90% isosurfaces, and the data coloured by mass.
 
-    Galaxies with limits are open triangles. Returns what a colour bar needs.
+    Galaxies with limits are open triangles.
+
+    Parameters
+    ----------
+    ax : matplotlib.axes.Axes
+        The axes to draw on.
+    fit : Fit
+        A fit of a `ModelSpec`.
+    edge_on : bool, default False
+        Whether to look along the plane. By default the view is along its normal.
+    surfaces : Isosurfaces, optional
+        The result of `analysis.isosurfaces`. By default it is computed at 1e10 Msun.
+
+    Returns
+    -------
+    matplotlib.cm.ScalarMappable
+        The colours of the stellar masses, for a colour bar.
+
+    Raises
+    ------
+    InputError
+        If the fit does not have three variables.
+
+    Examples
+    --------
+    >>> import matplotlib.pyplot as plt
+    >>> from sfpymc import analysis
+    >>> from sfpymc.plots import population
+    >>> fit = analysis.shipped_fit()
+    >>> colours = population.plot_plane(plt.subplot(), fit, edge_on=True)
     """
     surfaces = analysis.isosurfaces(fit) if surfaces is None else surfaces
-    up, hidden = (2, 1) if edge_on else (1, 2)
-    outline = surfaces.log_density.max(axis=hidden).T
-    grid, levels = (surfaces.grid[0], surfaces.grid[up]), surfaces.levels[::-1]
+    vertical_axis = 2 if edge_on else 1
+    hidden_axis = 1 if edge_on else 2
+    projection = surfaces.axes[[0, vertical_axis]].T
+    outline = surfaces.log_density.max(axis=hidden_axis).T
+    grid = (surfaces.grid[0], surfaces.grid[vertical_axis])
+    levels = surfaces.levels[::-1]
     shades = ["0.94", "0.84", "0.7"]
     ax.contourf(*grid, outline, [*levels, np.inf], colors=shades)
     lines = ax.contour(*grid, outline, levels, colors="0.25", linestyles="-", linewidths=0.8)
-    ax.clabel(
-        lines, fmt={x: f"{s:.0%}" for x, s in zip(surfaces.levels, SHARES, strict=True)}, fontsize=7
-    )
+    labels = {level: f"{share:.0%}" for level, share in zip(surfaces.levels, SHARES, strict=True)}
+    ax.clabel(lines, fmt=labels, fontsize=7)
     colours = ScalarMappable(Normalize(*fitted.mass_range(fit)), "viridis")
     if fit.catalog is not None:
-        at = analysis.offsets(fit, fit.catalog) @ surfaces.axes[[0, up]].T
-        shown = marks.thinned(np.isfinite(at).all(axis=1))
+        x, y = (analysis.offsets(fit, fit.catalog) @ projection).T
+        shown = marks.thinned(np.isfinite(x) & np.isfinite(y))
         found = (fit.catalog.measurements.kind == Kind.DETECTED).all(axis=1)
         rgba = colours.to_rgba(fit.catalog.lg_mass)
         rows = shown & ~found
         ax.scatter(
-            at[rows, 0],
-            at[rows, 1],
-            s=9,
-            marker="v",
-            c="none",
-            ec=rgba[rows],
-            lw=0.4,
-            label="with a limit",
+            x[rows], y[rows], s=9, marker="v", c="none", ec=rgba[rows], lw=0.4, label="with a limit"
         )
         rows = shown & found
-        ax.scatter(
-            at[rows, 0], at[rows, 1], s=9, c=rgba[rows], ec="0.3", lw=0.2, label="detected in all"
-        )
-    _compass(ax, fitted.model_of(fit).names, surfaces.axes[[0, up]].T)
+        ax.scatter(x[rows], y[rows], s=9, c=rgba[rows], ec="0.3", lw=0.2, label="detected in all")
+    _compass(ax, fitted.model_of(fit).names, projection)
     ax.set(xlabel="along the long axis [dex]", title="Edge-on" if edge_on else "Face-on")
     ax.set_ylabel("along the normal [dex]" if edge_on else "along the middle axis [dex]")
     ax.set_aspect("equal", adjustable="datalim")
@@ -97,15 +168,15 @@ def _compass(ax: Axes, names: tuple[str, ...], directions: np.ndarray) -> None:
     """Draw where each variable's offset increases, in the top right corner."""
     colours = (marks.MOCK, marks.SECOND, "0.1")
     for i, (variable, direction, colour) in enumerate(zip(names, directions, colours, strict=True)):
-        at: dict[str, Any] = {
+        anchor: dict[str, Any] = {
             "xy": (0.7, 0.88),
             "xycoords": "axes fraction",
             "textcoords": "offset points",
         }
         arrow = {"arrowstyle": "<-", "color": colour, "shrinkA": 0, "shrinkB": 0}
-        ax.annotate("", xytext=28 * direction, arrowprops=arrow, **at)
+        ax.annotate("", xytext=28 * direction, arrowprops=arrow, **anchor)
         label = f"Δlg {marks.name(variable)}"
-        ax.annotate(label, xytext=(34, 10 - 13 * i), color=colour, fontsize="small", **at)
+        ax.annotate(label, xytext=(34, 10 - 13 * i), color=colour, fontsize="small", **anchor)
 
 
 def plot_pair(
@@ -118,33 +189,48 @@ def plot_pair(
     width: float = 0.3,
     marginals: tuple[Axes, Axes] | None = None,
 ) -> None:
-    """Figure 3: two variables in a slice of mass, with 68 and 95% contours, true and mock.
+    """Draw figure 3: two variables in a slice of mass, with 68 and 95% contours, true and mock.
 
-    `marginals` are axes above and to the right. Their curves are fractions of all the entries, so
-    the area missing under those of the data and the mock is the censored share.
+    Parameters
+    ----------
+    ax : matplotlib.axes.Axes
+        The axes to draw on.
+    fit : Fit
+        A fit of a `ModelSpec`.
+    x, y : str
+        The names of the variables on the two axes.
+    lg_mass : float, default 10
+        The centre of the slice, as lg(M*/Msun).
+    width : float, default 0.3
+        How far the slice reaches to either side, in dex.
+    marginals : tuple of two matplotlib.axes.Axes, optional
+        Axes above and to the right, for histograms. These are fractions of all the entries, so
+        the area missing under those of the data and the mock is the censored share.
+
+    Examples
+    --------
+    >>> import matplotlib.pyplot as plt
+    >>> from sfpymc import analysis
+    >>> from sfpymc.plots import population
+    >>> fit = analysis.shipped_fit()
+    >>> population.plot_pair(plt.subplot(), fit, x="MH2", y="SFR")
     """
     seen = views.mass_slice(fit, (x, y), lg_mass=lg_mass, width=width)
-    limited, at = np.isfinite(seen.limits), np.fmax(seen.data, seen.limits)
-    shown = marks.thinned(np.isfinite(at).all(axis=1))
-    marks.points(ax, *at[shown & ~limited.any(axis=1)].T, label="data", colour="0.1")
-    for pattern, turn, label in (((0, 1), 0, "limits"), ((1, 0), -90, None), ((1, 1), -45, None)):
-        marks.arrows(
-            ax,
-            *at[shown & (limited == pattern).all(axis=1)].T,
-            turn=turn,
-            label=label,
-            colour="0.5",
-        )
-    populations: dict[str, Any] = {
-        "true": (seen.true, marks.TRUE, "-"),
-        "mock": (seen.mock, marks.MOCK, "--"),
-    }
-    for label, (lg, colour, dashes) in populations.items():
-        if (found := views.density(lg)) is not None and np.ptp(found.levels) > 0:
+    _draw_galaxies(ax, seen)
+    for label, lg in (("true", seen.true), ("mock", seen.mock)):
+        density = views.density(lg)
+        if density is not None and np.ptp(density.levels) > 0:
+            colour, dashes = _LINES[label]
             ax.contour(
-                *found[:3], found.levels, colors=[colour], linestyles=dashes, linewidths=[0.9, 1.7]
+                density.x,
+                density.y,
+                density.values,
+                density.levels,
+                colors=[colour],
+                linestyles=dashes,
+                linewidths=[0.9, 1.7],
             )
-            ax.plot([], [], dashes, color=colour, label=label)
+            ax.plot([], [], dashes, color=colour, label=label)  # A contour has no legend entry.
     units = fitted.units(fit)
     ax.set(xlabel=marks.lg_label(x, units[x]), ylabel=marks.lg_label(y, units[y]))
     marks.legend(
@@ -156,30 +242,62 @@ def plot_pair(
         ax.text(
             0.98, 0.02, text, transform=ax.transAxes, ha="right", va="bottom", fontsize="x-small"
         )
-    for k, side in enumerate(marginals or ()):
-        span = (ax.get_xlim, ax.get_ylim)[k]()
-        for label, (lg, colour, dashes) in (
-            populations | {"data": (seen.data, "0.7", "-")}
-        ).items():
-            heights, edges = np.histogram(lg[:, k], 20 if label == "data" else 40, range=span)
-            share = heights / max(seen.totals[label][k], 1) / np.diff(edges)
-            fill = label == "data"
-            side.stairs(
-                share,
-                edges,
-                orientation="horizontal" if k else "vertical",
-                fill=fill,
-                color=colour,
-                ls=dashes,
-                lw=1.2,
-                zorder=2 - fill,
-            )
-        (side.set_xlim, side.set_ylim)[k](span)
-        (side.set_ylabel, side.set_xlabel)[k]("per dex")
+    if marginals is not None:
+        top, right = marginals
+        _draw_marginal(top, seen, 0, span=ax.get_xlim())
+        top.set(xlim=ax.get_xlim(), ylabel="per dex")
+        _draw_marginal(right, seen, 1, span=ax.get_ylim())
+        right.set(ylim=ax.get_ylim(), xlabel="per dex")
+
+
+def _draw_galaxies(ax: Axes, seen: views.Slice) -> None:
+    """Draw a slice's detections as points, and its upper limits as arrows."""
+    is_limit = np.isfinite(seen.limits)
+    positions = np.fmax(seen.data, seen.limits)
+    shown = marks.thinned(np.isfinite(positions).all(axis=1))
+    marks.points(ax, *positions[shown & ~is_limit.any(axis=1)].T, label="data", colour="0.1")
+    # An arrow points down for a limit on y, left for one on x, and in between for both.
+    for limits, turn, label in (((0, 1), 0, "limits"), ((1, 0), -90, None), ((1, 1), -45, None)):
+        rows = shown & (is_limit == limits).all(axis=1)
+        marks.arrows(ax, *positions[rows].T, turn=turn, label=label, colour="0.5")
+
+
+def _draw_marginal(ax: Axes, seen: views.Slice, k: int, *, span: tuple[float, float]) -> None:
+    """Draw the histograms of a slice's x (`k` is 0), or on their side those of its y (`k` is 1)."""
+    orientation: Any = "horizontal" if k else "vertical"
+    for label, lg in (("true", seen.true), ("mock", seen.mock), ("data", seen.data)):
+        is_data = label == "data"
+        heights, edges = np.histogram(lg[:, k], 20 if is_data else 40, range=span)
+        share = heights / max(seen.totals[label][k], 1) / np.diff(edges)
+        colour, dashes = _LINES[label]
+        style = {"color": colour, "ls": dashes, "lw": 1.2, "zorder": 1 if is_data else 2}
+        ax.stairs(share, edges, orientation=orientation, fill=is_data, **style)
 
 
 def plot_exceedance(ax: Axes, check: Check, *, variable: str, unit: str = "") -> None:
-    """Draw the fraction of entries detected above each value, beside the mocks' 95% range."""
+    """Draw the fraction of entries detected above each value, beside the mocks' 95% range.
+
+    Parameters
+    ----------
+    ax : matplotlib.axes.Axes
+        The axes to draw on.
+    check : Check
+        The result of `analysis.predictive_check`.
+    variable : str
+        The variable's name.
+    unit : str, optional
+        The variable's unit, for the label.
+
+    Examples
+    --------
+    >>> import matplotlib.pyplot as plt
+    >>> from sfpymc import analysis
+    >>> from sfpymc.plots import population
+    >>> fit = analysis.shipped_fit()
+    >>> survey = analysis.mock(fit, 200, seed=1).apparent
+    >>> check = analysis.predictive_check(fit, survey, replicates=8)
+    >>> population.plot_exceedance(plt.subplot(), check, variable="MH2", unit="Msun")
+    """
     rows = check.exceedance[check.exceedance.variable == variable]
     ax.fill_between(
         rows.lg_value, rows.q025, rows.q975, color=marks.MOCK, alpha=0.35, lw=0, label="mocks, 95%"
@@ -189,11 +307,32 @@ def plot_exceedance(ax: Axes, check: Check, *, variable: str, unit: str = "") ->
 
 
 def plot_censoring(ax: Axes, check: Check, *, variable: str) -> None:
-    """Draw the censored fraction in bins of mass, beside the mocks' 95% range."""
+    """Draw the censored fraction in bins of mass, beside the mocks' 95% range.
+
+    Parameters
+    ----------
+    ax : matplotlib.axes.Axes
+        The axes to draw on.
+    check : Check
+        The result of `analysis.predictive_check`.
+    variable : str
+        The variable's name.
+
+    Examples
+    --------
+    >>> import matplotlib.pyplot as plt
+    >>> from sfpymc import analysis
+    >>> from sfpymc.plots import population
+    >>> fit = analysis.shipped_fit()
+    >>> survey = analysis.mock(fit, 200, seed=1).apparent
+    >>> check = analysis.predictive_check(fit, survey, replicates=8)
+    >>> population.plot_censoring(plt.subplot(), check, variable="MH2")
+    """
     bins = check.bins
     rows = bins[(bins.variable == variable) & (bins.statistic == "censored fraction")]
-    middle, size = (rows.low + rows.high) / 2, rows.high - rows.low
-    ax.bar(middle, rows.q975 - rows.q025, size, rows.q025, color=marks.MOCK, alpha=0.35, lw=0)
+    middle = (rows.low + rows.high) / 2
+    width = rows.high - rows.low
+    ax.bar(middle, rows.q975 - rows.q025, width, rows.q025, color=marks.MOCK, alpha=0.35, lw=0)
     ax.plot(middle, rows.data, "o", color="0.1")
     ax.set(
         xlabel=marks.MASS_LABEL, ylabel=f"censored fraction of {marks.name(variable)}", ylim=(0, 1)

@@ -11,6 +11,7 @@ from sfpymc._types import PathLike
 from sfpymc.analysis import fitted
 from sfpymc.analysis.gas import depletion as gas_curves
 from sfpymc.inference.result import Fit
+from sfpymc.model.predictors import PIVOT
 from sfpymc.plots import figures, marks
 from sfpymc.plots.page import Block, Picture, Preformatted, Section, Verdict, write_page
 from sfpymc.plots.rotatable import rotatable_plane
@@ -40,9 +41,25 @@ _SAMPLER_CREDITS = {
 def write_report(
     fit: Fit, path: PathLike, *, summary: pd.DataFrame | None = None, title: str = TITLE
 ) -> None:
-    """Write one self-contained page with whatever applies to the fit.
+    """Write one self-contained HTML page with whatever applies to the fit.
 
-    Pass `analysis.summary(fit)` as `summary` if it is at hand.
+    Parameters
+    ----------
+    fit : Fit
+        Any fit. The page of one that failed its checks is marked as failed.
+    path : str or path
+        The file to write. An existing one is replaced.
+    summary : pandas.DataFrame, optional
+        The result of `analysis.summary(fit)`, to save computing it again.
+    title : str, optional
+        The page's heading.
+
+    Examples
+    --------
+    >>> from sfpymc import analysis
+    >>> from sfpymc.plots import report
+    >>> fit = analysis.shipped_fit()
+    >>> report.write_report(fit, "report.html", title="xGASS")
     """
     summary = analysis.summary(fit) if summary is None else summary
     cells = {row.quantity: _cell(row.median, row.sd) for row in summary.itertuples()}
@@ -67,6 +84,7 @@ def write_report(
 
 
 def _data(fit: Fit) -> list[Block]:
+    """Return the section on the catalogue: its counts, cuts and notes."""
     catalog = fit.catalog
     if catalog is None:
         return ["This fit holds no catalogue."]
@@ -79,23 +97,27 @@ def _data(fit: Fit) -> list[Block]:
     ]
     if len(catalog) > marks.MOST_POINTS:
         blocks.append(f"The figures show about {marks.MOST_POINTS:,} galaxies, taken at random.")
-    return (
-        blocks if fit.spec is not None else [*blocks, Picture(figures.data(catalog), "The data.")]
-    )
+    if fit.spec is None:
+        blocks.append(Picture(figures.data(catalog), "The data."))
+    return blocks
 
 
 def _cell(median: float, sd: float) -> str:
+    """Return "median ± sd", on one line."""
     places = 3 if sd < 0.1 else 2 if sd < 1 else 1
     return f"{median:.{places}f}\u00a0±\u00a0{sd:.{places}f}".replace("-", "−")
 
 
 def _table(index: str, rows: dict[str, dict[str, str | None]]) -> pd.DataFrame:
+    """Return a table of cells, without the columns that no row has."""
     table = pd.DataFrame.from_dict(rows, orient="index").dropna(axis=1, how="all")
     return table.fillna("–").rename_axis(index).reset_index()
 
 
 def _sequences(fit: Fit, cells: dict[str, str]) -> list[Block]:
-    spec, (low, high) = fitted.model_of(fit), fitted.mass_range(fit)
+    """Return the section on the sequences. `cells` holds each quantity's formatted value."""
+    spec = fitted.model_of(fit)
+    low, high = fitted.mass_range(fit)
     rows = {
         name: {
             label: cells.get(f"{key}[{name}]", cells.get(key))
@@ -104,14 +126,18 @@ def _sequences(fit: Fit, cells: dict[str, str]) -> list[Block]:
         for name in spec.names
     }
     text = "True values at 1e10 Msun, with errors and limits accounted for."
-    text += " They are for the average group." * bool(spec.group)
-    text += " Covariates are at their reference values." * bool(spec.covariates)
-    text += " That mass lies outside the data, so they are extrapolated." * (not low <= 10 <= high)
+    if spec.group:
+        text += " They are for the average group."
+    if spec.covariates:
+        text += " Covariates are at their reference values."
+    if not low <= PIVOT <= high:
+        text += " That mass lies outside the data, so they are extrapolated."
     caption = "Each sequence with its 95% band, and the scatter of the main component (dashed)."
     return [text, _table("variable", rows), Picture(figures.sequences(fit), caption)]
 
 
 def _plane(fit: Fit, cells: dict[str, str]) -> list[Block]:
+    """Return the section on the plane, if the fit has three variables."""
     names = fitted.model_of(fit).names
     if len(names) < 3:
         return []
@@ -131,12 +157,16 @@ def _plane(fit: Fit, cells: dict[str, str]) -> list[Block]:
 
 
 def _pair(fit: Fit) -> list[Block]:
-    spec, (low, high) = fitted.model_of(fit), fitted.mass_range(fit)
+    """Return the figure of two variables: SFR against molecular gas, if the fit has them."""
+    spec = fitted.model_of(fit)
+    low, high = fitted.mass_range(fit)
     if len(spec.names) < 2:
         return []
     y = spec.roles.get("sfr", spec.names[0])
     x = next(name for name in (spec.roles.get("molecular"), *spec.names) if name and name != y)
-    lg_mass = 10.0 if low <= 10 <= high else round(fitted.fitted_survey(fit).mass_quantiles[10], 1)
+    lg_mass = PIVOT
+    if not low <= PIVOT <= high:
+        lg_mass = round(float(np.median(fitted.fitted_survey(fit).mass_quantiles)), 1)
     caption = (
         "Contours hold 68 and 95% of the true non-zero population, and of the mock galaxies "
         "detected in both variables. The marginals are fractions of all entries, limits included."
@@ -145,6 +175,7 @@ def _pair(fit: Fit) -> list[Block]:
 
 
 def _depletion(fit: Fit, cells: dict[str, str]) -> list[Block]:
+    """Return the section on depletion times, if the fit has any."""
     if not (gases := gas_curves.gases(fit)):
         return []
     rows = {
@@ -172,6 +203,7 @@ def _depletion(fit: Fit, cells: dict[str, str]) -> list[Block]:
 
 
 def _checks(fit: Fit) -> list[Block]:
+    """Return the section on predictive checks, if the fit holds its galaxies."""
     if fit.catalog is None:
         return []
     check = analysis.predictive_check(fit)
@@ -187,25 +219,28 @@ def _checks(fit: Fit) -> list[Block]:
 
 
 def _model(fit: Fit) -> list[Block]:
-    attrs, sizes = fit.tree.attrs, fit.posterior.sizes
+    """Return the section on the model, the sampler and the versions of the libraries."""
+    attrs = fit.tree.attrs
+    sizes = fit.posterior.sizes
     versions = ", ".join(
         f"{name} {number}" for name, number in json.loads(attrs["versions"]).items()
     )
-    figures_ = {
-        k: f"{v:.4g}" if isinstance(v, float) else str(v)
-        for k, v in fit.diagnostics.items()
-        if np.isscalar(v)
+    diagnostics = {
+        name: f"{value:.4g}" if isinstance(value, float) else str(value)
+        for name, value in fit.diagnostics.items()
+        if np.isscalar(value)
     }
     return [
         Preformatted(attrs["model"]),
         f"{sizes['chain']} chains of {sizes['draw']} draws by {attrs['sampler']}, "
         f"seed {attrs['seed']}.",
-        *([pd.DataFrame([figures_])] if figures_ else []),
+        *([pd.DataFrame([diagnostics])] if diagnostics else []),
         f"Versions: {versions}.",
     ]
 
 
 def _credits(fit: Fit) -> list[Block]:
+    """Return the works to cite."""
     sampler = _SAMPLER_CREDITS.get(fit.tree.attrs["sampler"])
     return [
         "The model: Feldmann (2020), Communications Physics 3, 226, "

@@ -27,14 +27,16 @@ _MARKUP = """<p><button data-tilt="0">Face-on</button> <button data-tilt="90">Ed
 
 def rotatable_plane(fit: Fit, surfaces: Isosurfaces) -> TrustedMarkup:
     """Return the isosurfaces as wire frames, with the galaxies detected in every variable."""
-    points, colours = np.empty((0, 3)), []
+    points = np.empty((0, 3))
+    colours = []
     if (catalog := fit.catalog) is not None:
-        at = analysis.offsets(fit, catalog) @ surfaces.axes.T
+        positions = analysis.offsets(fit, catalog) @ surfaces.axes.T
         rows = marks.thinned(
-            ((catalog.measurements.kind == Kind.DETECTED) & np.isfinite(at)).all(axis=1)
+            ((catalog.measurements.kind == Kind.DETECTED) & np.isfinite(positions)).all(axis=1)
         )
         shades = colormaps["viridis"](Normalize(*fitted.mass_range(fit))(catalog.lg_mass[rows]))
-        points, colours = at[rows], [to_hex(shade) for shade in shades]
+        points = positions[rows]
+        colours = [to_hex(shade) for shade in shades]
     data = {
         "names": fitted.model_of(fit).names,
         "axes": (1.3 * surfaces.axes.T).round(3).tolist(),
@@ -58,9 +60,6 @@ def _rings(surfaces: Isosurfaces, level: float) -> list[list]:
         for i in range(0, len(surfaces.grid[axis]), 3):
             section = contour_generator(first, second, surfaces.log_density.take(i, axis).T)
             for line in section.lines(level):
-                rings.append(
-                    np.insert(np.asarray(line), axis, surfaces.grid[axis][i], axis=1)
-                    .round(3)
-                    .tolist()
-                )
+                ring = np.insert(np.asarray(line), axis, surfaces.grid[axis][i], axis=1)
+                rings.append(ring.round(3).tolist())
     return rings

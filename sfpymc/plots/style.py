@@ -47,17 +47,20 @@ def figure_grid(
 ) -> tuple[Figure, Any]:
     """Return a figure and its (row, column) axes, with room `above` and `below` for a legend.
 
-    Sizes are in inches, and a panel's include its labels. Fixed margins save the two extra
-    drawings that a layout engine needs.
+    Sizes are in inches. A panel's width and height include its labels. The margins are fixed,
+    because a layout engine would draw the figure twice more.
     """
-    bottom, top, right = 0.55, 0.3, 0.15
-    wide, tall = columns * width, rows * height + above + below
-    figure = Figure(figsize=(wide, tall))
+    bottom = 0.55
+    top = 0.3
+    right = 0.15
+    total_width = columns * width
+    total_height = rows * height + above + below
+    figure = Figure(figsize=(total_width, total_height))
     margins = {
-        "left": left / wide,
-        "right": 1 - right / wide,
-        "bottom": (bottom + below) / tall,
-        "top": 1 - (top + above) / tall,
+        "left": left / total_width,
+        "right": 1 - right / total_width,
+        "bottom": (bottom + below) / total_height,
+        "top": 1 - (top + above) / total_height,
         "wspace": (left + right) / (width - left - right),
         "hspace": (bottom + top) / (height - bottom - top),
     }
