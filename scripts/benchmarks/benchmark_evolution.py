@@ -1,6 +1,6 @@
 """Time 200 tracks × 200 draws in one system against one `solve_ivp` call a track.
 
-    python scripts/benchmark_evolution.py [--sample 200]
+    python scripts/benchmarks/benchmark_evolution.py [--sample 200]
 
 The peer is the equation as a careful user would write it: ln M* against ln t from a tiny seed,
 in scalar arithmetic. It runs on a random sample of the 40,000 tracks, and its time is scaled up.
@@ -34,12 +34,14 @@ def one_track(
     s, tau, t0, alpha, beta, ratio, tilt = parameters
 
     def rate(ln_time: float, state: np.ndarray) -> list[float]:
-        now, m = math.exp(ln_time), math.exp(min(max(state[0], -80), 20))
+        now = math.exp(ln_time)
+        m = math.exp(min(max(state[0], -80), 20))
         gas = s * (now / tau * math.exp(1 - now / tau)) ** 2
         sfr = (gas / (1 + ratio * m**tilt) / (1e9 * t0 * m**beta)) ** (1 / (1 + alpha))
         return [0.1 * now * sfr / m]
 
-    ln_time, seed = np.log(TIME), [math.log(1e-5 * start**4)]
+    ln_time = np.log(TIME)
+    seed = [math.log(1e-5 * start**4)]
     span = math.log(start), ln_time[-1]
     found = solve_ivp(rate, span, seed, method, ln_time, rtol=1e-13, atol=tolerance)
     return 1e10 * np.exp(found.y[0])
@@ -73,9 +75,12 @@ def main() -> None:
 
     relations = evolution.fitted_relations(draws=DRAWS)
     history = evolution.fit_downsizing(relations)
-    law, ngs, mgs = relations.depletion, relations.ngs, relations.mgs
+    law = relations.depletion
+    ngs = relations.ngs
+    mgs = relations.mgs
     assert ngs and mgs
-    ratio, tilt = 1.36 * 10 ** (ngs.lg_peak - mgs.lg_peak), ngs.slope - mgs.slope
+    ratio = 1.36 * 10 ** (ngs.lg_peak - mgs.lg_peak)
+    tilt = ngs.slope - mgs.slope
     columns = S[:, None], history.peak_time(S[:, None]), law.t0, law.alpha, law.beta, ratio, tilt
     chosen = np.random.default_rng(0).choice(TRACKS * DRAWS, count, replace=False)
     sample = np.stack(np.broadcast_arrays(*columns), axis=-1).reshape(-1, 7)[chosen].tolist()

@@ -1,6 +1,6 @@
 """Purity and completeness of the group finder's centrals, on mocks and on ECO DR1.
 
-python scripts/validate_groups.py [ECO_DR1_withradec.csv]
+python scripts/studies/validate_groups.py [ECO_DR1_withradec.csv]
 """
 
 import argparse
@@ -38,7 +38,8 @@ def mock(name: str, size: float, **settings: float) -> dict:
 
 def eco(path: str) -> dict:
     table = read_table(path).frame
-    ra, dec = table["RADEG"], table["DEDEG"]
+    ra = table["RADEG"]
+    dec = table["DEDEG"]
     area = np.ptp(ra) * np.degrees(np.ptp(np.sin(np.radians(dec))))
     depth = table["GRPCZ"].min(), table["GRPCZ"].max()
     sky = sfs.Sky(ra, dec, redshift=table["CZ"], is_cz=True, area=area, depth=depth)

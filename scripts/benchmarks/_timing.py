@@ -23,17 +23,28 @@ def peak_mb(usage: resource.struct_rusage | None = None) -> float:
     return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
 
 
+def command_line(arguments: Sequence[object]) -> list[str]:
+    """Return the command line that runs sfpymc with these arguments."""
+    return [sys.executable, "-m", "sfpymc", *map(str, arguments)]
+
+
+def cache_settings(folder: str) -> dict[str, str]:
+    """Return the environment variables that make numba and PyTensor cache in this folder."""
+    return {"NUMBA_CACHE_DIR": folder, "PYTENSOR_FLAGS": f"base_compiledir={folder}"}
+
+
 def timed_command(arguments: Sequence[object], *, cold: bool = False) -> tuple[float, float]:
     """Run `sfpymc` with these arguments; return its wall time in s and its peak memory in MB.
 
     With `cold`, numba and PyTensor start from empty caches, as on a new machine.
     """
+    command = command_line(arguments)
     with tempfile.TemporaryDirectory() as cache:
-        empty = {"NUMBA_CACHE_DIR": cache, "PYTENSOR_FLAGS": f"base_compiledir={cache}"}
-        command = [sys.executable, "-m", "sfpymc", *map(str, arguments)]
         start = time.perf_counter()
         process = subprocess.Popen(
-            command, env=os.environ | (empty if cold else {}), stdout=subprocess.DEVNULL
+            command,
+            env=os.environ | (cache_settings(cache) if cold else {}),
+            stdout=subprocess.DEVNULL,
         )
         _, status, usage = os.wait4(process.pid, 0)
         took = time.perf_counter() - start

@@ -1,7 +1,7 @@
 """Check mocks and predictions: on synthetic galaxies, and on Feldmann's (2020) table.
 
-    python scripts/validate_predictions.py feldmann2020.csv
-    python scripts/validate_predictions.py feldmann2020.csv --cross-validate results/folds
+    python scripts/studies/validate_predictions.py feldmann2020.csv
+    python scripts/studies/validate_predictions.py feldmann2020.csv --cross-validate results/folds
 
 The first uses the shipped fit. The second fits the representative sample five times, without a
 fifth of it each time, and predicts the H2 of those galaxies from their mass, SFR and HI.
@@ -24,14 +24,16 @@ FOLDS = 5
 
 def calibration(fit: sf.Fit, size: int = 20_000) -> pd.DataFrame:
     """Probability integral transforms of mock galaxies' true values, randomised at zero."""
-    rng, rows = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    rows = []
     for independent in (True, False):
         made = analysis.mock(fit, size, independent_errors=independent, seed=1)
         found = analysis.predict(fit, made.apparent)
         for name in made.apparent.variables:
             true = made.true[name].to_numpy()
             u = found.cdf(name, true) * np.where(true == 0, rng.random(size), 1)
-            test, inside = stats.kstest(u, "uniform"), abs(2 * u - 1)
+            test = stats.kstest(u, "uniform")
+            inside = abs(2 * u - 1)
             errors = "independent" if independent else "realistic"
             rows.append((errors, name, *test[:2], np.mean(inside < 0.68), np.mean(inside < 0.95)))
     return pd.DataFrame(rows, columns=["errors", "variable", "KS", "p", "in 68%", "in 95%"])
@@ -41,7 +43,8 @@ def held_out(fit: sf.Fit, train: sf.Catalog, test: sf.Catalog) -> pd.DataFrame:
     """Predict the hidden H2 entries of `test`, by the fit and by least squares on `train`."""
     test = test.subset(test.measurements.kind[:, 2] != Kind.MISSING)
     hidden = test.with_variables(["SFR", "MHI"])
-    found, h2 = analysis.predict(fit, hidden, draws=200), test.measurements[:, 2]
+    found = analysis.predict(fit, hidden, draws=200)
+    h2 = test.measurements[:, 2]
 
     def design(catalog: sf.Catalog) -> np.ndarray:
         data = catalog.measurements
@@ -50,7 +53,8 @@ def held_out(fit: sf.Fit, train: sf.Catalog, test: sf.Catalog) -> pd.DataFrame:
         )
         return np.column_stack([np.ones(len(catalog)), catalog.lg_mass, np.log10(sfr)])
 
-    x, y = design(train), np.log10(train.measurements.value[:, 2])
+    x = design(train)
+    y = np.log10(train.measurements.value[:, 2])
     rows = (train.measurements.kind[:, 2] == Kind.DETECTED) & np.isfinite(x).all(axis=1)
     columns = {
         "limit": h2.kind == Kind.UPPER_LIMIT,
@@ -67,14 +71,16 @@ def score(table: pd.DataFrame) -> None:
     print(f"{len(table)} H2 entries, {table.limit.sum()} of them limits")
     for level in (0.68, 0.95):
         # A limit's transform is uniform below its own: count the share of that in the interval.
-        low, high = (1 - level) / 2, (1 + level) / 2
+        low = (1 - level) / 2
+        high = (1 + level) / 2
         share = (table.below.clip(low, high) - low) / table.below.clip(lower=1e-12)
         covered = np.where(table.limit, share, table.below.between(low, high))
         print(
             f"coverage of the {level:.0%} interval: {covered.mean():.3f} ± {stats.sem(covered):.3f}"
         )
     both = table.dropna()
-    found, limits = both[~both.limit], both[both.limit]
+    found = both[~both.limit]
+    limits = both[both.limit]
     print(f"with a measured SFR: {len(found)} detections and {len(limits)} limits")
     for name in ("sfpymc", "least squares"):
         miss = found[name] - found.lg_value
@@ -86,9 +92,11 @@ def score(table: pd.DataFrame) -> None:
 
 def cross_validate(catalog: sf.Catalog, folder: Path, folds: int) -> pd.DataFrame:
     """Return the held-out predictions of the first so many folds."""
-    fold, tables = np.random.default_rng(0).permutation(len(catalog)) % FOLDS, []
+    fold = np.random.default_rng(0).permutation(len(catalog)) % FOLDS
+    tables = []
     for i in range(folds):
-        train, path = catalog.subset(fold != i), folder / f"fold-{i + 1}.nc"
+        train = catalog.subset(fold != i)
+        path = folder / f"fold-{i + 1}.nc"
         if not path.exists():
             sf.fit(train, seed=1).save(path)
         fit = sf.load(path)
@@ -121,10 +129,8 @@ def main() -> None:
         check.bins.round(2).to_string(index=False),
         sep="\n",
     )
-    for name, source in {
-        "data": catalog,
-        "mock": analysis.mock(fit, 100_000, seed=1).apparent,
-    }.items():
+    mock = analysis.mock(fit, 100_000, seed=1).apparent
+    for name, source in (("data", catalog), ("mock", mock)):
         print(f"apparent H2 slope, {name}: {analysis.apparent_depletion(fit, source).slope:.2f}")
     print("\nH2 hidden, but with the fit to all galaxies (not cross-validated)")
     score(held_out(fit, catalog, catalog))

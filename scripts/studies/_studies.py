@@ -2,12 +2,9 @@
 
 import time
 import warnings
-from functools import partial
 from importlib import resources
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 import sfpymc as sf
 
@@ -36,17 +33,10 @@ def representative_sample(folder: Path) -> sf.Catalog:
     )
 
 
-def sampled_function(catalog: sf.Catalog, spec: sf.ModelSpec | None = None) -> partial:
-    """The function that NUTS calls, at the mode and with the rule that a fit mends about it."""
-    flat, rng = sf.inference.FlatModel(sf.build_model(catalog, spec)), np.random.default_rng(1)
-    target = sf.inference.Target.locate(flat, sf.inference.Quadrature(flat), rng)
-    target.quadrature.prepare(target.guess.position(rng.standard_normal((100, len(flat.start)))))
-    return partial(flat.logp_and_gradient(), target.guess.centre)
-
-
 def timed_fit(catalog: sf.Catalog, spec: sf.ModelSpec, **settings: Any) -> sf.Fit:
     """Fit, and keep the time taken among the attributes. The studies report failed checks."""
-    cpu, wall = time.process_time(), time.perf_counter()
+    cpu = time.process_time()
+    wall = time.perf_counter()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", sf.inference.ConvergenceWarning)
         fit = sf.fit(catalog, spec, progress=False, **settings)

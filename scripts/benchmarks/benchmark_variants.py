@@ -1,6 +1,6 @@
 """Time each variant's log posterior with its gradient, as a ratio to the default model's.
 
-    python scripts/benchmark_variants.py [FOLDER] [--size 1000] [--only NAME ...]
+    python scripts/benchmarks/benchmark_variants.py [FOLDER] [--size 1000] [--only NAME ...]
 
 The survey is xGASS, from the FOLDER of compare_variants.py, or else synthetic. The times are CPU
 times at the mode, with the rule that a fit would use. The first run on a machine compiles each
@@ -8,14 +8,19 @@ variant. compare_variants.py times whole fits.
 """
 
 import argparse
+import sys
 import time
 import timeit
 from pathlib import Path
 
 import pandas as pd
-from _studies import ready_variants, representative_sample, sampled_function, synthetic_spec
+from _benchmark_inputs import sampled_function
 
 import sfpymc as sf
+
+# The variants and their sample are those of the studies.
+sys.path.append(str(Path(__file__).parents[1] / "studies"))
+from _studies import ready_variants, representative_sample, synthetic_spec
 
 
 def main() -> None:
@@ -24,7 +29,8 @@ def main() -> None:
     parser.add_argument("--size", type=int, default=1000)
     parser.add_argument("--only", nargs="+", choices=[*ready_variants(), "redshift"])
     args = parser.parse_args()
-    real, timers = args.folder is not None, {}
+    real = args.folder is not None
+    timers = {}
     catalog = representative_sample(args.folder) if real else sf.synthetic_survey(args.size)
     for name in dict.fromkeys(["default", *(args.only or ready_variants())]):
         spec = sf.ModelSpec.read(name) if real else synthetic_spec(name)

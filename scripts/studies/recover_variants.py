@@ -1,6 +1,6 @@
 """Recover known parameters with each variant, and let leave-one-out pick the model behind a mock.
 
-    python scripts/recover_variants.py [--size 400] [--out results/recovery] [--only NAME ...]
+    python scripts/studies/recover_variants.py [--size 400] [--out DIR] [--only NAME ...]
 
 All surveys are synthetic. Finished fits are kept, so an interrupted run goes on where it stopped.
 """
@@ -28,8 +28,10 @@ RIVALS = {
 def truth(spec: sf.ModelSpec) -> dict[str, Any]:
     """The demo's parameters, with a clear effect of each option that the model has."""
     values = {name: np.array(value) for name, value in sf.model.DEMO_PARAMETERS.items()}
-    dropped = ("outlier_",) * (not spec.outliers) + ("zero_",) * (spec.zeros == "none")
-    values = {name: value for name, value in values.items() if not name.startswith(dropped)}
+    if not spec.outliers:
+        values = {name: value for name, value in values.items() if not name.startswith("outlier_")}
+    if spec.zeros == "none":
+        values = {name: value for name, value in values.items() if not name.startswith("zero_")}
     if spec.zeros == "separate":
         values["zero_logit"] = np.array([-2.0, -2.5, -3.5, -3.0, -2.0, -3.5, -1.5])
         values["zero_slope"] = np.array([0.5, 0.5, 0.0, -0.5, 0.5, 0.0, 0.6])
@@ -53,7 +55,8 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", default=VARIANTS, choices=VARIANTS)
     parser.add_argument("--repair", action="store_true", help="refit where Pareto k is high")
     args = parser.parse_args()
-    rows, choices = [], []
+    rows = []
+    choices = []
     for name in args.only:
         spec = synthetic_spec(name)
         seed = VARIANTS.index(name)

@@ -1,6 +1,6 @@
 """Time mocks, predictions and the report, each in a fresh process with its peak memory.
 
-    python scripts/benchmark_analysis.py [--fit FOLDER] [--scale 0.1]
+    python scripts/benchmarks/benchmark_analysis.py [--fit FOLDER] [--scale 0.1]
 
 The peer for mocks is the plain way to draw true values: SciPy's root finder on the mixture's
 distribution function. The report is of --fit, or else of the shipped fit, which has no galaxies.
@@ -22,7 +22,8 @@ import sfpymc as sf
 
 
 def plain_mock(fit: sf.Fit, size: int) -> None:
-    p, rng = sf.analysis.typical_parameters(fit), np.random.default_rng(0)
+    p = sf.analysis.typical_parameters(fit)
+    rng = np.random.default_rng(0)
     shape = 10 ** (p["lg_shape"] + p["shape_slope"] * rng.uniform(-1, 1, (size, 1)))
     level = special.ndtr(rng.multivariate_normal(np.zeros(3), p["correlation"], size))
 
@@ -40,7 +41,8 @@ def measure(job: str, size: int, source: str) -> tuple[float, float, float]:
     fit = sf.analysis.open_fit(source if job == "report" else "representative")
     sf.analysis.predict(fit, sf.analysis.mock(fit, 10, seed=0).apparent)
     table = sf.analysis.mock(fit, size, seed=1).apparent if job == "predict" else None
-    wall, cpu = time.perf_counter(), time.process_time()
+    wall = time.perf_counter()
+    cpu = time.process_time()
     if job == "mock":
         sf.analysis.mock(fit, size, seed=1)
     elif job == "SciPy's true values":

@@ -1,6 +1,6 @@
 """Reproduce Feldmann (2020) from its Supplementary Data 5, and print its values beside ours.
 
-    python scripts/reproduce_paper.py feldmann2020.csv [--model paper] [--out results/paper]
+    python scripts/reproductions/reproduce_paper.py feldmann2020.csv [--model paper] [--out DIR]
 
 Both samples are fitted, unless --out holds their fits already. Each gets a folder with
 posterior.nc, summary.csv and report.html, and figures 1 to 5 are saved beside them.
@@ -10,12 +10,12 @@ import argparse
 from pathlib import Path
 
 import pandas as pd
+from _paper import ALPHA_1, SAMPLES, read_sample
 
 import sfpymc as sf
 from sfpymc.plots import figures
 from sfpymc.plots.report import write_report
 
-SAMPLES = {"representative": {"in_C18": True}, "extended": {}}
 PUBLISHED = [
     ("representative", "peak_slope[SFR]", "0.54"),
     ("representative", "peak_slope[MHI]", "0.33"),
@@ -26,7 +26,7 @@ PUBLISHED = [
     ("extended", "tdep_H2_slope_apparent", "about -0.5"),
     ("extended", "tdep_H2_slope", "-0.24"),
     ("extended", "tdep_gas_slope", "-0.32"),
-    ("extended", "alpha_1", "-0.25 (95%: -0.34 to -0.13)"),
+    ("extended", "alpha_1", ALPHA_1),
     ("extended", "alpha_2", "-0.68 ± 0.11"),
     ("extended", "power_law_beta", "0.28"),
     ("extended", "reciprocal_alpha_direct", "-0.17"),
@@ -43,9 +43,10 @@ def main() -> None:
     parser.add_argument("--out", type=Path, help="results/paper-MODEL by default")
     options = parser.parse_args()
     out = options.out or Path(f"results/paper-{Path(options.model).stem}")
-    fits, summaries = {}, {}
-    for name, select in SAMPLES.items():
-        catalog = sf.read_catalog(options.table, mass_range=(9, 11), select=select)
+    fits = {}
+    summaries = {}
+    for name in SAMPLES:
+        catalog = read_sample(options.table, name)
         path = out / name / "posterior.nc"
         if not path.exists():
             sf.fit(catalog, options.model, seed=1).save(path)

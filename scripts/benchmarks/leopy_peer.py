@@ -23,7 +23,8 @@ def leopy_likelihood(catalog: sf.Catalog, population: Population) -> Callable[[]
     unit = np.nanmedian(data.error, axis=0)  # its root finding expects values of order one
     columns = {}
     for k in range(len(catalog.variables)):
-        limit, value = data.kind[:, k] == Kind.UPPER_LIMIT, data.value[:, k] / unit[k]
+        limit = data.kind[:, k] == Kind.UPPER_LIMIT
+        value = data.value[:, k] / unit[k]
         columns |= {
             f"v{k}": np.where(limit, np.nan, value),
             f"e_v{k}": data.error[:, k] / unit[k],

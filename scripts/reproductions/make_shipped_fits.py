@@ -1,7 +1,7 @@
 """Remake the fits in sfpymc/analysis/fits from Feldmann's (2020) Supplementary Data 5.
 
-    python scripts/make_shipped_fits.py feldmann2020.csv
-    python scripts/make_shipped_fits.py --saved FOLDER
+    python scripts/reproductions/make_shipped_fits.py feldmann2020.csv
+    python scripts/reproductions/make_shipped_fits.py --saved FOLDER
 
 With --saved, FOLDER/representative and FOLDER/extended are fits that have already been run.
 """
@@ -9,9 +9,9 @@ With --saved, FOLDER/representative and FOLDER/extended are fits that have alrea
 import argparse
 from pathlib import Path
 
-import sfpymc as sf
+from _paper import SAMPLES, read_sample
 
-SAMPLES = {"representative": {"in_C18": True}, "extended": {}}
+import sfpymc as sf
 
 
 def main() -> None:
@@ -20,14 +20,14 @@ def main() -> None:
     source.add_argument("table", nargs="?")
     source.add_argument("--saved", type=Path)
     parser.add_argument(
-        "--out", type=Path, default=Path(__file__).parents[1] / "sfpymc/analysis/fits"
+        "--out", type=Path, default=Path(__file__).parents[2] / "sfpymc/analysis/fits"
     )
     options = parser.parse_args()
-    for name, select in SAMPLES.items():
+    for name in SAMPLES:
         if options.saved:
             fit = sf.load(options.saved / name)
         else:
-            fit = sf.fit(sf.read_catalog(options.table, mass_range=(9, 11), select=select), seed=1)
+            fit = sf.fit(read_sample(options.table, name), seed=1)
         if not fit.converged:
             raise SystemExit(f"{name}: {fit.verdict}")
         path = options.out / f"{name}.nc"

@@ -28,8 +28,10 @@ def _counted(kind: str, unit: str, most: float = np.inf) -> Callable[[Inputs], s
     return lambda x: f"{min(x.size[kind], most):,} {unit}"
 
 
-SURVEY, SIMULATION = _counted("survey", "galaxies"), _counted("simulation", "galaxies")
-POSTERIOR, BANDS = _counted("posterior", "draws"), _counted("bands", "draws")
+SURVEY = _counted("survey", "galaxies")
+SIMULATION = _counted("simulation", "galaxies")
+POSTERIOR = _counted("posterior", "draws")
+BANDS = _counted("bands", "draws")
 
 
 def _in_box(x: Inputs) -> str:
@@ -78,7 +80,8 @@ def _compiled_logp(x: Inputs, *, copula: bool) -> Callable[[], object]:
     """Build a model from the parts, then compile and evaluate its log density and gradient."""
     import pymc as pm
 
-    catalog, known = x.catalog(), _population(x)
+    catalog = x.catalog()
+    known = _population(x)
     values = known.draw(0)[:, 0] if not copula else None
 
     def call() -> object:
@@ -114,7 +117,8 @@ def _finder(x: Inputs) -> "sf.sfs.SFSFinder":
 
 def _space(x: Inputs) -> list:
     table = pd.read_csv(x.box())
-    position, velocity = table[["x", "y", "z"]].to_numpy(), table["vz"].to_numpy()
+    position = table[["x", "y", "z"]].to_numpy()
+    velocity = table["vz"].to_numpy()
     return [table["lg_mass"].to_numpy(), sf.sfs.Box(position, x.size["box"], velocity=velocity)]
 
 

@@ -1,13 +1,14 @@
-"""The input that benchmark_commands.py times everything on."""
+"""The input that the benchmarks time things on."""
 
 import shutil
 import subprocess
-import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from _timing import command_line
 
 import sfpymc as sf
 
@@ -49,7 +50,8 @@ class Inputs:
 
     def truth(self) -> Path:
         """A table of true values, without errors."""
-        fit, size = sf.analysis.shipped_fit, self.size["survey"]
+        fit = sf.analysis.shipped_fit
+        size = self.size["survey"]
         return self._table("truth", lambda _: sf.analysis.mock(fit(), size, seed=0).true)
 
     def catalog(self) -> "sf.Catalog":
@@ -59,7 +61,7 @@ class Inputs:
         """The folder of the survey's fit, which the row `sfpymc fit` leaves behind."""
         if not (self.folder / "fit/posterior.nc").exists():
             command = ["fit", self.survey(), "--seed", 1, *self.out("fit")]
-            subprocess.run(sfpymc(command), stdout=subprocess.DEVNULL, check=False)
+            subprocess.run(command_line(command), stdout=subprocess.DEVNULL, check=False)
         return self.folder / "fit"
 
     def rivals(self) -> list[Path]:
@@ -79,8 +81,11 @@ class Inputs:
 
     def xgass_tables(self) -> tuple[pd.DataFrame, pd.DataFrame]:
         """Random numbers in the columns of the xGASS and xCOLD GASS tables."""
-        rng, n = np.random.default_rng(0), self.size["survey"]
-        mass, sfr, z = rng.uniform(9, 11, n), 10 ** rng.normal(0, 0.5, n), rng.uniform(0, 0.05, n)
+        rng = np.random.default_rng(0)
+        n = self.size["survey"]
+        mass = rng.uniform(9, 11, n)
+        sfr = 10 ** rng.normal(0, 0.5, n)
+        z = rng.uniform(0, 0.05, n)
         atomic = {"GASS": np.arange(n), "lgMstar": mass, "zSDSS": z, "zHI": z, "SFR_best": sfr}
         atomic |= {"SFRerr_best": rng.uniform(0.05, 0.2, n), "lgMHI": rng.normal(9.5, 0.4, n)}
         flags = ("HIsrc", "HI_FLAG", "SFRcase_best", "env_code_B")
@@ -100,6 +105,10 @@ class Inputs:
         return path
 
 
-def sfpymc(arguments: list[object]) -> list[str]:
-    """The command line that runs sfpymc with these arguments."""
-    return [sys.executable, "-m", "sfpymc", *map(str, arguments)]
+def sampled_function(catalog: sf.Catalog, spec: sf.ModelSpec | None = None) -> partial:
+    """Return the call that NUTS makes, at the mode and with the quadrature refined as in a fit."""
+    flat = sf.inference.FlatModel(sf.build_model(catalog, spec))
+    rng = np.random.default_rng(1)
+    target = sf.inference.Target.locate(flat, sf.inference.Quadrature(flat), rng)
+    target.quadrature.prepare(target.guess.position(rng.standard_normal((100, len(flat.start)))))
+    return partial(flat.logp_and_gradient(), target.guess.centre)

@@ -1,6 +1,6 @@
 """Simulation-based calibration of the default model (Talts et al. 2018).
 
-    python scripts/calibrate.py [--surveys 100] [--least 5] [--out results/calibration]
+    python scripts/studies/calibrate.py [--surveys 100] [--least 5] [--out results/calibration]
 
 Each synthetic survey has parameters drawn from the priors, and 200 galaxies with noise, limits and
 gaps. If the likelihood and the sampler are right, the rank of each true value among the posterior
@@ -30,8 +30,10 @@ from sfpymc.plots.style import style
 
 type Truth = dict[str, np.ndarray]
 
-GALAXIES, PRIOR_DRAWS = 200, 4000
-CHAINS, DRAWS = 2, 100
+GALAXIES = 200
+PRIOR_DRAWS = 4000
+CHAINS = 2
+DRAWS = 100
 RANKED = 39  # every fifth draw, so that they are nearly independent
 NAMES = ("SFR", "MHI", "MH2")
 
@@ -67,7 +69,8 @@ def rank(true: float, draws: np.ndarray) -> int:
 
 def survey(spec: sf.ModelSpec, catalog: sf.Catalog, *, truth: Truth, number: int) -> dict[str, Any]:
     fit = timed_fit(catalog, spec, seed=number, chains=CHAINS, draws=DRAWS, max_draws=DRAWS)
-    draws, known = fit.quantities(), sf.analysis.recovery(fit, truth)
+    draws = fit.quantities()
+    known = sf.analysis.recovery(fit, truth)
     ranks = {row.quantity: rank(row.true, draws[row.quantity]) for row in known.itertuples()}
     # This one depends on all parameters and on the data, and so catches more (Modrák et al. 2023).
     total = fit["log_likelihood"]["measurements"].sum("galaxy").values
@@ -77,7 +80,8 @@ def survey(spec: sf.ModelSpec, catalog: sf.Catalog, *, truth: Truth, number: int
 
 def plot(uniform: pd.DataFrame, path: Path) -> None:
     """Each quantity's cumulative distribution of ranks, less the uniform one."""
-    grid, band = np.linspace(0, 1, RANKED + 2), stats.kstwo(len(uniform)).ppf(0.95)
+    grid = np.linspace(0, 1, RANKED + 2)
+    band = stats.kstwo(len(uniform)).ppf(0.95)
     with style():
         figure = Figure(figsize=(10, 7), layout="constrained")
         panels = figure.subplots(6, 5, sharex=True, sharey=True).ravel()
@@ -127,7 +131,8 @@ def main() -> None:
     parser.add_argument("--least", type=int, default=5, help="detections a third; 0 is slow")
     args = parser.parse_args()
     args.out.mkdir(parents=True, exist_ok=True)
-    spec, results = specification(), []
+    spec = specification()
+    results = []
     for number, truth, catalog in islice(surveys(spec, args.least), args.surveys):
         path = args.out / f"{number:04}.json"
         if not path.exists():

@@ -1,6 +1,6 @@
 """Fit every variant in models/ to xGASS, rank them, and check three claims of Feldmann (2020).
 
-    python scripts/compare_variants.py FOLDER [--out results/variants] [--only NAME ...]
+    python scripts/studies/compare_variants.py FOLDER [--out results/variants] [--only NAME ...]
 
 FOLDER holds feldmann2020.csv and xGASS_representative_sample.fits. Finished fits are kept, so an
 interrupted run goes on where it stopped. The refits that repair a high Pareto k are not kept.
@@ -33,7 +33,8 @@ def lead(comparison: sf.inference.Comparison, name: str, ahead: str = "default")
 
 def component_shares(fit: sf.Fit) -> pd.DataFrame:
     """Each of the eight components' weight, averaged over the sample's masses."""
-    draws, x = fit.draws(500), fit.catalog.lg_mass[:, None, None] - 10
+    draws = fit.draws(500)
+    x = fit.catalog.lg_mass[:, None, None] - 10
     logits = np.pad(draws["zero_logit"] + draws["zero_slope"] * x, [(0, 0), (0, 0), (1, 0)])
     shares = pd.DataFrame(softmax(logits, axis=-1).mean(axis=0))
     shares.columns = ["none", *fit.spec.zero_patterns]

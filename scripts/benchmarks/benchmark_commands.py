@@ -1,8 +1,8 @@
 """Time each command and public function, on a small input and on ten times the usual one.
 
-    python scripts/benchmark_commands.py                     # everything; most of it is one fit
-    python scripts/benchmark_commands.py --no-fits           # only the rows that need no sampling
-    python scripts/benchmark_commands.py --only sfs evolve --small
+    python scripts/benchmarks/benchmark_commands.py            # all; most of it is one fit
+    python scripts/benchmarks/benchmark_commands.py --no-fits  # the rows that need no sampling
+    python scripts/benchmarks/benchmark_commands.py --only sfs evolve --small
 
 It prints a Markdown table of wall-clock seconds, row by row. Each row starts with empty numba and
 PyTensor caches, as on a new machine: "cold" is the first run and "warm" the second. A command's
@@ -28,34 +28,40 @@ from contextlib import contextmanager
 from pathlib import Path
 from unittest.mock import patch
 
-from _benchmark_inputs import Inputs, sfpymc
+from _benchmark_inputs import Inputs
 from _benchmark_rows import ROWS, Row
+from _timing import cache_settings, command_line
 
 
 def cell(index: int, inputs: Inputs) -> str:
-    """Prepare one run of a row afresh, so that nothing is remembered, and time it."""
-    job, mark = ROWS[index].prepare(inputs), ""
+    """Prepare one run of a row afresh, so that no result is cached, and time it."""
+    job = ROWS[index].prepare(inputs)
+    mark = ""
     start = time.perf_counter()
     if callable(job):
         job()
     else:
-        done = subprocess.run(sfpymc(job), capture_output=True, text=True, check=False)
+        done = subprocess.run(command_line(job), capture_output=True, text=True, check=False)
         if done.returncode not in (0, 1) or "Traceback" in done.stderr:
             raise RuntimeError(done.stderr)
-        mark = "†" * done.returncode
+        if done.returncode:
+            mark = "†"
     took = time.perf_counter() - start
-    return (f"{took:.0f}" if took >= 10 else f"{took:.2g}" if took >= 0.001 else "< 0.001") + mark
+    if took < 0.001:
+        return "< 0.001"
+    return f"{took:.0f}{mark}" if took >= 10 else f"{took:.2g}{mark}"
 
 
 @contextmanager
 def new_machine() -> Iterator[ProcessPoolExecutor]:
     """A new process, which like its children has empty compile caches."""
-    with tempfile.TemporaryDirectory() as cache:
-        empty = {"NUMBA_CACHE_DIR": cache, "PYTENSOR_FLAGS": f"base_compiledir={cache}"}
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            with patch.dict(os.environ, empty):
-                process.submit(int).result()
-            yield process
+    with (
+        tempfile.TemporaryDirectory() as cache,
+        ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process,
+    ):
+        with patch.dict(os.environ, cache_settings(cache)):
+            process.submit(int).result()  # Start it while these variables are set.
+        yield process
 
 
 def measure(row: Row, small: Inputs, large: Inputs | None) -> list[str]:
@@ -102,7 +108,8 @@ def main() -> None:
 
     print("| | Small input | Cold | Warm | Large input | Warm |\n|---|---|--:|--:|---|--:|")
     with tempfile.TemporaryDirectory() as temporary:
-        folder, failed = options.keep or Path(temporary), False
+        folder = options.keep or Path(temporary)
+        failed = False
         small = Inputs(folder, large=False)
         large = None if options.small else Inputs(folder, large=True)
         for row in rows:

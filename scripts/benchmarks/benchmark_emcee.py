@@ -1,6 +1,6 @@
 """Time emcee on one rank and two, against LEO-Py and NUTS, and project it to 864 ranks.
 
-    uv run --group bench python scripts/benchmark_emcee.py feldmann2020.csv [--fits] [--moves]
+    uv run --group bench python scripts/benchmarks/benchmark_emcee.py TABLE [--fits] [--moves]
 
 Without a table it uses a synthetic survey. Times are wall-clock: use a quiet machine.
 """
@@ -17,43 +17,49 @@ from pathlib import Path
 import arviz as az
 import numpy as np
 import pymc as pm
-from _timing import seconds
+from _timing import command_line, seconds
 from leopy_peer import leopy_likelihood
 
 import sfpymc as sf
 from sfpymc.inference import Emcee, read_checkpoint
 
-PAPER, PAPERS_RANKS, WALKERS = Emcee(preset="paper"), 864, 64
+PAPER = Emcee(preset="paper")
+PAPERS_RANKS = 864
+WALKERS = 64
 MPIEXEC = [str(Path(sys.executable).with_name("mpiexec")), "-n"]
 
 # One position out and one value back, about a millisecond's work; prints the time beyond the work.
 EXCHANGE = """
 import time, numpy as np
 from sfpymc.inference.ensemble.ranks import Communicator
-team, blocks, times = Communicator.launched(), np.zeros((2, 27)), []
+communicator = Communicator.launched()
+blocks = np.zeros((2, 27))
+times = []
 for _ in range(500):
     start = time.perf_counter()
-    team.scatter(blocks if team.is_first else None, 27)
+    communicator.scatter(blocks if communicator.is_first else None, 27)
     end = time.perf_counter() + 1e-3
     while time.perf_counter() < end: pass
-    team.gather(np.zeros(2))
+    communicator.gather(np.zeros(2))
     times.append(time.perf_counter() - start - 1e-3)
-if team.is_first: print(np.mean(times[10:]))
+if communicator.is_first: print(np.mean(times[10:]))
 """
 
 
 def seconds_a_step(table: Path, ranks: int, duration: float) -> float:
     """Watch the checkpoint of the real command, so that its start and end do not count."""
     out = table.with_name(f"ranks-{ranks}")
-    command = [*MPIEXEC, ranks, sys.executable, "-m", "sfpymc", "fit", table, "--out", out]
-    command += ["--sampler", "emcee", "--walkers", WALKERS, "--steps", 10**6, "--seed", 1]
-    with subprocess.Popen([*map(str, command)], stdout=subprocess.DEVNULL) as job:
+    arguments = ["fit", table, "--out", out, "--sampler", "emcee", "--walkers", WALKERS]
+    arguments += ["--steps", 10**6, "--seed", 1]
+    command = [*MPIEXEC, str(ranks), *command_line(arguments)]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as job:
         try:
             while not (out / "checkpoint.bin").exists():
                 if job.poll() is not None:
                     sys.exit("The fit ended early.")
                 time.sleep(0.2)
-            first, start = read_checkpoint(out).sizes["draw"], time.perf_counter()
+            first = read_checkpoint(out).sizes["draw"]
+            start = time.perf_counter()
             time.sleep(duration)
             return (time.perf_counter() - start) / (read_checkpoint(out).sizes["draw"] - first)
         finally:
@@ -61,13 +67,14 @@ def seconds_a_step(table: Path, ranks: int, duration: float) -> float:
 
 
 def serial_seconds() -> float:
-    """The leader's own work a step at the paper's size, on a nearly free posterior.
+    """The first rank's own work a step at the paper's size, on a nearly free posterior.
 
     An upper bound: it includes those evaluations, and putting a failed chain's draws together.
     """
     with pm.Model() as model:
         pm.Normal("x", shape=26)
-    times, lengths = [], (1, 20, 320)  # the first compiles
+    times = []  # the first compiles
+    lengths = (1, 20, 320)
     for steps in lengths:
         start = time.perf_counter()
         sf.fit(model, sampler="emcee", preset="paper", steps=steps, threads=1, seed=1)
@@ -87,7 +94,8 @@ def scaling(catalog: sf.Catalog, duration: float) -> None:
     predictors = sf.model.Predictors.of(catalog, spec)
     parameters = {name: np.array(value) for name, value in sf.model.DEMO_PARAMETERS.items()}
     peer = seconds(leopy_likelihood(catalog, sf.model.population(spec, parameters, predictors)), 2)
-    ours, evaluations = one / WALKERS, PAPER.walkers * PAPER.steps
+    ours = one / WALKERS
+    evaluations = PAPER.walkers * PAPER.steps
     print(f"\nThe paper's {evaluations / 1e6:.1f} million evaluations")
     for name, each in (("sfpymc", ours), ("LEO-Py", peer)):
         print(f"  {name}: {1e3 * each:.2f} ms each, {each * evaluations / 3600:,.1f} core-hours")

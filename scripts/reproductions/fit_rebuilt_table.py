@@ -1,6 +1,6 @@
 """Fit the table that `join_xgass` rebuilds from the surveys, beside the published table's fit.
 
-    python scripts/fit_rebuilt_table.py FOLDER
+    python scripts/reproductions/fit_rebuilt_table.py FOLDER
 
 FOLDER holds xGASS_representative_sample.fits and xCOLDGASS_PubCat.fits.
 """
@@ -9,6 +9,7 @@ import argparse
 from pathlib import Path
 
 import pandas as pd
+from _paper import read_sample
 
 import sfpymc as sf
 
@@ -20,7 +21,7 @@ def main() -> None:
     table = sf.catalog.join_xgass(
         folder / "xGASS_representative_sample.fits", folder / "xCOLDGASS_PubCat.fits"
     )
-    rebuilt = sf.fit(sf.read_catalog(table, mass_range=(9, 11), select={"in_C18": True}), seed=1)
+    rebuilt = sf.fit(read_sample(table, "representative"), seed=1)
     fits = {"rebuilt": rebuilt, "published": sf.analysis.shipped_fit()}
     medians = {name: fit.summary().set_index("quantity")["median"] for name, fit in fits.items()}
     slopes = pd.DataFrame(medians).filter(like="peak_slope", axis=0)

@@ -1,6 +1,6 @@
 """Check NUTS against emcee on Feldmann's (2020) table, with our priors and with the paper's.
 
-    python scripts/replicate_emcee.py feldmann2020.csv [--runs RUN ...] [--nuts RUN=FOLDER ...]
+    python scripts/reproductions/replicate_emcee.py feldmann2020.csv [--runs RUN ...]
 
 It also runs under mpiexec, if each representative run is given its NUTS fit. Fits are kept in
 --out: NUTS's are reused once converged, and emcee's go on from their checkpoints.
@@ -13,18 +13,18 @@ from pathlib import Path
 import arviz as az
 import numpy as np
 import pandas as pd
+from _paper import ALPHA_1, read_sample
 
 import sfpymc as sf
 from sfpymc.plots.style import style
 
 # Each run's sample and model. Without --nuts, only emcee fits the extended sample.
 RUNS = {
-    "representative": ({"in_C18": True}, "default"),
-    "representative-paper": ({"in_C18": True}, "paper"),
-    "extended": ({}, "default"),
-    "extended-paper": ({}, "paper"),
+    "representative": ("representative", "default"),
+    "representative-paper": ("representative", "paper"),
+    "extended": ("extended", "default"),
+    "extended-paper": ("extended", "paper"),
 }
-PAPERS_ALPHA_1 = "-0.25 (95%: -0.34 to -0.13)"
 MOST_ERRORS = 3.5  # 26 unbiased means all lie within this many standard errors 99 times in 100
 
 
@@ -46,7 +46,8 @@ def checked(fit: sf.Fit, catalog: sf.Catalog, model: str) -> sf.Fit:
 
 def agreement(nuts: sf.Fit, emcee: sf.Fit) -> pd.DataFrame:
     """One row a parameter: means, their difference in Monte Carlo errors, and widths' ratios."""
-    rows, walkers = [], emcee.quantities()
+    rows = []
+    walkers = emcee.quantities()
     for name, a in nuts.quantities().items():
         pair = a, walkers[name]
         deviations = np.array([x.std() for x in pair])
@@ -108,7 +109,7 @@ def describe(sampler: str, fit: sf.Fit) -> None:
     print(f"{sampler}, {fit.diagnostics['evaluations']:,} evaluations. {fit.verdict}")
     print(
         f"  alpha_1 = {alpha['median']:.3f} ± {alpha.sd:.3f} (95%: {alpha.q025:.3f} to "
-        f"{alpha.q975:.3f}); the paper's, of the extended sample: {PAPERS_ALPHA_1}",
+        f"{alpha.q975:.3f}); the paper's, of the extended sample: {ALPHA_1}",
         flush=True,
     )
 
@@ -130,11 +131,12 @@ def main() -> None:
         parser.error("--nuts names a run that is not among --runs")
 
     for run in options.runs:
-        (select, model), folder = RUNS[run], options.out / run
-        catalog = sf.read_catalog(options.table, mass_range=(9, 11), select=select)
+        sample, model = RUNS[run]
+        folder = options.out / run
+        catalog = read_sample(options.table, sample)
         saved = Path(given.get(run, folder / "nuts/posterior.nc"))
         nuts = checked(sf.load(saved), catalog, model) if run in given or saved.exists() else None
-        if select and run not in given and not (nuts and nuts.converged):
+        if sample == "representative" and run not in given and not (nuts and nuts.converged):
             draws = {"draws": options.nuts_draws, "max_draws": 2 * options.nuts_draws}
             nuts = sampled(catalog, model, folder / "nuts", seed=options.seed, **draws)
         settings = {"steps": options.steps, "max_steps": options.max_steps, "resume": True}

@@ -1,6 +1,6 @@
 """Time `SFSFinder` against the paper's recipe in scikit-learn, and both finders at scale.
 
-    python scripts/benchmark_sfs.py eagle_centrals.csv [--large]
+    python scripts/benchmarks/benchmark_sfs.py eagle_centrals.csv [--large]
 
 Without a table it uses a synthetic one of EAGLE's size. Times are CPU seconds on one thread.
 """

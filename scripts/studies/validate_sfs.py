@@ -1,6 +1,6 @@
 """Check `SFSFinder` on mocks and, given the folder of real catalogues, on those.
 
-python scripts/validate_sfs.py [DATA_FOLDER] [--mocks 100]
+python scripts/studies/validate_sfs.py [DATA_FOLDER] [--mocks 100]
 """
 
 import argparse
@@ -34,7 +34,9 @@ def real_samples(folder: Path) -> dict[str, sfs.Sample]:
 
 def against_scikit_learn(analysis: sfs.Analysis) -> pd.DataFrame:
     """Return our log-likelihood minus scikit-learn's, both evaluated on the galaxies."""
-    finder, sample, rows = analysis.finder, analysis.sample, []
+    finder = analysis.finder
+    sample = analysis.sample
+    rows = []
     for number, mixtures in finder.mixtures_.items():
         inside = (np.floor(sample.lg_mass / 0.2 + 1e-9) == number) & (sample.lg_sfr >= -4)
         values = (sample.lg_sfr - sample.lg_mass)[inside, None]
@@ -67,7 +69,8 @@ def check_real(folder: Path) -> None:
 
 def check_mocks(count: int, n: int, *, weighted: bool) -> None:
     """Print the bias and the coverage over mocks whose truth is drawn at random."""
-    rng, rows = np.random.default_rng(n), []
+    rng = np.random.default_rng(n)
+    rows = []
     for _ in range(count):
         truth = dict(
             slope=rng.uniform(0.6, 1.1),

@@ -1,6 +1,6 @@
 """Time the likelihood and the whole `fit` command against LEO-Py, on the paper's 1,012 galaxies.
 
-    uv run --group bench python scripts/benchmark_fit.py feldmann2020.csv [--parts PART ...]
+    uv run --group bench python scripts/benchmarks/benchmark_fit.py feldmann2020.csv
 
 evaluation: the log posterior and its gradient, as NUTS calls it, on one thread.
 command: `sfpymc fit` with three seeds, and how well they agree.
@@ -11,13 +11,14 @@ scaling: time and memory for 1e2 to 1e5 synthetic galaxies, each size in a proce
 import argparse
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from _studies import sampled_function
+from _benchmark_inputs import sampled_function
 from _timing import peak_mb, seconds, timed_command
 from leopy_peer import leopy_likelihood
 
@@ -34,7 +35,7 @@ def typical_population(catalog: sf.Catalog, **changes: None) -> Population:
     fit = sf.analysis.shipped_fit()
     medians = {name: np.median(draws, axis=0) for name, draws in fit.draws().items()}
     galaxies = sf.model.population(fit.spec, medians, sf.model.Predictors(catalog.lg_mass))
-    return Population(**vars(galaxies) | {"correlation": medians["correlation"]} | changes)
+    return replace(galaxies, correlation=medians["correlation"], **changes)
 
 
 def evaluation(catalog: sf.Catalog, peer: float) -> None:
