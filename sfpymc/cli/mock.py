@@ -87,7 +87,7 @@ def _write_mock(
         progress_bar("Drawing galaxies", size) as update,
     ):
         for part in mock_parts(fit, size, independent_errors=independent_errors, seed=seed):
-            # `to_frame` omits flags that are all false, so keep the first part's columns.
+            # `to_frame` omits X_in_dex where it is all false, so keep the first part's columns.
             frame = part.apparent.to_frame().reindex(columns=header, fill_value=False)
             header = frame.columns
             write_apparent(frame)
