@@ -40,12 +40,15 @@ def gamma_quantiles(shape, mean):
     return ln_x + np.log(mean / shape)
 
 
-def log_kernel(y, value, error, kind, dex):
+def log_kernel(y, value, error, kind, dex, proportional):
     """ln g(y). For an exact detection it holds at y = 0 only."""
     if kind == MISSING:
         return np.zeros_like(y)
     if error == 0:
         return np.log({DETECTED: y == value, UPPER: y <= value, LOWER: y >= value}[kind] * 1.0)
+    if proportional:
+        floor_squared = error**2 - (0 if kind == UPPER else proportional * value) ** 2
+        error = np.sqrt(max(floor_squared, 1e-6 * error**2) + (proportional * y) ** 2)
     excess = (np.log10(y / value) if dex else y - value) / error
     if kind == DETECTED:
         return log_normal_pdf(excess) - np.log(error * (value * LN10 if dex else 1))
@@ -54,7 +57,7 @@ def log_kernel(y, value, error, kind, dex):
 
 def nodes(entry, marginal, order):
     """Normal scores z of a grid in ln y, and ln of (width × density × kernel) at each."""
-    value, error, kind, dex = entry
+    value, error, kind, dex, _ = entry
     peak, shape, outlier_shape, outlier_mean, fraction, is_lognormal = marginal
     if kind == DETECTED and error == 0:
         u = np.log([value] * int(value > 0))
@@ -134,6 +137,9 @@ def log_likelihood(
     separate_zeros=False,
     lognormal=False,
     family="gamma",
+    quiescent_logit=None,
+    quiescent_gap=None,
+    quiescent_lg_shape=None,
     order=5,
 ):
     """Each galaxy's log-likelihood. The keywords are a Population's: pass `**vars(population)`.
@@ -142,7 +148,16 @@ def log_likelihood(
     """
     assert family == "gamma"
     n, d = measurements.value.shape
-    entries = (measurements.value, measurements.error, measurements.kind, measurements.dex)
+    if quiescent_logit is not None:
+        low = log_likelihood(
+            measurements,
+            lg_peak=np.subtract(lg_peak, quiescent_gap),
+            lg_shape=quiescent_lg_shape,
+            correlation=correlation,
+            lognormal=True,
+            order=order,
+        )
+    entries = measurements.to_dict().values()
     peak, shape = np.power(10.0, lg_peak), np.power(10.0, lg_shape)
     marginals = (peak, shape, outlier_shape, outlier_mean, outlier_fraction, lognormal)
     marginals = [np.broadcast_to(x, (n, d)) for x in marginals]
@@ -153,7 +168,7 @@ def log_likelihood(
         masks, logits = range(1, 2**d), np.broadcast_to(zero_logit, (n, 2**d - 1))
     else:
         masks, logits = [2**d - 1], np.broadcast_to(zero_logit, n)[:, None]
-    return np.array(
+    main = np.array(
         [
             galaxy(
                 [[x[i, k] for x in entries] for k in range(d)],
@@ -165,6 +180,9 @@ def log_likelihood(
             for i in range(n)
         ]
     )
+    if quiescent_logit is None:
+        return main
+    return np.logaddexp(main, low + quiescent_logit) - np.logaddexp(0, quiescent_logit)
 
 
 def population(catalog, parameters, spec, lg_mass):
@@ -191,6 +209,11 @@ def population(catalog, parameters, spec, lg_mass):
     result["lg_peak"] = p["lg_peak"] + rise
     result["lg_shape"] = p["lg_shape"] + p["shape_slope"] * x
     result["lognormal"] = applies(spec.lognormal)
+    if spec.quiescent:
+        line = p["quiescent_gap"] + p["quiescent_gap_slope"] * x
+        result["quiescent_gap"] = 0.1 * np.log1p(np.exp(10 * line))
+        result["quiescent_lg_shape"] = p["quiescent_lg_shape"]
+        result["quiescent_logit"] = p["quiescent_logit"] + p["quiescent_slope"] * x[:, 0]
     if spec.zeros != "none":
         result["separate_zeros"] = separate = spec.zeros == "separate"
         result["zero_logit"] = p["zero_logit"] + p["zero_slope"] * (x if separate else x[:, 0])
@@ -207,5 +230,11 @@ def model_log_likelihood(catalog, parameters, spec, *, order=5, mass_step=0.75):
     if not spec.mass_errors:
         return at(catalog.lg_mass)
     offsets = mass_step * np.arange(-(4.5 // mass_step), 4.5 // mass_step + 1)
-    each = [at(catalog.lg_mass + t * catalog.lg_mass_error) + log_normal_pdf(t) for t in offsets]
-    return np.logaddexp.reduce(each) + np.log(mass_step)
+    masses = catalog.lg_mass + offsets[:, None] * catalog.lg_mass_error
+    weights = np.broadcast_to(log_normal_pdf(offsets)[:, None], masses.shape)
+    if (prior := spec.mass_prior) != "flat":
+        each = log_normal_pdf((masses[..., None] - prior.means) / prior.sds)
+        weights = weights + np.logaddexp.reduce(
+            each + np.log(np.divide(prior.weights, prior.sds)), -1
+        )
+    return np.logaddexp.reduce(weights + list(map(at, masses))) - np.logaddexp.reduce(weights)

@@ -17,6 +17,7 @@ from sfpymc.catalog.limits import MAX_GALAXIES
 from sfpymc.catalog.survey import Survey
 from sfpymc.inference.result import Fit
 from sfpymc.likelihood import Population
+from sfpymc.model.evaluation import true_masses
 from sfpymc.model.relations import checked_parameters, population
 
 PART = 100_000  # galaxies made at a time
@@ -244,10 +245,9 @@ def true_population(
     """Return the true masses, which are drawn if their errors are modelled, and the population."""
     spec = fitted.model_of(fit)
     predictors = fitted.predictors(fit, galaxies)
-    if spec.mass_errors and galaxies.lg_mass_error is not None:
-        predictors = predictors._replace(
-            lg_mass=rng.normal(galaxies.lg_mass, galaxies.lg_mass_error)
-        )
+    if spec.mass_errors:
+        shifts = true_masses(galaxies, spec).draw(rng)
+        predictors = predictors._replace(lg_mass=galaxies.lg_mass + shifts)
     return predictors.lg_mass, population(spec, parameters, predictors)
 
 

@@ -19,7 +19,7 @@ from sfpymc.catalog import Catalog, Kind
 from sfpymc.catalog.conventions import MASS
 from sfpymc.inference.result import Fit
 from sfpymc.likelihood.quadrature.conditional import condition
-from sfpymc.likelihood.quadrature.latent import latent_rule
+from sfpymc.likelihood.quadrature.latent import LatentNodes
 from sfpymc.model.evaluation import check_possible, with_uncertain_masses
 from sfpymc.model.relations import population
 
@@ -251,11 +251,9 @@ def predict(
     check_possible(galaxies, spec)
     predictors = fitted.predictors(fit, galaxies)
     parameters = fit.draws(draws)
-    mass_errors = np.zeros(len(galaxies))
+    uncertain = with_uncertain_masses(galaxies, spec, parameters, predictors)
     counts = np.ones(len(galaxies), np.int64)
-    if spec.mass_errors and galaxies.lg_mass_error is not None:
-        mass_errors = np.nan_to_num(galaxies.lg_mass_error)  # a new galaxy may have none
-        uncertain = with_uncertain_masses(galaxies, spec, parameters, predictors, mass_errors)
+    if spec.mass_errors:
         counts = uncertain.counts(np.arange(len(galaxies)))
     pieces = _pieces(counts, draws=len(parameters["lg_peak"]))
 
@@ -265,8 +263,11 @@ def predict(
 
     def fill(rows: Ints) -> Floats:
         """Store the predictions of one piece, and return its galaxies' log-likelihoods."""
-        nodes, weights = latent_rule(counts[rows[0]])
-        joint = population(spec, by_draw, predictors.take(rows, nodes[:, None] * mass_errors[rows]))
+        nodes = LatentNodes.of(counts[rows], uncertain.true[rows])
+        offsets, weights = (x.reshape(len(rows), -1).T for x in (nodes.offset, nodes.weight))
+        joint = population(
+            spec, by_draw, predictors.take(rows, uncertain.true[rows].shift(offsets))
+        )
         found = condition(galaxies.measurements[rows], joint, weights=weights, fitted=was_fitted)
         quantiles = node_quantiles(
             found.probability.reshape(found.counts.size, -1),

@@ -368,7 +368,9 @@ class Catalog:
         return cls(
             tuple(dataset["variable"].values),
             dataset["lg_mass"].values,
-            Measurements(**{name: dataset[name].values for name in _ENTRY_ARRAYS}),
+            Measurements(
+                **{name: dataset[name].values for name in _ENTRY_ARRAYS if name in dataset}
+            ),
             dataset["lg_mass_error"].values if "lg_mass_error" in dataset else None,
             {name: dataset[f"column_{i}"].values for i, name in enumerate(names)},
             ids=dataset["id"].values,

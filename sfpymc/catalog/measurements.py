@@ -48,6 +48,10 @@ class Measurements:
         Whether each entry is a detection, a limit or missing.
     dex : array_like of bool
         Whether the error is Gaussian in the logarithm.
+    proportional : array_like, default 0
+        The part of a linear error that is a fraction c of the value, such as a calibration error.
+        The error is quoted as √(σ0² + (c·value)²), but the true value y scatters by
+        √(σ0² + (c·y)²). The error of an upper limit is σ0 alone.
 
     Examples
     --------
@@ -60,9 +64,11 @@ class Measurements:
     error: Floats
     kind: Ints
     dex: Bools
+    proportional: Any = 0.0
 
     def __post_init__(self) -> None:
-        for name, dtype in (("value", float), ("error", float), ("kind", np.int64), ("dex", bool)):
+        for name in self.to_dict():
+            dtype = {"kind": np.int64, "dex": bool}.get(name, float)
             array = np.array(np.broadcast_to(getattr(self, name), np.shape(self.value)), dtype)
             array.flags.writeable = False
             object.__setattr__(self, name, array)

@@ -15,6 +15,7 @@ from sfpymc._cores import cores
 from sfpymc._errors import InputError
 from sfpymc._types import Floats
 from sfpymc.inference.compiling import compile_graph
+from sfpymc.likelihood.covariate import TrueValues
 from sfpymc.model.build import SpecifiedModel
 
 
@@ -78,8 +79,10 @@ class FlatModel:
         }
         self._functions: dict[tuple[Variable, ...], list[Callable]] = {}
         self.latent_nodes: Sequence[Any] = ()
+        self.true_covariate: TrueValues | None = None
         if isinstance(model, SpecifiedModel):
             self.latent_nodes = model.latent_nodes
+            self.true_covariate = model.true_masses
             for name, shift in model.sampling_shifts.items():
                 self._shift(name, shift)
         self.logp_graph = self.flatten([model.logp()])[0]

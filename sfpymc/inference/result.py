@@ -19,7 +19,7 @@ from sfpymc._types import Floats, PathLike
 from sfpymc.catalog import Catalog
 from sfpymc.inference.storage import read_tree, write_tree
 from sfpymc.model.relations import dimensions
-from sfpymc.model.spec import ModelSpec
+from sfpymc.model.spec import ModelSpec, saved_spec
 
 FILE_NAME = "posterior.nc"
 
@@ -62,8 +62,8 @@ class Fit:
     @cached_property
     def spec(self) -> ModelSpec | None:
         """The model's specification; None for a user's own model."""
-        settings = json.loads(self.tree.attrs["specification"])
-        return None if settings is None else ModelSpec(**settings)
+        text = self.tree.attrs["specification"]
+        return None if text == "null" else saved_spec(text)
 
     @property
     def problems(self) -> tuple[str, ...]:

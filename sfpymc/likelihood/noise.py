@@ -20,8 +20,12 @@ from sfpymc.likelihood._kernel.placing import log_shape, log_shapes, scalar
 
 _SHARP_LIMIT = 1e-5  # the relative width given to the edge of a limit with no error
 _EXACT_VALUE = 1e-9  # the same for a value with no error. It gets one node, so the width cancels
+_LEAST_FLOOR = 1e-3  # of a proportional error, as a fraction of the quoted error
+_DETECTED = int(Kind.DETECTED)
 _LOWER_LIMIT = int(Kind.LOWER_LIMIT)
 _ROOT_2PI = math.sqrt(2 * math.pi)
+
+type _Response = tuple[float, float, float]  # an entry's centre, sigma and proportion
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,8 @@ class Responses:
         ln of the largest g(y) over y > 0.
     log_at_zero
         ln g(0).
+    proportion
+        The fraction of the true value that is part of the error.
     """
 
     kind: Ints
@@ -54,6 +60,7 @@ class Responses:
     flat_below: Floats
     log_scale: Floats
     log_at_zero: Floats
+    proportion: Any = 0.0
 
     @classmethod
     def of(cls, data: Measurements) -> Self:
@@ -123,13 +130,18 @@ class ErrorLaw(ABC):
         """Return measurements of (..., entry) true values, given standard normal draws."""
 
     @staticmethod
+    def as_detected(seen: Floats, data: Measurements) -> Measurements:
+        """Return what the survey would list for these entries if it had detected `seen`."""
+        return replace(data, value=seen, kind=np.array(Kind.DETECTED))
+
+    @staticmethod
     @abstractmethod
     def is_logarithmic() -> bool:
         """Return whether the response's centre and sigma are in ln y."""
 
     @staticmethod
     @abstractmethod
-    def log_response(kind: int, y: float, ln_y: float, centre: float, sigma: float) -> float:
+    def log_response(kind: int, y: float, ln_y: float, response: _Response) -> float:
         """Return ln g(y), less the entry's `log_scale`."""
 
 
@@ -176,7 +188,8 @@ class Additive(ErrorLaw):
 
     @staticmethod
     @scalar
-    def log_response(kind: int, y: float, ln_y: float, centre: float, sigma: float) -> float:
+    def log_response(kind: int, y: float, ln_y: float, response: _Response) -> float:
+        centre, sigma, _ = response
         value = log_shape(kind, (y - centre) / sigma)
         if centre < 0 and kind != _LOWER_LIMIT:
             return value - log_shape(kind, -centre / sigma)
@@ -211,14 +224,88 @@ class InDex(ErrorLaw):
         return true * 10 ** np.clip(data.error * normal, -100, 100)
 
     @staticmethod
+    def as_detected(seen: Floats, data: Measurements) -> Measurements:
+        # A true zero stays exactly zero under an error in dex.
+        exact = replace(data, error=np.array(0.0), dex=np.array(False))
+        return ErrorLaw.as_detected(seen, data.replaced(seen == 0, exact))
+
+    @staticmethod
     @scalar
     def is_logarithmic() -> bool:
         return True
 
     @staticmethod
     @scalar
-    def log_response(kind: int, y: float, ln_y: float, centre: float, sigma: float) -> float:
+    def log_response(kind: int, y: float, ln_y: float, response: _Response) -> float:
+        centre, sigma, _ = response
         return log_shape(kind, (ln_y - centre) / sigma)
+
+
+class Proportional(Additive):
+    """The noise grows with the true value y, as √(σ0² + (c·y)²).
+
+    A catalogue can only quote that error at the measured value. Taken as it stands, it would give
+    the galaxies that scattered low the smallest errors, and so pull a sequence down.
+    """
+
+    @staticmethod
+    def applies(data: Measurements) -> Bools:
+        return (data.proportional > 0) & ~data.dex
+
+    @staticmethod
+    def parts(data: Measurements) -> tuple[Floats, Floats]:
+        """Return each entry's σ0 and c. The proportional part cannot exceed the quoted error."""
+        measured = np.where(data.kind == Kind.UPPER_LIMIT, 0.0, abs(data.value))
+        with np.errstate(divide="ignore"):
+            c = np.minimum(
+                data.proportional, math.sqrt(1 - _LEAST_FLOOR**2) * data.error / measured
+            )
+        return np.sqrt(data.error**2 - (c * measured) ** 2), c
+
+    @classmethod
+    def responses(cls, data: Measurements) -> Responses:
+        floor, c = cls.parts(data)
+        found = super().responses(replace(data, error=np.hypot(floor, c * data.value)))
+        detected = data.kind == Kind.DETECTED
+        at_zero = super().responses(replace(data, error=floor)).log_at_zero
+        height = np.where(detected, -np.log(found.sigma * _ROOT_2PI), 0.0)
+        return replace(found, log_scale=height, log_at_zero=at_zero, proportion=c)
+
+    @staticmethod
+    def window(responses: Responses, reach: Floats) -> tuple[Floats, Floats]:
+        v = np.maximum(responses.centre, 0.0)
+        c = responses.proportion
+        floor_squared = responses.sigma**2 - (c * responses.centre) ** 2
+        # The ends solve (y − v)² = reach²·(σ0² + c²y²), which has no upper root if reach·c ≥ 1.
+        leading = 1 - (reach * c) ** 2
+        root = reach * np.sqrt(np.maximum((c * v) ** 2 + leading * floor_squared, 0.0))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            low = np.log(np.fmax((v**2 - reach**2 * floor_squared) / (v + root), 0.0))
+            high = np.log(np.where(leading > 0, (v + root) / leading, np.inf))
+        # Far above v the Gaussian's exponent levels off, and only its height falls, as 1/y.
+        far = np.log(20 * responses.sigma / c) + np.maximum(reach**2 / 2 - 0.4 / c**2, 0.0)
+        return low, np.minimum(high, far)
+
+    @classmethod
+    def add_noise(cls, true: Floats, data: Measurements, normal: Floats) -> Floats:
+        floor, c = cls.parts(data)
+        return true + np.hypot(floor, c * true) * normal
+
+    @classmethod
+    def as_detected(cls, seen: Floats, data: Measurements) -> Measurements:
+        floor, c = cls.parts(data)
+        return ErrorLaw.as_detected(
+            seen, replace(data, error=np.hypot(floor, c * seen), proportional=c)
+        )
+
+    @staticmethod
+    @scalar
+    def log_response(kind: int, y: float, ln_y: float, response: _Response) -> float:
+        centre, sigma, c = response
+        y = min(y, 1e100)
+        variance = max(sigma**2 + c**2 * (y**2 - centre**2), (_LEAST_FLOOR * sigma / 2) ** 2)
+        value = log_shape(kind, (y - centre) / math.sqrt(variance))
+        return value - 0.5 * math.log(variance / sigma**2) if kind == _DETECTED else value
 
 
 class Exact(Additive):
@@ -297,14 +384,9 @@ def as_measurements(seen: Floats, like: Measurements) -> Measurements:
     """Return the measurements that values from `observe` stand for."""
     censored = (like.kind == Kind.UPPER_LIMIT) & (seen <= like.value)
     censored |= (like.kind == Kind.LOWER_LIMIT) & (seen >= like.value)
-    # A true zero stays exactly zero under an error in dex.
-    zero = like.dex & (seen == 0)
-    detections = replace(
-        like,
-        value=seen,
-        error=np.where(zero, 0.0, like.error),
-        kind=np.array(Kind.DETECTED),
-        dex=like.dex & ~zero,
-    )
+    arrays = {name: array.copy() for name, array in like.to_dict().items()}
+    for law, entries in _by_law(_laws_of(like)):
+        for name, array in law.as_detected(seen[entries], like[entries]).to_dict().items():
+            arrays[name][entries] = array
     gaps = np.isnan(seen) | (like.kind == Kind.MISSING)
-    return detections.replaced(censored, like).with_gaps(gaps)
+    return Measurements(**arrays).replaced(censored, like).with_gaps(gaps)

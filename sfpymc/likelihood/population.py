@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import expit, softmax
 
 from sfpymc._errors import InputError
 from sfpymc._types import Bools, Floats, Seed
@@ -38,6 +38,11 @@ class Population:
         Let each variable be zero on its own. `zero_logit` then has a last axis of length
         2**variables − 1. Its entry c − 1 is the log odds, against no zeros, that exactly the
         variables in the bits of c are zero.
+    quiescent_logit : array_like of shape (...), optional
+        The log odds of belonging to a second, quiescent population. By default there is none.
+        It is log-normal, with the same correlations, and with no outliers or zeros.
+    quiescent_gap, quiescent_lg_shape : array_like of shape (..., variable)
+        How many dex that population's peak lies below the main one, and the log10 of its shape.
     lognormal : bool or tuple of bool, default False
         Whether the main component is log-normal, for all variables or for each.
     family : str or tuple of str, default "gamma"
@@ -61,8 +66,19 @@ class Population:
     correlation: Any = None
     zero_logit: Any = None
     separate_zeros: bool = False
+    quiescent_logit: Any = None
+    quiescent_gap: Any = None
+    quiescent_lg_shape: Any = None
     lognormal: bool | tuple[bool, ...] = False
     family: str | tuple[str, ...] = "gamma"
+
+    def __post_init__(self) -> None:
+        quiescent = (self.quiescent_logit, self.quiescent_gap, self.quiescent_lg_shape)
+        if len({each is None for each in quiescent}) > 1:
+            raise InputError(
+                "A quiescent population needs all of quiescent_logit, quiescent_gap and "
+                "quiescent_lg_shape."
+            )
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -81,10 +97,21 @@ class Population:
             The probabilities.
         """
         chances, is_zero = self._zero_patterns(self.shape)
-        return chances @ is_zero
+        return (chances @ is_zero) * (1 - self.quiescent_probability()[..., None])
+
+    def quiescent_probability(self) -> Floats:
+        """Return the probability of belonging to the quiescent population.
+
+        Returns
+        -------
+        ndarray of shape (...)
+            The probabilities, which are 0 if there is no such population.
+        """
+        logit = -np.inf if self.quiescent_logit is None else self.quiescent_logit
+        return np.broadcast_to(expit(logit), self.shape[:-1])
 
     def marginal(self, k: int) -> Mixture:
-        """Return the distribution of one variable, among the galaxies where it is not zero.
+        """Return the distribution of one variable, in the main population where it is not zero.
 
         Parameters
         ----------
@@ -99,7 +126,7 @@ class Population:
         return self._marginals(self.shape)[k]
 
     def score(self, y: Floats) -> tuple[Floats, Floats]:
-        """Return the normal scores of some values, among the galaxies that are not zero.
+        """Return the normal scores of some values, in the main population where it is not zero.
 
         Parameters
         ----------
@@ -117,7 +144,7 @@ class Population:
         return np.stack(scores, axis=-2), np.stack(log_densities, axis=-2)
 
     def quantile(self, z: Floats) -> Floats:
-        """Return the values at some normal scores, among the galaxies that are not zero.
+        """Return the values at some normal scores, in the main population where it is not zero.
 
         Parameters
         ----------
@@ -153,7 +180,11 @@ class Population:
             z = np.linalg.cholesky(self.correlation) @ z
         chances, is_zero = self._zero_patterns(size)
         pattern = (rng.random((*size[:-1], 1)) > chances.cumsum(axis=-1)[..., :-1]).sum(axis=-1)
-        return np.where(is_zero[pattern], 0.0, self.quantile(z)[..., 0])
+        values = np.where(is_zero[pattern], 0.0, self.quantile(z)[..., 0])
+        for quiescent in parts(self)[1:]:
+            is_quiescent = rng.random(size[:-1]) < self.quiescent_probability()
+            values = np.where(is_quiescent[..., None], quiescent.quantile(z)[..., 0], values)
+        return values
 
     def form(self, variables: int) -> Form:
         """Return the structure of this population, which the compiled likelihood needs.
@@ -177,13 +208,14 @@ class Population:
             raise InputError(f"The likelihood takes 1 to {MAX_VARIABLES} variables: {variables}.")
         names = np.broadcast_to(np.where(self.lognormal, LogNormal.name, self.family), variables)
         families = tuple(family_named(str(name)).index for name in names)
-        if self.zero_logit is None:
-            return Form(families, ())
         all_zero = 2**variables - 1
-        return Form(families, tuple(range(1 if self.separate_zeros else all_zero, all_zero + 1)))
+        zeros = tuple(range(1 if self.separate_zeros else all_zero, all_zero + 1))
+        return Form(
+            families, () if self.zero_logit is None else zeros, self.quiescent_logit is not None
+        )
 
     def blocks(self, variables: int, convert: Any = np.asarray) -> list[Any]:
-        """Return the parameters in seven groups, as the compiled likelihood takes them.
+        """Return the parameters in groups, as the compiled likelihood takes them.
 
         Parameters
         ----------
@@ -195,14 +227,19 @@ class Population:
         Returns
         -------
         list of array
-            The five marginal parameters, the distinct correlations and the zero logits.
+            The five marginal parameters, the distinct correlations, the zero logits, and the
+            quiescent population's three parameters. Those that do not apply are empty.
         """
         correlation = np.eye(variables) if self.correlation is None else self.correlation
         pairs = convert(correlation)[..., *np.tril_indices(variables, -1)]
         logits = convert(np.zeros(0) if self.zero_logit is None else self.zero_logit)
         if self.zero_logit is not None and not self.separate_zeros:
             logits = logits[..., None]
-        blocks = [*map(convert, self._marginal_parameters()), pairs, logits]
+        quiescent = [convert(np.zeros(0))] * 3
+        if self.quiescent_logit is not None:
+            quiescent = [convert(self.quiescent_gap), convert(self.quiescent_lg_shape)]
+            quiescent.append(convert(self.quiescent_logit)[..., None])
+        blocks = [*map(convert, self._marginal_parameters()), pairs, logits, *quiescent]
         return [block if block.ndim else block[None] for block in blocks]
 
     def matrix(self, shape: tuple[int, ...]) -> Floats:
@@ -250,13 +287,28 @@ class Population:
         """The (..., pattern) chance of each set of zeros, and its (pattern, variable) members."""
         masks = np.array([0, *self.form(shape[-1]).zeros])
         logits = np.zeros((*shape[:-1], len(masks)))
-        logits[..., 1:] = self.blocks(shape[-1])[-1]
+        logits[..., 1:] = self.blocks(shape[-1])[6]
         return softmax(logits, axis=-1), (masks[:, None] >> np.arange(shape[-1]) & 1) == 1
+
+
+def parts(population: Population) -> list[Population]:
+    """Return the main population alone, followed by the quiescent one if there is any."""
+    if population.quiescent_logit is None:
+        return [population]
+    main = replace(population, quiescent_logit=None, quiescent_gap=None, quiescent_lg_shape=None)
+    quiescent = Population(
+        lg_peak=np.subtract(population.lg_peak, population.quiescent_gap),
+        lg_shape=population.quiescent_lg_shape,
+        correlation=population.correlation,
+        lognormal=True,
+    )
+    return [main, quiescent]
 
 
 def from_blocks(blocks: Sequence[Floats], form: Form) -> Population:
     """Return the population that has these `blocks` and this `form`."""
-    lg_peak, lg_shape, outlier_shape, outlier_mean, outlier_fraction, pairs, logits = blocks
+    lg_peak, lg_shape, outlier_shape, outlier_mean, outlier_fraction, pairs, logits = blocks[:7]
+    gap, quiescent_lg_shape, quiescent_logit = blocks[7:]
     rows, columns = np.tril_indices(form.variables, -1)
     correlation = np.ones((*pairs.shape[:-1], form.variables, form.variables))
     correlation[..., rows, columns] = correlation[..., columns, rows] = pairs
@@ -271,6 +323,9 @@ def from_blocks(blocks: Sequence[Floats], form: Form) -> Population:
         correlation=correlation,
         zero_logit=logits if form.zeros else None,
         separate_zeros=len(form.zeros) > 1,
+        quiescent_logit=quiescent_logit[..., 0] if form.quiescent else None,
+        quiescent_gap=gap if form.quiescent else None,
+        quiescent_lg_shape=quiescent_lg_shape if form.quiescent else None,
         family=tuple(FAMILIES[index].name for index in form.families),
     )
 

@@ -11,11 +11,12 @@ import pytensor.tensor as pt
 from pymc.logprob.transforms import Transform
 
 from sfpymc.catalog import Catalog
+from sfpymc.likelihood.covariate import TrueValues
 from sfpymc.likelihood.quadrature.latent import LatentNodes, default_counts
 from sfpymc.model.distribution import CensoredCopula, correlation_matrix
-from sfpymc.model.evaluation import check_possible
+from sfpymc.model.evaluation import check_possible, true_masses
 from sfpymc.model.parameters import Element, Labels, Parameter, Prior
-from sfpymc.model.predictors import Predictors, mass_errors
+from sfpymc.model.predictors import Predictors
 from sfpymc.model.relations import coordinates, population
 from sfpymc.model.spec import ModelLike, ModelSpec
 
@@ -33,8 +34,9 @@ class SpecifiedModel(pm.Model):
         The galaxies and the specification.
     built_in
         The names of the variables that the specification made. Any others are the user's.
-    latent_nodes
-        With mass errors, the shared variables that hold the `LatentNodes` of the true masses.
+    true_masses, latent_nodes
+        With mass errors: what is known of each true mass, and the shared variables that hold its
+        `LatentNodes`.
     sampling_shifts
         What the terms ask a sampler to add to some parameters: see `Term.sampling_shifts`.
     """
@@ -42,6 +44,7 @@ class SpecifiedModel(pm.Model):
     catalog: Catalog
     spec: ModelSpec
     built_in: frozenset[str]
+    true_masses: TrueValues | None = None
     latent_nodes: Sequence[Any] = ()
     sampling_shifts: dict[str, Any]
 
@@ -90,11 +93,14 @@ def build_model(catalog: Catalog, model: ModelLike = None) -> pm.Model:
         predictors = _as_data(predictors)
         nodes = {}
         if spec.mass_errors:
-            errors = mass_errors(catalog)
+            true = built.true_masses = true_masses(catalog, spec)
             names = ("mass_owner", "mass_offset", "mass_weight")
-            built.latent_nodes = list(map(pm.Data, names, LatentNodes.of(default_counts(errors))))
+            built.latent_nodes = list(
+                map(pm.Data, names, LatentNodes.of(default_counts(true.sd), true))
+            )
             owner, offset, weight = built.latent_nodes
-            shift = offset * pm.Data("lg_mass_error", errors, dims="galaxy")[owner]
+            shift = pm.Data("true_mass_shift", true.mean, dims="galaxy")[owner]
+            shift += offset * pm.Data("true_mass_sd", true.sd, dims="galaxy")[owner]
             predictors = predictors.take(owner, shift)
             nodes = {"weights": weight, "owner": owner}
         galaxies = population(spec, parameters, predictors, math=pt)

@@ -10,10 +10,11 @@ from sfpymc._errors import InputError
 from sfpymc._types import Floats, Ints, Seed
 from sfpymc.catalog import Catalog
 from sfpymc.likelihood import Population
+from sfpymc.likelihood.covariate import GaussianMixture, TrueValues
 from sfpymc.likelihood.noise import Responses, as_measurements, observe
 from sfpymc.likelihood.population import flattened
 from sfpymc.likelihood.quadrature.latent import Uncertain
-from sfpymc.model.predictors import Predictors, mass_errors
+from sfpymc.model.predictors import Predictors
 from sfpymc.model.relations import checked_parameters, population
 from sfpymc.model.spec import ModelLike, ModelSpec
 
@@ -66,7 +67,7 @@ def log_likelihood_of_draws(
         flat = flattened(population(model, draws, predictors.take(rows)), shape)
         repeated = catalog.measurements[np.tile(rows, shape[0])]
         return likelihood.log_likelihood(repeated, flat).reshape(shape[:2])
-    galaxies = with_uncertain_masses(catalog, model, draws, predictors, mass_errors(catalog))
+    galaxies = with_uncertain_masses(catalog, model, draws, predictors)
     logp, settled = galaxies.log_likelihood(rows)
     if not settled.all():
         reason = "the integral over this mass's error does not converge: the relation is too tight."
@@ -74,19 +75,27 @@ def log_likelihood_of_draws(
     return logp
 
 
+def true_masses(catalog: Catalog, spec: ModelSpec) -> TrueValues:
+    """Return what a model knows of each galaxy's true lg M*. A mass with no error is exact."""
+    errors = np.zeros(len(catalog))
+    if spec.mass_errors and catalog.lg_mass_error is not None:
+        errors = np.nan_to_num(catalog.lg_mass_error)
+    prior = spec.mass_prior if isinstance(spec.mass_prior, GaussianMixture) else None
+    return TrueValues.given(catalog.lg_mass, errors, prior)
+
+
 def with_uncertain_masses(
     catalog: Catalog,
     spec: ModelSpec,
     draws: Mapping[str, Floats],
     predictors: Predictors,
-    errors: Floats,
 ) -> Uncertain:
-    """Return the galaxies at some posterior draws, with these `errors` of lg M*."""
+    """Return the galaxies at some posterior draws, with their uncertain masses."""
 
     def at(rows: Ints, shift: Floats) -> Population:
         return population(spec, draws, predictors.take(rows, shift))
 
-    return Uncertain(catalog.measurements, errors, at, len(draws["lg_peak"]))
+    return Uncertain(catalog.measurements, true_masses(catalog, spec), at, len(draws["lg_peak"]))
 
 
 def simulate(
@@ -126,7 +135,9 @@ def simulate(
     rng = np.random.default_rng(seed)
     predictors = Predictors.of(catalog, spec)
     if spec.mass_errors:
-        predictors = predictors._replace(lg_mass=rng.normal(catalog.lg_mass, mass_errors(catalog)))
+        predictors = predictors._replace(
+            lg_mass=catalog.lg_mass + true_masses(catalog, spec).draw(rng)
+        )
     true = population(spec, values, predictors).draw(rng)
     seen = observe(true, catalog.measurements, seed=rng)
     return catalog.with_measurements(as_measurements(seen, catalog.measurements))

@@ -46,14 +46,15 @@ def population(
     array([[-0.1 ,  9.5 ,  8.8 ],
            [ 0.5 ,  9.85,  9.5 ]])
     """
+    terms = spec.all_terms
     values = {}
     for name, dims in dimensions(spec).items():
         if name in parameters:  # those of the groups and covariates are not always needed
             values[name] = math.expand_dims(parameters[name], -1 - len(dims))
-    for term in spec.all_terms:
+    for term in terms:
         values |= term.own_values(values, predictors)
     sums: dict[str, Any] = {}
-    for term in spec.all_terms:
+    for term in terms:
         if term.columns and not predictors.columns:
             continue
         for name, value in term.expression(values, predictors, math).items():

@@ -1,5 +1,6 @@
 """The model specification: the same from Python and from TOML."""
 
+import json
 from collections import Counter
 from collections.abc import Mapping
 from html import escape
@@ -23,10 +24,11 @@ from sfpymc._errors import Fault, InputError, faults
 from sfpymc._settings import read_toml
 from sfpymc._types import PathLike
 from sfpymc.catalog import Catalog
+from sfpymc.likelihood.covariate import GaussianMixture
 from sfpymc.likelihood.marginals import Family, LogNormal, family_named
 from sfpymc.model import terms as built_in
 from sfpymc.model.parameters import Element, Labels, Parameter, Prior, element_priors
-from sfpymc.model.predictors import numeric_column
+from sfpymc.model.predictors import mass_errors, numeric_column
 from sfpymc.model.terms import Term, UnknownTerm, settings_of, term_from
 
 STANDARD_ROLES = {"sfr": "SFR", "atomic": "MHI", "molecular": "MH2"}
@@ -75,12 +77,19 @@ class ModelSpec(BaseModel):
         The variables whose peak flattens at high mass.
     zeros : {"joint", "separate", "none"}, default "joint"
         Whether all variables are zero together, each can be zero on its own, or none can.
+    quiescent : bool, default False
+        Add a second, low population, whose share depends on mass. It takes the place of the exact
+        zeros, unless `zeros` is given too.
     covariates : sequence of str, optional
         Further columns that the peaks depend on.
     group : str, optional
         A column whose values get their own, partially pooled peaks, slopes and zero fraction.
     mass_errors : bool, default False
-        Integrate over each true lg M*, taken as Gaussian about the catalogue's value.
+        Integrate over each galaxy's true lg M*.
+    mass_prior : {"fitted", "flat"} or GaussianMixture, default "fitted"
+        With mass errors, the distribution of the true lg M*. By default it is a mixture of
+        Gaussians fitted to the catalogue's masses. "flat" takes each true mass as Gaussian about
+        the catalogue's value.
     terms : sequence of Term, optional
         Further terms of your own.
     defaults : {"weak", "paper"}, default "weak"
@@ -117,14 +126,18 @@ class ModelSpec(BaseModel):
     outliers: StrictBool | tuple[str, ...] = True
     bending: StrictBool | tuple[str, ...] = False
     zeros: Literal["joint", "separate", "none"] = "joint"
+    quiescent: StrictBool = False
     covariates: tuple[Covariate, ...] = ()
     group: str | None = None
     mass_errors: StrictBool = False
+    mass_prior: Literal["fitted", "flat"] | GaussianMixture = "fitted"
     terms: tuple[_SavedTerm, ...] = ()
     defaults: Literal["weak", "paper"] = "weak"
     priors: _Priors = ()
 
     def __init__(self, /, **settings: Any) -> None:
+        if settings.get("quiescent") is True:
+            settings.setdefault("zeros", "none")
         try:
             super().__init__(**settings)
         except ValidationError as error:
@@ -200,6 +213,8 @@ class ModelSpec(BaseModel):
         ModelSpec
             The copy, which is checked like any new specification.
         """
+        if changes.get("quiescent") and not self.quiescent:
+            changes.setdefault("zeros", "none")
         return ModelSpec(**dict(self) | changes)
 
     def for_catalog(self, catalog: Catalog) -> "ModelSpec":
@@ -213,7 +228,7 @@ class ModelSpec(BaseModel):
         Returns
         -------
         ModelSpec
-            A copy with its variables, and with each covariate's reference value.
+            A copy with its variables, each covariate's reference value, and the fitted mass prior.
 
         Raises
         ------
@@ -227,7 +242,13 @@ class ModelSpec(BaseModel):
                 raise InputError(f"The covariate {covariate.name!r} is the same for every galaxy.")
             reference = np.median(values) if covariate.reference is None else covariate.reference
             covariates.append(Covariate(name=covariate.name, reference=float(reference)))
-        return self.replace(variables=self.variables or catalog.variables, covariates=covariates)
+        mass_prior = self.mass_prior
+        if self.mass_errors:
+            errors = mass_errors(catalog)
+            if mass_prior == "fitted":
+                mass_prior = GaussianMixture.fitted(catalog.lg_mass, errors)
+        variables = self.variables or catalog.variables
+        return self.replace(variables=variables, covariates=covariates, mass_prior=mass_prior)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -293,6 +314,10 @@ class ModelSpec(BaseModel):
                 built_in.ZeroLine(derived=paper, dims=zero_dims, patterns=self.zero_patterns)
             )
             pooled["zero_logit"] = zero_dims
+        if self.quiescent:
+            leading = self.roles.get("sfr", self.names[0])
+            terms.append(built_in.Quiescent(variables=self.names, leading=leading))
+            pooled["quiescent_logit"] = ()
         if self.group:
             terms.append(built_in.Groups(column=self.group, pooled=pooled))
         return [*terms, *self.terms]
@@ -371,13 +396,17 @@ class ModelSpec(BaseModel):
             peak = "bending" if name in spec.chosen("bending") else "linear"
             lines.append(f"{name}: {family.label} {tail} outliers, {peak} peak")
         lines.append(f"Zero components: {spec.zeros}")
+        if spec.quiescent:
+            lines.append("Quiescent population: log-normal, below the main one")
         for each in spec.covariates:
             reference = "its median" if each.reference is None else f"{each.reference:.4g}"
             lines.append(f"Covariate: {each.name}, from {reference}")
         if spec.group:
             lines.append(f"Partially pooled by: {spec.group}")
         if spec.mass_errors:
-            lines.append("Stellar-mass errors: integrated out")
+            lines.append(
+                f"Stellar-mass errors: integrated out. Prior of the true masses: {spec.mass_prior}"
+            )
         lines += [f"Further term: {term!r}" for term in spec.terms]
         return "\n".join([*lines, "Priors:", *_prior_lines(spec, catalog)])
 
@@ -390,6 +419,14 @@ class ModelSpec(BaseModel):
 
     def _repr_html_(self) -> str:
         return f"<pre>{escape(self.describe())}</pre>"
+
+
+def saved_spec(text: str) -> ModelSpec:
+    """Return the specification that a fit or a checkpoint saved as JSON."""
+    settings = json.loads(text)
+    if settings["mass_errors"]:
+        settings.setdefault("mass_prior", "flat")  # format 1 knew no other
+    return ModelSpec(**settings)
 
 
 def _prior_lines(spec: ModelSpec, catalog: Catalog | None) -> list[str]:

@@ -17,6 +17,7 @@ from sfpymc.model.predictors import PIVOT, Predictors, group_index
 type Values = Mapping[str, Any]  # arrays or PyTensor expressions, by name
 type Sample = Callable[[Parameter], Any]
 
+_GAP_TURN = 0.1  # dex over which the gap between the populations turns away from zero
 _TERMS: dict[str, type["Term"]] = {}
 
 
@@ -402,6 +403,37 @@ class Correlation(Term):
         return {"correlation": values["correlation"]}
 
 
+class Quiescent(Term):
+    """A second, log-normal population below the main one, with a share that depends on mass.
+
+    The gap between the two peaks is a line in mass, which turns smoothly where it would pass zero.
+    In the `leading` variable it is at least 0.5 dex at x = 0. So the two cannot trade places.
+    """
+
+    variables: tuple[str, ...]
+    leading: str
+
+    def parameters(self) -> list[Parameter]:
+        gaps = dict.fromkeys(self.variables, normal(1.0, 0.8, lower=0))
+        gaps[self.leading] = normal(1.5, 0.7, lower=0.5)
+        return [
+            Parameter("quiescent_logit", normal(-1, 1.5), ()),
+            Parameter("quiescent_slope", normal(1, 1.5), ()),
+            Parameter("quiescent_gap", gaps, domain=(0, math.inf)),
+            Parameter("quiescent_gap_slope", normal(0, 0.5)),
+            Parameter("quiescent_lg_shape", normal(0, 0.5)),
+        ]
+
+    def expression(self, values: Values, galaxies: Predictors, math: Any) -> Values:
+        line = values["quiescent_gap"] + values["quiescent_gap_slope"] * galaxies.x
+        return {
+            "quiescent_logit": values["quiescent_logit"]
+            + values["quiescent_slope"] * galaxies.x[..., 0],
+            "quiescent_gap": _GAP_TURN * math.logaddexp(0.0, line / _GAP_TURN),
+            "quiescent_lg_shape": values["quiescent_lg_shape"],
+        }
+
+
 class Groups(Term):
     """Each group has its own value of some parameters: the average, plus a Gaussian offset.
 
@@ -414,6 +446,7 @@ class Groups(Term):
         "lg_peak": (0.15, 0.6),
         "peak_slope": (0.15, 1.0),
         "zero_logit": (0.5, 4.0),
+        "quiescent_logit": (0.5, 3.0),
     }
 
     column: str

@@ -11,6 +11,10 @@ def _population(rng, n, d, *, lg_shapes=(-1, 2), strongest=0.9, **settings):
     r12 = partial[0] * partial[1] + partial[2] * np.sqrt(np.prod(1 - partial[:2] ** 2, axis=0))
     entries = np.stack([np.ones(n), partial[0], partial[1], r12], axis=-1)
     layout = np.array([[0, 1, 2], [1, 0, 3], [2, 3, 0]])[:d, :d]
+    if settings.pop("quiescent", False):
+        settings["quiescent_logit"] = rng.normal(0, 2, n)
+        settings["quiescent_gap"] = rng.uniform(0, 3, (n, d))
+        settings["quiescent_lg_shape"] = rng.uniform(*lg_shapes, (n, d))
     separate = settings.get("separate_zeros", False)
     return Population(
         lg_peak=rng.uniform(-3, 10, (n, d)),
@@ -23,7 +27,7 @@ def _population(rng, n, d, *, lg_shapes=(-1, 2), strongest=0.9, **settings):
     )
 
 
-def _survey(rng, population, *, noise=(-4, 1.5), astray=0.0):
+def _survey(rng, population, *, noise=(-4, 1.5), astray=0.0, proportional=0.0):
     """Entries of every kind, with errors of 10**noise peaks, lying `astray` dex from the truth."""
     shape = population.shape
     peak = 10**population.lg_peak
@@ -33,7 +37,10 @@ def _survey(rng, population, *, noise=(-4, 1.5), astray=0.0):
     error = np.where(dex, 10 ** rng.uniform(-2, 0, shape), peak * 10 ** rng.uniform(*noise, shape))
     scatter = error * rng.standard_normal(shape)
     value = np.where(dex, true * 10 ** np.where(dex, scatter, 0), true + scatter)
-    return Measurements(np.where(kind == Kind.MISSING, np.nan, value), error, kind, dex)
+    c = np.where(dex | (rng.random(shape) > proportional), 0.0, rng.uniform(0.02, 0.4, shape))
+    value += c * true * rng.standard_normal(shape)
+    error = np.hypot(error, np.where(kind == Kind.UPPER_LIMIT, 0.0, c * value))
+    return Measurements(np.where(kind == Kind.MISSING, np.nan, value), error, kind, dex, c)
 
 
 @pytest.fixture

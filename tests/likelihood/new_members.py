@@ -71,7 +71,8 @@ class LogisticNoise(Additive):
 
     @staticmethod
     @scalar
-    def log_response(kind, y, ln_y, centre, sigma):
+    def log_response(kind, y, ln_y, response):
+        centre, sigma, _ = response
         return -2.0 * math.log(math.cosh(min(2.0 * abs(y - centre) / sigma, 300.0)))
 
 

@@ -10,6 +10,7 @@ from sfpymc.likelihood.population import from_blocks
 from sfpymc.likelihood.quadrature.rules import default_rule
 
 FORMS = [(1, {}), (2, {"lognormal": (False, True)}), (3, {}), (3, {"separate_zeros": True})]
+FORMS += [(2, {"quiescent": True})]
 
 
 @pytest.mark.parametrize(("d", "settings"), FORMS)

@@ -62,14 +62,17 @@ def test_log_normals_with_errors_in_dex_are_a_multivariate_normal():
         (3, {}),
         (3, {"zero_logit": None}),
         (3, {"separate_zeros": True}),
+        (1, {"quiescent": True}),
+        (3, {"quiescent": True, "zero_logit": None}),
     ],
 )
+@pytest.mark.parametrize("proportional", [0.0, 0.7])
 def test_random_parameters_and_surveys_agree_with_the_plain_version(
-    random_population, random_survey, d, settings
+    random_population, random_survey, d, settings, proportional
 ):
     rng = np.random.default_rng(d)
     galaxies = random_population(rng, 60, d, **settings)
-    survey = random_survey(rng, galaxies)
+    survey = random_survey(rng, galaxies, proportional=proportional)
     plain = reference.log_likelihood(survey, **vars(galaxies), order=9)
     np.testing.assert_allclose(log_likelihood(survey, galaxies), plain, atol=3e-3)
 

@@ -27,6 +27,7 @@ OPTIONS = {
     "lognormal": (False, True, ("SFR",)),
     "outliers": (True, False, ("SFR",)),
     "zeros": ("joint", "separate", "none"),
+    "quiescent": (False, True),
     "bending": (False, ("SFR",)),
     "covariates": ((), ("z",)),
     "group": (None, "env_code_B"),
@@ -76,7 +77,8 @@ def design(names):
     table = np.array(ENTRIES, float)[(np.arange(n)[:, None] * [1, 2, 5] + [0, 3, 1]) % n]
     kind, error, dex = np.moveaxis(table, -1, 0)
     value = np.where(kind == Kind.MISSING, np.nan, 10 ** rng.normal([0, 9.4, 8.8], 0.3, (n, 3)))
-    measurements = Measurements(value, np.where(dex, error, error * value), kind, dex)
+    proportional = np.where((dex == 0) & (rng.random((n, 3)) < 0.5), np.nan_to_num(error) / 3, 0.0)
+    measurements = Measurements(value, np.where(dex, error, error * value), kind, dex, proportional)
     columns = {"z": rng.uniform(0.01, 0.05, n), "env_code_B": np.arange(n) % 3}
     masses = rng.uniform(9, 11, n), rng.uniform(0, 0.15, n)
     catalog = sf.Catalog(("SFR", "MHI", "MH2"), masses[0], measurements, masses[1], columns)
@@ -88,10 +90,10 @@ def with_exact_zeros(catalog, spec):
     if spec.zeros == "none":
         return catalog
     more = catalog.subset([*range(len(catalog)), 0, 1])
-    value, error, kind, dex = (x.copy() for x in vars(more.measurements).values())
+    value, error, kind, dex, proportional = (x.copy() for x in more.measurements.to_dict().values())
     for where in (np.s_[-1, :], np.s_[-2, :1] if spec.zeros == "separate" else np.s_[-2, :]):
         value[where], error[where], kind[where], dex[where] = 0, 0, Kind.DETECTED, False
-    return more.with_measurements(Measurements(value, error, kind, dex))
+    return more.with_measurements(Measurements(value, error, kind, dex, proportional))
 
 
 class Case:
@@ -133,6 +135,8 @@ def random_parameters(spec, catalog, rng):
     labels, index = coordinates(spec, catalog), ["SFR", "MHI", "MH2"].index
     demo = {name: np.array(value) for name, value in sf.model.DEMO_PARAMETERS.items()}
     demo |= {"lg_bend_mass": np.array(10.3), "covariate_slope": np.array(3.0)}
+    quiescent = {"logit": -0.5, "slope": 1.0, "gap": 1.2, "gap_slope": 0.0, "lg_shape": 0.0}
+    demo |= {f"quiescent_{name}": np.array(value) for name, value in quiescent.items()}
     chosen, parameters = [index(name) for name in spec.names], {}
     for name, dims in dimensions(spec).items():
         centre = demo[name.removeprefix("group_")]
@@ -145,10 +149,17 @@ def random_parameters(spec, catalog, rng):
 @pytest.mark.parametrize("zeros", OPTIONS["zeros"])
 @pytest.mark.parametrize("variables", OPTIONS["variables"], ids="+".join)
 def test_every_combination_of_options_has_the_reference_likelihood(variables, zeros):
-    """Each gets three galaxies of its own. The choice of priors has no part in a likelihood."""
+    """Each gets three galaxies of its own. The choice of priors has no part in a likelihood.
+
+    A quiescent population joins every fifth combination.
+    """
     rng, everything = np.random.default_rng(4), design(variables)
     fixed = {"variables": variables, "zeros": zeros, "defaults": "weak"}
-    for row in (row for row in PRODUCT if fixed.items() <= row.items()):
+    rows = [row for row in PRODUCT if fixed.items() <= row.items()]
+    for row in [
+        *(row for row in rows if not row["quiescent"]),
+        *[row for row in rows if row["quiescent"]][::5],
+    ]:
         catalog = everything.subset(rng.choice(len(everything), 3, replace=False))
         spec = sf.ModelSpec(**row).for_catalog(catalog)
         parameters = random_parameters(spec, catalog, rng)

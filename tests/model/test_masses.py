@@ -14,7 +14,8 @@ from sfpymc.model import DEMO_PARAMETERS
 
 ERRORS = np.array([0.0, 0.01, 0.09, 0.09, 0.09, 0.2, 0.5, 1.0])
 SURVEY = replace(sf.synthetic_survey(len(ERRORS), seed=4), lg_mass_error=ERRORS)
-SIMULATED = sf.ModelSpec(zeros="none", mass_errors=True)
+SIMULATED = sf.ModelSpec(zeros="none", mass_errors=True, mass_prior="flat")
+FLAT = sf.ModelSpec(mass_errors=True, mass_prior="flat")
 
 
 def on_a_fine_grid(parameters):
@@ -99,12 +100,12 @@ def test_a_model_of_ones_own_may_use_the_names_of_the_nodes():
 
 
 def test_errors_of_any_size_agree_with_a_fine_grid():
-    found = sf.log_likelihood(SURVEY, DEMO_PARAMETERS, model="mass-errors")
+    found = sf.log_likelihood(SURVEY, DEMO_PARAMETERS, model=FLAT)
     np.testing.assert_allclose(found, on_a_fine_grid(DEMO_PARAMETERS), atol=0.002)
 
 
 def test_a_fit_spends_nodes_on_the_poor_masses_alone():
-    model = sf.build_model(SURVEY, "mass-errors")
+    model = sf.build_model(SURVEY, FLAT)
     flat = FlatModel(model)
     quadrature, start = Quadrature(flat), flat.start[None]
     quadrature.thin()

@@ -35,7 +35,7 @@ def measurements_of(fit: Fit) -> Measurements | None:
     """Return the data of a fit's copula likelihood, if it has exactly one."""
     observed = fit["observed_data"]
     names = ("value", "error", "kind", "dex")
-    if set(observed.data_vars) != set(names):
+    if not set(names) <= set(observed.data_vars):
         return None
     return Measurements(*(observed[name].values for name in names))
 

@@ -1,7 +1,6 @@
 """emcee's ensemble of walkers, run until it is many autocorrelation times long."""
 
 import hashlib
-import json
 import math
 from collections.abc import Iterator
 from contextlib import closing
@@ -23,7 +22,7 @@ from sfpymc.inference.ensemble.pool import Pool, agree
 from sfpymc.inference.signals import interruptions
 from sfpymc.inference.target import Chains, Target, starting_points, thinned
 from sfpymc.model.build import SpecifiedModel
-from sfpymc.model.spec import ModelSpec
+from sfpymc.model.spec import saved_spec
 
 PRESETS: dict[str | None, dict[str, Any]] = {
     None: {"moves": "learned"},
@@ -278,7 +277,10 @@ def _identity(target: Target) -> dict[str, Any]:
     """Describe the data and the model, as far as that is possible without evaluating them."""
     digest = hashlib.sha256()
     for table in target.quadrature.measurements():
-        for values in table.to_dict().values():
+        arrays = table.to_dict()
+        if not table.proportional.any():
+            del arrays["proportional"]  # as in a checkpoint of format 1
+        for values in arrays.values():
             digest.update(np.nan_to_num(values.astype(float), nan=-np.inf).tobytes())
     model = " ".join(target.flat.names)
     if isinstance(target.flat.model, SpecifiedModel):
@@ -294,7 +296,7 @@ def _check_and_restore(chain: ChainFile, target: Target, run: dict[str, Any]) ->
 
     saved = chain.about["run"]
     if saved["model"].startswith("{"):  # settings that are newer than the chain get their defaults
-        saved = saved | {"model": ModelSpec(**json.loads(saved["model"])).model_dump_json()}
+        saved = saved | {"model": saved_spec(saved["model"]).model_dump_json()}
     if changed := [name for name in run if saved[name] != run[name]]:
         name = changed[0]
         reasons = {"model": "another model", "data": "other data"}

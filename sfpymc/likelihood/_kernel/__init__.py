@@ -5,5 +5,6 @@ goes through `Rule` and `Plan` in `rule`, through `quantiles.transform`, or thro
 in `op`.
 
 To read the compiled code, start at the bottom: `lanes` (eight numbers at once), `special`,
-`scores` (one variable), `placing` (its nodes), `copula` (the sum over nodes), `galaxy` and `loop`.
+`scores` (one variable), `placing` (its nodes), `copula` (the sum over nodes), `galaxy`,
+`quiescent` and `loop`.
 """

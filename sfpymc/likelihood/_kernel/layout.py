@@ -1,9 +1,10 @@
 """How the kernel's arrays are arranged in memory.
 
-The parameters come as a matrix `theta`, with one column for each galaxy. Its rows are the seven
-blocks of `Population.blocks`, one after another. For d variables, the first five blocks have d rows
-each. Then come the correlations 01, 02 and 12, as far as there are any, and a logit for each zero
-pattern. The output has the derivatives in the same rows, and the log-likelihood in one more.
+The parameters come as a matrix `theta`, with one column for each galaxy. Its rows are the blocks of
+`Population.blocks`, one after another. For d variables, the first five blocks have d rows each.
+Then come the correlations 01, 02 and 12, as far as there are any, and a logit for each zero pattern.
+A quiescent population adds d gaps, d shapes and a logit. The output has the derivatives in the same
+rows, and the log-likelihood in one more.
 
 A quadrature rule is two arrays: `entries[galaxy, variable]` and `nodes[:, node]`.
 """
@@ -15,13 +16,14 @@ import numpy as np
 
 from sfpymc._errors import InputError
 from sfpymc._types import Floats
-from sfpymc.likelihood._kernel.lanes import WIDTH, Array, inline, item, padded
+from sfpymc.likelihood._kernel.lanes import Array, inline, item, padded
 
 MAX_NODES = 512  # for one entry
 
 # The blocks of `theta` that have a row for each variable. Variable k is in row `block * d + k`.
 LG_PEAK, LG_SHAPE, OUTLIER_SHAPE, OUTLIER_MEAN, OUTLIER_FRACTION = range(5)
 MARGINAL = 5
+BLOCKS = 10
 
 # The last axis of `entries`: the first node, the number of nodes, ln max g, ln g(0), and whether
 # the nodes are placed anew at every evaluation.
@@ -34,8 +36,13 @@ NODE_ROWS = 3
 
 # An entry's description holds all that its nodes depend on, besides the parameters. They cover
 # REACH standard deviations of each component, within the window from LOW to HIGH in ln y.
-# An entry with moving nodes keeps its description where its first nodes' y would be.
-KIND, LAW, CENTRE, SIGMA, FLAT_BELOW, REACH, LOW, HIGH = range(WIDTH)
+# An entry with moving nodes keeps its description in the place of its first nodes, row after row.
+KIND, LAW, CENTRE, SIGMA, FLAT_BELOW, REACH, LOW, HIGH, PROPORTION = range(9)
+DESCRIPTION = 9
+
+# The families of the outliers and of the quiescent population: the first two that are defined.
+OUTLIER_FAMILY = 0
+QUIESCENT_FAMILY = 1
 
 _FAMILY_BITS = 4
 
@@ -49,10 +56,13 @@ class Form(NamedTuple):
         For each variable, the index of its main component's family.
     zeros : tuple of int
         For each zero pattern, a bit mask of the variables that are zero in it.
+    quiescent : bool
+        Whether there is a quiescent population.
     """
 
     families: tuple[int, ...]
     zeros: tuple[int, ...]
+    quiescent: bool = False
 
     @property
     def variables(self) -> int:
@@ -63,7 +73,8 @@ class Form(NamedTuple):
     def rows(self) -> tuple[int, ...]:
         """The number of rows in each block of `theta`."""
         d = self.variables
-        return (d, d, d, d, d, d * (d - 1) // 2, len(self.zeros))
+        quiescent = (d, d, 1) if self.quiescent else (0, 0, 0)
+        return (d, d, d, d, d, d * (d - 1) // 2, len(self.zeros), *quiescent)
 
     @property
     def packed_families(self) -> int:
@@ -98,6 +109,15 @@ def widened(theta: Floats) -> Floats:
 def family_of(packed_families: int, k: int) -> int:
     """The index of variable k's family."""
     return packed_families >> _FAMILY_BITS * k & 2**_FAMILY_BITS - 1
+
+
+@inline
+def all_of_family(family: int, d: int) -> int:
+    """The packed families of d variables that all have this one."""
+    packed = 0
+    for k in range(d):
+        packed |= family << _FAMILY_BITS * k
+    return packed
 
 
 @inline

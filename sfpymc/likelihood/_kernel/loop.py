@@ -13,6 +13,7 @@ import numpy as np
 from numba import types
 
 from sfpymc.catalog.limits import MAX_VARIABLES
+from sfpymc.likelihood._kernel import quiescent
 from sfpymc.likelihood._kernel.copula import BLOCK, SLOT_ROWS
 from sfpymc.likelihood._kernel.dispatch import source_hash
 from sfpymc.likelihood._kernel.galaxy import (
@@ -25,6 +26,7 @@ from sfpymc.likelihood._kernel.galaxy import (
     marginal_gradient,
 )
 from sfpymc.likelihood._kernel.lanes import (
+    INLINE_OPTIONS,
     WIDTH,
     Array,
     inline,
@@ -37,6 +39,7 @@ from sfpymc.likelihood._kernel.lanes import (
     store,
 )
 from sfpymc.likelihood._kernel.layout import (
+    DESCRIPTION,
     ENTRY_COLUMNS,
     LENGTH,
     LG_PEAK,
@@ -50,7 +53,9 @@ from sfpymc.likelihood._kernel.layout import (
     OUTLIER_FRACTION,
     OUTLIER_MEAN,
     OUTLIER_SHAPE,
+    QUIESCENT_FAMILY,
     START,
+    all_of_family,
     correlations,
     determinant,
     family_of,
@@ -75,9 +80,9 @@ _TOGETHER = 4  # galaxies whose nodes are scored in one go: as many as the faste
 _FIRST_NODE = WIDTH  # in the work table; the node before stands in for absent variables
 _WORK_WIDTH = _TOGETHER * MAX_VARIABLES * MAX_NODES + 5 * WIDTH
 
-# Six sizes and settings, then the addresses of: zero patterns, theta, entries, nodes, output,
+# Seven sizes and settings, then the addresses of: zero patterns, theta, entries, nodes, output,
 # node posterior.
-SIGNATURE = types.void(*[types.intp] * 6, *[types.voidptr] * 6)
+SIGNATURE = types.void(*[types.intp] * 7, *[types.voidptr] * 6)
 
 
 @inline
@@ -112,7 +117,7 @@ def _pattern_priors(priors: Array, theta: Array, row: int, first: int) -> None:
         store(priors, (c, 1, 0), exp(log_prior))
 
 
-@inline
+@numba.njit(**INLINE_OPTIONS | {"forceinline": False})  # compiled once, though called thrice
 def _run(
     problem: tuple[Array, ...],
     families: int,
@@ -122,9 +127,10 @@ def _run(
 ) -> None:
     zeros, theta, entries, nodes, out, posterior = problem
     work, state, tops, correlation, by_correlation = scratch[:5]
-    constants, priors, terms, valid, moved, features = block
+    constants, all_priors, terms, valid, moved, features, description = block
     galaxies, d, _ = entries.shape
     gradient = mode >= GRADIENT
+    priors = all_priors[: len(zeros) + 1]
     logits = len(theta) - len(zeros)
     at = 0
     for galaxy in range(galaxies):
@@ -144,7 +150,8 @@ def _run(
                     family = family_of(families, k)
                     source = nodes
                     if item(entries, (row, k, MOVES)):
-                        description = nodes[0, start : start + WIDTH]
+                        for i in range(DESCRIPTION):
+                            description[i] = nodes[i // WIDTH, start + i % WIDTH]
                         follow(moved, count, features, description, theta, row, k, d, family)
                         source = moved
                         start = 0
@@ -219,6 +226,7 @@ def compiled() -> Any:
         patterns: int,
         node_count: int,
         families: int,
+        has_quiescent: int,
         mode: int,
         zeros_at: Any,
         theta_at: Any,
@@ -228,17 +236,16 @@ def compiled() -> Any:
         posterior_at: Any,
     ) -> None:
         _ = sources  # so that numba's cache sees a change in any of them
-        rows = MARGINAL * d + d * (d - 1) // 2 + patterns
+        common_rows = MARGINAL * d + d * (d - 1) // 2
+        main_rows = common_rows + patterns
+        rows = main_rows + (2 * d + 1 if has_quiescent else 0)
         width = padded(galaxies)
+        zeros = numba.carray(zeros_at, (patterns,), np.int64)
+        theta = numba.carray(theta_at, (rows, width), np.float64)
         entries = numba.carray(entries_at, (galaxies, d, ENTRY_COLUMNS), np.float64)
-        problem = (
-            numba.carray(zeros_at, (patterns,), np.int64),
-            numba.carray(theta_at, (rows, width), np.float64),
-            entries,
-            numba.carray(nodes_at, (NODE_ROWS, node_count), np.float64),
-            numba.carray(out_at, (rows + 1, width), np.float64),
-            numba.carray(posterior_at, (2, node_count), np.float64),
-        )
+        nodes = numba.carray(nodes_at, (NODE_ROWS, node_count), np.float64)
+        out = numba.carray(out_at, (rows + 1, width), np.float64)
+        posterior = numba.carray(posterior_at, (2, node_count), np.float64)
         longest = 1
         for galaxy in range(galaxies):
             for k in range(d):
@@ -264,7 +271,31 @@ def compiled() -> Any:
             np.zeros(_TOGETHER, np.int64),
             np.empty((NODE_ROWS, room)),
             np.empty((FITTED_FEATURES, 3)),
+            np.empty(DESCRIPTION),
         )
+        if not has_quiescent:
+            _run((zeros, theta, entries, nodes, out, posterior), families, mode, scratch, block)
+            return
+
+        main_theta = theta[:main_rows]
+        main_out = np.zeros((main_rows + 1, width))
+        problem = (zeros, main_theta, entries, nodes, main_out, posterior)
         _run(problem, families, mode, scratch, block)
+
+        low_theta = np.zeros((common_rows, width))
+        low_out = np.zeros((common_rows + 1, width))
+        low_posterior = np.zeros((2, node_count if mode == NODE_POSTERIOR else 0))
+        quiescent.fill_parameters(low_theta, theta, d)
+        problem = (zeros[:0], low_theta, entries, nodes, low_out, low_posterior)
+        _run(problem, all_of_family(QUIESCENT_FAMILY, d), mode, scratch, block)
+
+        for galaxy in range(galaxies):
+            logit = theta[-1, galaxy]
+            share = quiescent.join(out, main_out, low_out, logit, galaxy, d)
+            if mode == NODE_POSTERIOR:
+                quiescent.join_posteriors(posterior, low_posterior, entries[galaxy], share)
+            valid = _is_valid(main_theta, galaxy, d) and _is_valid(low_theta, galaxy, d)
+            if not (valid and abs(logit) < 1e300):
+                out[-1, galaxy] = -math.inf
 
     return numba.cfunc(SIGNATURE, cache=True, error_model="numpy")(entry)

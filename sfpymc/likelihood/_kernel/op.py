@@ -19,13 +19,12 @@ from sfpymc.likelihood._kernel import loop
 from sfpymc.likelihood._kernel.averaging import average, check_nodes
 from sfpymc.likelihood._kernel.dispatch import source_hash
 from sfpymc.likelihood._kernel.lanes import padded
-from sfpymc.likelihood._kernel.layout import MARGINAL, Form
+from sfpymc.likelihood._kernel.layout import BLOCKS, Form
 from sfpymc.likelihood._kernel.rule import Rule
 from sfpymc.likelihood.population import Population, from_blocks
 
 _SYMBOL = "sfpymc_likelihood_kernel"
 _linked_kernel: Any = numba.types.ExternalFunction(_SYMBOL, loop.SIGNATURE)
-_BLOCKS = 7
 
 
 class Inputs(NamedTuple):
@@ -51,7 +50,7 @@ class Inputs(NamedTuple):
     @classmethod
     def of(cls, inputs: Sequence[Any]) -> Self:
         """Name the parts of a flat list of inputs."""
-        return cls(inputs[0], inputs[1:3], inputs[3 : 3 + _BLOCKS], inputs[3 + _BLOCKS :])
+        return cls(inputs[0], inputs[1:3], inputs[3 : 3 + BLOCKS], inputs[3 + BLOCKS :])
 
     def flat(self) -> list[Any]:
         """Return the flat list of inputs."""
@@ -114,7 +113,7 @@ class CopulaLogp(Op):
 
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
         latent = [False, True] if Inputs.of(node.inputs).latent else []
-        connected = Inputs(False, [False, False], [True] * _BLOCKS, latent)
+        connected = Inputs(False, [False, False], [True] * BLOCKS, latent)
         return [[each] * len(node.outputs) for each in connected.flat()]
 
     def pullback(
@@ -169,8 +168,8 @@ def value_from_gradient_pass(graph: FunctionGraph, node: Any) -> list[Variable] 
 
 
 @numba.njit(cache=True)
-def _fill(theta: Floats, first: int, rows: int, block: Floats, columns: int) -> None:
-    """Broadcast one block into its rows of `theta`."""
+def _fill(theta: Floats, first: int, rows: int, block: Floats, columns: int) -> int:
+    """Broadcast one block into its rows of `theta`, and return the next row."""
     r, c = block.shape
     if r not in (1, rows) or c not in (1, columns):
         raise ValueError("The parameters' shapes do not fit the galaxies and variables.")
@@ -182,6 +181,7 @@ def _fill(theta: Floats, first: int, rows: int, block: Floats, columns: int) -> 
         else:
             for i in range(columns):
                 target[i] = source[i]
+    return first + rows
 
 
 @register_funcify_default_op_cache_key(CopulaLogp)
@@ -191,35 +191,40 @@ def _funcify(op: CopulaLogp, node: Apply, **_: Any) -> tuple[Callable, int]:
     families = op.form.packed_families
     mode = loop.GRADIENT if op.gradient else loop.VALUE
     total = sum(op.form.rows)
-    pairs, patterns = op.form.rows[MARGINAL:]
+    rows = op.form.rows
+    patterns = len(op.form.zeros)
+    has_quiescent = int(op.form.quiescent)
     zeros = np.array([*op.form.zeros, 0], np.int64)  # never empty, so that it has an address
 
     @numba_njit
     def plain(data: Any, entries: Any, nodes: Any, *blocks: Any) -> Any:
-        peak, shape, outlier_shape, outlier_mean, fraction, correlation, logits = blocks
         n = entries.shape[0]
         theta = np.zeros((total, padded(n)))
         out = np.zeros((total + 1, padded(n)))
-        _fill(theta, 0, d, peak, n)
-        _fill(theta, d, d, shape, n)
-        _fill(theta, 2 * d, d, outlier_shape, n)
-        _fill(theta, 3 * d, d, outlier_mean, n)
-        _fill(theta, 4 * d, d, fraction, n)
-        _fill(theta, 5 * d, pairs, correlation, n)
-        _fill(theta, 5 * d + pairs, patterns, logits, n)
+        # One line for each block, since numba cannot loop over arrays of different types.
+        at = _fill(theta, 0, rows[0], blocks[0], n)
+        at = _fill(theta, at, rows[1], blocks[1], n)
+        at = _fill(theta, at, rows[2], blocks[2], n)
+        at = _fill(theta, at, rows[3], blocks[3], n)
+        at = _fill(theta, at, rows[4], blocks[4], n)
+        at = _fill(theta, at, rows[5], blocks[5], n)
+        at = _fill(theta, at, rows[6], blocks[6], n)
+        at = _fill(theta, at, rows[7], blocks[7], n)
+        at = _fill(theta, at, rows[8], blocks[8], n)
+        _fill(theta, at, rows[9], blocks[9], n)
         entries = np.ascontiguousarray(entries)
         nodes = np.ascontiguousarray(nodes)
         _linked_kernel(
-            *(n, d, patterns, nodes.shape[1], families, mode),
+            *(n, d, patterns, nodes.shape[1], families, has_quiescent, mode),
             *(zeros.ctypes, theta.ctypes, entries.ctypes, nodes.ctypes, out.ctypes, out.ctypes),
         )
         return out[total, :n], out[:total, :n]
 
     @numba_njit
     def averaged(data: Any, entries: Any, nodes: Any, *rest: Any) -> Any:
-        owner, weights = rest[_BLOCKS:]
+        owner, weights = rest[BLOCKS:]
         check_nodes(owner, weights, len(entries))
-        each, gradient = plain(data, entries[owner], nodes, *rest[:_BLOCKS])
+        each, gradient = plain(data, entries[owner], nodes, *rest[:BLOCKS])
         logp, by_weight = average(each, owner, weights, len(entries))
         return logp, gradient, by_weight
 

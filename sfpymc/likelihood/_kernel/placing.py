@@ -27,9 +27,11 @@ from sfpymc.likelihood._kernel.layout import (
     LN_Y,
     LOG_RESPONSE,
     LOW,
+    OUTLIER_FAMILY,
     OUTLIER_FRACTION,
     OUTLIER_MEAN,
     OUTLIER_SHAPE,
+    PROPORTION,
     REACH,
     SIGMA,
     Y,
@@ -37,7 +39,6 @@ from sfpymc.likelihood._kernel.layout import (
     determinant,
     family_of,
 )
-from sfpymc.likelihood._kernel.scores import OUTLIER_FAMILY
 
 # The features of a rule that is fitted to known parameters.
 _RESPONSE, _FLAT_PART, MAIN, _OUTLIERS = range(4)
@@ -130,11 +131,10 @@ def _weigh(nodes: Floats, start: int, count: int, description: Floats) -> None:
     """Add y and the response to nodes that have ln y and a log width."""
     law = int(description[LAW])
     kind = int(description[KIND])
+    response = (description[CENTRE], description[SIGMA], description[PROPORTION])
     for j in range(start, start + count):
         nodes[Y, j] = math.exp(min(nodes[LN_Y, j], _LN_Y_MAX))
-        nodes[LOG_RESPONSE, j] += _log_response(
-            law, kind, nodes[Y, j], nodes[LN_Y, j], description[CENTRE], description[SIGMA]
-        )
+        nodes[LOG_RESPONSE, j] += _log_response(law, kind, nodes[Y, j], nodes[LN_Y, j], response)
     # The likelihood reads whole vectors, so the last node is repeated.
     for j in range(start + count, start + padded(count)):
         nodes[Y, j], nodes[LN_Y, j] = nodes[Y, j - 1], nodes[LN_Y, j - 1]

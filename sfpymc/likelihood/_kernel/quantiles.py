@@ -21,13 +21,12 @@ from sfpymc.likelihood._kernel.lanes import (
     store,
     where,
 )
-from sfpymc.likelihood._kernel.layout import LN_Y, NODE_ROWS, Y, widened
+from sfpymc.likelihood._kernel.layout import LN_Y, NODE_ROWS, OUTLIER_FAMILY, Y, widened
 from sfpymc.likelihood._kernel.placing import extent
 from sfpymc.likelihood._kernel.scores import (
     CONSTANTS,
     LN_PEAK,
     LOG_WEIGHT,
-    OUTLIER_FAMILY,
     SCORE,
     SCORE_SLOPE,
     SHAPE,

@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
+from scipy.special import expit
 
 from sfpymc._types import Bools, Floats, Ints
 from sfpymc.catalog.measurements import Kind
@@ -15,6 +16,7 @@ from sfpymc.likelihood._kernel import loop, placing
 from sfpymc.likelihood._kernel.dispatch import source_tag
 from sfpymc.likelihood._kernel.lanes import WIDTH, padded
 from sfpymc.likelihood._kernel.layout import (
+    DESCRIPTION,
     ENTRY_COLUMNS,
     LENGTH,
     LN_Y,
@@ -22,11 +24,10 @@ from sfpymc.likelihood._kernel.layout import (
     MOVES,
     NODE_ROWS,
     START,
-    Y,
     widened,
 )
 from sfpymc.likelihood.noise import Responses
-from sfpymc.likelihood.population import Population
+from sfpymc.likelihood.population import Population, parts
 
 
 class Feature(NamedTuple):
@@ -60,10 +61,18 @@ class Plan:
     def fitted(cls, responses: Responses, population: Population, reach: Floats) -> Self:
         """Resolve the responses and the population, out to `reach` standard deviations of each."""
         shape = responses.kind.shape
-        theta = np.ascontiguousarray(population.matrix(shape))
-        families = population.form(shape[1]).packed_families
         descriptions = _describe(responses, reach)
-        return cls(responses, *placing.fit_all(descriptions, theta, families, source_tag()))
+        found = []
+        for part in parts(population):
+            theta = np.ascontiguousarray(part.matrix(shape))
+            families = part.form(shape[1]).packed_families
+            found.append(placing.fit_all(descriptions, theta, families, source_tag()))
+        features, low, high = found[0]
+        for more, other_low, other_high in found[1:]:
+            features = np.concatenate([features, more[..., [placing.MAIN], :]], axis=-2)
+            low = np.minimum(low, other_low)
+            high = np.maximum(high, other_high)
+        return cls(responses, features, low, high)
 
     def __getitem__(self, rows: Ints) -> Self:
         return type(self)(
@@ -71,9 +80,10 @@ class Plan:
         )
 
     @property
-    def main_component(self) -> Feature:
-        """In a `fitted` plan, the feature that resolves the population's main component."""
-        return Feature(*np.moveaxis(self.features[..., placing.MAIN, :], -1, 0).copy())
+    def components(self) -> Feature:
+        """The (galaxy, variable, population) features of a `fitted` plan's main components."""
+        chosen = [placing.MAIN, *range(placing.FITTED_FEATURES, self.features.shape[-2])]
+        return Feature(*np.moveaxis(self.features[..., chosen, :], -1, 0))
 
     def spans(self) -> Floats:
         """Return the length of each entry's window in t."""
@@ -90,7 +100,7 @@ class Plan:
             chosen = hermite & (counts == count)
             at = starts[chosen.ravel(), None] + np.arange(count)
             nodes[LN_Y, at], nodes[LOG_RESPONSE, at] = _hermite(responses[chosen], count)
-        descriptions = _describe(responses, 0.0).reshape(counts.size, WIDTH)
+        descriptions = _describe(responses, 0.0).reshape(counts.size, DESCRIPTION)
         placing.place_all(
             nodes, starts, counts.ravel(), hermite.ravel(), descriptions, *self._arguments()
         )
@@ -112,6 +122,7 @@ class NodePosterior(NamedTuple):
     logp: Floats  # (galaxy,)
     probability: Floats  # (node,): that the true value is at this node
     outlier_share: Floats  # (node,): the probability that a true value at this node is an outlier
+    quiescent: Floats  # (galaxy,): the probability of belonging to the quiescent population
 
 
 @dataclass(frozen=True)
@@ -171,8 +182,9 @@ class Rule:
         nodes = self.nodes.copy()
         chosen = chosen & (self.counts > 1)
         entries[chosen, MOVES] = 1
-        first_nodes = entries[chosen, START, None].astype(np.int64) + np.arange(WIDTH)
-        nodes[Y, first_nodes] = _describe(responses, reach)[chosen]
+        row, column = np.divmod(np.arange(DESCRIPTION), WIDTH)
+        column = entries[chosen, START, None].astype(np.int64) + column
+        nodes[row, column] = _describe(responses, reach)[chosen]
         return type(self)(entries, nodes)
 
     def by_entry(self, values: Floats, fill: float) -> Floats:
@@ -198,7 +210,11 @@ class Rule:
     def posterior(self, population: Population) -> NodePosterior:
         """Return the log-likelihoods, and the posterior over the nodes."""
         out, posterior = self._run(population, loop.NODE_POSTERIOR)
-        return NodePosterior(out[-1], *posterior)
+        quiescent = np.zeros(len(self))
+        if population.quiescent_logit is not None:
+            # The derivative by the logit is the posterior probability less the prior one.
+            quiescent = (out[-2] + expit(population.quiescent_logit)).clip(0, 1)
+        return NodePosterior(out[-1], posterior[0], posterior[1], quiescent)
 
     def _run(self, population: Population, mode: int) -> tuple[Floats, Floats]:
         n, d, _ = self.entries.shape
@@ -211,7 +227,8 @@ class Rule:
         entries = np.ascontiguousarray(self.entries)
         nodes = np.ascontiguousarray(self.nodes)
         addresses = (array.ctypes.data for array in (zeros, theta, entries, nodes, out, posterior))
-        loop.compiled().ctypes(n, d, len(zeros), node_count, form.packed_families, mode, *addresses)
+        settings = (len(zeros), node_count, form.packed_families, form.quiescent, mode)
+        loop.compiled().ctypes(n, d, *settings, *addresses)
         return out[:, :n], posterior
 
 
@@ -231,6 +248,7 @@ def _describe(responses: Responses, reach: Floats | float) -> Floats:
         responses.flat_below,
         reach,
         *responses.window(reach),
+        responses.proportion,
     )
     return np.stack(columns, axis=-1, dtype=float)
 

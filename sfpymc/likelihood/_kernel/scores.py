@@ -21,14 +21,13 @@ from sfpymc.likelihood._kernel.layout import (
     LN_Y,
     LOG_RESPONSE,
     MARGINAL,
+    OUTLIER_FAMILY,
     OUTLIER_FRACTION,
     OUTLIER_MEAN,
     OUTLIER_SHAPE,
     Y,
 )
 from sfpymc.likelihood._kernel.special import exp, log, log1p, normal_score
-
-OUTLIER_FAMILY = 0  # the outliers are always a gamma, which is the first family
 
 _constants = FAMILIES.method("constants")
 _at_nodes = FAMILIES.method("at_nodes")

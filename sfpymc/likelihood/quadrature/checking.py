@@ -49,15 +49,15 @@ class _Candidates(NamedTuple):
         widths = []
         longest = np.zeros(responses.kind.shape)
         for plan in (Plan.fitted(responses, draw, reach) for draw in draws):
-            centres.append(plan.main_component.centre)
-            widths.append(plan.main_component.spacing)
+            centres.append(plan.components.centre)
+            widths.append(plan.components.spacing)
             longest = np.maximum(longest, plan.spans())
         # Where the data hardly place the population, as below a limit, no fixed nodes would do.
         narrowest = np.min(widths, axis=0)
         drift = (
             np.maximum(np.ptp(np.array(centres), axis=0), 2 * np.max(widths, axis=0)) / narrowest
         )
-        moves = (drift > allowed_drift) & (responses.width > narrowest / 2)
+        moves = ((drift > allowed_drift) & (responses.width[..., None] > narrowest / 2)).any(-1)
 
         # Fixed nodes cover twice the window, as far as the response reaches. Tails cost few nodes.
         low, high = window

@@ -31,14 +31,16 @@ class Conditional(NamedTuple):
     probability: Floats  # of each node. What they leave of 1 is the probability of a zero
     counts: Ints
     outlier: Floats  # the probability of belonging to the outliers
+    quiescent: Floats  # (galaxy,): the probability of belonging to the quiescent population
     logp: Floats  # (galaxy,). It is NaN if the integral did not converge
 
 
 def condition(
     data: Measurements, population: Population, *, weights: Floats, fitted: bool
 ) -> Conditional:
-    """Average over a (draw, latent node, galaxy, variable) population. The nodes have `weights`.
+    """Average over a (draw, latent node, galaxy, variable) population.
 
+    The latent nodes have the (latent node, galaxy) `weights`.
     If the galaxies were `fitted`, the draws already know of them. Otherwise each galaxy weights
     the draws by its own likelihood.
     """
@@ -50,14 +52,15 @@ def condition(
     probes = [sets[i] for i in probe_draws * latent + probe_nodes]
     rule, settled = _rule(data, probes, mean_over_draws(flat, n))
 
-    logp = np.empty((len(sets), n))
+    logp, quiescent = np.empty((2, len(sets), n))
     at_nodes = np.empty((2, len(sets), len(rule.ln_y)))
     for i, each in enumerate(sets):
         found = rule.posterior(each)
         logp[i] = found.logp
+        quiescent[i] = found.quiescent
         at_nodes[0, i] = found.probability
         at_nodes[1, i] = found.probability * found.outlier_share
-    joint = logp.reshape(draws, latent, n) + np.log(weights)[:, None]
+    joint = logp.reshape(draws, latent, n) + np.log(np.maximum(weights, 1e-300))
     total = logsumexp(joint, axis=(0, 1)) - np.log(draws)
     joint = np.maximum(joint, -1e300)
     shares = softmax(joint, axis=1) / draws if fitted else softmax(joint, axis=(0, 1))
@@ -67,6 +70,7 @@ def condition(
         rule.by_entry(probability, 0.0),
         rule.counts,
         rule.by_entry(outlier, 0.0).sum(axis=-1).clip(0, 1).round(15),
+        (shares.reshape(-1, n) * quiescent).sum(axis=0).clip(0, 1),
         np.where(settled, total, np.nan),
     )
 

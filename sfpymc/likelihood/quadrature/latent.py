@@ -1,4 +1,4 @@
-"""The integral over a covariate that is Gaussian about its measured value, such as a mass."""
+"""The integral over a covariate that is known only roughly, such as a stellar mass."""
 
 from collections.abc import Callable
 from typing import NamedTuple, Self
@@ -11,8 +11,9 @@ from sfpymc._types import Bools, Floats, Ints
 from sfpymc.catalog import Kind, Measurements
 from sfpymc.likelihood._kernel.averaging import average
 from sfpymc.likelihood._kernel.rule import in_range
+from sfpymc.likelihood.covariate import TrueValues
 from sfpymc.likelihood.noise import Responses
-from sfpymc.likelihood.population import Population, flattened, take
+from sfpymc.likelihood.population import Population, flattened, parts, take
 from sfpymc.likelihood.quadrature import tolerances
 from sfpymc.likelihood.quadrature.integral import converge, require_settled
 from sfpymc.likelihood.quadrature.refinement import Refined, Trial, refine
@@ -30,17 +31,20 @@ class LatentNodes(NamedTuple):
     """The nodes of all galaxies in one list, so that a few large errors cost only their own."""
 
     owner: Ints  # the node's galaxy
-    offset: Floats  # its distance from the measured value, in errors
+    offset: Floats  # its distance from the mean of the galaxy's true value, in standard deviations
     weight: Floats
 
     @classmethod
-    def of(cls, counts: Ints) -> Self:
-        """Return `counts` nodes for each galaxy."""
-        each = np.repeat(counts, counts)
-        table = np.empty((2, len(each)))
+    def of(cls, counts: Ints, true: TrueValues | None = None) -> Self:
+        """Return `counts` nodes for each galaxy: for its `true` value, or else for a Gaussian."""
+        owner = np.repeat(np.arange(len(counts)), counts)
+        offset, weight = table = np.empty((2, len(owner)))
         for count in np.unique(counts):
-            table[:, each == count] = np.tile(latent_rule(count), np.count_nonzero(counts == count))
-        return cls(np.repeat(np.arange(len(counts)), counts), *table)
+            table[:, counts[owner] == count] = np.tile(latent_rule(count), np.sum(counts == count))
+        if true is not None:
+            weight = weight * true[owner].density_ratio(offset)
+            weight /= np.bincount(owner, weight)[owner]
+        return cls(owner, offset, weight)
 
 
 def normal_rule(count: int) -> tuple[Floats, Floats]:
@@ -68,13 +72,17 @@ def least_counts(measurements: Measurements, flat: Population) -> Ints:
 
     `flat` is the population at three nodes for each galaxy, for one draw or several in turn.
     """
+    return np.max([_least_counts(measurements, part) for part in parts(flat)], axis=0)
+
+
+def _least_counts(measurements: Measurements, flat: Population) -> Ints:
     n, d = measurements.value.shape
     lg_peak = flat.lg_peak.reshape(-1, n, 3, d)
     shift = (
         LN10 * (lg_peak[:, :, 2] - lg_peak[:, :, 0]) / (2 * np.sqrt(3))
     )  # in ln y, for one error
     # Outliers are a minority, which a coarser rule is enough to notice.
-    outlier_shape = np.where(flat.outlier_fraction > 0, flat.outlier_shape / 8, 0.0)
+    outlier_shape = np.where(np.asarray(flat.outlier_fraction) > 0, flat.outlier_shape / 8, 0.0)
     shape = np.maximum(10 ** np.minimum(flat.lg_shape, 6), outlier_shape)
     shape = shape.reshape(lg_peak.shape).max(axis=2)
     correlation = flat.correlation[1::3].reshape(-1, n, d, d)
@@ -113,14 +121,14 @@ class Uncertain(NamedTuple):
     """
 
     measurements: Measurements
-    errors: Floats
+    true: TrueValues
     population: Callable[[Ints, Floats], Population]
     draws: int
 
     def counts(self, rows: Ints) -> Ints:
         """Return the number of nodes that some galaxies start with."""
-        counts = default_counts(self.errors[rows])
-        for part in self._parts(np.full(len(rows), 3)):
+        counts = default_counts(self.true[rows].sd)
+        for part in self._batches(np.full(len(rows), 3)):
             flat = self._at(rows[part], LatentNodes.of(np.full(len(part), 3)))
             counts[part] = np.maximum(
                 counts[part], least_counts(self.measurements[rows[part]], flat)
@@ -131,25 +139,26 @@ class Uncertain(NamedTuple):
         """Return the (draw, row) log-likelihood, and whether each row's integral converged."""
 
         def logp(chosen: Ints, counts: Ints) -> Floats:
-            parts = self._parts(counts)
-            return np.hstack([self._averaged(rows[chosen[part]], counts[part]) for part in parts])
+            return np.hstack(
+                [self._averaged(rows[chosen[i]], counts[i]) for i in self._batches(counts)]
+            )
 
         return settle(logp, self.counts(rows), tolerances.LATENT)[1]
 
-    def _parts(self, counts: Ints) -> list[Ints]:
-        """Split galaxies with these numbers of nodes into parts that fit in memory."""
-        parts = np.array_split(np.arange(len(counts)), 1 + self.draws * counts.sum() // _AT_ONCE)
-        return [part for part in parts if part.size]
+    def _batches(self, counts: Ints) -> list[Ints]:
+        """Split galaxies with these numbers of nodes into batches that fit in memory."""
+        batches = np.array_split(np.arange(len(counts)), 1 + self.draws * counts.sum() // _AT_ONCE)
+        return [batch for batch in batches if batch.size]
 
     def _at(self, rows: Ints, nodes: LatentNodes) -> Population:
         """The population at each node, draw after draw."""
         owner = rows[nodes.owner]
         shape = (self.draws, len(owner), self.measurements.value.shape[1])
-        return flattened(self.population(owner, self.errors[owner] * nodes.offset), shape)
+        return flattened(self.population(owner, self.true[owner].shift(nodes.offset)), shape)
 
     def _averaged(self, rows: Ints, counts: Ints) -> Floats:
         """The (draw, row) log-likelihood, averaged over `counts` nodes."""
-        nodes = LatentNodes.of(counts)
+        nodes = LatentNodes.of(counts, self.true[rows])
         flat = self._at(rows, nodes)
         data = self.measurements[np.tile(rows[nodes.owner], self.draws)]
         # Far out, a slope can carry a shape out of range. As in a fit, that node is left out.

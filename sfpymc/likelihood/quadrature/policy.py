@@ -17,6 +17,7 @@ from sfpymc.catalog import Measurements
 from sfpymc.likelihood._kernel.averaging import average, pick
 from sfpymc.likelihood._kernel.op import Inputs, likelihoods_in, population_of
 from sfpymc.likelihood._kernel.rule import Rule
+from sfpymc.likelihood.covariate import TrueValues
 from sfpymc.likelihood.population import Population, flattened, take
 from sfpymc.likelihood.quadrature import tolerances
 from sfpymc.likelihood.quadrature.checking import DRIFT, improve, is_accurate
@@ -39,6 +40,7 @@ class Posterior(Protocol):
     start: Floats
     logp_graph: Variable
     latent_nodes: Sequence[Any]  # shared variables that hold `LatentNodes`, or nothing
+    true_covariate: TrueValues | None  # what those nodes integrate over
 
     def evaluate(self, graphs: Sequence[Variable], positions: Floats) -> list[Floats]:
         """Evaluate graphs at (draw, size) positions."""
@@ -239,7 +241,8 @@ class Quadrature[Flat: Posterior]:
         return np.bincount(self.flat.latent_nodes[0].get_value(borrow=True))
 
     def _set_latent(self, counts: Ints) -> None:
-        for variable, value in zip(self.flat.latent_nodes, LatentNodes.of(counts), strict=True):
+        nodes = LatentNodes.of(counts, self.flat.true_covariate)
+        for variable, value in zip(self.flat.latent_nodes, nodes, strict=True):
             variable.set_value(value.astype(variable.dtype))
 
     def _refine_latent(self, node: Apply, positions: Floats) -> Floats:

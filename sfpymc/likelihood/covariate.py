@@ -1,0 +1,155 @@
+"""The true values of a covariate that is measured with Gaussian errors, such as a stellar mass.
+
+Errors widen the measured values' range, and so flatten any slope against them. Averaging over each
+error does not undo that. It takes a prior for the true values (Kelly 2007, ApJ 665, 1489).
+"""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, PositiveFloat, model_validator
+from scipy.optimize import minimize
+from scipy.special import logsumexp, ndtr, softmax
+
+from sfpymc._types import Floats
+
+_MOST_COMPONENTS = 4
+_MOST_FITTED = 20_000  # values that the prior is fitted to
+
+
+class GaussianMixture(BaseModel):
+    """A prior for the true values: a weighted sum of Gaussians."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    weights: tuple[PositiveFloat, ...]
+    means: tuple[float, ...]
+    sds: tuple[PositiveFloat, ...]
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not 1 <= len(self.weights) == len(self.means) == len(self.sds):
+            raise ValueError("weights, means and sds need one number for each Gaussian")
+        return self
+
+    @classmethod
+    def fitted(cls, measured: Floats, errors: Floats) -> Self:
+        """Fit the true values' distribution, with as many Gaussians as BIC asks for.
+
+        The sample is taken to be cut at its lowest and highest measured value. That is right if a
+        cut was made, wherever it was made, and it loses almost nothing if none was.
+        """
+        order = np.lexsort((errors, measured))
+        chosen = order[np.linspace(0, len(order) - 1, min(len(order), _MOST_FITTED)).astype(int)]
+        centre = measured.mean()
+        spread = max(measured.std(), 1e-3)
+        x = (measured[chosen] - centre) / spread
+        noise = errors[chosen] / spread
+        best = _fit_mixture(x, noise, 1)
+        for count in range(2, _MOST_COMPONENTS + 1):
+            found = _fit_mixture(x, noise, count)
+            if found.fun + 1.5 * np.log(len(x)) > best.fun:
+                break
+            best = found
+        logits, means, ln_sds = best.x.reshape(3, -1)
+        return cls(
+            weights=tuple(softmax(logits)),
+            means=tuple(centre + spread * means),
+            sds=tuple(spread * np.exp(ln_sds)),
+        )
+
+    def __str__(self) -> str:
+        parts = zip(self.weights, self.means, self.sds, strict=True)
+        return " + ".join(
+            f"{weight:.2f} Normal({mean:.2f}, {sd:.2f})" for weight, mean, sd in parts
+        )
+
+
+def _fit_mixture(x: Floats, noise: Floats, count: int) -> Any:
+    """Maximise the likelihood of standardised values, each given that it lies in their range."""
+    ends = np.array([x.min() - 1e-3, x.max() + 1e-3])[:, None, None]
+    x = x[:, None]
+
+    def cost(parameters: Floats) -> tuple[float, Floats]:
+        logits, means, ln_sds = parameters.reshape(3, count)
+        own = np.exp(2 * ln_sds)
+        variance = own + noise[:, None] ** 2
+        sd = np.sqrt(variance)
+        z = (x - means) / sd
+        log_density = logits - 0.5 * z**2 - np.log(sd)
+        share = softmax(log_density, axis=1)
+        z_ends = (ends - means) / sd
+        at_ends = np.exp(logits - 0.5 * z_ends**2) / np.sqrt(2 * np.pi)
+        inside = np.exp(logits) * (ndtr(z_ends[1]) - ndtr(z_ends[0]))
+        total = inside.sum(axis=1, keepdims=True) + 1e-300
+        by_logit = share - inside / total
+        by_mean = (share * z + (at_ends[1] - at_ends[0]) / total) / sd
+        by_sd = share * (z**2 - 1) + (at_ends[1] * z_ends[1] - at_ends[0] * z_ends[0]) / total
+        gradient = np.concatenate([by_logit, by_mean, by_sd * own / variance], axis=1).sum(axis=0)
+        return np.log(total).sum() - logsumexp(log_density, axis=1).sum(), -gradient
+
+    means = np.quantile(x, (np.arange(count) + 0.5) / count)
+    start = np.concatenate([np.zeros(count), means, np.full(count, -0.5 * np.log(count))])
+    # No Gaussian may be much narrower than the errors, which could not resolve it.
+    narrowest = np.log(np.clip(np.median(noise) / 2, 0.1, 0.5))
+    bounds = [(-8, 8)] * count + [(-10, 10)] * count + [(narrowest, 3)] * count
+    return minimize(cost, start, jac=True, bounds=bounds, options={"ftol": 1e-7})
+
+
+@dataclass(frozen=True)
+class TrueValues:
+    """For each galaxy, the posterior of its true value less its measured one.
+
+    It is a mixture of Gaussians, and the arrays have the shape (galaxy, Gaussian).
+    """
+
+    weights: Floats
+    means: Floats
+    sds: Floats
+
+    @classmethod
+    def given(cls, measured: Floats, errors: Floats, prior: GaussianMixture | None) -> Self:
+        """Combine the measurements with a prior. With none, the prior is flat."""
+        errors = errors[:, None]
+        if prior is None:
+            return cls(np.ones(errors.shape), np.zeros(errors.shape), errors)
+        variance = np.square(prior.sds) + errors**2
+        distance = np.array(prior.means) - measured[:, None]
+        log_weights = np.log(prior.weights) - 0.5 * (distance**2 / variance + np.log(variance))
+        sds = errors * prior.sds / np.sqrt(variance)
+        return cls(softmax(log_weights, axis=1), distance * errors**2 / variance, sds)
+
+    def __getitem__(self, rows: Any) -> Self:
+        return type(self)(self.weights[rows], self.means[rows], self.sds[rows])
+
+    @property
+    def mean(self) -> Floats:
+        """Each galaxy's mean shift from its measured value."""
+        return (self.weights * self.means).sum(axis=-1)
+
+    @property
+    def sd(self) -> Floats:
+        """The standard deviation of each galaxy's true value."""
+        variances = self.sds**2 + (self.means - self.mean[..., None]) ** 2
+        return np.sqrt((self.weights * variances).sum(axis=-1))
+
+    def shift(self, offset: Floats) -> Floats:
+        """Return the shifts that lie `offset` standard deviations from each mean."""
+        return self.mean + self.sd * offset
+
+    def density_ratio(self, offset: Floats) -> Floats:
+        """Return the posterior at those shifts, over a Gaussian of the same mean and width."""
+        exact = self.sds == 0
+        sds = np.where(exact, 1.0, self.sds)
+        z = (self.shift(offset)[..., None] - self.means) / sds
+        ratios = np.exp(0.5 * (offset[..., None] ** 2 - z**2)) * self.sd[..., None] / sds
+        return (self.weights * np.where(exact, 1.0, ratios)).sum(axis=-1)
+
+    def draw(self, rng: np.random.Generator) -> Floats:
+        """Draw each galaxy's shift."""
+        shifts = rng.normal(self.means, self.sds)
+        if shifts.shape[1] == 1:
+            return shifts[:, 0]
+        chosen = (rng.random((len(shifts), 1)) > self.weights.cumsum(axis=1)[:, :-1]).sum(axis=1)
+        return shifts[np.arange(len(shifts)), chosen]
