@@ -37,7 +37,11 @@ def fit(
     select: Select = None,
     columns: Columns = None,
     model: Annotated[
-        str | None, typer.Option(metavar="NAME|FILE", help="A ready variant, or a TOML file.")
+        str | None,
+        typer.Option(
+            metavar="NAME|FILE",
+            help="A ready variant, or a TOML file. By default the data choose.",
+        ),
     ] = None,
     seed: Seed = None,
     demo: Annotated[
@@ -103,7 +107,7 @@ def fit(
                 if out is not None:
                     options["checkpoint"] = _claim(out, table, sampler, resume, overwrite)
                 console.print(str(catalog), end="\n\n", soft_wrap=True)
-                job = catalog, spec
+                job = catalog, None if model is None else spec
         catalog, spec = communicator.broadcast(job)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", sf.inference.ConvergenceWarning)  # shown below

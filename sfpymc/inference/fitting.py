@@ -1,5 +1,6 @@
 """`fit`: from a catalogue or a PyMC model to a checked result."""
 
+import json
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -13,6 +14,7 @@ from sfpymc._errors import InputError
 from sfpymc._progress import progress_bar
 from sfpymc._types import Floats, PathLike
 from sfpymc.catalog import Catalog
+from sfpymc.inference.diagnostics import unvisited_modes
 from sfpymc.inference.ensemble.checkpoint import Checkpoint
 from sfpymc.inference.ensemble.pool import Pool
 from sfpymc.inference.ensemble.ranks import Communicator
@@ -24,7 +26,9 @@ from sfpymc.inference.result import Fit
 from sfpymc.inference.signals import interruptions, stop_requested
 from sfpymc.inference.target import Chains, Sampler, Target, thinned
 from sfpymc.likelihood.quadrature.policy import Quadrature
-from sfpymc.model.build import SpecifiedModel, build_model
+from sfpymc.model.build import SpecifiedModel, specified_model
+from sfpymc.model.choosing import Choice, choose
+from sfpymc.model.mode import Mode, find_modes
 from sfpymc.model.spec import ModelLike
 
 SAMPLERS: dict[str, Any] = {"nuts": Nuts, "emcee": Emcee}
@@ -37,14 +41,15 @@ type _Model = ModelLike | pm.Model
 class ConvergenceWarning(UserWarning):
     """A fit failed its checks. `Fit.problems` says why.
 
-    Examples
-    --------
-    To make a failed fit stop a script:
+        Examples
+        --------
+        To make a failed fit stop a script:
 
-    >>> import warnings
-    >>> import sfpymc as sf
-    >>> with warnings.catch_warnings():
-    ...     warnings.simplefilter("error", sf.inference.ConvergenceWarning)
+        >>> import json
+    import warnings
+        >>> import sfpymc as sf
+        >>> with warnings.catch_warnings():
+        ...     warnings.simplefilter("error", sf.inference.ConvergenceWarning)
     """
 
 
@@ -77,7 +82,8 @@ def fit(
         The galaxies. A PyMC model of your own may also be given alone, in this place.
     model : ModelSpec, path, str or pymc.Model, optional
         A specification, a TOML file, a variant's name, or a PyMC model of your own for these
-        galaxies. By default it is Feldmann's (2020) model of 26 parameters.
+        galaxies. By default the model is chosen from the data: see `Fit.choice`. The paper's
+        is "feldmann2020".
     seed : int, optional
         The same seed gives the same draws. Without one, a new seed is drawn and recorded.
     sampler : {"nuts", "emcee"}, default "nuts"
@@ -125,6 +131,15 @@ def fit(
             chosen = _sampler(sampler, settings, communicator, resume or checkpoint is not None)
             claim = Checkpoint.claim(checkpoint, seed, resume=resume, overwrite=overwrite)
             place = held.enter_context(claim)
+        choice = None
+        if model is None and isinstance(catalog, Catalog):
+            if communicator.is_first:
+                with (
+                    progress_bar("Choosing a model", None, show=progress),
+                    interruptions(raising=True),
+                ):
+                    choice = choose(catalog)
+            model = communicator.broadcast(choice.modes[0].spec if choice else None)
         with communicator.in_turn(), interruptions(raising=communicator.is_first):
             model, galaxies = _build(catalog, model)
             flat = FlatModel(model)
@@ -139,11 +154,20 @@ def fit(
                 progress_bar("Compiling, and finding the mode", None, show=progress),
                 interruptions(raising=True),
             ):
-                target = Target.locate(flat, quadrature, rng)
+                modes = _modes(model, choice)
+                start = flat.position(modes[0].values) if modes else None
+                target = Target.locate(flat, quadrature, rng, start)
             target = target._replace(team=communicator, checkpoint=place)
             chains = _sample(chosen, target, rng, progress)
+            if len(modes) > 1:
+                draws = flat.variables(thinned(chains.positions, _CHECKED))
+                chains.problems.extend(unvisited_modes(modes, draws))
             with progress_bar("Computing each galaxy's log-likelihood", None, show=progress):
                 attrs = {"seed": str(place.seed), "sampler": sampler}
+                if choice:
+                    attrs["choice"] = json.dumps(
+                        {"summary": choice.summary, "candidates": choice.candidates}
+                    )
                 result = record(target, chains, galaxies, **attrs)
         communicator.broadcast(None)  # ends the others' service
     if not result.converged:
@@ -159,8 +183,16 @@ def _build(catalog: _Data, model: _Model) -> tuple[pm.Model, Catalog | None]:
     elif galaxies is None:
         raise InputError("fit takes a Catalog, as from read_catalog, or a pm.Model alone.")
     elif not isinstance(model, pm.Model):
-        model = build_model(galaxies, model)
+        model = specified_model(galaxies, model)
     return model, model.catalog if isinstance(model, SpecifiedModel) else galaxies
+
+
+def _modes(model: pm.Model, choice: Choice | None) -> list[Mode]:
+    """The modes that searches from several starts find, if the model has a specification."""
+    if not isinstance(model, SpecifiedModel):
+        return []
+    modes = choice.modes if choice else find_modes(model.catalog, model.spec)
+    return [mode for mode in modes if np.isfinite(mode.log_evidence)]
 
 
 def _sample(sampler: Sampler, target: Target, rng: np.random.Generator, progress: bool) -> Chains:

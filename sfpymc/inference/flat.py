@@ -1,6 +1,6 @@
 """A PyMC model seen as functions of one vector of unconstrained parameters."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Any, cast
@@ -10,6 +10,7 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 from pytensor.graph import Variable, clone_replace, graph_inputs, rewrite_graph, vectorize_graph
+from scipy.optimize import least_squares
 
 from sfpymc._cores import cores
 from sfpymc._errors import InputError
@@ -168,6 +169,33 @@ class FlatModel:
             variable.name: x.reshape(*positions.shape[:-1], *x.shape[1:])
             for variable, x in zip(self.model.unobserved_RVs, self._variables(flat), strict=True)
         }
+
+    def position(self, values: Mapping[str, Floats]) -> Floats:
+        """Return the flat position at which some of the model's variables have given values.
+
+        Parameters
+        ----------
+        values : dict of str to ndarray
+            Free or deterministic variables by name.
+
+        Returns
+        -------
+        ndarray of shape (size,)
+            The position. What the values do not determine stays as in `start`.
+        """
+        wanted = np.concatenate([np.ravel(value) for value in values.values()])
+        steps = np.vstack([np.zeros(len(self.start)), 1e-6 * np.eye(len(self.start))])
+
+        def misses(positions: Floats) -> Floats:
+            found = self.variables(positions)
+            table = np.hstack([found[name].reshape(len(positions), -1) for name in values])
+            return np.hstack([table - wanted, 1e-3 * (positions - self.start)])
+
+        def jacobian(x: Floats) -> Floats:
+            table = misses(x + steps)
+            return (table[1:] - table[0]).T / 1e-6
+
+        return least_squares(lambda x: misses(x[None])[0], self.start, jacobian, max_nfev=30).x
 
     @cached_property
     def _variables(self) -> Callable:

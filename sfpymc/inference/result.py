@@ -81,6 +81,21 @@ class Fit:
         return json.loads(self.tree.attrs["diagnostics"])
 
     @property
+    def choice(self) -> str | None:
+        """One sentence on how the model was chosen from the data; None if it was named."""
+        return json.loads(self.tree.attrs.get("choice", "{}")).get("summary")
+
+    @property
+    def candidates(self) -> pd.DataFrame:
+        """The models that were tried if none was named, from the best down.
+
+        `gain` is a model's log evidence less that of the paper's structure, and `margin` is the
+        gain that it needed.
+        """
+        rows = json.loads(self.tree.attrs.get("choice", "{}")).get("candidates", [])
+        return pd.DataFrame(rows, columns=["model", "gain", "margin"])
+
+    @property
     def verdict(self) -> str:
         """One plain statement of whether the fit can be trusted."""
         if not self.converged:

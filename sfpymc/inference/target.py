@@ -47,7 +47,13 @@ class Target(NamedTuple):
     checkpoint: Checkpoint | None = None
 
     @classmethod
-    def locate(cls, flat: FlatModel, quadrature: Quadrature, rng: np.random.Generator) -> "Target":
+    def locate(
+        cls,
+        flat: FlatModel,
+        quadrature: Quadrature,
+        rng: np.random.Generator,
+        start: Floats | None = None,
+    ) -> "Target":
         """Find the posterior mode, with a quadrature that is accurate about it.
 
         Parameters
@@ -58,6 +64,8 @@ class Target(NamedTuple):
             Its rules, which are refined in place.
         rng : numpy.random.Generator
             The source of the positions at which they are checked.
+        start : ndarray of shape (size,), optional
+            Where to start the search, by default the model's initial point.
 
         Returns
         -------
@@ -75,7 +83,7 @@ class Target(NamedTuple):
             guesses.append(laplace(flat.logp_and_gradient(), start))
             return guesses[-1].centre, starting_points(flat, guesses[-1], 64, rng)
 
-        quadrature.settle_mode(search)
+        quadrature.settle_mode(search, flat.start if start is None else start)
         return cls(flat, quadrature, guesses[-1])
 
 

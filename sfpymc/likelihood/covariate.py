@@ -15,6 +15,7 @@ from scipy.special import logsumexp, ndtr, softmax
 from sfpymc._types import Floats
 
 _MOST_COMPONENTS = 4
+_VALUES_PER_COMPONENT = 25
 _MOST_FITTED = 20_000  # values that the prior is fitted to
 
 
@@ -43,11 +44,11 @@ class GaussianMixture(BaseModel):
         order = np.lexsort((errors, measured))
         chosen = order[np.linspace(0, len(order) - 1, min(len(order), _MOST_FITTED)).astype(int)]
         centre = measured.mean()
-        spread = max(measured.std(), 1e-3)
+        spread = max(measured.std(), np.median(errors), 1e-3)
         x = (measured[chosen] - centre) / spread
         noise = errors[chosen] / spread
         best = _fit_mixture(x, noise, 1)
-        for count in range(2, _MOST_COMPONENTS + 1):
+        for count in range(2, min(len(x) // _VALUES_PER_COMPONENT, _MOST_COMPONENTS) + 1):
             found = _fit_mixture(x, noise, count)
             if found.fun + 1.5 * np.log(len(x)) > best.fun:
                 break
@@ -87,7 +88,10 @@ def _fit_mixture(x: Floats, noise: Floats, count: int) -> Any:
         by_mean = (share * z + (at_ends[1] - at_ends[0]) / total) / sd
         by_sd = share * (z**2 - 1) + (at_ends[1] * z_ends[1] - at_ends[0] * z_ends[0]) / total
         gradient = np.concatenate([by_logit, by_mean, by_sd * own / variance], axis=1).sum(axis=0)
-        return np.log(total).sum() - logsumexp(log_density, axis=1).sum(), -gradient
+        # A weak prior keeps a few values from being explained by a narrow Gaussian far away.
+        pull = parameters / np.repeat([3.0, 2.0, 1.0], count) ** 2
+        log_likelihood = logsumexp(log_density, axis=1).sum() - np.log(total).sum()
+        return parameters @ pull / 2 - log_likelihood, pull - gradient
 
     means = np.quantile(x, (np.arange(count) + 0.5) / count)
     start = np.concatenate([np.zeros(count), means, np.full(count, -0.5 * np.log(count))])

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import partial
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -11,18 +10,28 @@ import pytensor.tensor as pt
 from pymc.logprob.transforms import Transform
 
 from sfpymc.catalog import Catalog
+from sfpymc.likelihood._kernel.op import Inputs
 from sfpymc.likelihood.covariate import TrueValues
 from sfpymc.likelihood.quadrature.latent import LatentNodes, default_counts
+from sfpymc.likelihood.quadrature.policy import refine_in_advance
 from sfpymc.model.distribution import CensoredCopula, correlation_matrix
-from sfpymc.model.evaluation import check_possible, true_masses
-from sfpymc.model.parameters import Element, Labels, Parameter, Prior
+from sfpymc.model.evaluation import (
+    check_detected,
+    check_possible,
+    true_masses,
+    with_uncertain_masses,
+)
+from sfpymc.model.mode import find_modes
+from sfpymc.model.parameters import Element, Labels, Parameter, Prior, element_labels, from_scale
 from sfpymc.model.predictors import Predictors
 from sfpymc.model.relations import coordinates, population
 from sfpymc.model.spec import ModelLike, ModelSpec
 
 OBSERVED = "measurements"
 
-_FROM_SCALE: dict[str | None, Any] = {None: lambda x: x, "lg": lambda x: 10**x, "logit": pt.sigmoid}
+# The quadrature is refined at so many draws about the mode, with their spread widened so much.
+_CHECKED_DRAWS = 12
+_WIDEN = 1.5
 
 
 class SpecifiedModel(pm.Model):
@@ -52,6 +61,9 @@ class SpecifiedModel(pm.Model):
 def build_model(catalog: Catalog, model: ModelLike = None) -> pm.Model:
     """Return the PyMC model of a catalogue, to sample as you like or to add to.
 
+    Its quadrature is refined about the posterior mode, which a quick fit finds. So it is accurate
+    with a plain `pm.sample` too.
+
     Parameters
     ----------
     catalog : Catalog
@@ -77,9 +89,23 @@ def build_model(catalog: Catalog, model: ModelLike = None) -> pm.Model:
     >>> model.free_RVs
     [lg_peak, peak_slope, lg_shape, shape_slope, correlation_partial, zero_logit, zero_slope]
     """
+    built = specified_model(catalog, model)
+    [mode, *_] = find_modes(built.catalog, built.spec)
+    if np.isfinite(mode.log_evidence):
+        draws = mode.draws(_CHECKED_DRAWS, widen=_WIDEN)
+        predictors = Predictors.of(built.catalog, mode.spec)
+        galaxies = with_uncertain_masses(built.catalog, mode.spec, draws, predictors)
+        inputs = Inputs.of(built[OBSERVED].owner.op.dist_params(built[OBSERVED].owner))
+        refine_in_advance(inputs, built.latent_nodes, galaxies)
+    return built
+
+
+def specified_model(catalog: Catalog, model: ModelLike) -> SpecifiedModel:
+    """Return `build_model`'s model with the quadrature that the measurements alone give."""
     spec = ModelSpec.read(model).for_catalog(catalog)
     catalog = catalog.with_variables(spec.names)
     check_possible(catalog, spec)
+    check_detected(catalog, spec)
     predictors = Predictors.of(catalog, spec)
     labels = coordinates(spec, catalog)
     sample = partial(_sample, elements=spec.element_priors(catalog), labels=labels)
@@ -133,7 +159,7 @@ def _sample(parameter: Parameter, *, elements: Sequence[Element], labels: Labels
     fixed = Prior(distribution="Fixed", value=parameter.absent)
     own = [
         found.get(label, Element(parameter, label, fixed, None))
-        for label in map(",".join, product(*(labels[dim] for dim in dims)))
+        for label in element_labels(parameter, labels)
     ]
     if len({(each.name, each.prior.distribution, *each.prior.arguments) for each in own}) == 1:
         value = _random_variable(own[0].name, own, shape, dims)
@@ -162,7 +188,7 @@ def _random_variable(
         value = pt.as_tensor(arguments["value"])
     else:
         value = getattr(pm, distribution)(name, **arguments, shape=shape, dims=dims)
-    return _FROM_SCALE[elements[0].scale](value)
+    return from_scale(value, elements[0].scale, pt)
 
 
 class _SoftFloor(Transform):

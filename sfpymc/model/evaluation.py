@@ -8,7 +8,7 @@ import numpy as np
 from sfpymc import likelihood
 from sfpymc._errors import InputError
 from sfpymc._types import Floats, Ints, Seed
-from sfpymc.catalog import Catalog
+from sfpymc.catalog import Catalog, Kind
 from sfpymc.likelihood import Population
 from sfpymc.likelihood.covariate import GaussianMixture, TrueValues
 from sfpymc.likelihood.noise import Responses, as_measurements, observe
@@ -175,3 +175,18 @@ def check_possible(catalog: Catalog, spec: ModelSpec) -> None:
         row, k = np.argwhere(zero)[0]
         message = 'a model with no zero component cannot give exactly 0. Use zeros = "joint".'
         raise catalog.fail(row, k, message)
+
+
+def check_detected(catalog: Catalog, spec: ModelSpec) -> None:
+    """Refuse a variable that is never detected, unless the user's priors say where it lies."""
+    given = dict(spec.priors)
+    place = "scale_distance" if spec.defaults == "paper" else "lg_peak"
+    for name, kinds in zip(catalog.variables, catalog.measurements.kind.T, strict=True):
+        bracketed = Kind.UPPER_LIMIT in kinds and Kind.LOWER_LIMIT in kinds
+        if not (Kind.DETECTED in kinds or bracketed or given.keys() & {place, f"{place}[{name}]"}):
+            raise InputError(
+                f"{catalog.source} has no detection of {name}, so the data cannot say where its "
+                "sequence lies or how wide it is. Leave it out, with variables = [...] in the "
+                f'model or the column mapping. Or give the model priors for "{place}[{name}]" and '
+                "for that variable's other parameters."
+            )

@@ -4,11 +4,14 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from itertools import product
-from typing import Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, model_validator
+from scipy import special
 
 from sfpymc._errors import InputError
+from sfpymc._types import Floats
 from sfpymc.catalog import Catalog
 
 type Distribution = Literal[
@@ -78,6 +81,41 @@ class Prior(BaseModel):
         _, low, high = _DISTRIBUTIONS[self.distribution]
         return self.arguments.get("lower", low), self.arguments.get("upper", high)
 
+    def quantile(self, scores: Floats) -> Floats:
+        """Return the prior's values at some normal scores.
+
+        Parameters
+        ----------
+        scores : ndarray
+            Standard normal scores z. They stand for the probabilities Φ(z).
+
+        Returns
+        -------
+        ndarray
+            The values below which the prior has those probabilities. An LKJ prior has none.
+        """
+        given = self.arguments
+        level = special.ndtr(scores)
+        match self.distribution:
+            case "Normal" if len(given) == 2:
+                return given["mu"] + given["sigma"] * scores
+            case "Normal":
+                low, high = special.ndtr((np.array(self.support) - given["mu"]) / given["sigma"])
+                return given["mu"] + given["sigma"] * special.ndtri(low + (high - low) * level)
+            case "StudentT":
+                return given["mu"] + given["sigma"] * special.stdtrit(given["nu"], level)
+            case "Uniform":
+                return given["lower"] + (given["upper"] - given["lower"]) * level
+            case "LogNormal":
+                return np.exp(given["mu"] + given["sigma"] * scores)
+            case "HalfNormal":
+                return -given["sigma"] * special.ndtri(special.ndtr(-scores) / 2)
+            case "Gamma":
+                return special.gammaincinv(given["alpha"], level) / given["beta"]
+            case "Beta":
+                return special.betaincinv(given["alpha"], given["beta"], level)
+        return np.full(np.shape(scores), given["value"])
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         needed = _DISTRIBUTIONS[self.distribution][0]
@@ -145,6 +183,18 @@ class Parameter:
     absent: float = 0.0
     from_data: Callable[..., dict[str, float]] | None = None
     role: Literal["relation", "spread", "internal"] = "relation"
+
+
+def element_labels(parameter: Parameter, labels: Labels) -> list[str]:
+    """Return the label of each of a parameter's elements, such as "z,SFR", in C order."""
+    return [",".join(each) for each in product(*(labels[dim] for dim in parameter.dims))]
+
+
+def from_scale(value: Any, scale: str | None, math: Any) -> Any:
+    """Return a parameter, given its value on the scale of its prior."""
+    if scale == "logit":
+        return special.expit(value) if math is np else math.sigmoid(value)
+    return 10**value if scale == "lg" else value
 
 
 class Element(NamedTuple):

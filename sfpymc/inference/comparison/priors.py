@@ -12,7 +12,7 @@ import xarray as xr
 from sfpymc._errors import InputError
 from sfpymc._types import PathLike
 from sfpymc.inference.result import Fit, load
-from sfpymc.model.build import SpecifiedModel, build_model
+from sfpymc.model.build import SpecifiedModel, specified_model
 
 THRESHOLD = 0.05
 _MOST_DRAWS = 4000
@@ -54,7 +54,7 @@ def prior_sensitivity(fit: Fit | PathLike, model: pm.Model | None = None) -> pd.
     if model is None:
         if fit.spec is None or fit.catalog is None:
             raise InputError("For a model of your own, call prior_sensitivity(fit, model).")
-        model = build_model(fit.catalog, fit.spec)
+        model = specified_model(fit.catalog, fit.spec)
     terms = fit["log_likelihood"].to_dataset()
     if not terms.data_vars:
         raise InputError("The fit has no log-likelihood: its model needs an observed variable.")

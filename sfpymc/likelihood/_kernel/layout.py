@@ -1,10 +1,10 @@
 """How the kernel's arrays are arranged in memory.
 
-The parameters come as a matrix `theta`, with one column for each galaxy. Its rows are the blocks of
-`Population.blocks`, one after another. For d variables, the first five blocks have d rows each.
-Then come the correlations 01, 02 and 12, as far as there are any, and a logit for each zero pattern.
-A quiescent population adds d gaps, d shapes and a logit. The output has the derivatives in the same
-rows, and the log-likelihood in one more.
+The parameters come as a matrix `theta`, with one column for each galaxy. Its rows are the blocks
+of `Population.blocks`, one after another. For d variables, the first five blocks have d rows each.
+Then come the correlations 01, 02 and 12, as far as there are any, and a logit for each zero
+pattern. A quiescent population adds d gaps, d shapes and a logit. The output has the derivatives in
+the same rows, and the log-likelihood in one more.
 
 A quadrature rule is two arrays: `entries[galaxy, variable]` and `nodes[:, node]`.
 """

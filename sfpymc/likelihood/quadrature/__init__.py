@@ -6,6 +6,7 @@
 - `integral` is the converged integral at given parameters.
 - `latent` integrates over an uncertain covariate too, such as a stellar mass.
 - `conditional` gives each galaxy's true values, for predictions.
+- `searching` is the rule of a quick fit at the mode.
 - `checking` compares a fixed rule with the converged integral, and improves it.
 - `policy` says when a fit does that.
 """

@@ -129,7 +129,7 @@ class Uncertain(NamedTuple):
         """Return the number of nodes that some galaxies start with."""
         counts = default_counts(self.true[rows].sd)
         for part in self._batches(np.full(len(rows), 3)):
-            flat = self._at(rows[part], LatentNodes.of(np.full(len(part), 3)))
+            flat = self.at(rows[part], LatentNodes.of(np.full(len(part), 3)))
             counts[part] = np.maximum(
                 counts[part], least_counts(self.measurements[rows[part]], flat)
             )
@@ -150,8 +150,8 @@ class Uncertain(NamedTuple):
         batches = np.array_split(np.arange(len(counts)), 1 + self.draws * counts.sum() // _AT_ONCE)
         return [batch for batch in batches if batch.size]
 
-    def _at(self, rows: Ints, nodes: LatentNodes) -> Population:
-        """The population at each node, draw after draw."""
+    def at(self, rows: Ints, nodes: LatentNodes) -> Population:
+        """Return the flat population at the latent nodes of some galaxies, draw after draw."""
         owner = rows[nodes.owner]
         shape = (self.draws, len(owner), self.measurements.value.shape[1])
         return flattened(self.population(owner, self.true[owner].shift(nodes.offset)), shape)
@@ -159,7 +159,7 @@ class Uncertain(NamedTuple):
     def _averaged(self, rows: Ints, counts: Ints) -> Floats:
         """The (draw, row) log-likelihood, averaged over `counts` nodes."""
         nodes = LatentNodes.of(counts, self.true[rows])
-        flat = self._at(rows, nodes)
+        flat = self.at(rows, nodes)
         data = self.measurements[np.tile(rows[nodes.owner], self.draws)]
         # Far out, a slope can carry a shape out of range. As in a fit, that node is left out.
         kept = in_range(flat, data.value.shape) | np.tile(abs(nodes.offset) < 3, self.draws)

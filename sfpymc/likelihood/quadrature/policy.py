@@ -3,6 +3,8 @@
 1. `Quadrature.settle_mode`: about the posterior mode, before sampling.
 2. `Quadrature.prepare`: at the sampler's warm-up draws, while a change still costs nothing.
 3. `Quadrature.sample`: at the final draws. If the rule was too coarse, the run is repeated.
+
+`refine_in_advance` serves a model that will be sampled with none of these checks.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -20,8 +22,8 @@ from sfpymc.likelihood._kernel.rule import Rule
 from sfpymc.likelihood.covariate import TrueValues
 from sfpymc.likelihood.population import Population, flattened, take
 from sfpymc.likelihood.quadrature import tolerances
-from sfpymc.likelihood.quadrature.checking import DRIFT, improve, is_accurate
-from sfpymc.likelihood.quadrature.latent import COUNTS, LatentNodes, least_counts, settle
+from sfpymc.likelihood.quadrature.checking import DRIFT, Improved, improve, is_accurate
+from sfpymc.likelihood.quadrature.latent import COUNTS, LatentNodes, Uncertain, least_counts, settle
 
 _MODE_SEARCHES = 4
 _RUNS = 3
@@ -37,7 +39,6 @@ _QUANTILES = (0.5, 0.5, 0.25, 0.75, 0.5, 0.05, 0.95, 0.25, 0.75)
 class Posterior(Protocol):
     """What the policy needs of a model. `sfpymc.inference.FlatModel` has it."""
 
-    start: Floats
     logp_graph: Variable
     latent_nodes: Sequence[Any]  # shared variables that hold `LatentNodes`, or nothing
     true_covariate: TrueValues | None  # what those nodes integrate over
@@ -91,23 +92,25 @@ class Quadrature[Flat: Posterior]:
     def __exit__(self, *_: object) -> None:
         self.restore(self._before)
 
-    def settle_mode(self, search: Callable[[Floats], tuple[Floats, Floats]]) -> None:
+    def settle_mode(self, search: Callable[[Floats], tuple[Floats, Floats]], first: Floats) -> None:
         """Find the posterior mode. If the rules are too coarse there, refine them and search again.
 
         Parameters
         ----------
         search : callable
             Given a position to start from, it returns the mode and (draw, size) positions about it.
+        first : ndarray of shape (size,)
+            The position that the first search starts from.
         """
         self.thin()
-        start = self.flat.start
+        start = first
         for _ in range(_MODE_SEARCHES):
             mode, nearby = search(start)
             self.mend(nearby)
             if self.error <= tolerances.GALAXY:
                 return
             # A mode where the rule was far off may be an artefact of that rule.
-            start = mode if self.error < 1 else self.flat.start
+            start = mode if self.error < 1 else first
 
     def prepare(self, pilot: Floats) -> None:
         """Refine the rules for a long run, which will reach farther than its warm-up did.
@@ -222,28 +225,16 @@ class Quadrature[Flat: Posterior]:
     def _refine_rule(self, node: Apply, positions: Floats) -> Floats:
         """Add nodes in the true values. Return the (position, galaxy) errors that there were."""
         inputs = Inputs.of(node.inputs)
-        rule = Rule(*(array.get_value(borrow=True) for array in inputs.rule))
-        draws = []
-        for (flat, latent), quantile in zip(self._populations(node, positions), cycle(_QUANTILES)):
-            if latent:
-                owner, weights = latent
-                logp = rule.repeated(owner).log_likelihood(flat)
-                shares = weights * average(logp, owner, weights, len(rule))[1]
-                flat = take(flat, pick(owner, shares, quantile))
-            draws.append(flat)
-        # Latent nodes span a known range, which fixed nodes cover more cheaply than moving ones.
-        improved = improve(rule, _data(node), draws, drift=3 * DRIFT if inputs.latent else DRIFT)
-        inputs.rule[0].set_value(improved.rule.entries, borrow=True)
-        inputs.rule[1].set_value(improved.rule.nodes, borrow=True)
+        rule = _rule(inputs)
+        improved = _improve(rule, _data(node), self._populations(node, positions))
+        _set_rule(inputs, improved.rule)
         return improved.before
 
     def _latent_counts(self) -> Ints:
         return np.bincount(self.flat.latent_nodes[0].get_value(borrow=True))
 
     def _set_latent(self, counts: Ints) -> None:
-        nodes = LatentNodes.of(counts, self.flat.true_covariate)
-        for variable, value in zip(self.flat.latent_nodes, nodes, strict=True):
-            variable.set_value(value.astype(variable.dtype))
+        _set_nodes(self.flat.latent_nodes, LatentNodes.of(counts, self.flat.true_covariate))
 
     def _refine_latent(self, node: Apply, positions: Floats) -> Floats:
         """Add latent nodes. Return the (position, galaxy) errors that there were."""
@@ -261,6 +252,62 @@ class Quadrature[Flat: Posterior]:
         errors = logp(np.arange(len(before)), before) - refined.logp
         self._set_latent(counts)
         return np.nan_to_num(errors, posinf=0.0, neginf=0.0)
+
+
+def refine_in_advance(inputs: Inputs, latent_nodes: Sequence[Any], galaxies: Uncertain) -> None:
+    """Refine the shared rule of one likelihood, and its latent nodes if any, at some draws."""
+    rows = np.arange(len(galaxies.measurements))
+    counts = galaxies.counts(rows) if latent_nodes else np.ones_like(rows)
+
+    def populations(rows: Ints, counts: Ints) -> Iterator[tuple[Population, Any]]:
+        owner, _, weight = nodes = LatentNodes.of(counts, galaxies.true[rows])
+        flat = galaxies.at(rows, nodes)
+        for columns in np.split(np.arange(galaxies.draws * len(owner)), galaxies.draws):
+            yield take(flat, columns), (owner, weight) if latent_nodes else ()
+
+    rule = _improve(_rule(inputs), galaxies.measurements, populations(rows, counts)).rule
+    _set_rule(inputs, rule)
+    if not latent_nodes:
+        return
+
+    def logp(rows: Ints, counts: Ints) -> Floats:
+        return np.array([_averaged(rule[rows], *each)[0] for each in populations(rows, counts)])
+
+    counts, _ = settle(logp, counts, tolerances.LATENT_IN_FIT)
+    _set_nodes(latent_nodes, LatentNodes.of(counts, galaxies.true))
+
+
+def _improve(rule: Rule, data: Measurements, draws: Iterator[tuple[Population, Any]]) -> Improved:
+    """Improve a rule at flat populations, each with the owners and weights of any latent nodes."""
+    chosen = []
+    drift = DRIFT
+    for (flat, latent), quantile in zip(draws, cycle(_QUANTILES)):
+        if latent:
+            flat = take(flat, pick(latent[0], _averaged(rule, flat, latent)[1], quantile))
+            drift = 3 * DRIFT  # their range is known, and fixed nodes cover it more cheaply
+        chosen.append(flat)
+    return improve(rule, data, chosen, drift=drift)
+
+
+def _averaged(rule: Rule, flat: Population, latent: Any) -> tuple[Floats, Floats]:
+    """Each galaxy's log-likelihood, and each of its latent nodes' share of that."""
+    owner, weights = latent
+    logp, by_weight = average(rule.repeated(owner).log_likelihood(flat), owner, weights, len(rule))
+    return logp, weights * by_weight
+
+
+def _rule(inputs: Inputs) -> Rule:
+    return Rule(*(array.get_value(borrow=True) for array in inputs.rule))
+
+
+def _set_rule(inputs: Inputs, rule: Rule) -> None:
+    for variable, array in zip(inputs.rule, (rule.entries, rule.nodes), strict=True):
+        variable.set_value(array, borrow=True)
+
+
+def _set_nodes(variables: Sequence[Any], nodes: LatentNodes) -> None:
+    for variable, array in zip(variables, nodes, strict=True):
+        variable.set_value(array.astype(variable.dtype))
 
 
 def _data(node: Apply) -> Measurements:

@@ -1,10 +1,13 @@
-"""How accurate each integral must be. All but the last two are in a galaxy's log-likelihood."""
+"""How accurate each integral must be. All but the last two are in ln likelihood."""
 
 # The largest error that a fit accepts for any one galaxy.
 GALAXY = 0.01
 
 # How much the error of the total over all galaxies may vary between draws (a standard deviation).
 TOTAL = 0.05
+
+# The largest error of the total over all galaxies in a quick fit at the mode.
+SEARCH = 0.3
 
 # How well two successive rules must agree for the finer one to count as the exact integral.
 CONVERGED = 3e-4

@@ -1,0 +1,256 @@
+"""Choosing a model from the data, by quick fits at the mode.
+
+Candidates are compared by their evidence: the probability of the data, in Laplace's approximation.
+Each departure from Feldmann's (2020) structure must raise the log evidence by a fixed margin.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sfpymc._errors import InputError
+from sfpymc.catalog import Catalog
+from sfpymc.model.evaluation import check_detected, check_possible, true_masses
+from sfpymc.model.mode import Job, Mode, Search, distinct, starts
+from sfpymc.model.predictors import Predictors
+from sfpymc.model.relations import population
+from sfpymc.model.spec import ModelSpec
+
+MARGIN = 2.0  # for each departure: odds of about 7 to 1
+BEND_MARGIN = 5.0  # larger, since a bend changes what the slope means
+
+# Mass errors matter if they would bias a result by this many of its standard deviations, and by
+# this much in the peak (dex), the slope or the scatter (dex).
+_MATTERS = 0.5
+_SMALLEST_BIAS = np.array([0.01, 0.005, 0.01])
+
+# Outliers are a minority. A model in which they hold more than this has its sequence among them,
+# so its main component is not what `lg_peak` claims. Such a model is ruled out.
+MOST_OUTLIERS = 0.3
+_RULED_OUT = 1e9
+
+_ROUNDS = 6
+_HOPELESS = 8.0  # a change that loses by this much is not tried again
+
+type _Change = tuple[str, Any]  # a setting with a variable to switch, or "low" with its settings
+
+
+class Candidate(NamedTuple):
+    """A model that was tried, with its log evidence less that of the paper's structure."""
+
+    model: str
+    gain: float
+    margin: float
+
+
+class Choice(NamedTuple):
+    """The chosen model's modes, one sentence about the choice, and all candidates, best first."""
+
+    modes: list[Mode]
+    summary: str
+    candidates: list[Candidate]
+
+
+def choose(catalog: Catalog) -> Choice:
+    """Choose each variable's family, outliers and bend, the low population, and mass errors."""
+    paper, lows = _possible_lows(catalog)
+    check_detected(catalog, paper)
+    trials = _Trials(catalog, paper)
+    first = [paper.replace(lognormal=family, **low) for low in lows for family in (False, True)]
+    trials.add_from_starts(first)
+
+    remark = ""
+    try:
+        with_errors = trials.best.spec.replace(mass_errors=True).for_catalog(catalog)
+    except InputError:
+        if catalog.lg_mass_error is not None:
+            remark = " Mass errors were left out, since not every mass has one of 0 to 1 dex."
+    else:
+        if _mass_errors_matter(trials.best, catalog, with_errors):
+            errors = {"mass_errors": True, "mass_prior": with_errors.mass_prior}
+            earlier = sorted(trials.modes.values(), key=_score)
+            trials = _Trials(catalog, paper.replace(**errors))
+            trials.add((each.spec.replace(**errors), each.values, None) for each in earlier)
+    trials.improve(lows)
+    while _key(trials.best.spec) not in trials.started:
+        trials.add_from_starts([trials.best.spec])
+        trials.improve(lows)
+
+    baseline = trials.modes[_key(paper)].log_evidence
+    ranked = sorted(trials.modes.values(), key=_score, reverse=True)
+    candidates = [
+        Candidate(_name(each), each.log_evidence - baseline, _margin(each.spec)) for each in ranked
+    ]
+    modes = distinct(each for each in trials.found if _key(each.spec) == _key(ranked[0].spec))
+    summary = _summary(candidates, paper_is_possible=not _crowded(trials.modes[_key(paper)]))
+    return Choice(modes, summary + remark, candidates)
+
+
+def _possible_lows(catalog: Catalog) -> tuple[ModelSpec, list[dict[str, Any]]]:
+    """The paper's model, and the kinds of low population that can give the data's exact zeros."""
+    paper = ModelSpec().for_catalog(catalog)
+    for zeros in ("none", "joint", "separate"):
+        try:
+            check_possible(catalog, paper.replace(zeros=zeros))
+        except InputError:
+            continue
+        break
+    if zeros == "none":
+        kinds = [("joint", False), ("none", False), ("none", True)]
+    else:
+        kinds = [(zeros, False), (zeros, True)]
+    lows = [{"zeros": zeros, "quiescent": quiescent} for zeros, quiescent in kinds]
+    return paper.replace(**lows[0]), lows
+
+
+class _Trials:
+    """The quick fits so far. `modes` has the best one of each structure."""
+
+    def __init__(self, catalog: Catalog, spec: ModelSpec) -> None:
+        self.search = Search.of(catalog, spec)
+        self.found: list[Mode] = []
+        self.modes: dict[tuple, Mode] = {}
+        self.started: set[tuple] = set()  # the structures that were searched from every start
+
+    @property
+    def best(self) -> Mode:
+        return max(self.modes.values(), key=_score)
+
+    def add(self, jobs: Iterable[Job]) -> None:
+        """Fit models."""
+        for mode in self.search.modes(jobs):
+            self.found.append(mode)
+            known = self.modes.setdefault(_key(mode.spec), mode)
+            if mode.log_evidence > known.log_evidence:
+                self.modes[_key(mode.spec)] = mode
+
+    def add_from_starts(self, specs: list[ModelSpec]) -> None:
+        """Fit models from each of their starting values."""
+        self.add((s, start, None) for s in specs for start in starts(self.search.catalog, s))
+        self.started |= {_key(spec) for spec in specs}
+
+    def improve(self, lows: list[dict[str, Any]]) -> None:
+        """Try each single change to the best model, until none of them is better."""
+        settings = ("lognormal", "outliers", "bending")
+        changes: list[_Change] = [(s, name) for s in settings for name in self.best.spec.names]
+        changes += [("low", low) for low in lows]
+        for _ in range(_ROUNDS):
+            best = self.best
+            specs = [_changed(best.spec, [change]) for change in changes]
+            self.add(self._from(best, specs))
+            leads = [_score(self.modes[_key(spec)]) - _score(best) for spec in specs]
+            if not max(leads) > 0:
+                return
+            better = [change for change, lead in zip(changes, leads, strict=True) if lead > 0]
+            self.add(self._from(best, [_changed(best.spec, better)]))
+            changes = [c for c, lead in zip(changes, leads, strict=True) if lead > -_HOPELESS]
+
+    def _from(self, parent: Mode, specs: list[ModelSpec]) -> Iterator[Job]:
+        """The jobs that fit those of `specs` that are new, starting from a similar model's mode."""
+        for spec in specs:
+            if _key(spec) in self.modes:
+                continue
+            if spec.quiescent == parent.spec.quiescent:
+                yield spec, parent.values, parent.likelihood
+            else:
+                alike = [m for m in self.modes.values() if m.spec.quiescent == spec.quiescent]
+                nearest = max(alike, key=_score)
+                yield spec, nearest.values, nearest.likelihood
+
+
+def _changed(spec: ModelSpec, changes: list[_Change]) -> ModelSpec:
+    for setting, which in changes:
+        if setting == "low":
+            spec = spec.replace(**which)
+            continue
+        now = getattr(spec, setting)
+        names = [n for n in spec.names if (now is True or n in (now or ())) != (n == which)]
+        spec = spec.replace(**{setting: len(names) == len(spec.names) or tuple(names) or False})
+    return spec
+
+
+def _key(spec: ModelSpec) -> tuple:
+    chosen = (spec.chosen("lognormal"), spec.chosen("outliers"), spec.chosen("bending"))
+    return (*chosen, spec.zeros, spec.quiescent)
+
+
+def _margin(spec: ModelSpec) -> float:
+    """How much log evidence a model must gain over the paper's structure.
+
+    The paper's outliers make up for the gamma's steep fall, so a log-normal drops them for free.
+    """
+    as_in_paper = set(spec.chosen("outliers")) - set(spec.chosen("lognormal"))
+    departures = len(spec.names) - len(as_in_paper) + (spec.quiescent or spec.zeros == "none")
+    return MARGIN * departures + BEND_MARGIN * len(spec.chosen("bending"))
+
+
+def _score(mode: Mode) -> float:
+    return mode.log_evidence - _margin(mode.spec) - _RULED_OUT * _crowded(mode)
+
+
+def _crowded(mode: Mode) -> int:
+    """The number of variables whose outliers are no minority."""
+    return int(np.sum(mode.values.get("outlier_fraction", 0.0) > MOST_OUTLIERS))
+
+
+def _mass_errors_matter(mode: Mode, catalog: Catalog, with_errors: ModelSpec) -> bool:
+    """Whether leaving the mass errors out would bias a peak, a slope or a scatter noticeably."""
+    galaxies = population(mode.spec, mode.draws(200), Predictors(np.array([9.9, 10.0, 10.1])))
+    below, peak, above = np.moveaxis(galaxies.lg_peak, 1, 0)
+    slopes = (above - below) / 0.2
+    families = range(len(mode.spec.names))
+    scatters = np.stack([galaxies.marginal(k).main.scatter()[0][:, 1] for k in families], axis=-1)
+
+    # The true mass is about intercept + (1 + tilt)·x, give or take a blur.
+    true = true_masses(catalog, with_errors)
+    x = Predictors(catalog.lg_mass).x[:, 0]
+    tilt, intercept = np.linalg.lstsq(np.column_stack([x, np.ones_like(x)]), true.mean)[0]
+    slope = slopes[0] / max(1 + tilt, 0.1)
+    blur = slope * np.sqrt(np.mean(true.sd**2))
+    narrower = np.sqrt(np.maximum(scatters[0] ** 2 - blur**2, 0.0))
+    biases = abs(np.array([slope * intercept, slope * tilt, scatters[0] - narrower]))
+    errors = np.std([peak, slopes, scatters], axis=1)
+    return bool(np.any((biases > _MATTERS * errors) & (biases > _SMALLEST_BIAS[:, None])))
+
+
+def _name(mode: Mode) -> str:
+    """A model's structure in a few words."""
+    spec = mode.spec
+    variables: dict[str, list[str]] = {}
+    for name, family in spec.families.items():
+        words = (
+            f"{family.label} {'with' if name in spec.chosen('outliers') else 'without'} outliers"
+        )
+        if name in spec.chosen("bending"):
+            words = f"bending {words}"
+        variables.setdefault(words, []).append(name)
+    parts = [
+        words if len(variables) == 1 else f"{words} for {' and '.join(names)}"
+        for words, names in variables.items()
+    ]
+    if spec.quiescent:
+        parts.append("a quiescent population")
+    if spec.zeros != "none" or not spec.quiescent:
+        parts.append(
+            {"joint": "zeros", "separate": "separate zeros", "none": "no zeros"}[spec.zeros]
+        )
+    if spec.mass_errors:
+        parts.append("mass errors")
+    remark = " (ruled out: its outliers are no minority)" if _crowded(mode) else ""
+    return "; ".join(parts) + remark
+
+
+def _summary(candidates: list[Candidate], *, paper_is_possible: bool) -> str:
+    best, runner_up, *_ = candidates
+    if best.margin:
+        side = "above" if best.gain > 0 else "below"
+        reason = f"Its log evidence is {abs(best.gain):.1f} {side} that of the paper's structure"
+        if not paper_is_possible:
+            reason += ", whose outliers would be no minority"
+    else:
+        short = runner_up.margin - runner_up.gain
+        reason = (
+            f"That is the paper's structure. The next best fell {short:.1f} short of its margin"
+        )
+    return f"Chosen from the data: {best.model}. {reason}."

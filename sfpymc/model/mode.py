@@ -1,0 +1,301 @@
+"""Quick fits at the posterior mode, in NumPy, so that trying a model compiles nothing.
+
+Each parameter is written as a quantile of its prior. Every prior is then a standard normal in the
+search's coordinates w, and no bound can be crossed.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import betaincinv, ndtr
+
+from sfpymc._constants import LN10
+from sfpymc._cores import cores
+from sfpymc._types import Floats
+from sfpymc.catalog import Catalog, Kind
+from sfpymc.likelihood import Population
+from sfpymc.likelihood.quadrature import tolerances
+from sfpymc.likelihood.quadrature.latent import LatentNodes, default_counts
+from sfpymc.likelihood.quadrature.searching import SearchLikelihood
+from sfpymc.model.evaluation import true_masses
+from sfpymc.model.parameters import Element, element_labels, from_scale
+from sfpymc.model.predictors import PIVOT, Predictors
+from sfpymc.model.relations import population
+from sfpymc.model.spec import ModelSpec
+
+type Values = dict[str, Floats]
+type Job = tuple[ModelSpec, Values, SearchLikelihood | None]  # the arguments of `Search.mode`
+
+MOST_GALAXIES = 20_000  # in a quick fit. Of more, so many are taken evenly in mass
+_STEP = 1e-5  # in w, for the derivatives of the terms
+_GRID = np.linspace(-7, 7, 281)  # the range of w
+_ROUNDS = 4  # of searching, with the quadrature adapted in between
+
+
+class Coordinates:
+    """The map from a vector w of standard normal scores to a model's parameters."""
+
+    def __init__(self, spec: ModelSpec, catalog: Catalog) -> None:
+        self._parameters = spec.parameters
+        self._labels = spec.labels(catalog)
+        self._size = len(spec.names)
+        elements = spec.element_priors(catalog)
+        self._elements = [each for each in elements if each.prior.eta is None]
+        self._eta = next((each.prior.eta for each in elements if each.prior.eta), 1.0)
+        self._places = [self._place(each) for each in self._elements]
+        self.size = len(self._elements) + self._size * (self._size - 1) // 2
+
+    def _place(self, element: Element) -> tuple[int, ...]:
+        """An element's index in its parameter."""
+        shape = [len(self._labels[dim]) for dim in element.parameter.dims]
+        labels = element_labels(element.parameter, self._labels)
+        return tuple(map(int, np.unravel_index(labels.index(element.label), shape)))
+
+    def values(self, w: Floats) -> Values:
+        """Return the parameters at (draw, size) coordinates."""
+        values = {
+            each.name: np.full(
+                (len(w), *(len(self._labels[dim]) for dim in each.dims)), each.absent
+            )
+            for each in self._parameters
+        }
+        for element, place, scores in zip(self._elements, self._places, w.T, strict=False):
+            values[element.parameter.name][:, *place] = _quantile(element, scores)
+        if self._size > 1:
+            values["correlation"] = self._correlation(w[:, len(self._elements) :])
+        return values
+
+    def one(self, w: Floats) -> Values:
+        """Return the parameters at one vector of coordinates."""
+        return {name: x[0] for name, x in self.values(w[None]).items()}
+
+    def position(self, values: Mapping[str, Any]) -> Floats:
+        """Return the coordinates of some parameters, with the others at their priors' medians."""
+        w = np.zeros(self.size)
+        for i, (element, place) in enumerate(zip(self._elements, self._places, strict=True)):
+            value = np.asarray(values.get(element.parameter.name, element.parameter.absent))
+            value = value[place] if value.ndim else value
+            if value != element.parameter.absent and element.prior.value is None:
+                w[i] = np.interp(value, _quantile(element, _GRID), _GRID)
+                if element.prior.support != (-np.inf, np.inf):
+                    w[i] = np.clip(w[i], -2.5, 2.5)  # near a bound the gradient vanishes
+        if "correlation" in values and self._size > 1:
+            r = np.asarray(values["correlation"])[np.tril_indices(self._size, -1)]
+            if self._size == 3:
+                r[2] = (r[2] - r[0] * r[1]) / np.sqrt((1 - r[0] ** 2) * (1 - r[1] ** 2))
+            partials = self._partials(_GRID[:, None])
+            w[-len(r) :] = [
+                np.interp(x, grid, _GRID) for x, grid in zip(r, partials.T, strict=True)
+            ]
+        return w
+
+    def _partials(self, w: Floats) -> Floats:
+        """The partial correlations 01, 02 and 12 given 0, which LKJ makes independent betas."""
+        beta = self._eta + np.array([0.0] if self._size == 2 else [0.5, 0.5, 0.0])
+        return 2 * betaincinv(beta, beta, ndtr(w)) - 1
+
+    def _correlation(self, w: Floats) -> Floats:
+        r = self._partials(w)
+        if self._size == 3:
+            r[:, 2] = r[:, 0] * r[:, 1] + r[:, 2] * np.sqrt(np.prod(1 - r[:, :2] ** 2, axis=1))
+        matrices = np.ones((len(w), self._size, self._size))
+        rows, columns = np.tril_indices(self._size, -1)
+        matrices[:, rows, columns] = matrices[:, columns, rows] = r
+        return matrices
+
+
+def _quantile(element: Element, scores: Floats) -> Floats:
+    return from_scale(element.prior.quantile(scores), element.scale, np)
+
+
+class Mode(NamedTuple):
+    """A mode of a model's posterior, and the Gaussian that approximates the posterior about it."""
+
+    spec: ModelSpec
+    coordinates: Coordinates
+    w: Floats
+    precision: Floats
+    log_evidence: float  # ln of the probability of the data, from this mode alone
+    likelihood: SearchLikelihood
+    values: Values  # the parameters at the mode
+
+    def draws(self, count: int, *, widen: float = 1.0) -> Values:
+        """Return the mode, and then draws of the Gaussian. They are the same at every call."""
+        noise = np.random.default_rng(0).standard_normal((count, len(self.w)))
+        noise[0] = 0.0
+        offsets = noise @ np.linalg.inv(np.linalg.cholesky(self.precision))
+        return self.coordinates.values(np.clip(self.w + widen * offsets, _GRID[0], _GRID[-1]))
+
+    def is_near(self, other: "Mode") -> bool:
+        """Return whether another mode of the same model is the same one, for all that matters."""
+        offset = other.w - self.w
+        return bool(offset @ self.precision @ offset < len(offset))
+
+
+@dataclass(frozen=True)
+class Search:
+    """Galaxies to which models that treat the stellar masses alike can be fitted quickly."""
+
+    catalog: Catalog
+    predictors: Predictors  # at each latent node
+    likelihood: SearchLikelihood
+
+    @classmethod
+    def of(cls, catalog: Catalog, spec: ModelSpec) -> "Search":
+        """Prepare for models with the variables, the columns and the mass errors of `spec`."""
+        if len(catalog) > MOST_GALAXIES:
+            ranks = np.linspace(0, len(catalog) - 1, MOST_GALAXIES).astype(int)
+            catalog = catalog.subset(np.argsort(catalog.lg_mass, kind="stable")[ranks])
+        true = true_masses(catalog, spec)
+        nodes = LatentNodes.of(default_counts(true.sd), true)
+        shifts = true[nodes.owner].shift(nodes.offset)
+        predictors = Predictors.of(catalog, spec).take(nodes.owner, shifts)
+        return cls(catalog, predictors, SearchLikelihood.of(catalog.measurements, nodes))
+
+    def mode(
+        self, spec: ModelSpec, start: Mapping[str, Any], likelihood: SearchLikelihood | None = None
+    ) -> Mode:
+        """Climb from some starting values. A `likelihood` that suits them saves adapting one."""
+        coordinates = Coordinates(spec, self.catalog)
+        steps = np.vstack([np.zeros(coordinates.size), _STEP * np.eye(coordinates.size)])
+
+        def galaxies(w: Floats) -> Population:
+            return population(spec, coordinates.values(w), self.predictors)
+
+        def alone(w: Floats) -> Population:
+            return population(spec, coordinates.one(w), self.predictors)
+
+        def posterior(w: Floats) -> _Point:
+            logp, changes = current.changes(galaxies(w + steps))
+            return _Point(w, logp.sum() - w @ w / 2, changes / _STEP)
+
+        w = coordinates.position(start)
+        with np.errstate(all="ignore"):
+            current = likelihood or self.likelihood.adapted(alone(w))[0]
+            for _ in range(_ROUNDS):
+                top = _climb(posterior, w)
+                w = top.w
+                current, error = current.adapted(alone(w))
+                if not abs(error) > tolerances.SEARCH:
+                    break
+        if not np.isfinite(top.height - error) or not np.isfinite(top.scores).all():
+            return Mode(spec, coordinates, w, np.eye(len(w)), -np.inf, current, coordinates.one(w))
+        precision = top.information()
+        log_evidence = top.height - error - np.linalg.slogdet(precision)[1] / 2
+        return Mode(
+            spec, coordinates, w, precision, float(log_evidence), current, coordinates.one(w)
+        )
+
+    def modes(self, jobs: Iterable[Job]) -> list[Mode]:
+        """Call `mode` with each of several sets of arguments, on all cores."""
+        with ThreadPoolExecutor(cores()) as pool:
+            return list(pool.map(lambda job: self.mode(*job), jobs))
+
+
+class _Point(NamedTuple):
+    """The log posterior at w, with each galaxy's (coordinate, galaxy) derivatives."""
+
+    w: Floats
+    height: float
+    scores: Floats
+
+    def gradient(self) -> Floats:
+        return self.scores.sum(axis=1) - self.w
+
+    def information(self) -> Floats:
+        """The curvature, from how the galaxies' derivatives scatter (Berndt et al. 1974)."""
+        centred = self.scores - self.scores.mean(axis=1, keepdims=True)
+        return centred @ centred.T + np.eye(len(self.w))
+
+
+def _climb(posterior: Callable[[Floats], _Point], w: Floats) -> _Point:
+    """Take quasi-Newton steps to a maximum, with the curvature measured anew every few steps."""
+    point = posterior(w)
+    if not (np.isfinite(point.height) and np.isfinite(point.scores).all()):
+        return point
+    for iteration in range(100):
+        if iteration < 3 or iteration % 8 == 0:
+            curvature = point.information()
+        gradient = point.gradient()
+        step = np.linalg.lstsq(curvature, gradient)[0]
+        if step @ gradient < 0.04:  # twice what is left to gain
+            break
+        step /= max(1.0, abs(step).max())
+        for _ in range(8):
+            trial = posterior(np.clip(point.w + step, _GRID[0], _GRID[-1]))
+            if trial.height > point.height and np.isfinite(trial.scores).all():
+                break
+            step *= 0.3
+        else:
+            break
+        change = gradient - trial.gradient()
+        if change @ step > 0:  # the update of Broyden, Fletcher, Goldfarb and Shanno
+            pushed = curvature @ step
+            curvature = curvature + np.outer(change, change) / (change @ step)
+            curvature -= np.outer(pushed, pushed) / (pushed @ step)
+        point = trial
+    return point
+
+
+def starts(catalog: Catalog, spec: ModelSpec) -> Iterator[Values]:
+    """Yield starting values that put the main population in different parts of the data.
+
+    A sample with many passive galaxies has a mode at each of its two clouds.
+    """
+    middle, _ = _envelope(catalog, 0.5)
+    top, _ = _envelope(catalog, 0.95)
+    for level in (0.7, 0.93) if spec.quiescent else (0.4, 0.9):
+        lg_peak, slope = _envelope(catalog, level)
+        width = np.clip((top - middle) / 1.6, 0.15, 0.6 if level < 0.5 else 0.35)  # in dex
+        yield {
+            "lg_peak": lg_peak,
+            "peak_slope": slope,
+            "lg_shape": -2 * np.log10(LN10 * width),
+            "quiescent_gap": np.clip(lg_peak - _envelope(catalog, level / 6)[0], 0.8, 3.0),
+            "quiescent_logit": np.array(-1.0 if level < 0.9 else 0.5),
+        }
+
+
+def _envelope(catalog: Catalog, level: float) -> tuple[Floats, Floats]:
+    """Each variable's intercept and slope of a line through one quantile of lg y, in mass bins."""
+    data = catalog.measurements
+    lines = []
+    for k in range(len(catalog.variables)):
+        known = (data.kind[:, k] != Kind.MISSING) & (data.value[:, k] > 0)
+        x = catalog.lg_mass[known] - PIVOT
+        lg_y = np.log10(data.value[known, k]) - 0.3 * (data.kind[known, k] == Kind.UPPER_LIMIT)
+        slope = 0.5
+        if len(x) >= 12 and np.ptp(x) > 0.3:
+            bins = np.array_split(np.argsort(x, kind="stable"), 4)
+            centres = np.array([x[rows].mean() for rows in bins])
+            heights = [np.quantile(lg_y[rows], level) for rows in bins]
+            slope = np.polyfit(centres, heights, 1)[0]
+        lines.append((np.quantile(lg_y - slope * x, level) if len(x) else 0.0, slope))
+    intercepts, slopes = np.transpose(lines)
+    return intercepts, slopes
+
+
+def find_modes(catalog: Catalog, spec: ModelSpec) -> list[Mode]:
+    """Search from each of the `starts`, and return the distinct modes, the most probable first.
+
+    Terms that derive their parameters have no quick form, so groups are pooled completely and the
+    paper's priors give way to the weak ones.
+    """
+    simple = spec.replace(group=None, defaults="weak", priors={})
+    names = {name for each in simple.element_priors() for name in (each.name, each.parameter.name)}
+    priors = {key: prior for key, prior in spec.priors if key.partition("[")[0] in names}
+    simple = simple.replace(priors=priors)
+    search = Search.of(catalog, simple)
+    return distinct(search.modes((simple, start, None) for start in starts(catalog, simple)))
+
+
+def distinct(modes: Iterable[Mode]) -> list[Mode]:
+    """Return the different ones among a model's modes, the most probable first."""
+    kept: list[Mode] = []
+    for mode in sorted(modes, key=lambda each: -each.log_evidence):
+        if not any(better.is_near(mode) for better in kept):
+            kept.append(mode)
+    return kept
