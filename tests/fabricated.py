@@ -11,6 +11,14 @@ from sfpymc.catalog import Kind, Measurements
 from sfpymc.model import DEMO_PARAMETERS, simulate
 from sfpymc.model.relations import coordinates, dimensions
 
+QUIESCENT = {
+    "quiescent_logit": -0.8,
+    "quiescent_slope": 1.2,
+    "quiescent_gap": [1.6, 1.0, 1.2],
+    "quiescent_gap_slope": [0.2, -0.1, 0.1],
+    "quiescent_lg_shape": [0.3, 0.0, 0.2],
+}
+
 
 def fabricate(*, size=300, spread=0.0, draws=8, names=None, units=None, values=None, **settings):
     """Return a Fit of `ModelSpec(**settings)` about the demo's parameters, updated by `values`."""
@@ -23,13 +31,14 @@ def fabricate(*, size=300, spread=0.0, draws=8, names=None, units=None, values=N
     design = replace(design, variables=names or design.variables, units=units)
     spec = sf.ModelSpec(**settings).for_catalog(design)
     dims, labels = dimensions(spec), coordinates(spec, design)
-    known = {name: np.array(value, float) for name, value in DEMO_PARAMETERS.items()}
+    known = {name: np.array(value, float) for name, value in (DEMO_PARAMETERS | QUIESCENT).items()}
     known = {name: value[(slice(count),) * value.ndim] for name, value in known.items()}
     known |= {"lg_bend_mass": 10.2, "covariate_slope": 4.0}
     if spec.zeros == "separate":
         known["zero_logit"] = np.array(-2.5)
     if spec.group:
-        known |= {f"group_{name}": known[name] for name in ("peak_slope", "zero_logit")}
+        pooled = ("peak_slope", "zero_logit", "quiescent_logit")
+        known |= {f"group_{name}": known[name] for name in pooled}
         known["group_lg_peak"] = known["lg_peak"] + np.array([[-0.4], [0.0], [0.4]])
     known |= values or {}
     truth = {n: np.broadcast_to(known[n], [len(labels[d]) for d in dims[n]]) for n in dims}

@@ -45,6 +45,8 @@ class Prediction:
         Whether the mass lies outside the range that was fitted.
     ln_quantiles : ndarray of shape (galaxy, variable, 41)
         The continuous part's ln y, at evenly spaced normal scores from −4 to 4.
+    quiescent : ndarray of shape (galaxy,), optional
+        The probability of belonging to the quiescent population. It is None if the model has none.
 
     Examples
     --------
@@ -61,6 +63,7 @@ class Prediction:
     outlier: Floats
     extrapolated: Bools
     ln_quantiles: Floats
+    quiescent: Floats | None = None
 
     def quantile(self, variable: str, q: ArrayLike) -> Floats:
         """Return a quantile of each galaxy's true value.
@@ -170,12 +173,15 @@ class Prediction:
         pandas.DataFrame
             A row for each galaxy, with `ID`, `lgMstar` and `extrapolated`. Each variable X has the
             quantiles `X_q025` to `X_q975`, and the probabilities `X_p_zero` and `X_p_outlier`.
+            A model with a quiescent population adds the probability `p_quiescent`.
         """
         columns = {
             "ID": self.catalog.ids,
             MASS: self.catalog.lg_mass,
             "extrapolated": self.extrapolated,
         }
+        if self.quiescent is not None:
+            columns["p_quiescent"] = self.quiescent
         for k, name in enumerate(self.catalog.variables):
             columns |= {f"{name}_{label}": self.quantile(name, q) for label, q in QUANTILES.items()}
             columns |= {f"{name}_p_zero": self.zero[:, k], f"{name}_p_outlier": self.outlier[:, k]}
@@ -259,6 +265,7 @@ def predict(
 
     ln_y = np.empty((*galaxies.measurements.value.shape, len(SCORES)))
     zero, outlier = np.empty((2, *ln_y.shape[:2]))
+    quiescent = np.empty(len(galaxies))
     by_draw = {name: value[:, None] for name, value in parameters.items()}
 
     def fill(rows: Ints) -> Floats:
@@ -279,6 +286,7 @@ def predict(
         positive = found.probability.sum(axis=-1)
         zero[rows] = np.where(positive > 1 - 1e-9, 0.0, 1 - positive)
         outlier[rows] = found.outlier
+        quiescent[rows] = found.quiescent
         return found.logp
 
     with (
@@ -295,7 +303,7 @@ def predict(
             update(advance=1)
     low, high = fitted.mass_range(fit)
     beyond = (galaxies.lg_mass < low - 0.01) | (galaxies.lg_mass > high + 0.01)
-    return Prediction(galaxies, zero, outlier, beyond, ln_y)
+    return Prediction(galaxies, zero, outlier, beyond, ln_y, quiescent if spec.quiescent else None)
 
 
 def _pieces(counts: Ints, *, draws: int) -> list[Ints]:

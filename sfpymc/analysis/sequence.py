@@ -1,6 +1,6 @@
-"""The sequences: each variable's peak, slope, scatter and zero fraction at any mass."""
+"""The sequences: each variable's peak, slope and scatter, and the passive share, at any mass."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,6 +9,7 @@ from sfpymc._types import Floats
 from sfpymc.analysis import fitted
 from sfpymc.catalog import Catalog
 from sfpymc.inference.result import Fit
+from sfpymc.likelihood.population import Population, parts
 from sfpymc.model.predictors import PIVOT
 from sfpymc.model.relations import population
 
@@ -19,7 +20,8 @@ _STEP = 1e-4  # in lg M*, for the local slope
 class Sequences:
     """Each variable's sequence, for the average group at the covariates' reference values.
 
-    `sequences` makes it.
+    `sequences` makes it. The peak, slope and scatter describe the main population. The fields of
+    the quiescent population are None if the model has none.
 
     Parameters
     ----------
@@ -35,6 +37,12 @@ class Sequences:
         The offsets in dex at which the main component's density is exp(−1/2) of its maximum.
     zero_fraction : ndarray of shape (draw, mass, variable)
         The probability that the variable is zero.
+    quiescent_fraction : ndarray of shape (draw, mass), optional
+        The probability of belonging to the quiescent population.
+    quiescent_lg_peak, quiescent_slope : ndarray of shape (draw, mass, variable), optional
+        The logarithm of that population's peak, and its local d lg peak / d lg M*.
+    quiescent_scatter : ndarray of shape (draw, mass, variable), optional
+        That population's standard deviation, in dex.
 
     Examples
     --------
@@ -51,6 +59,10 @@ class Sequences:
     scatter_up: Floats
     scatter_down: Floats
     zero_fraction: Floats
+    quiescent_fraction: Floats | None = None
+    quiescent_lg_peak: Floats | None = None
+    quiescent_slope: Floats | None = None
+    quiescent_scatter: Floats | None = None
 
     def __repr__(self) -> str:
         draws, masses, _ = self.lg_peak.shape
@@ -58,7 +70,7 @@ class Sequences:
 
 
 def sequences(fit: Fit, lg_mass: ArrayLike = PIVOT, *, draws: int | None = None) -> Sequences:
-    """Return each variable's peak, slope, scatter and zero fraction at some masses.
+    """Return each variable's peak, slope and scatter, and the passive share, at some masses.
 
     Parameters
     ----------
@@ -91,9 +103,8 @@ def sequences(fit: Fit, lg_mass: ArrayLike = PIVOT, *, draws: int | None = None)
     here = fitted.at_masses(fit, parameters, masses)
     below = fitted.at_masses(fit, parameters, masses - _STEP)
     above = fitted.at_masses(fit, parameters, masses + _STEP)
-    scatters = [here.marginal(k).main.scatter() for k in range(here.shape[-1])]
-    up, down = np.stack(scatters, axis=-1)
-    return Sequences(
+    up, down = _scatter(here)
+    main = Sequences(
         variables=fitted.model_of(fit).names,
         lg_mass=masses,
         lg_peak=here.lg_peak,
@@ -102,12 +113,28 @@ def sequences(fit: Fit, lg_mass: ArrayLike = PIVOT, *, draws: int | None = None)
         scatter_down=down,
         zero_fraction=here.zero_probability(),
     )
+    if not fitted.model_of(fit).quiescent:
+        return main
+    here_low, below_low, above_low = (parts(each)[1] for each in (here, below, above))
+    return replace(
+        main,
+        quiescent_fraction=here.quiescent_probability(),
+        quiescent_lg_peak=here_low.lg_peak,
+        quiescent_slope=(above_low.lg_peak - below_low.lg_peak) / (2 * _STEP),
+        quiescent_scatter=_scatter(here_low)[0],
+    )
+
+
+def _scatter(galaxies: Population) -> Floats:
+    """Return the scatter in dex, with the shape (up or down, ..., variable)."""
+    scatters = [galaxies.marginal(k).main.scatter() for k in range(galaxies.shape[-1])]
+    return np.stack(scatters, axis=-1)
 
 
 def offsets(fit: Fit, catalog: Catalog) -> Floats:
     """Return each entry's offset from its sequence, Δlg y = lg(value/peak).
 
-    The peaks are those of `typical_parameters`.
+    The peaks are the main population's, at `typical_parameters`.
 
     Parameters
     ----------

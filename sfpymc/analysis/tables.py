@@ -59,7 +59,7 @@ def summary(fit: Fit) -> pd.DataFrame:
 
 
 def _sequence_rows(fit: Fit) -> dict[str, Floats]:
-    """Return the draws of the sequences' slopes, scatters and zero fractions, by row name."""
+    """Return the draws of the sequences' slopes, scatters and passive shares, by row name."""
     spec = fitted.model_of(fit)
     lines = sequence.sequences(fit, draws=fitted.ENOUGH_DRAWS)
     wanted = {
@@ -67,14 +67,20 @@ def _sequence_rows(fit: Fit) -> dict[str, Floats]:
         "scatter_up": (lines.scatter_up, spec.names),
         "scatter_down": (lines.scatter_down, spec.names),
         "zero_fraction": (lines.zero_fraction, spec.names if spec.zeros == "separate" else ()),
+        "quiescent_lg_peak": (lines.quiescent_lg_peak, spec.names),
+        "quiescent_peak_slope": (lines.quiescent_slope, spec.names),
+        "quiescent_scatter": (lines.quiescent_scatter, spec.names),
     }
     rows = {
         f"{quantity}[{name}]": draws[:, 0, spec.names.index(name)]
         for quantity, (draws, names) in wanted.items()
+        if draws is not None
         for name in names
     }
     if spec.zeros == "joint":
         rows["zero_fraction"] = lines.zero_fraction[:, 0, 0]
+    if lines.quiescent_fraction is not None:
+        rows["quiescent_fraction"] = lines.quiescent_fraction[:, 0]
     return rows
 
 

@@ -39,7 +39,8 @@ def predict(
 ) -> None:
     """Predict each galaxy's true SFR and gas masses from whatever is known of it.
 
-    Writes predictions.csv: quantiles, and the chances of zero, of an outlier and of a detection.
+    Writes predictions.csv: quantiles, and the chances of zero, of an outlier, of being quiescent
+    and of a detection.
 
     Example: sfpymc predict targets.csv --limit MH2=3e8 --out proposal
     """

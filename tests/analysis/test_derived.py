@@ -39,6 +39,28 @@ def test_a_bending_sequence_has_its_local_slope():
     assert lines.zero_fraction[0, 0] == pytest.approx(1 / (1 + np.exp(1.5 + 0.6)))
 
 
+def test_the_quiescent_population_has_closed_forms():
+    fit = fabricate(quiescent=True, bending=("SFR",))
+    lines, x = analysis.sequences(fit, [9, 10, 11]), np.array([[-1], [0], [1]])
+    gap_slope = np.array([0.2, -0.1, 0.1])
+    gap = np.array([1.6, 1.0, 1.2]) + gap_slope * x
+    assert lines.quiescent_fraction[0] == pytest.approx(1 / (1 + np.exp(0.8 - 1.2 * x[:, 0])))
+    assert lines.quiescent_lg_peak[0] == pytest.approx(lines.lg_peak[0] - gap, abs=1e-4)
+    assert lines.quiescent_slope[0] == pytest.approx(lines.slope[0] - gap_slope, abs=1e-4)
+    found = medians(fit)
+    assert found["quiescent_fraction"] == pytest.approx(1 / (1 + np.exp(0.8)))
+    assert found["quiescent_lg_peak[MHI]"] == pytest.approx(8.5, abs=1e-4)
+    assert found["quiescent_peak_slope[MHI]"] == pytest.approx(0.45, abs=1e-4)
+    assert found["quiescent_scatter[SFR]"] == pytest.approx(10**-0.15 / np.log(10))
+    assert analysis.sequences(fabricate()).quiescent_fraction is None
+
+
+def test_a_quiescent_population_leaves_the_main_ones_quantities_alone():
+    alone, both = medians(fabricate(zeros="none")), medians(fabricate(quiescent=True))
+    shared = alone.index[~alone.index.str.contains("apparent")]
+    assert both[shared].tolist() == pytest.approx(alone[shared].tolist(), rel=1e-9)
+
+
 def test_log_normal_values_have_closed_forms():
     found = medians(fabricate(**GAUSSIAN))
     alpha = COVARIANCE[0, 2] / COVARIANCE[0, 0] - 1
@@ -159,6 +181,7 @@ def test_every_variant_gets_what_applies(settings):
     assert ("tdep_HI_slope" in rows) == (len(names) > 1)
     assert ("zero_fraction" in rows) == (fit.spec.zeros == "joint")
     assert ("zero_fraction[SFR]" in rows) == (fit.spec.zeros == "separate")
+    assert ("quiescent_fraction" in rows) == fit.spec.quiescent
 
 
 def test_a_model_of_ones_own_gets_its_parameters_alone():
