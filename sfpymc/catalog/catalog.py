@@ -15,6 +15,7 @@ from sfpymc._types import Floats, Ints
 from sfpymc.catalog.conventions import MASS, UNITS
 from sfpymc.catalog.limits import MAX_GROUPS, check_size
 from sfpymc.catalog.measurements import Kind, Measurements
+from sfpymc.catalog.proportional import recognised_fraction
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -150,6 +151,9 @@ class Catalog:
         refuse(~is_valid_error, "the error is not a finite number, 0 or more.")
         refuse((data.error == 0) & (data.value < 0), "an exact value or sharp limit is negative.")
         refuse(is_in_dex & (data.value <= 0), "an error in dex needs a value above 0.")
+        is_fraction = (data.proportional >= 0) & (data.proportional <= 1)
+        refuse(~is_fraction, "the proportional part of the error is not a fraction from 0 to 1.")
+        refuse(is_in_dex & (data.proportional > 0), "an error in dex has no proportional part.")
 
     def __len__(self) -> int:
         return len(self.lg_mass)
@@ -306,14 +310,14 @@ class Catalog:
         Returns
         -------
         pandas.DataFrame
-            A row for each galaxy. The columns `X_is_lower` and `X_in_dex` are there only if
-            needed, and the units are in ``attrs["units"]``.
+            A row for each galaxy. The columns `X_is_lower`, `X_in_dex` and `X_proportional` are
+            there only if needed, and the units are in ``attrs["units"]``.
         """
         columns: dict[str, Any] = {"ID": self.ids, MASS: self.lg_mass}
         if self.lg_mass_error is not None:
             columns[f"e_{MASS}"] = self.lg_mass_error
         for k, name in enumerate(self.variables):
-            columns |= _standard_columns(name, self.measurements[:, k])
+            columns |= _standard_columns(name, self.measurements[:, k], self.lg_mass)
         further = {name: values for name, values in self.columns.items() if name not in columns}
         frame = pd.DataFrame(columns | further)
         frame.attrs["units"] = dict(zip(self.variables, self.units, strict=True))
@@ -403,7 +407,7 @@ class Catalog:
         return title, table, [*cuts, *self.notes]
 
 
-def _standard_columns(name: str, data: Measurements) -> dict[str, np.ndarray]:
+def _standard_columns(name: str, data: Measurements, lg_mass: Floats) -> dict[str, np.ndarray]:
     """Return one variable's entries, of shape (galaxy,), under the standard column names."""
     upper = data.kind == Kind.UPPER_LIMIT
     lower = data.kind == Kind.LOWER_LIMIT
@@ -415,4 +419,8 @@ def _standard_columns(name: str, data: Measurements) -> dict[str, np.ndarray]:
         f"{name}_limit": np.where(upper | lower, data.value, np.nan),
     }
     optional = {f"{name}_is_lower": lower, f"{name}_in_dex": data.dex & known}
-    return columns | {column: flag for column, flag in optional.items() if flag.any()}
+    columns |= {column: flag for column, flag in optional.items() if flag.any()}
+    # A column of zeros keeps errors that were taken as quoted from being recognised on reading.
+    if data.proportional[known].any() or recognised_fraction(data, lg_mass):
+        columns[f"{name}_proportional"] = np.where(known, data.proportional, np.nan)
+    return columns

@@ -38,6 +38,8 @@ def complete_variable(table: Table, name: str, variable: Variable) -> Variable:
         found["log"] = True
     if variable.lower is None:
         found["lower"] = table.find(f"{column}_is_lower")
+    if variable.proportional is None:
+        found["proportional"] = table.find(f"{column}_proportional")
     if variable.limit is None and fold(str(variable.upper)) != fold(f"{column}_limit"):
         found["limit"] = table.find(f"{column}_limit")
     if variable.upper is None and (flag := table.find(f"{column}_censored")):

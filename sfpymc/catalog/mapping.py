@@ -76,7 +76,15 @@ class Variable(Quantity):
     limit: str | None = None
     limit_sigma: PositiveFloat | None = None
     impute: bool | None = None
+    proportional: float | str | None = None
     not_limits: tuple[str, ...] = ()
+
+    @field_validator("proportional", mode="before")
+    @classmethod
+    def _a_fraction(cls, value: Any) -> Any:
+        if value is True or (isinstance(value, int | float) and not 0 <= value <= 1):
+            raise ValueError("give a fraction from 0 to 1, such as 0.18; a column; or false")
+        return value
 
     @field_validator("not_limits", mode="before")
     @classmethod

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -38,6 +38,7 @@ def read_catalog(
     variables: Sequence[str] | None = None,
     keep: Iterable[str] = (),
     allow_absent: bool = False,
+    errors: Literal["auto", "as-quoted"] = "auto",
 ) -> Catalog:
     """Read and check a table of galaxies.
 
@@ -61,6 +62,10 @@ def read_catalog(
         Further columns, such as groups and covariates, for `Catalog.columns`.
     allow_absent : bool, default False
         Let a variable have no column or no measurement, as when it is to be predicted.
+    errors : {"auto", "as-quoted"}, default "auto"
+        With "auto", the part of an error that is proportional to the value is recognised, or read
+        from the mapping, and applies to the true value. "as-quoted" takes every error as it
+        stands, as Feldmann (2020) did.
 
     Returns
     -------
@@ -80,6 +85,8 @@ def read_catalog(
     >>> sf.read_catalog(table, select="lgMstar>10").counts().loc["SFR"].to_dict()
     {'detections': 1, 'upper limits': 1, 'lower limits': 0, 'missing': 0}
     """
+    if errors not in ("auto", "as-quoted"):
+        raise InputError(f'errors must be "auto" or "as-quoted", not {errors!r}.')
     mapping = load_mapping(columns)
     keep = [keep] if isinstance(keep, str) else list(keep)
     main = read_table(source)
@@ -104,6 +111,8 @@ def read_catalog(
     taken = [str(mass.column), *mass.error_columns(), id_column or ""]
     groups = [*keep, *(cut.column for cut in parse_cuts(select))]
     notes += check_for_unread_limits(whole, table, present, mapping.missing, taken, groups)
+    if errors == "as-quoted":
+        present = {k: spec.model_copy(update={"proportional": 0.0}) for k, spec in present.items()}
     parts = []
     units = []
     for name in specs:

@@ -105,6 +105,8 @@ def _roles(table: Table, mapping: ColumnMapping) -> Iterator[tuple[str, str]]:
             uses |= dict.fromkeys(quantity.flags("upper"), f"{name} upper-limit flag")
             uses |= dict.fromkeys(quantity.flags("lower"), f"{name} lower-limit flag")
             uses |= {quantity.limit or "": f"{name} limit"}
+            if isinstance(quantity.proportional, str):
+                uses[quantity.proportional] = f"{name} error, proportional part"
         uses[str(quantity.column)] = f"{name}, {'log' if quantity.log else 'linear'}"
         for column, use in uses.items():
             with suppress(InputError):

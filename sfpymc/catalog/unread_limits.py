@@ -142,7 +142,9 @@ def find_suspects(
     flags = set()
     for spec in specs.values():
         numbers |= {fold(c) for c in (spec.column, spec.limit, *spec.error_columns()) if c}
-        numbers.add(fold(f"{spec.column}_in_dex"))
+        numbers |= {fold(f"{spec.column}_{suffix}") for suffix in ("in_dex", "proportional")}
+        if isinstance(spec.proportional, str):
+            numbers.add(fold(spec.proportional))
         flags |= {fold(c) for c in (*spec.flags("upper"), *spec.flags("lower"))}
     names = table.frame.columns.drop_duplicates(keep=False)
     suspects: list[Suspect] = []

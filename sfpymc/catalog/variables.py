@@ -1,5 +1,7 @@
 """Turning one variable's columns into detections, limits and gaps."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from sfpymc._errors import InputError
@@ -17,6 +19,7 @@ from sfpymc.catalog.placeholders import (
     without_missing,
 )
 from sfpymc.catalog.prepare import impute_errors
+from sfpymc.catalog.proportional import read_fractions
 from sfpymc.catalog.units import error_form, ratio_of_units, stated_unit, unit_and_factor
 
 MAX_DEX = 3.0  # a larger error in dex says nothing, or is not in dex
@@ -65,6 +68,7 @@ class VariableReader:
         self.error_column = (spec.error_columns() or [self.column])[0]
         self.where = f"under [{name}]"
         self.notes: list[str] = []
+        self.is_imputed = np.zeros(len(table), bool)
 
     def read(self) -> tuple[Measurements, str]:
         """Return the entries, of shape (galaxy, 1), and their unit."""
@@ -91,10 +95,12 @@ class VariableReader:
         kinds = [Kind.MISSING, Kind.UPPER_LIMIT, Kind.LOWER_LIMIT]
         kind = np.select([gaps, upper, lower], kinds, Kind.DETECTED)
         value = np.where(gaps, np.nan, value)
-        entries = Measurements(
-            value[:, None], error[:, None], kind[:, None], (dex & ~gaps)[:, None]
+        entries = Measurements(value, error, kind, dex & ~gaps)
+        fractions, notes = read_fractions(
+            self.table, self.name, spec, entries, self.lg_mass, self.is_imputed
         )
-        return entries, self._final_unit(unit, value)
+        self.notes += notes
+        return replace(entries, proportional=fractions)[:, None], self._final_unit(unit, value)
 
     def _final_unit(self, stated: str | None, value: Floats) -> str:
         """Return the stated unit or else the standard one, if the values can be in it."""
@@ -254,6 +260,7 @@ class VariableReader:
             imputed = impute_errors(detections, error, lg_mass=self.lg_mass)
         except InputError as fault:
             raise InputError(f"{self.table.name}, column {self.error_column!r}: {fault}") from fault
+        self.is_imputed = blank
         self._note(blank, "with errors imputed by regression")
         return np.where(blank, imputed, error)
 

@@ -1,7 +1,7 @@
 """Consoles and options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 from rich.console import Console
@@ -47,6 +47,10 @@ FitSource = Annotated[
 Columns = Annotated[
     Path | None,
     typer.Option(metavar="FILE", help="A TOML column mapping; `sfpymc inspect` prints one."),
+]
+Errors = Annotated[
+    Literal["auto", "as-quoted"],
+    typer.Option(help="auto applies an error's proportional part to the true value."),
 ]
 LogMass = Annotated[bool, flag("--log-mass", "The masses are base-10 logarithms.", UNITS)]
 MassScale = Annotated[str, option("Their unit in Msun, such as 1e10/0.6774.", UNITS, "NUMBER")]

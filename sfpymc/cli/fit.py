@@ -9,6 +9,7 @@ import typer
 from sfpymc._errors import InputError
 from sfpymc.cli.common import (
     Columns,
+    Errors,
     MassRange,
     Overwrite,
     Seed,
@@ -36,6 +37,7 @@ def fit(
     mass_range: MassRange = None,
     select: Select = None,
     columns: Columns = None,
+    errors: Errors = "auto",
     model: Annotated[
         str | None,
         typer.Option(
@@ -103,7 +105,7 @@ def fit(
             with interruptions(raising=True):
                 spec = sf.ModelSpec.read(model)
                 cuts = {"mass_range": mass_range, "select": select, "columns": columns}
-                catalog = _catalog(table, out, spec, cuts, demo)
+                catalog = _catalog(table, out, spec, cuts, errors, demo)
                 if out is not None:
                     options["checkpoint"] = _claim(out, table, sampler, resume, overwrite)
                 console.print(str(catalog), end="\n\n", soft_wrap=True)
@@ -120,7 +122,12 @@ def fit(
 
 
 def _catalog(
-    table: str | None, out: Path | None, spec: "ModelSpec", cuts: dict[str, Any], demo: bool
+    table: str | None,
+    out: Path | None,
+    spec: "ModelSpec",
+    cuts: dict[str, Any],
+    errors: Errors,
+    demo: bool,
 ) -> "Catalog":
     """Read the table, or make the demo's."""
     import sfpymc as sf
@@ -131,7 +138,9 @@ def _catalog(
         return sf.synthetic_survey()
     if table is None or out is None:
         raise InputError("Give a table and --out FOLDER, or try `sfpymc fit --demo`.")
-    return sf.read_catalog(table, **cuts, variables=spec.variables, keep=spec.columns)
+    return sf.read_catalog(
+        table, **cuts, variables=spec.variables, keep=spec.columns, errors=errors
+    )
 
 
 def _claim(

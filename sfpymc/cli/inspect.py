@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from sfpymc._errors import InputError
-from sfpymc.cli.common import Columns, MassRange, Select, console
+from sfpymc.cli.common import Columns, Errors, MassRange, Select, console
 
 
 def inspect(
@@ -13,6 +13,7 @@ def inspect(
     columns: Columns = None,
     mass_range: MassRange = None,
     select: Select = None,
+    errors: Errors = "auto",
     mapping: Annotated[
         bool, typer.Option("--mapping", help="Print only the suggested mapping, as TOML.")
     ] = False,
@@ -37,7 +38,9 @@ def inspect(
     report = [f"{cells.name}: {len(cells):,} rows, {len(rows)} columns", ""]
     report += ["  ".join(map(str.ljust, line, widths)).rstrip() for line in lines]
     try:
-        catalog = read_catalog(cells, mass_range=mass_range, select=select, columns=columns)
+        catalog = read_catalog(
+            cells, mass_range=mass_range, select=select, columns=columns, errors=errors
+        )
         report += ["", f"Ready to fit: {catalog}"]
     except InputError as error:
         report += ["", f"Not ready to fit: {error}"]

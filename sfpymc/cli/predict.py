@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from sfpymc._errors import InputError
-from sfpymc.cli.common import Columns, FitSource, MassRange, Out, Overwrite, Select, console
+from sfpymc.cli.common import Columns, Errors, FitSource, MassRange, Out, Overwrite, Select, console
 
 FILE = "predictions.csv"
 
@@ -34,6 +34,7 @@ def predict(
     mass_range: MassRange = None,
     select: Select = None,
     columns: Columns = None,
+    errors: Errors = "auto",
     draws: Annotated[int, typer.Option(min=1, help="Posterior draws to average over.")] = 32,
     overwrite: Overwrite = False,
 ) -> None:
@@ -59,6 +60,8 @@ def predict(
     limit_columns = [text for name, text in texts.items() if np.isnan(numbers[name])]
     if table is None and (mass_range or select or columns or limit_columns):
         raise InputError("Cuts, a column mapping and limits in a column need a table.")
+    if table is None and errors != "auto":
+        raise InputError("--errors needs a table: the fitted galaxies keep the fit's errors.")
     if sigma is not None and not (texts and sigma > 0):
         raise InputError("--sigma is a number above zero, and goes with --limit.")
     catalog = None
@@ -71,6 +74,7 @@ def predict(
             variables=spec.names,
             keep=[*spec.columns, *limit_columns],
             allow_absent=True,
+            errors=errors,
         )
         console.print(str(catalog), end="\n\n", soft_wrap=True)
     limits = {}

@@ -111,7 +111,7 @@ def test_the_real_table_matches_dense_grids(data_dir, name):
         pytest.skip("the dense-grid log-likelihoods are not beside the catalogues")
     parameters = json.loads((folder / "parameters.json").read_text())[name]
     exact = pd.read_csv(folder / "log_likelihood.csv")[name].to_numpy()
-    catalog = sf.read_catalog(data_dir / "feldmann2020.csv", mass_range=(9, 11))
+    catalog = sf.read_catalog(data_dir / "feldmann2020.csv", mass_range=(9, 11), errors="as-quoted")
     np.testing.assert_allclose(sf.log_likelihood(catalog, parameters), exact, atol=1e-4, rtol=0)
 
     # The rule that a sampler starts from, with no refinement.

@@ -37,7 +37,8 @@ def measurements_of(fit: Fit) -> Measurements | None:
     names = ("value", "error", "kind", "dex")
     if not set(names) <= set(observed.data_vars):
         return None
-    return Measurements(*(observed[name].values for name in names))
+    saved = [name for name in (*names, "proportional") if name in observed]
+    return Measurements(*(observed[name].values for name in saved))
 
 
 def align(fit: Fit, base: Fit) -> Alignment:
