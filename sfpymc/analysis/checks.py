@@ -1,4 +1,4 @@
-"""Predictive checks: the catalogue beside mocks of it, under one censoring rule for both."""
+"""Predictive checks: the catalogue beside mocks of it."""
 
 from dataclasses import dataclass
 
@@ -55,8 +55,8 @@ def predictive_check(
 ) -> Check:
     """Compare a catalogue with mocks of it, one for each of some posterior draws.
 
-    The mocks have the catalogue's masses and gaps. Detections below the survey's cut count as
-    limits, and lower limits are left out. Of over 4,000 galaxies, that many are taken at random.
+    The mocks have the catalogue's masses and gaps. Lower limits are left out. Of over 4,000
+    galaxies, that many are taken at random.
 
     Parameters
     ----------
@@ -129,7 +129,7 @@ def _data_and_mocks(
     errors = tuple(model.model_copy(update={"missing": None}) for model in survey.errors)
     without_gaps = survey.model_copy(update={"errors": errors})
     draws = fit.draws(replicates)
-    tables = [survey.censor(catalog.measurements)]
+    tables = [catalog.measurements]
     for i in range(len(draws["lg_peak"])):
         parameters = {name: value[i] for name, value in draws.items()}
         _, population = mocks.true_population(fit, catalog, parameters, rng)
@@ -142,14 +142,16 @@ def _statistics(kind: Ints, lg: Floats) -> list[Floats]:
     """Return the `STATISTICS` of each table's entries; NaN where there is nothing to count."""
     limit = kind == Kind.UPPER_LIMIT
     limits = np.where(limit, lg, np.nan)
-    detections = np.where(limit, np.nan, lg)
+    # A detection of zero or less has no logarithm, but ranks below all the others.
+    detections = np.where(limit, np.nan, np.nan_to_num(lg, nan=-np.inf))
     return [limit.mean(axis=1), *_quantiles(limits, [0.5]), *_quantiles(detections, [0.5, 0.84])]
 
 
 def _quantiles(values: Floats, levels: list[float]) -> list[Floats]:
-    """Return each row's quantiles by nearest rank, ignoring NaN."""
+    """Return each row's quantiles by nearest rank, ignoring NaN; NaN where they are −∞."""
     ordered = np.sort(values, axis=1)
-    last = np.isfinite(values).sum(axis=1) - 1
+    ordered[np.isinf(ordered)] = np.nan
+    last = np.sum(~np.isnan(values), axis=1) - 1
     return [ordered[np.arange(len(values)), np.round(q * last).astype(int)] for q in levels]
 
 

@@ -74,9 +74,9 @@ def mock(
     parameters : mapping of str to array_like, optional
         Replacements for any of `typical_parameters(fit)`, such as one posterior draw.
     independent_errors : bool, default False
-        Whether to take each error from another galaxy of the same mass. Real errors grow with the
-        true value and so carry information about it, which the likelihood does not model. Tests of
-        recovery and calibration need this setting.
+        Whether to take each error from another galaxy of the same mass. By default the errors
+        have a part that is proportional to the value, and the mock records it. Use this setting
+        to test a method that takes errors as quoted.
     seed : int or numpy.random.Generator, optional
         The same seed gives the same result.
 
@@ -144,9 +144,9 @@ def mock_parts(
     parameters : mapping of str to array_like, optional
         Replacements for any of `typical_parameters(fit)`, such as one posterior draw.
     independent_errors : bool, default False
-        Whether to take each error from another galaxy of the same mass. Real errors grow with the
-        true value and so carry information about it, which the likelihood does not model. Tests of
-        recovery and calibration need this setting.
+        Whether to take each error from another galaxy of the same mass. By default the errors
+        have a part that is proportional to the value, and the mock records it. Use this setting
+        to test a method that takes errors as quoted.
     seed : int or numpy.random.Generator, optional
         The same seed gives the same result.
 

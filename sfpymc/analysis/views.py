@@ -25,8 +25,8 @@ class Density(NamedTuple):
 class Slice(NamedTuple):
     """lg of two variables in a slice of mass, each array of shape (galaxy, 2).
 
-    `true` holds the mock galaxies above zero. `mock` and `data` are NaN but for detections, which
-    follow one censoring rule, and `limits` is NaN but for the data's upper limits.
+    `true` holds the mock galaxies above zero. `mock` and `data` are NaN but for detections, and
+    `limits` is NaN but for the data's upper limits.
     """
 
     true: Floats
@@ -52,7 +52,7 @@ def mass_slice(fit: Fit, variables: tuple[str, str], *, lg_mass: float, width: f
         if catalog is None:
             return np.empty((0, 2)), np.empty((0, 2)), np.empty((0, 2))
         in_slice = abs(catalog.lg_mass - lg_mass) <= width
-        data = survey.censor(catalog.measurements)[in_slice][:, columns]
+        data = catalog.measurements[in_slice][:, columns]
         lg = fitted.positive_lg(data.value)
         detections = np.where(data.kind == Kind.DETECTED, lg, np.nan)
         limits = np.where(data.kind == Kind.UPPER_LIMIT, lg, np.nan)

@@ -5,16 +5,25 @@ from typing import Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 from scipy.optimize import minimize
+from scipy.special import ndtr
 
 from sfpymc._errors import InputError
-from sfpymc._types import Floats, Seed
+from sfpymc._types import Bools, Floats, Ints, Seed
 from sfpymc.catalog.catalog import Catalog
 from sfpymc.catalog.measurements import Kind, Measurements
+from sfpymc.catalog.proportional import has_linear_error, recognised_fraction
 
 _MIN_LIMITS = 5  # that the noise floor can be fitted to
 _POINTS_PER_KNOT = 40
 _MAX_KNOTS = 6
-_MAX_FITTED = 20_000  # detections in the regression of the errors
+_MAX_FITTED = 20_000  # entries in a regression that needs a search
+_LIMITS_PER_KNOT = 15
+_MAX_DEPTH_KNOTS = 12
+# Weak priors on the depths, which matter only where there are few limits.
+_DEPTH_STEP = 0.5  # dex, from one knot to the next
+_SHARE_STEP = 0.1  # of the share that is never a limit, likewise
+_DEPTH_SCATTER = 0.2  # dex, within a factor of e
+_MAX_FRACTION = 1 / 3  # the scatter of c stops here, so that bright galaxies are detected
 
 
 class _Frozen(BaseModel):
@@ -31,7 +40,9 @@ class Trend(_Frozen):
     @classmethod
     def of(cls, lg_mass: Floats, values: Floats) -> Self:
         """Fit by least squares, with as many knots as the points support."""
-        basis, knots = _broken_line_basis(lg_mass)
+        count = min(len(lg_mass) // _POINTS_PER_KNOT + 1 + (len(lg_mass) >= 10), _MAX_KNOTS)
+        knots = np.unique(np.quantile(lg_mass, np.linspace(0, 1, count)).round(2))
+        basis = _broken_line_basis(lg_mass, knots)
         fitted = np.linalg.lstsq(basis, values)[0]
         scatter = np.std(values - basis @ fitted)
         return cls(knots=tuple(knots), values=tuple(fitted), scatter=float(scatter))
@@ -39,24 +50,30 @@ class Trend(_Frozen):
     def __call__(self, lg_mass: Floats) -> Floats:
         return np.interp(lg_mass, self.knots, self.values)
 
+    def shifted(self, offset: float) -> Self:
+        """Return the same line, higher by `offset`."""
+        return self.model_copy(update={"values": tuple(np.add(self.values, offset).tolist())})
+
     def draw_power(self, lg_mass: Floats, rng: np.random.Generator) -> Floats:
         """Return ten to the power of a draw at each mass."""
         return 10 ** (self(lg_mass) + self.scatter * rng.standard_normal(lg_mass.shape))
 
 
 class ErrorModel(_Frozen):
-    """How one variable is measured: σ² = floor(M*)² + (c·y)², with a limit below `cut` σ.
+    """How one variable is measured: σ² = floor(M*)² + (c·y)², with a limit below `cut` floors.
 
     Attributes
     ----------
     lg_floor, lg_fraction
-        lg of the floor and of c, which is at most 1/(`cut` + 2). None stands for zero.
+        lg of the floor and of c, over all galaxies. None stands for zero.
     dex
         The error is c dex, with no floor.
     cut
-        The significance of the upper limits; None if there are none, or they are `lg_limit`.
+        The significance of the upper limits; None if there are none with a linear error.
     lg_limit
-        The limits, where they are not a multiple of a linear error.
+        The depths, where they are not `cut` times the floor.
+    unflagged
+        The fraction of galaxies whose value is reported however faint it is.
     missing
         The fraction of galaxies with no entry.
     """
@@ -66,6 +83,7 @@ class ErrorModel(_Frozen):
     dex: bool = False
     cut: float | None = None
     lg_limit: Trend | None = None
+    unflagged: Trend | None = None
     missing: Trend | None = None
 
     @classmethod
@@ -74,49 +92,72 @@ class ErrorModel(_Frozen):
         gaps = data.kind == Kind.MISSING
         found: dict = {"missing": Trend.of(lg_mass, gaps * 1.0) if gaps.any() else None}
         limits = (data.kind == Kind.UPPER_LIMIT) & (data.value > 0)
-        noisy = (data.kind == Kind.DETECTED) & (data.error > 0)
-        linear = limits & (data.error > 0) & ~data.dex
+        detected = data.kind == Kind.DETECTED
+        if limits.any():
+            entries = limits | detected
+            rows = np.concatenate([_thinned(limits, entries), _thinned(detected, entries)])
+            found["lg_limit"], found["unflagged"] = _fit_depths(lg_mass[rows], data[rows])
+        noisy = detected & (data.error > 0)
         if 2 * np.sum(noisy & data.dex) > noisy.sum():
             rows = noisy & data.dex
-            found |= {
-                "dex": True,
-                "lg_fraction": Trend.of(lg_mass[rows], np.log10(data.error[rows])),
-            }
-        else:
-            if 2 * linear.sum() > limits.sum():
-                found["cut"] = round(float(np.median(data.value[linear] / data.error[linear])), 6)
-            floor = None
-            if linear.sum() >= _MIN_LIMITS or (linear.any() and not noisy.any()):
-                floor = Trend.of(lg_mass[linear], np.log10(data.error[linear]))
-            found["lg_floor"] = floor
-            if (rows := np.flatnonzero(noisy & ~data.dex)).size:
-                rows = rows[:: 1 + len(rows) // _MAX_FITTED]
-                found["lg_floor"], found["lg_fraction"] = _regress(lg_mass[rows], data[rows], floor)
-        if limits.any() and "cut" not in found:
-            found["lg_limit"] = Trend.of(lg_mass[limits], np.log10(data.value[limits]))
-        return cls(**found)
+            lg_errors = Trend.of(lg_mass[rows], np.log10(data.error[rows]))
+            return cls(dex=True, lg_fraction=lg_errors, **found)
 
-    def observe(self, lg_mass: Floats, true: Floats, scale: Floats, seed: Seed) -> Measurements:
-        """Measure `true` values, with the errors that values of `scale` would have."""
+        noisy &= ~data.dex
+        linear = limits & has_linear_error(data)
+        floor = None
+        if 2 * linear.sum() > limits.sum():
+            significance = np.median(data.value[linear] / data.error[linear])
+            found["cut"] = round(float(significance), 6)
+            if linear.sum() >= _MIN_LIMITS or not noisy.any():
+                floor = found.pop("lg_limit").shifted(-np.log10(significance))
+        if not noisy.any():
+            return cls(lg_floor=floor, **found)
+        rows = _thinned(noisy, noisy)
+        floor, fraction = _fit_errors(lg_mass[rows], data[rows], floor)
+        return cls(lg_floor=floor, lg_fraction=fraction, **found)
+
+    def observe(
+        self, lg_mass: Floats, true: Floats, errors_from: Floats | None, seed: Seed
+    ) -> Measurements:
+        """Measure `true` values. With `errors_from`, each error is fixed by that value instead."""
         rng = np.random.default_rng(seed)
         zeros = np.zeros(true.shape)
         floor = zeros if self.lg_floor is None else self.lg_floor.draw_power(lg_mass, rng)
         fraction = zeros if self.lg_fraction is None else self.lg_fraction.draw_power(lg_mass, rng)
-        if self.cut is not None:
-            # Without this cap, a large c would turn a bright galaxy into a very high limit.
-            fraction = np.minimum(fraction, 1 / (self.cut + 2))
-        error = fraction if self.dex else np.hypot(floor, fraction * scale)
-        noise = error * rng.standard_normal(true.shape)
-        value = true * 10 ** noise.clip(-30, 30) if self.dex else true + noise
-        limit = np.full(true.shape, -np.inf) if self.cut is None else self.cut * error
+        normal = rng.standard_normal(true.shape)
+        if self.dex:
+            value = true * 10 ** (fraction * normal).clip(-30, 30)
+            value, kind = self._censored(lg_mass, value, floor, rng)
+            dex = value > 0  # a true zero stays exactly zero under an error in dex
+            seen = Measurements(value, np.where(dex, fraction, 0.0), kind, dex)
+        else:
+            fraction = np.minimum(fraction, self._largest_fraction())
+            if errors_from is not None:
+                floor = np.hypot(floor, fraction * errors_from)
+                fraction = zeros
+            value = true + np.hypot(floor, fraction * true) * normal
+            value, kind = self._censored(lg_mass, value, floor, rng)
+            # A survey knows only the measured value, and of a limit only the floor.
+            error = np.where(kind == Kind.DETECTED, np.hypot(floor, fraction * value), floor)
+            seen = Measurements(value, error, kind, zeros > 0, np.where(error > 0, fraction, 0.0))
+        return seen.with_gaps(_chosen(self.missing, lg_mass, rng))
+
+    def _largest_fraction(self) -> float:
+        """Return the most that a galaxy's c can be."""
+        if self.lg_fraction is None or (self.cut is None and self.lg_limit is None):
+            return 1.0
+        return float(np.clip(10 ** max(self.lg_fraction.values), _MAX_FRACTION, 1.0))
+
+    def _censored(
+        self, lg_mass: Floats, value: Floats, floor: Floats, rng: np.random.Generator
+    ) -> tuple[Floats, Ints]:
+        """Return the values, with a limit for each that lies below its depth, and their kinds."""
+        depth = np.full(value.shape, -np.inf) if self.cut is None else self.cut * floor
         if self.lg_limit is not None:
-            limit = self.lg_limit.draw_power(lg_mass, rng)
-        kind = np.where(value < limit, Kind.UPPER_LIMIT, Kind.DETECTED)
-        value = np.maximum(value, limit)
-        dex = self.dex & (value > 0)  # a true zero stays exactly zero under an error in dex
-        error = np.where(dex == self.dex, error, 0.0)
-        gaps = rng.random(true.shape) < (0.0 if self.missing is None else self.missing(lg_mass))
-        return Measurements(value, error, kind, dex).with_gaps(gaps)
+            depth = self.lg_limit.draw_power(lg_mass, rng)
+        faint = (value < depth) & ~_chosen(self.unflagged, lg_mass, rng)
+        return np.where(faint, depth, value), np.where(faint, Kind.UPPER_LIMIT, Kind.DETECTED)
 
 
 class Survey(_Frozen):
@@ -156,7 +197,8 @@ class Survey(_Frozen):
     ) -> Measurements:
         """Add this survey's noise, upper limits and gaps to (galaxy, variable) true values.
 
-        The errors grow with the true values, as real ones do, or else with `errors_from`.
+        The noise grows with the true values, and its quoted error with the measured ones, as in a
+        real survey. With `errors_from`, both are what those values would have.
         """
         lg_mass = np.asarray(lg_mass, float)
         true = np.asarray(true, float)
@@ -165,45 +207,86 @@ class Survey(_Frozen):
         if not (np.isfinite(lg_mass).all() and np.all((true >= 0) & (true < np.inf))):
             raise InputError("Masses must be finite, and true values finite and not negative.")
         rng = np.random.default_rng(seed)
-        scale = true if errors_from is None else errors_from
+        others = [None] * len(self.errors) if errors_from is None else list(errors_from.T)
         parts = [
-            model.observe(lg_mass, true[:, k], scale[:, k], rng)[:, None]
+            model.observe(lg_mass, true[:, k], others[k], rng)[:, None]
             for k, model in enumerate(self.errors)
         ]
         return Measurements.concatenate(parts, axis=1)
-
-    def censor(self, data: Measurements) -> Measurements:
-        """Turn detections below each variable's cut into limits, the rule that mocks follow."""
-        cuts = np.array([np.nan if model.cut is None else model.cut for model in self.errors])
-        faint = (data.kind == Kind.DETECTED) & ~data.dex & (data.value < cuts * data.error)
-        value = np.where(faint, cuts * data.error, data.value)
-        return Measurements(
-            value, data.error, np.where(faint, Kind.UPPER_LIMIT, data.kind), data.dex
-        )
 
     def __repr__(self) -> str:
         low, *_, high = self.mass_quantiles
         return f"<Survey of {', '.join(self.variables)}, lg M* {low:.2f} to {high:.2f}>"
 
 
-def _broken_line_basis(lg_mass: Floats) -> tuple[Floats, Floats]:
-    """Return the (galaxy, knot) basis of broken lines, and its knots."""
-    count = min(len(lg_mass) // _POINTS_PER_KNOT + 1 + (len(lg_mass) >= 10), _MAX_KNOTS)
-    knots = np.unique(np.quantile(lg_mass, np.linspace(0, 1, count)).round(2))
-    return np.column_stack([np.interp(lg_mass, knots, hat) for hat in np.eye(len(knots))]), knots
+def _chosen(share: Trend | None, lg_mass: Floats, rng: np.random.Generator) -> Bools:
+    """Pick galaxies at random, at a rate that depends on their mass."""
+    return rng.random(lg_mass.shape) < (0.0 if share is None else share(lg_mass))
 
 
-def _regress(lg_mass: Floats, data: Measurements, floor: Trend | None) -> tuple[Trend, Trend]:
-    """Fit lg σ of detections for c and its scatter; and for the floor, unless limits gave it."""
+def _thinned(rows: Bools, among: Bools) -> Ints:
+    """Return the positions of evenly spaced `rows`, at a step that leaves few enough of `among`."""
+    return np.flatnonzero(rows)[:: 1 + among.sum() // _MAX_FITTED]
+
+
+def _broken_line_basis(lg_mass: Floats, knots: Floats) -> Floats:
+    """Return the (galaxy, knot) basis of broken lines."""
+    return np.column_stack([np.interp(lg_mass, knots, hat) for hat in np.eye(len(knots))])
+
+
+def _fit_depths(lg_mass: Floats, data: Measurements) -> tuple[Trend, Trend]:
+    """Fit lg of the depth of all galaxies, and the share that is never reported as a limit.
+
+    The limits alone would give too shallow a survey, because the shallowest observations are the
+    likeliest to end as limits. So a detection counts too: its depth lay somewhere below its value.
+    """
+    limit = data.kind == Kind.UPPER_LIMIT
+    lg_value = np.log10(np.maximum(data.value, 1e-100))
+    count = min(limit.sum() // _LIMITS_PER_KNOT, _MAX_DEPTH_KNOTS - 2)
+    inner = np.quantile(lg_mass[limit], np.linspace(0, 1, count + 2)[1:-1])
+    knots = np.unique(np.round([lg_mass.min(), *inner, lg_mass.max()], 2))
+    size = len(knots)
+    basis = _broken_line_basis(lg_mass, knots)
+    steps = np.diff(np.eye(size), axis=0)
+    roughness = steps.T @ steps
+
+    # The parameters p are lg depth at the knots, the unflagged share there, and ln of the scatter.
+    def cost_and_gradient(p: Floats) -> tuple[float, Floats]:
+        depths, shares, _ = np.split(p, [size, 2 * size])
+        scatter = np.exp(p[-1])
+        share = basis @ shares
+        z = (lg_value - basis @ depths) / scatter
+        above = ndtr(z)
+        reported = share + (1 - share) * above
+        costs = np.where(limit, z**2 / 2 + p[-1] - np.log1p(-share), -np.log(reported))
+        by_z = np.where(limit, z, (share - 1) * np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi) / reported)
+        by_share = np.where(limit, 1 / (1 - share), (above - 1) / reported)
+        gradient = [-by_z @ basis / scatter, by_share @ basis, [limit.sum() - by_z @ z]]
+        wider = p[-1] - np.log(_DEPTH_SCATTER)
+        pulls = [roughness @ depths / _DEPTH_STEP**2, roughness @ shares / _SHARE_STEP**2, [wider]]
+        prior = (depths @ pulls[0] + shares @ pulls[1] + wider**2) / 2
+        return costs.sum() + prior, np.concatenate(gradient) + np.concatenate(pulls)
+
+    guess = Trend.of(lg_mass[limit], lg_value[limit])
+    start = [*guess(knots), *[0.1] * size, np.log(guess.scatter + 0.01)]
+    bounds = [(None, None)] * size + [(1e-4, 1 - 1e-4)] * size + [(np.log(1e-3), np.log(3))]
+    best = minimize(cost_and_gradient, start, jac=True, bounds=bounds).x
+    depth = Trend(knots=tuple(knots), values=tuple(best[:size]), scatter=np.exp(best[-1]))
+    return depth, Trend(knots=tuple(knots), values=tuple(best[size:-1].round(3)))
+
+
+def _fit_errors(
+    lg_mass: Floats, data: Measurements, floor: Trend | None
+) -> tuple[Trend, Trend | None]:
+    """Fit lg σ of detections for the floor and for c, where these are not known already."""
     lg_error = np.log10(data.error)
-    lg_value = np.log10(np.maximum(data.value, 1e-3 * data.error))
+    lg_value = np.log10(np.maximum(abs(data.value), 1e-3 * data.error))
     guess = floor or Trend.of(lg_mass, lg_error)
 
     # The parameters p are lg c, its scatter, a shift of the floor, and the floor's scatter.
     def trends(p: Floats) -> tuple[Trend, Trend]:
-        shifted = {"values": tuple(np.add(guess.values, p[2])), "scatter": float(p[3])}
-        fraction = Trend(knots=(10.0,), values=(p[0],), scatter=p[1])
-        return floor or guess.model_copy(update=shifted), fraction
+        own_floor = guess.shifted(p[2]).model_copy(update={"scatter": float(p[3])})
+        return floor or own_floor, Trend(knots=(10.0,), values=(p[0],), scatter=p[1])
 
     def cost(p: Floats) -> float:
         lg_floor, _ = trends(p)
@@ -216,5 +299,14 @@ def _regress(lg_mass: Floats, data: Measurements, floor: Trend | None) -> tuple[
         return float(np.mean(0.25 * np.log10(total) ** 2 / variance + np.log(variance)))
 
     start = [np.clip(np.quantile(lg_error - lg_value, 0.1), -6, 0), 0.2, -0.2, 0.2]
-    bounds = [(-6, 0), (0, 0.5), (-6, 1), (0, 1)]
-    return trends(minimize(cost, start, bounds=bounds).x)
+    bounds = [(-6.0, 0.0), (0.0, 0.5), (-6.0, 1.0), (0.0, 1.0)]
+    known = data.proportional
+    if not known.all():
+        known = np.array([recognised_fraction(data, lg_mass)])
+    if known.all():
+        start[:2] = [np.log10(known).mean(), np.log10(known).std().round(6)]
+        bounds[:2] = [(fixed, fixed) for fixed in start[:2]]
+    lg_floor, lg_fraction = trends(minimize(cost, start, bounds=bounds).x)
+    # c matters if it makes a tenth of the error, for one detection in ten.
+    matters = np.quantile(lg_fraction(lg_mass) + lg_value - lg_error, 0.9) > -1
+    return lg_floor, lg_fraction if matters else None

@@ -35,7 +35,7 @@ def mock(
         bool,
         typer.Option(
             "--independent-errors",
-            help="Errors that do not depend on the true values: for tests of recovery.",
+            help="Errors that do not depend on the galaxy's own values.",
         ),
     ] = False,
     seed: Seed = None,
@@ -80,17 +80,17 @@ def _write_mock(
     from sfpymc.analysis import mock_parts
 
     counts = 0
-    header = None
+    types = None
     with (
         csv_parts(out / "mock.csv") as write_apparent,
         csv_parts(out / "true.csv") as write_true,
         progress_bar("Drawing galaxies", size) as update,
     ):
         for part in mock_parts(fit, size, independent_errors=independent_errors, seed=seed):
-            # `to_frame` omits X_in_dex where it is all false, so keep the first part's columns.
-            frame = part.apparent.to_frame().reindex(columns=header, fill_value=False)
-            header = frame.columns
-            write_apparent(frame)
+            # `to_frame` omits the columns that it does not need, so keep those of the first part.
+            frame = part.apparent.to_frame()
+            types = frame.dtypes if types is None else types
+            write_apparent(frame.reindex(columns=types.index, fill_value=0).astype(types))
             write_true(part.true)
             counts += part.apparent.counts()
             update(advance=len(part.true))

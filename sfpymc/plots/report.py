@@ -210,7 +210,6 @@ def _checks(fit: Fit) -> list[Block]:
     outside = check.bins[check.bins.outside].drop(columns="outside")
     return [
         "Mock surveys have the catalogue's masses and gaps, and errors from a regression on it. "
-        "On both sides a value below the survey's cut counts as a limit. "
         f"{len(outside)} of {len(check.bins)} statistics by mass bin lie outside the mocks' 95% "
         "range. A difference can come from that regression as well as from the fitted model.",
         Picture(figures.checks(fit, check=check), "The data in black, and the mocks' 95% range."),

@@ -8,7 +8,7 @@ from scipy import stats
 
 import sfpymc as sf
 from sfpymc import analysis
-from sfpymc.analysis import mocks
+from sfpymc.analysis import mocks, views
 from sfpymc.catalog import Kind, Measurements
 from sfpymc.catalog.survey import ErrorModel, Survey, Trend
 
@@ -41,8 +41,112 @@ def test_the_regression_recovers_a_known_error_model():
     )
     assert found.missing(masses) == pytest.approx(0.3, abs=0.03)
     data = catalog.measurements
-    bright = (data.kind == Kind.DETECTED) & (true > 10 * data.error)
-    assert stats.kstest(((data.value - true) / data.error)[bright], "norm").pvalue > 0.01
+    bright = (data.kind == Kind.DETECTED) & (true > 3)
+    seen, true = data[bright], true[bright]
+    noise = np.sqrt(seen.error**2 + seen.proportional**2 * (true**2 - seen.value**2))
+    assert stats.kstest((seen.value - true) / noise, "norm").pvalue > 0.01
+
+
+def uneven_survey(size, seed, unflagged=0.0):
+    """A survey with c = 0.3, whose depths vary as much as its values and jump at lg M* = 10."""
+    rng = np.random.default_rng(seed)
+    lg_mass = rng.uniform(9, 11, size)
+    true = 10 ** rng.normal(0.7 * (lg_mass - 10), 0.4)
+    floor = 10 ** rng.normal(np.where(lg_mass < 10, -1.1, -0.6), 0.4)
+    value = rng.normal(true, np.hypot(floor, 0.3 * true))
+    limit = (value < 3 * floor) & (rng.random(size) >= unflagged)
+    table = {
+        "lgMstar": lg_mass,
+        "X": value,
+        "e_X": np.where(limit, floor, np.hypot(floor, 0.3 * value)),
+        "X_censored": limit,
+        "X_limit": 3 * floor,
+    }
+    return sf.read_catalog(table, columns={"X": {"log": False}}), true[:, None]
+
+
+@pytest.mark.parametrize("unflagged", [0, 0.4])
+def test_mocks_have_the_depths_of_all_galaxies_not_only_of_the_limits(unflagged):
+    catalog, true = uneven_survey(20_000, 1, unflagged)
+    data = catalog.measurements
+    seen = Survey.of(catalog).observe(catalog.lg_mass, true, seed=2)
+    for low in (9, 9.5, 10, 10.5):
+        rows = abs(catalog.lg_mass - low - 0.25) < 0.25
+        real, mock = (x.value[rows][x.kind[rows] == Kind.UPPER_LIMIT] for x in (data, seen))
+        assert len(mock) / rows.sum() == pytest.approx(len(real) / rows.sum(), abs=0.025)
+        assert np.log10(np.median(mock) / np.median(real)) == pytest.approx(0, abs=0.05)
+
+
+def test_a_few_limits_stay_few():
+    rng = np.random.default_rng(0)
+    lg_mass = rng.uniform(9, 11, 500)
+    true = 10 ** rng.normal(0, 0.3, (500, 1))
+    limit = np.arange(500)[:, None] < 3
+    kind = np.where(limit, Kind.UPPER_LIMIT, Kind.DETECTED)
+    data = Measurements(np.where(limit, 3.0, true), np.where(limit, 1.0, 0.02), kind, False)
+    seen = Survey.of(sf.Catalog(("X",), lg_mass, data)).observe(lg_mass, true, seed=1)
+    assert np.sum(seen.kind == Kind.UPPER_LIMIT) < 12
+    assert np.median(seen.error) == pytest.approx(0.02, rel=0.1)
+
+
+def test_errors_come_from_the_measured_value_and_limits_from_the_floor_alone():
+    model = ErrorModel(lg_floor=level(-1), lg_fraction=level(np.log10(0.3)), cut=3)
+    catalog, true = observed(model)
+    data = catalog.measurements
+    limit = data.kind == Kind.UPPER_LIMIT
+    np.testing.assert_allclose(data.proportional, 0.3)
+    np.testing.assert_allclose(data.value[limit], 0.3)
+    np.testing.assert_allclose(data.error, np.hypot(0.1, 0.3 * np.where(limit, 0, data.value)))
+    expected = stats.norm.cdf(0.3, true, np.hypot(0.1, 0.3 * true))
+    assert limit.mean() == pytest.approx(expected.mean(), abs=0.005)
+
+
+def test_the_likelihood_of_a_default_mock_peaks_at_the_truth():
+    fit = analysis.shipped_fit()
+    made = analysis.mock(fit, 8000, seed=1)
+    catalog = sf.read_catalog(made.apparent.to_frame(), variables=["SFR"])
+    parameters = {
+        name: value[:1] if np.ndim(value) else value
+        for name, value in made.parameters.items()
+        if name != "correlation"
+    }
+    below, at, above = (
+        sf.log_likelihood(
+            catalog,
+            parameters | {"lg_peak": parameters["lg_peak"] + step},
+            model=sf.ModelSpec(variables=["SFR"]),
+        ).sum()
+        for step in (-0.05, 0, 0.05)
+    )
+    assert abs(0.025 * (above - below) / (2 * at - above - below)) < 0.015  # σ is 0.006
+
+
+def test_a_survey_saved_by_release_0_1_still_opens():
+    line = '{"knots":[10.0],"values":[-1.0],"scatter":0.1}'
+    errors = (
+        f'{{"lg_floor":{line},"lg_fraction":{line},"dex":false,"cut":3.0,'
+        '"lg_limit":null,"missing":null}'
+    )
+    text = f'{{"variables":["X"],"units":[""],"errors":[{errors}],"mass_quantiles":[9.0,11.0]}}'
+    seen = Survey.model_validate_json(text).observe([9.5, 10.5], [[0.0], [50.0]], seed=0)
+    assert seen.kind[:, 0].tolist() == [Kind.UPPER_LIMIT, Kind.DETECTED]
+
+
+def test_faint_detections_stay_detections_in_slices_and_checks():
+    fit = fabricate(size=300)
+    data = fit.catalog.measurements
+    detected = data.kind == Kind.DETECTED
+    noisy = replace(data, error=np.where(detected, abs(data.value), data.error))
+    tree = fit.tree.copy()
+    tree["catalog"] = fit.catalog.with_measurements(noisy).to_dataset()
+    fit = sf.Fit(tree)
+    seen = views.mass_slice(fit, ("SFR", "MHI"), lg_mass=10, width=2)
+    assert seen.counts["measured"] == tuple(detected.sum(axis=0)[:2])
+    bins = analysis.predictive_check(fit, bins=1, replicates=2).bins
+    censored = bins[bins.statistic == "censored fraction"]
+    np.testing.assert_allclose(
+        censored.data * censored["count"], fit.catalog.counts()["upper limits"]
+    )
 
 
 @pytest.mark.parametrize(
@@ -86,7 +190,7 @@ def test_true_values_follow_the_model():
 @pytest.mark.parametrize("settings", VARIANTS.values(), ids=list(VARIANTS))
 def test_a_mock_reads_back_and_resembles_its_catalogue(settings, monkeypatch):
     monkeypatch.setattr(mocks, "PART", 400)
-    fit = fabricate(size=600, **settings)
+    fit = fabricate(size=2000, **settings)
     made = analysis.mock(fit, 1000, seed=2)
     back = sf.read_catalog(made.apparent.to_frame(), keep=fit.spec.columns)
     np.testing.assert_array_equal(back.measurements.value, made.apparent.measurements.value)
@@ -95,7 +199,7 @@ def test_a_mock_reads_back_and_resembles_its_catalogue(settings, monkeypatch):
         sf.log_likelihood(back.subset(slice(30)), made.parameters, model=fit.spec)
     ).all()
     assert back.counts().to_numpy() / 1000 == pytest.approx(
-        fit.catalog.counts().to_numpy() / 600, abs=0.08
+        fit.catalog.counts().to_numpy() / 2000, abs=0.08
     )
     assert made.true.equals(analysis.mock(fit, 1000, seed=2).true)
     assert (
@@ -151,4 +255,4 @@ def test_mocks_have_the_real_surveys_limits(data_dir):
     bins = analysis.predictive_check(fit, real, bins=1, replicates=20).bins
     assert bins.eval("abs(data - median)").max() < 0.15
     censored = bins[bins.statistic == "censored fraction"].set_index("variable")
-    assert censored.data["SFR"] == pytest.approx(0.27, abs=0.01)  # the table flags only 14%
+    assert censored.data["SFR"] == pytest.approx(0.14, abs=0.01)  # as the table flags them
