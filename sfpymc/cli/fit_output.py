@@ -41,7 +41,7 @@ def write_fit(result: Fit, folder: Path) -> pd.DataFrame:
 
 
 def show_fit(result: Fit, summary: pd.DataFrame) -> None:
-    """Print the sequences, the correlations, the zero fraction and the verdict."""
+    """Print the choice of model, the headline values and the two verdicts."""
     assert result.spec is not None
     cells = {
         quantity: f"{median:.2f} ± {sd:.2f}"
@@ -53,20 +53,36 @@ def show_fit(result: Fit, summary: pd.DataFrame) -> None:
         "scatter_up": "scatter up",
         "scatter_down": "scatter down",
     }
+    if result.choice:
+        console.print(result.choice, end="\n\n", soft_wrap=True)
     table = Table("", *titles.values(), title="Sequences at 1e10 Msun", box=box.SIMPLE_HEAD)
     for name in result.spec.names:
-        table.add_row(name, *(cells.get(f"{row}[{name}]", "fixed") for row in titles))
+        row = {key: cells.get(f"{key}[{name}]", "fixed") for key in titles}
+        row["peak_slope"] = cells.get(f"local_slope[{name}]", row["peak_slope"])
+        table.add_row(name, *row.values())
+    if bending := result.spec.chosen("bending"):
+        table.caption = f"The slope is the local one for {' and '.join(bending)}, which bends."
     console.print(table)
     for quantity, cell in cells.items():
-        if quantity.startswith(("correlation[", "zero_fraction")):
+        if quantity.startswith(("correlation[", "zero_fraction", "quiescent_fraction")):
             console.print(f"  {quantity:<24} {cell}")
     for gas in ("H2", "gas"):
         if true := cells.get(f"tdep_{gas}_slope"):
             seen = cells.get(f"tdep_{gas}_slope_apparent")
             beside = f"  (detections alone give {seen})" if seen else ""
             console.print(f"  {f'tdep_{gas}_slope':<24} {true}{beside}", soft_wrap=True)
-    colour = "green" if result.converged else "bold red"
-    console.print(f"\n{result.verdict}", style=colour, soft_wrap=True)
+    console.print()
+    show_verdicts(result)
+
+
+def show_verdicts(result: Fit) -> None:
+    """Print the verdict on the sampler, and the one on the model."""
+    styles = {True: "green", False: "bold red", None: "yellow"}
+    console.print(result.verdict, style=styles[result.converged], soft_wrap=True)
+    headline, *details = result.adequacy.splitlines()
+    console.print(headline, style=styles[result.adequate], soft_wrap=True)
+    for line in details:
+        console.print(f"  {line}", soft_wrap=True)
 
 
 def show_recovery(result: Fit) -> None:

@@ -31,6 +31,7 @@ def report(
     from sfpymc import analysis
     from sfpymc._files import atomic_path, prepare_folder, remove_earlier, write_csv
     from sfpymc.analysis.tables import HEADING
+    from sfpymc.cli.fit_output import show_verdicts
     from sfpymc.inference.result import FILE_NAME
 
     result = analysis.open_fit(fit, allow_failed=True)
@@ -60,5 +61,5 @@ def report(
         written.append("summary.tex")
     elif overwrite and not is_own:
         remove_earlier(folder, ["summary.tex"], mark=HEADING)
-    console.print(result.verdict, style="green" if result.converged else "bold red", soft_wrap=True)
+    show_verdicts(result)
     console.print(f"Saved {', '.join(written)} in {folder}", soft_wrap=True)

@@ -22,7 +22,7 @@ from sfpymc.inference.ensemble.sampler import Emcee
 from sfpymc.inference.flat import FlatModel
 from sfpymc.inference.nuts.sampler import Nuts
 from sfpymc.inference.record import record
-from sfpymc.inference.result import Fit
+from sfpymc.inference.result import Fit, judged
 from sfpymc.inference.signals import interruptions, stop_requested
 from sfpymc.inference.target import Chains, Sampler, Target, thinned
 from sfpymc.likelihood.quadrature.policy import Quadrature
@@ -41,15 +41,14 @@ type _Model = ModelLike | pm.Model
 class ConvergenceWarning(UserWarning):
     """A fit failed its checks. `Fit.problems` says why.
 
-        Examples
-        --------
-        To make a failed fit stop a script:
+    Examples
+    --------
+    To make a failed fit stop a script:
 
-        >>> import json
-    import warnings
-        >>> import sfpymc as sf
-        >>> with warnings.catch_warnings():
-        ...     warnings.simplefilter("error", sf.inference.ConvergenceWarning)
+    >>> import warnings
+    >>> import sfpymc as sf
+    >>> with warnings.catch_warnings():
+    ...     warnings.simplefilter("error", sf.inference.ConvergenceWarning)
     """
 
 
@@ -73,6 +72,9 @@ def fit(
     **settings: Any,
 ) -> Fit | None:
     """Sample a posterior, check it, and sample longer or more carefully where that is needed.
+
+    `Fit.converged` says whether the sampler worked, and `Fit.adequate` whether the model describes
+    the galaxies.
 
     SIGTERM or Ctrl-C during the sampling returns the draws so far, as a fit that failed.
 
@@ -170,6 +172,9 @@ def fit(
                     )
                 result = record(target, chains, galaxies, **attrs)
         communicator.broadcast(None)  # ends the others' service
+        if not stop_requested():  # otherwise the draws are saved first, and judged on demand
+            with progress_bar("Judging the model", None, show=progress):
+                result = judged(result)
     if not result.converged:
         warnings.warn(result.verdict, ConvergenceWarning, stacklevel=2)
     return result

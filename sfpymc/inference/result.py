@@ -26,7 +26,7 @@ FILE_NAME = "posterior.nc"
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit:
-    """Posterior draws with the data, the model and the verdict on convergence.
+    """Posterior draws with the data, the model, and the verdicts on the sampler and the model.
 
     Parameters
     ----------
@@ -97,7 +97,7 @@ class Fit:
 
     @property
     def verdict(self) -> str:
-        """One plain statement of whether the fit can be trusted."""
+        """One plain statement of whether the sampler converged. See also `adequacy`."""
         if not self.converged:
             return " ".join(["FAILED: do not use these results.", *self.problems])
         checks = {
@@ -113,6 +113,67 @@ class Fit:
         if found.get("unchecked_nodes"):
             verdict += " The nodes that you gave as weights= were not checked: try more of them."
         return verdict
+
+    @property
+    def adequate(self) -> bool | None:
+        """Whether the model describes the galaxies; None if that cannot be judged."""
+        return json.loads(self._judged.attrs["adequacy"])["adequate"]
+
+    @property
+    def adequacy(self) -> str:
+        """The verdict on the model: where it fails, what to try, and which galaxies to check.
+
+        Each of these has its own line.
+        """
+        tree = self._judged
+        sentences = json.loads(tree.attrs["adequacy"])["sentences"]
+        if "adequacy" in tree:
+            sentences += json.loads(tree["adequacy"].attrs["suspects"])
+        return "\n".join(sentences)
+
+    @property
+    def pits(self) -> pd.DataFrame | None:
+        """Each entry's leave-one-out probability integral transform; None if there are none.
+
+        There is a row for each entry that is not missing, with the galaxy's `ID`, `row` and
+        `lgMstar`, and the `variable`. The PIT lies from `pit_low` to `pit_high`, which are equal
+        for a detection. It is conditional on the variables in `given`. `chance` is the probability
+        of an entry so far out in either tail, whatever the other variables are.
+        """
+        if "adequacy" not in self._judged or self.catalog is None:
+            return None
+        details = self._judged["adequacy"]
+        galaxy, k = np.nonzero(np.isfinite(details["chance"].values))
+        table = pd.DataFrame(
+            {
+                "ID": self.catalog.ids[galaxy],
+                "row": self.catalog.rows[galaxy] + 1,
+                "lgMstar": self.catalog.lg_mass[galaxy],
+                "variable": np.array(self.catalog.variables)[k],
+            }
+        )
+        table["given"] = table["variable"].map(json.loads(details.attrs["given"]))
+        for name in ("pit_low", "pit_high", "chance"):
+            table[name] = details[name].values[galaxy, k]
+        return table
+
+    @property
+    def misfits(self) -> pd.DataFrame | None:
+        """The tests behind `adequate`, one a row; None if there are none.
+
+        Each is of one `variable`, or of its correlation with an `other`, from `lg_mass_low` to
+        `lg_mass_high`. Its `degree` is 1 for a shift, 2 for the scatter, and more for the shape.
+        It `fails` if its `misfit` is beyond chance, given its `error`, and above what `matters`.
+        """
+        if "adequacy" not in self._judged:
+            return None
+        tests = json.loads(self._judged["adequacy"].attrs["tests"])
+        return pd.DataFrame(tests["data"], columns=tests["columns"])
+
+    @cached_property
+    def _judged(self) -> xr.DataTree:
+        """The tree with the verdict on the model, which is worked out now if it has none."""
+        return self.tree if "adequacy" in self.tree.attrs else judged(self).tree
 
     def draws(self, count: int | None = None) -> dict[str, Floats]:
         """Return the public parameters with the chains joined and evenly thinned.
@@ -207,11 +268,38 @@ class Fit:
         return f"<Fit by {attrs['sampler']}: {draws}, {attrs['status']}>"
 
     def __str__(self) -> str:
-        return f"{self.verdict}\n{self.summary().to_string(index=False, float_format='%.3f')}"
+        table = self.summary().to_string(index=False, float_format="%.3f")
+        return "\n".join([*self._statements(), table])
 
     def _repr_html_(self) -> str:
         table = self.summary().to_html(index=False, border=0, float_format="%.3f")
-        return f"<p>{escape(self.verdict)}</p>{table}"
+        return "".join(f"<p>{escape(line)}</p>" for line in self._statements()) + table
+
+    def _statements(self) -> list[str]:
+        """The two verdicts and the choice of model, line by line."""
+        choice = [self.choice] if self.choice else []
+        return [self.verdict, *self.adequacy.splitlines(), *choice]
+
+
+def judged(fit: Fit) -> Fit:
+    """Return a copy of a fit that holds the verdict on its model."""
+    tree = fit.tree.copy()
+    adequate = None
+    if fit.spec is None:
+        sentences = ["Not judged: the model is your own, so its predictions are not known."]
+    elif fit.catalog is None:
+        sentences = ["Not judged: this fit does not hold its galaxies."]
+    else:
+        from sfpymc.inference import adequacy  # loads the compiled likelihood
+
+        draws = fit.draws(adequacy.draws_needed(fit.catalog, fit.spec))
+        adequate, sentences, tree["adequacy"] = adequacy.judge(
+            fit.catalog, fit.spec, draws, was_chosen=fit.choice is not None
+        )
+        if not fit.converged:
+            sentences.append("The sampler failed, so this verdict on the model is provisional.")
+    tree.attrs["adequacy"] = json.dumps({"adequate": adequate, "sentences": sentences})
+    return Fit(tree)
 
 
 def _elements(name: str, draws: xr.DataArray) -> Mapping[str, Floats]:

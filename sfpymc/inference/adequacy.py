@@ -1,0 +1,306 @@
+"""The verdict on a fit: whether the model describes the galaxies.
+
+Under the right model the PITs of `sfpymc.inference.pits` are uniform. Their density is written as
+1 + Σ c·P(PIT), with Legendre polynomials P of unit variance (Neyman 1937). The first coefficient c
+measures a shift, the second a wrong scatter, and the others a wrong shape. A test fails if its
+coefficient is both beyond chance and large enough to matter. Nothing here is random.
+"""
+
+import json
+from collections.abc import Iterator, Mapping
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.polynomial import Legendre
+from scipy.special import ndtri
+
+from sfpymc._types import Bools, Floats, Ints
+from sfpymc.catalog import Catalog, Kind
+from sfpymc.inference.pits import Pits, Transforms, transforms
+from sfpymc.model.choosing import MOST_OUTLIERS
+from sfpymc.model.spec import ModelSpec
+
+FALSE_ALARMS = 0.03  # the share of right models that may fail some test by chance
+
+# The smallest coefficients that matter. A shift by 0.1 of the scatter gives about 0.1.
+MATTERS = 0.1
+MATTERS_IN_BIN = 0.15
+CORRELATION_MATTERS = 0.15
+
+_DEGREES = 6  # of the polynomials for all masses together
+_DEGREES_IN_BIN = 2
+_BINS = 3
+_FEWEST = 20  # entries that a test needs
+_FEW_GAPS = 0.02  # a smaller share of gaps cannot bias the PITs enough to matter
+_LEAST_INFORMATION = 0.25  # limits weaken a coefficient, which is made up for down to this share
+_LEAST_VARIANCE = 0.05  # of one entry's term. It allows for the priors, and for rare detections
+
+_MOST_DRAWS = 128
+_FEWEST_DRAWS = 4
+_DRAWS_TIMES_GALAXIES = 100_000
+_COST_OF_MASS_ERRORS = 5  # the usual number of latent nodes
+
+_NAMED = 5  # the most galaxies that the verdict names
+# A galaxy is isolated if it lies so many dex from the sequence, and so many beyond the others.
+_FAR = 1.8
+_GAP = 0.7
+
+
+class Judgement(NamedTuple):
+    """The verdict and its sentences. All that concerns single galaxies is among the `details`."""
+
+    adequate: bool | None
+    sentences: list[str]
+    details: xr.Dataset
+
+
+class _Test(NamedTuple):
+    """One coefficient of one variable's PITs or, with an `other` variable, of their correlation."""
+
+    variable: str
+    other: str
+    degree: int
+    all_masses: bool
+    lg_mass_low: float
+    lg_mass_high: float
+    misfit: float
+    error: float
+    matters: float
+
+
+def draws_needed(catalog: Catalog, spec: ModelSpec) -> int:
+    """Return how many draws `judge` needs. One galaxy hardly moves a large sample's posterior."""
+    cost = len(catalog) * (_COST_OF_MASS_ERRORS if spec.mass_errors else 1)
+    return int(np.clip(_DRAWS_TIMES_GALAXIES // cost, _FEWEST_DRAWS, _MOST_DRAWS))
+
+
+def judge(
+    catalog: Catalog, spec: ModelSpec, draws: Mapping[str, Floats], *, was_chosen: bool = False
+) -> Judgement:
+    """Judge a model by some draws from its posterior for this catalogue."""
+    found = transforms(catalog, spec, draws)
+    measured = catalog.measurements.kind != Kind.MISSING
+    judged = list(found.alone)
+    given = dict.fromkeys(catalog.variables, "")
+    for place, k in enumerate(found.order):
+        # Which galaxies were observed in one variable may depend on the others. Its PITs are then
+        # uniform only if they are given those.
+        if measured[:, k].mean() < 1 - _FEW_GAPS:
+            judged[k] = found.in_turn[k]
+            earlier = (catalog.variables[j] for j in found.order[:place])
+            given[catalog.variables[k]] = " and ".join(earlier)
+    tests = pd.DataFrame(_tests(catalog, judged, found), columns=_Test._fields)
+    tests = tests.astype(_Test.__annotations__)
+    tests["fails"] = _fails(tests)
+
+    failed = tests[tests["fails"]]
+    adequate: bool | None
+    if problems := _crowded(spec, draws) + _misfits(failed, given):
+        adequate = False
+        sentences = ["INADEQUATE: the model does not describe these galaxies.", *problems]
+        sentences += _advice(failed, spec, was_chosen)
+    elif tests.empty:
+        adequate = None
+        sentences = [f"Not judged: that takes {_FEWEST} galaxies or more with measurements."]
+    else:
+        adequate = True
+        sentences = ["Adequate: no misfit is both beyond chance and large enough to matter."]
+
+    arrays = {
+        "pit_low": np.transpose([pits.low[0] for pits in judged]),
+        "pit_high": np.transpose([pits.high[0] for pits in judged]),
+        "chance": found.chance,
+    }
+    details = xr.Dataset(
+        {
+            name: (("galaxy", "variable"), np.where(measured, x, np.nan))
+            for name, x in arrays.items()
+        },
+        attrs={
+            "given": json.dumps(given),
+            "tests": tests.to_json(orient="split", index=False),
+            "suspects": json.dumps(_suspects(catalog, found)),
+        },
+    )
+    return Judgement(adequate, sentences, details)
+
+
+def _tests(catalog: Catalog, judged: list[Pits], found: Transforms) -> Iterator[_Test]:
+    """Yield the tests of each variable and of each pair, for all masses and in bins of mass."""
+    measured = catalog.measurements.kind != Kind.MISSING
+    names = catalog.variables
+    influence = found.log_likelihood.clip(-1e30)
+    influence = (influence - influence.mean(axis=0)) / max(len(influence) - 1, 1)
+
+    def test(terms: Floats, rows: Ints) -> tuple[float, ...]:
+        masses = catalog.lg_mass[rows]
+        return masses.min(), masses.max(), *_coefficient(terms, rows, influence)
+
+    for k, name in enumerate(names):
+        for degree in range(1, _DEGREES + 1):
+            terms = _polynomial(judged[k], degree)
+            for is_all, rows in _mass_ranges(catalog.lg_mass, measured[:, k]):
+                if is_all or degree <= _DEGREES_IN_BIN:
+                    matters = MATTERS if is_all else MATTERS_IN_BIN
+                    yield _Test(name, "", degree, is_all, *test(terms, rows), matters)
+    for j, k in combinations(found.order, 2):
+        terms = _polynomial(found.in_turn[j], 1) * _polynomial(found.in_turn[k], 1)
+        for is_all, rows in _mass_ranges(catalog.lg_mass, measured[:, j] & measured[:, k]):
+            yield _Test(names[k], names[j], 1, is_all, *test(terms, rows), CORRELATION_MATTERS)
+
+
+def _mass_ranges(lg_mass: Floats, measured: Bools) -> Iterator[tuple[bool, Ints]]:
+    """Yield the measured galaxies, and then bins of them, each with whether it is the whole."""
+    rows = np.flatnonzero(measured)
+    if len(rows) >= _FEWEST:
+        yield True, rows
+    if len(rows) >= _BINS * _FEWEST:
+        # Equal masses share a bin, since the table's order may follow the measured values.
+        edges = np.quantile(lg_mass[rows], np.arange(1, _BINS) / _BINS)
+        bins = np.searchsorted(edges, lg_mass[rows])
+        for index in range(_BINS):
+            if _FEWEST <= np.count_nonzero(bins == index) < len(rows):
+                yield False, rows[bins == index]
+
+
+def _polynomial(pits: Pits, degree: int) -> Floats:
+    """Return a Legendre polynomial of unit variance, averaged over each PIT's interval."""
+    polynomial = np.sqrt(2 * degree + 1) * Legendre.basis(degree, domain=[0, 1])
+    terms = polynomial(pits.low)
+    wide = pits.high - pits.low > 1e-6
+    low = pits.low[wide]
+    high = pits.high[wide]
+    integral = polynomial.integ()
+    terms[wide] = (integral(high) - integral(low)) / (high - low)
+    return terms
+
+
+def _coefficient(terms: Floats, rows: Ints, influence: Floats) -> tuple[float, float]:
+    """Return the coefficient that some galaxies' terms give, and its standard error.
+
+    The fit absorbs much of the noise: a galaxy that lies high also raises the sequence. Its effect
+    through the parameters is the posterior covariance of the terms' sum with its log-likelihood
+    (the infinitesimal jackknife; Giordano and Broderick 2023).
+    """
+    own = terms[0, rows]
+    effects = terms[1:, rows].sum(axis=1) @ influence
+    effects[rows] += own
+    variance = min(effects.var() * len(effects), own @ own) + _LEAST_VARIANCE * len(rows)
+    information = max(own @ own, _LEAST_INFORMATION * len(rows))
+    information = min(information, len(rows))
+    return own.sum() / information, np.sqrt(variance) / information
+
+
+def _fails(tests: pd.DataFrame) -> pd.Series:
+    """Return which tests fail. Those for all masses share half of the false alarms."""
+    peers = tests.groupby("all_masses")["degree"].transform("size").astype(float)
+    critical = -ndtri(FALSE_ALARMS / 2 / peers / 2)
+    size = tests["misfit"].abs()
+    return (size > critical * tests["error"]) & (size > tests["matters"])
+
+
+def _crowded(spec: ModelSpec, draws: Mapping[str, Floats]) -> list[str]:
+    """Return a sentence for each variable whose outliers are no minority."""
+    if "outlier_fraction" not in draws:
+        return []
+    shares = np.median(draws["outlier_fraction"], axis=0)
+    return [
+        f'The "outliers" of {name} hold {share:.0%} of the galaxies, so its main component is not '
+        "the sequence."
+        for name, share in zip(spec.names, shares, strict=True)
+        if share > MOST_OUTLIERS
+    ]
+
+
+def _misfits(failed: pd.DataFrame, given: Mapping[str, str]) -> list[str]:
+    """Return a sentence for the clearest misfit of each variable, and of each pair."""
+    failed = failed.assign(sigma=failed["misfit"].abs() / failed["error"])
+    clearest = failed.sort_values("sigma", ascending=False).drop_duplicates(["variable", "other"])
+    sentences = []
+    for test in clearest.itertuples():
+        is_positive = test.misfit > 0
+        subject = (
+            f"{test.variable}, given {given[test.variable]},"
+            if given[test.variable]
+            else test.variable
+        )
+        if test.other:
+            side = "higher" if is_positive else "lower"
+            what = f"The correlation of {test.other} and {test.variable} is {side} than the model's"
+        elif test.degree == 1:
+            what = f"{subject} lies {'higher' if is_positive else 'lower'} than the model predicts"
+        elif test.degree == 2:
+            what = f"{subject} scatters {'more' if is_positive else 'less'} than the model predicts"
+        else:
+            what = f"{subject} has a distribution of another shape than the model's"
+        sentences.append(
+            f"{what} at lg M* {test.lg_mass_low:.1f} to {test.lg_mass_high:.1f} "
+            f"(a misfit of {abs(test.misfit):.2f} ± {test.error:.2f})."
+        )
+    return sentences
+
+
+def _advice(failed: pd.DataFrame, spec: ModelSpec, was_chosen: bool) -> list[str]:
+    """Return what to try."""
+    advice = []
+    if spec.priors:
+        advice.append("Check the priors and fixed values that you gave.")
+    if not was_chosen:
+        settings = []
+        if not spec.quiescent:
+            settings.append("quiescent = true")
+        if spec.chosen("lognormal") != spec.names:
+            settings.append("lognormal = true")
+        in_bins = failed[~failed["all_masses"] & (failed["other"] == "") & (failed["degree"] == 1)]
+        if set(in_bins["variable"]) - set(spec.chosen("bending")):
+            settings.append("bending = true")
+        alternative = f", or try {' or '.join(settings)}" if settings else ""
+        advice.append(f"Name no model, so that the data choose one{alternative}.")
+    if was_chosen or spec.quiescent:
+        advice.append(
+            "Check the errors, the limits and the sample's selection. Try a narrower range of "
+            "mass, or a group or a covariate that tells different kinds of galaxies apart."
+        )
+    return advice
+
+
+def _suspects(catalog: Catalog, found: Transforms) -> list[str]:
+    """Return a sentence that names the entries which no galaxy of the sample should have."""
+    data = catalog.measurements
+    entries = np.count_nonzero(data.kind != Kind.MISSING)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        offsets = np.log10(data.value) - found.lg_peak
+    is_clear = (data.kind == Kind.DETECTED) & (data.dex | (data.value > 3 * data.error))
+    is_suspect = found.chance * entries < FALSE_ALARMS
+    # A fit can bend its tails to a typo, but the typo still lies far from all other galaxies.
+    for k, clear in enumerate(is_clear.T):
+        is_suspect[clear, k] |= _isolated(offsets[clear, k])
+    places = np.argwhere(is_suspect)[np.argsort(found.chance[is_suspect], kind="stable")]
+    names = []
+    for i, k in places[:_NAMED]:
+        entry = catalog.variables[k]
+        if data.kind[i, k] != Kind.DETECTED:
+            entry = f"the limit on {entry}"
+        where = "0 or less"
+        if np.isfinite(offsets[i, k]):
+            side = "above" if offsets[i, k] > 0 else "below"
+            where = f"{abs(offsets[i, k]):.1f} dex {side} the sequence"
+        row = catalog.rows[i] + 1
+        galaxy = "" if str(catalog.ids[i]) in (str(row), "") else f" (ID {catalog.ids[i]})"
+        names.append(f"row {row}{galaxy}, where {entry} is {where}")
+    if len(places) > _NAMED:
+        names.append(f"and {len(places) - _NAMED:,} more")
+    return [f"Check the galaxies that fit worst: {'; '.join(names)}."] if names else []
+
+
+def _isolated(offsets: Floats) -> Bools:
+    """Return which few offsets are far from the sequence, and cut off from the rest by a gap."""
+    isolated = np.zeros(len(offsets), bool)
+    for side in (offsets, -offsets):
+        farthest = np.sort(side)[::-1][: _NAMED + 1]
+        is_cut_off = (farthest[:-1] > _FAR) & (-np.diff(farthest) > _GAP)
+        isolated |= side >= farthest[:-1][is_cut_off].min(initial=np.inf)
+    return isolated
