@@ -20,12 +20,23 @@ QUIESCENT = {
 }
 
 
-def fabricate(*, size=300, spread=0.0, draws=8, names=None, units=None, values=None, **settings):
+def fabricate(
+    *,
+    size=300,
+    spread=0.0,
+    draws=8,
+    names=None,
+    units=None,
+    values=None,
+    proportional=0.0,
+    **settings,
+):
     """Return a Fit of `ModelSpec(**settings)` about the demo's parameters, updated by `values`."""
     design = sf.synthetic_survey(size, seed=3)
     errors, kinds = design.measurements.error, design.measurements.kind
     kinds = np.where(kinds == Kind.MISSING, Kind.MISSING, Kind.UPPER_LIMIT)
-    design = design.with_measurements(Measurements(errors * [1, 5, 3], errors, kinds, False))
+    limits = Measurements(errors * [1, 5, 3], errors, kinds, False, proportional)
+    design = design.with_measurements(limits)
     count = 3 if names is None else len(names)
     design = design.with_variables(design.variables[:count])
     design = replace(design, variables=names or design.variables, units=units)
@@ -80,6 +91,17 @@ VARIANTS = {
     "separate zeros, bending": {"zeros": "separate", "bending": ("SFR",)},
     "groups, covariate": {"group": "environment", "covariates": ["z"]},
     "mass errors": {"mass_errors": True},
+    "quiescent": {"quiescent": True},
+    "quiescent, zeros, groups": {"quiescent": True, "zeros": "joint", "group": "environment"},
+    "all that fit can choose": {
+        "quiescent": True,
+        "lognormal": ("MHI",),
+        "outliers": ("SFR",),
+        "bending": ("SFR", "MH2"),
+        "mass_errors": True,
+        "proportional": (0, 0, 0.15),
+    },
+    "one variable, quiescent": {"quiescent": True, "names": ("SFR",), "outliers": False},
     "two variables": {"names": ("SFR", "MHI")},
     "one variable": {"names": ("LCO",)},
 }

@@ -24,7 +24,8 @@ from sfpymc.model.evaluation import check_possible, with_uncertain_masses
 from sfpymc.model.relations import population
 
 QUANTILES = dict(sorted({**BANDS, "median": 0.5}.items(), key=lambda item: item[1]))
-SCORES = np.linspace(-4, 4, 41)  # each distribution is kept as its quantiles at these normal scores
+_QUANTILES_KEPT = 41  # of each distribution, at evenly spaced normal scores
+_QUANTILES_KEPT_OF_TWO_PEAKS = 241  # they must resolve the trough between the two populations
 _EVALUATIONS = 24_000  # galaxies × parameter sets in one piece of work, which bounds its memory
 _MOST_THREADS = 8
 
@@ -43,8 +44,9 @@ class Prediction:
         The probabilities of being in the zero component, and in the component of outliers.
     extrapolated : ndarray of bool, of shape (galaxy,)
         Whether the mass lies outside the range that was fitted.
-    ln_quantiles : ndarray of shape (galaxy, variable, 41)
-        The continuous part's ln y, at evenly spaced normal scores from −4 to 4.
+    ln_quantiles : ndarray of shape (galaxy, variable, score)
+        The continuous part's ln y, at evenly spaced normal scores from −4 to 4. There are 41
+        scores, or 241 with a quiescent population.
     quiescent : ndarray of shape (galaxy,), optional
         The probability of belonging to the quiescent population. It is None if the model has none.
 
@@ -116,14 +118,15 @@ class Prediction:
         k = self._index(variable)
         rows = np.arange(len(self.catalog))
         table = self.ln_quantiles[:, k]
+        scores = self._scores
         value = np.broadcast_to(np.asarray(value, float), len(rows))
         with np.errstate(divide="ignore", invalid="ignore"):
             u = np.log(value)
             passed = (table <= u[:, None]).sum(axis=1)
-            j = np.clip(passed - 1, 0, len(SCORES) - 2)
+            j = np.clip(passed - 1, 0, len(scores) - 2)
             part = (u - table[rows, j]) / (table[rows, j + 1] - table[rows, j])
-        z = SCORES[j] + part * (SCORES[1] - SCORES[0])
-        share = np.select([passed == 0, passed == len(SCORES)], [0.0, 1.0], ndtr(z))
+        z = scores[j] + part * (scores[1] - scores[0])
+        share = np.select([passed == 0, passed == len(scores)], [0.0, 1.0], ndtr(z))
         below = self.zero[:, k] + (1 - self.zero[:, k]) * share
         return np.select([value >= 0, value < 0], [below, 0.0], np.nan)
 
@@ -159,7 +162,7 @@ class Prediction:
             raise InputError("A detection limit is linear. It and its sigma must be above zero.")
         if np.all(sigma == np.inf):
             return 1 - self.cdf(variable, limit)
-        scores = np.linspace(-4, 4, int(np.clip(16 * np.nanmax(sigma), 81, 801)))
+        scores = _even_scores(int(np.clip(16 * np.nanmax(sigma), 2 * len(self._scores) - 1, 801)))
         weights = np.exp(-0.5 * scores**2) / np.exp(-0.5 * scores**2).sum()
         chances = (ndtr(sigma * (self._value_at(k, z) / limit - 1)) for z in scores)
         positive = sum(w * chance for w, chance in zip(weights, chances, strict=True))
@@ -194,6 +197,11 @@ class Prediction:
     def _repr_html_(self) -> str:
         return self.to_frame().to_html(index=False, border=0, max_rows=12, float_format="%.3g")
 
+    @property
+    def _scores(self) -> Floats:
+        """The normal scores of `ln_quantiles`."""
+        return _even_scores(self.ln_quantiles.shape[-1])
+
     def _index(self, variable: str) -> int:
         """Return a variable's place, and refuse an unknown name."""
         if variable not in self.catalog.variables:
@@ -204,8 +212,9 @@ class Prediction:
 
     def _value_at(self, k: int, z: Floats | float) -> Floats:
         """Each galaxy's value at a normal score of its continuous part."""
-        at = np.interp(z, SCORES, np.arange(len(SCORES)))
-        j = np.minimum(np.int64(at), len(SCORES) - 2)
+        scores = self._scores
+        at = np.interp(z, scores, np.arange(len(scores)))
+        j = np.minimum(np.int64(at), len(scores) - 2)
         rows = np.arange(len(self.catalog))
         low, high = (np.maximum(self.ln_quantiles[rows, k, i], -800) for i in (j, j + 1))
         return np.exp(low + (at - j) * (high - low))
@@ -263,7 +272,8 @@ def predict(
         counts = uncertain.counts(np.arange(len(galaxies)))
     pieces = _pieces(counts, draws=len(parameters["lg_peak"]))
 
-    ln_y = np.empty((*galaxies.measurements.value.shape, len(SCORES)))
+    scores = _even_scores(_QUANTILES_KEPT_OF_TWO_PEAKS if spec.quiescent else _QUANTILES_KEPT)
+    ln_y = np.empty((*galaxies.measurements.value.shape, len(scores)))
     zero, outlier = np.empty((2, *ln_y.shape[:2]))
     quiescent = np.empty(len(galaxies))
     by_draw = {name: value[:, None] for name, value in parameters.items()}
@@ -280,7 +290,7 @@ def predict(
             found.probability.reshape(found.counts.size, -1),
             found.ln_y.reshape(found.counts.size, -1),
             found.counts.ravel(),
-            ndtr(SCORES),
+            ndtr(scores),
         )
         ln_y[rows] = quantiles.reshape(*found.counts.shape, -1)
         positive = found.probability.sum(axis=-1)
@@ -304,6 +314,11 @@ def predict(
     low, high = fitted.mass_range(fit)
     beyond = (galaxies.lg_mass < low - 0.01) | (galaxies.lg_mass > high + 0.01)
     return Prediction(galaxies, zero, outlier, beyond, ln_y, quiescent if spec.quiescent else None)
+
+
+def _even_scores(count: int) -> Floats:
+    """Return evenly spaced normal scores, out to four standard deviations."""
+    return np.linspace(-4, 4, count)
 
 
 def _pieces(counts: Ints, *, draws: int) -> list[Ints]:

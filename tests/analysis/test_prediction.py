@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from fabricated import VARIANTS, fabricate
+from fabricated import QUIESCENT, VARIANTS, fabricate
 from scipy import stats
 
 import sfpymc as sf
@@ -76,6 +76,69 @@ def test_predictions_agree_with_importance_sampling(fit, sample, entries):
     assert found.detection_probability("MH2", 4e8, sigma=3) == pytest.approx(chance, abs=tolerance)
 
 
+def two_populations(lg_mass, rng):
+    """True values of log-normal main and quiescent galaxies, and which of them are quiescent."""
+    p = {name: np.array(value) for name, value in (DEMO_PARAMETERS | QUIESCENT).items()}
+    x = lg_mass[:, None] - 10
+    low = rng.random(x.shape) < stats.logistic.cdf(p["quiescent_logit"] + p["quiescent_slope"] * x)
+    lg_peak = p["lg_peak"] + p["peak_slope"] * x
+    lg_peak -= low * (p["quiescent_gap"] + p["quiescent_gap_slope"] * x)
+    lg_shape = np.where(low, p["quiescent_lg_shape"], p["lg_shape"] + p["shape_slope"] * x)
+    z = rng.multivariate_normal(np.zeros(3), p["correlation"], len(x))
+    return 10**lg_peak * np.exp(z * 10 ** (-lg_shape / 2)), low[:, 0]
+
+
+@pytest.mark.parametrize(("mass_error", "c"), [(0, 0), (0.3, 0), (0, 0.25), (0.3, 0.25)])
+def test_two_populations_agree_with_importance_sampling(mass_error, c):
+    prior = {"weights": [1.0], "means": [9.8], "sds": [0.4]}
+    masses = {"mass_errors": True, "mass_prior": prior} if mass_error else {}
+    fit = fabricate(quiescent=True, lognormal=True, outliers=False, draws=2, **masses)
+    rng = np.random.default_rng(0)
+    # The true mass given a measured one of 10.4, which is a product of two Gaussians.
+    shrink = 0.4**2 / (0.4**2 + mass_error**2)
+    lg_mass = rng.normal(9.8 + 0.6 * shrink, mass_error * np.sqrt(shrink), 400_000)
+    y, low = two_populations(lg_mass, rng)
+    between = ((0.2, 0.1, Kind.DETECTED, False), GAP, (2e8, 1e8, Kind.DETECTED, False))
+    cases = [between, *(GALAXIES[name] for name in ("mass alone", "an SFR", "limits"))]
+    table = galaxies(*cases, lg_mass=10.4)
+    table = table.with_measurements(replace(table.measurements, proportional=c))
+    found = analysis.predict(fit, replace(table, lg_mass_error=np.full(len(cases), mass_error)))
+    assert found.to_frame()["p_quiescent"].tolist() == found.quiescent.tolist()
+    for row, entries in enumerate(cases):
+        weight = np.ones(len(y))
+        for true, (value, error, kind, _) in zip(y.T, entries, strict=True):
+            if kind == Kind.DETECTED:
+                sigma = np.sqrt(
+                    max(error**2 - (c * value) ** 2, 0) + (min(c, error / value) * true) ** 2
+                )
+                weight *= stats.norm.pdf(value, true, sigma)
+            elif kind == Kind.UPPER_LIMIT:
+                weight *= stats.norm.cdf(value, true, np.hypot(error, c * true))
+        weight /= weight.sum()
+        tolerance = 0.002 + 2 * np.sqrt((weight**2).sum())
+        assert found.quiescent[row] == pytest.approx(weight @ low, abs=tolerance)
+        for k, name in enumerate(NAMES):
+            for q in (0.025, 0.16, 0.35, 0.42, 0.5, 0.84, 0.975):
+                below = y[:, k] <= found.quantile(name, q)[row]
+                assert weight @ below == pytest.approx(q, abs=tolerance)
+        chance = weight @ stats.norm.sf(0.2, y[:, 0], 0.2 / 3)
+        detected = found.detection_probability("SFR", 0.2, sigma=3)[row]
+        assert detected == pytest.approx(chance, abs=tolerance)
+
+
+def test_the_trough_between_two_distant_populations_is_resolved():
+    """Across an empty trough the probability can be off by one step between kept quantiles."""
+    values = {"quiescent_gap": 2.5, "quiescent_lg_shape": 0.8, "lg_shape": 0.4}
+    fit = fabricate(quiescent=True, lognormal=True, outliers=False, draws=2, values=values)
+    lg = np.linspace(-4, 1, 101)
+    found = analysis.predict(fit, galaxies(*[GALAXIES["mass alone"]] * len(lg)))
+    share = stats.logistic.cdf(-0.8)
+    expected = share * stats.norm.cdf(lg, -2.6, 10**-0.4 / np.log(10))
+    expected += (1 - share) * stats.norm.cdf(lg, -0.1, 10**-0.2 / np.log(10))
+    assert found.quiescent == pytest.approx(share, abs=1e-3)
+    assert found.cdf("SFR", 10**lg) == pytest.approx(expected, abs=0.01)
+
+
 @pytest.mark.parametrize("offset", [0.0, 0.7, 3.0, -4.0])
 def test_an_exact_value_gives_the_gaussian_conditional_even_far_out(offset):
     fit, sfr = fabricate(lognormal=True, outliers=False, draws=2), 10 ** (-0.1 + offset)
@@ -137,7 +200,7 @@ def test_a_table_may_lack_variables_and_have_other_units(fit):
     )
     expected, found = (analysis.predict(fit, table).to_frame() for table in (whole, part))
     np.testing.assert_allclose(found.to_numpy(float), expected.to_numpy(float), rtol=1e-6)
-    assert found.extrapolated.all()
+    assert found.extrapolated.all() and "p_quiescent" not in found
     with pytest.raises(sf.InputError, match="MHI in Jy"):
         analysis.predict(fit, replace(part, units=("Jy",)))
 
