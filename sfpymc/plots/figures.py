@@ -64,6 +64,8 @@ def data(catalog: Catalog) -> Figure:
 def sequences(fit: Fit) -> Figure:
     """Draw the paper's figure 1: each variable's sequence, its scatter and the data.
 
+    A model with a quiescent population gets one more panel, with that population's share.
+
     Parameters
     ----------
     fit : Fit
@@ -81,10 +83,16 @@ def sequences(fit: Fit) -> Figure:
     >>> fit = analysis.shipped_fit()
     >>> figures.sequences(fit).savefig("sequences.pdf")
     """
-    names = fitted.model_of(fit).names
-    figure, axes = figure_grid(1, len(names), height=3.4)
-    for ax, variable in zip(axes.flat, names, strict=True):
-        population.plot_sequence(ax, fit, variable=variable)
+    spec = fitted.model_of(fit)
+    panels = len(spec.names) + 1 if spec.quiescent else len(spec.names)
+    if panels == 4:
+        figure, axes = figure_grid(2, 2, width=5.0, height=3.6)
+    else:
+        figure, axes = figure_grid(1, panels, height=3.4)
+    for k, variable in enumerate(spec.names):
+        population.plot_sequence(axes.flat[k], fit, variable=variable)
+    if spec.quiescent:
+        population.plot_quiescent_fraction(axes.flat[-1], fit)
     marks.legend(axes[0, 0], "upper left")
     return figure
 

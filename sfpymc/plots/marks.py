@@ -13,6 +13,7 @@ from sfpymc.plots.style import PALETTE, literal
 TRUE = PALETTE[0]
 MOCK = PALETTE[3]
 SECOND = PALETTE[2]
+QUIESCENT = PALETTE[4]
 DATA = "0.35"
 MASS_LABEL = r"lg $M_\star$ [M$_\odot$]"
 GAS_NAMES = {"H2": "H$_2$", "HI": "HI", "gas": "total gas"}

@@ -8,9 +8,11 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 
 from sfpymc import analysis
+from sfpymc._errors import InputError
 from sfpymc.analysis import fitted, views
 from sfpymc.analysis.checks import Check
 from sfpymc.analysis.gas.planes import SHARES, Isosurfaces
+from sfpymc.analysis.sequence import Sequences
 from sfpymc.catalog import Catalog, Kind
 from sfpymc.inference.result import Fit
 from sfpymc.plots import marks
@@ -68,6 +70,8 @@ def plot_data(ax: Axes, catalog: Catalog, *, variable: str) -> None:
 def plot_sequence(ax: Axes, fit: Fit, *, variable: str) -> None:
     """Draw figure 1: a variable's data and limits, its sequence with a 95% band, and the scatter.
 
+    If the model has a quiescent population, its sequence and scatter are drawn too.
+
     Parameters
     ----------
     ax : matplotlib.axes.Axes
@@ -87,14 +91,56 @@ def plot_sequence(ax: Axes, fit: Fit, *, variable: str) -> None:
     """
     if fit.catalog is not None:
         plot_data(ax, fit.catalog, variable=variable)
-    lines = analysis.sequences(fit, np.linspace(*fitted.mass_range(fit), 20), draws=200)
+    lines = _over_fitted_masses(fit)
     k = lines.variables.index(variable)
     peak = lines.lg_peak[..., k]
     marks.band(ax, lines.lg_mass, peak, colour=marks.TRUE, label="true sequence")
     for edge, label in ((lines.scatter_up, "scatter"), (-lines.scatter_down, None)):
         middle = np.median(peak + edge[..., k], axis=0)
         ax.plot(lines.lg_mass, middle, "--", color=marks.TRUE, label=label)
+    if lines.quiescent_lg_peak is not None and lines.quiescent_scatter is not None:
+        peak = lines.quiescent_lg_peak[..., k]
+        scatter = lines.quiescent_scatter[..., k]
+        marks.band(ax, lines.lg_mass, peak, colour=marks.QUIESCENT, label="quiescent")
+        edges = np.median([peak + scatter, peak - scatter], axis=1)
+        ax.plot(lines.lg_mass, edges.T, "--", color=marks.QUIESCENT)
     ax.set(xlabel=marks.MASS_LABEL, ylabel=marks.lg_label(variable, fitted.units(fit)[variable]))
+
+
+def plot_quiescent_fraction(ax: Axes, fit: Fit) -> None:
+    """Draw the quiescent population's share against stellar mass, with a 95% band.
+
+    Parameters
+    ----------
+    ax : matplotlib.axes.Axes
+        The axes to draw on.
+    fit : Fit
+        A fit of a `ModelSpec` with a quiescent population.
+
+    Raises
+    ------
+    InputError
+        If the model has no quiescent population.
+
+    Examples
+    --------
+    >>> import matplotlib.pyplot as plt
+    >>> from sfpymc import analysis
+    >>> from sfpymc.plots import population
+    >>> population.plot_quiescent_fraction(plt.subplot(), analysis.shipped_fit())
+    Traceback (most recent call last):
+    sfpymc...InputError: This fit has no quiescent population...
+    """
+    lines = _over_fitted_masses(fit)
+    if lines.quiescent_fraction is None:
+        raise InputError("This fit has no quiescent population. Fit one with --model quiescent.")
+    marks.band(ax, lines.lg_mass, lines.quiescent_fraction, colour=marks.QUIESCENT)
+    ax.set(xlabel=marks.MASS_LABEL, ylabel="quiescent fraction", ylim=(0, 1))
+
+
+def _over_fitted_masses(fit: Fit) -> Sequences:
+    """Return the sequences across the range of mass that was fitted."""
+    return analysis.sequences(fit, np.linspace(*fitted.mass_range(fit), 30), draws=200)
 
 
 def plot_plane(
@@ -102,7 +148,7 @@ def plot_plane(
 ) -> ScalarMappable:
     """Draw figure 2: outlines of the 10, 50 and 90% isosurfaces, and the data coloured by mass.
 
-    Galaxies with limits are open triangles.
+    The surfaces are the main population's. Galaxies with limits are open triangles.
 
     Parameters
     ----------

@@ -7,7 +7,7 @@ from fabricated import VARIANTS, altered, fabricate
 from matplotlib.figure import Figure
 
 from sfpymc.catalog import Kind
-from sfpymc.plots import population
+from sfpymc.plots import figures, population
 from sfpymc.plots.report import write_report
 
 
@@ -45,6 +45,16 @@ def test_a_failed_fit_of_ones_own_model_is_marked(tmp_path, drop):
     html = page(altered(fabricate(spread=0.02), drop=drop, **failed), tmp_path)
     assert 'verdict bad"' in html and "<title>FAILED" in html and "R-hat is 2." in html
     assert headings(html) == {"Data", "All values", "Model and priors", "What to cite"}
+
+
+def test_the_quiescent_population_is_drawn(tmp_path):
+    fit = fabricate(spread=1e-4, **VARIANTS["all that fit can choose"])
+    _, atomic, _, share = figures.sequences(fit).axes
+    x, y = next(line for line in atomic.lines if line.get_label() == "quiescent").get_data()
+    assert y == pytest.approx(8.5 + 0.45 * (x - 10), abs=1e-3)
+    x, y = share.lines[0].get_data()
+    assert y == pytest.approx(1 / (1 + np.exp(0.8 - 1.2 * (x - 10))), abs=1e-3)
+    assert "quiescent_fraction" in page(fit, tmp_path)
 
 
 def test_limits_are_drawn_apart_from_detections():
