@@ -26,6 +26,8 @@ def fitted_relations(
 ) -> Relations:
     """Return a fit's depletion law and sequences at 1e10 Msun, with posterior draws.
 
+    They are the main population's. A bending sequence gives its tangent at that mass.
+
     Parameters
     ----------
     fit : Fit, optional

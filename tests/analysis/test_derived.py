@@ -88,6 +88,12 @@ def test_both_forms_of_the_power_law_agree():
     assert other.t0 * mass**other.beta * (time * sfr) ** other.alpha == pytest.approx(time)
 
 
+@pytest.mark.filterwarnings("error")
+def test_the_reciprocal_law_diverges_quietly_where_the_gas_is_independent_of_the_sfr():
+    law = analysis.PowerLaw(np.array([-1 + 1e-6, -1 - 1e-6]), np.full(2, 0.3), np.full(2, 2.0))
+    assert law.reciprocal().t0.tolist() == [np.inf, 0]
+
+
 def test_quadrature_curves_agree_with_a_monte_carlo_sample():
     """The sample inverts SciPy's gamma distributions, and shares no code with the curves."""
     rng, p = np.random.default_rng(1), {k: np.array(v) for k, v in DEMO_PARAMETERS.items()}

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from astropy.cosmology import WMAP9
+from fabricated import VARIANTS, fabricate
 
 from sfpymc import InputError, analysis
 from sfpymc.evolution import (
@@ -141,6 +142,20 @@ def test_relations_from_a_fit_and_from_the_paper(shipped):
     on_sfs = [r.depletion.t0 * 10 ** (r.depletion.alpha * r.sfs.lg_peak) for r in (ours, paper)]
     assert on_sfs[1] == pytest.approx(on_sfs[0])
     assert (paper.depletion.alpha, paper.depletion.beta, paper.sfs.slope) == (-0.24, 0.28, 0.54)
+
+
+@pytest.mark.parametrize("settings", VARIANTS.values(), ids=list(VARIANTS))
+def test_downsizing_meets_the_main_sequence_of_every_variant(settings):
+    fit = fabricate(spread=0.002, size=30, **settings)
+    if "MH2" not in fit.spec.names:
+        with pytest.raises(InputError, match="SFR and molecular gas"):
+            fitted_relations(fit)
+        return
+    relations = fitted_relations(fit, draws=4)
+    tangent = 0.6 / (1 + 10 ** (0.6 * -0.2)) if "bending" in settings else 0.6
+    assert relations.sfs.slope == pytest.approx(tangent, abs=0.01)
+    today = evolve("downsizing", relations).slopes().iloc[-1]
+    assert today["sfs_slope"] == pytest.approx(tangent, abs=0.02)
 
 
 def test_relations_from_a_file(tmp_path):

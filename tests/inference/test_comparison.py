@@ -7,6 +7,7 @@ import pandas as pd
 import pymc as pm
 import pytest
 import xarray as xr
+from fabricated import VARIANTS, fabricate
 from scipy import stats
 from typer.testing import CliRunner
 
@@ -15,6 +16,7 @@ from sfpymc.catalog import Kind
 from sfpymc.cli import app
 from sfpymc.inference import FlatModel, Quadrature, prior_sensitivity
 from sfpymc.inference.comparison.leave_one_out import (
+    Loo,
     bridged,
     pointwise,
     psis_loo,
@@ -228,6 +230,34 @@ def test_a_refit_repairs_a_gross_outlier_without_compiling_again(monkeypatch):
     assert repaired.elpd[0] < loo.elpd[0]
     good = loo.pareto_k <= loo.good_k
     np.testing.assert_array_equal(repaired.elpd[good], loo.elpd[good])
+
+
+def test_a_chosen_model_is_repaired_as_it_stands(monkeypatch):
+    """The refit gets the same model and errors, and stops here before it samples."""
+    fit = fabricate(size=60, **VARIANTS["all that fit can choose"])
+    loo = Loo(np.zeros(60), np.zeros(60), pareto_k=np.eye(60)[3], good_k=0.7)
+
+    def stop(galaxies, spec):
+        assert spec.for_catalog(galaxies) == fit.spec
+        kept = (np.delete(x.measurements.proportional, 3, 0) for x in (galaxies, fit.catalog))
+        np.testing.assert_array_equal(*kept)
+        raise LookupError("Built the same model.")
+
+    monkeypatch.delattr("sfpymc.inference.fitting.choose")
+    monkeypatch.setattr("sfpymc.inference.fitting.specified_model", stop)
+    with pytest.raises(LookupError, match="the same model"):
+        repaired_by_refit(loo, fit, seed=1, progress=False)
+
+
+def test_a_quiescent_fit_with_proportional_errors_meets_an_as_quoted_one(survey, fits):
+    data = survey.measurements
+    c = np.where(data.dex | (data.error == 0), 0, 0.1)
+    catalog = survey.with_measurements(replace(data, proportional=c))
+    other = fabricated(catalog, quiescent=True, zeros="joint")
+    result = sf.compare({"quoted": fits["gamma"], "other": other}, repair=False)
+    expected = arviz_stats.loo(other.tree, reff=1.0).elpd
+    assert result.table.set_index("model").at["other", "elpd"] == pytest.approx(expected, abs=0.01)
+    assert "quiescent_gap[SFR]" in set(prior_sensitivity(other)["quantity"])
 
 
 def test_models_without_the_copula_are_compared_on_identical_data(fits):

@@ -31,8 +31,8 @@ _INNER_NODES = 8  # and for each axis of the total's excess over HI
 class Depletion:
     """True mean gas masses and depletion times, against the offset from the star-forming sequence.
 
-    The means are of logarithms, over the galaxies whose values are all above zero.
-    `depletion_times` makes it.
+    The means are of logarithms, over the main population's galaxies whose values are all above
+    zero. `depletion_times` makes it.
 
     Parameters
     ----------
@@ -276,6 +276,8 @@ def direct_alpha(fit: Fit, *, draws: int | None = None) -> Floats:
 
 def apparent_depletion(fit: Fit, catalog: Catalog, *, gas: str = "H2") -> Apparent:
     """Return the depletion times that a catalogue shows at face value, at all of its masses.
+
+    Nothing is corrected for, so quiescent galaxies count like any other if they are detected.
 
     Parameters
     ----------

@@ -40,10 +40,12 @@ class PowerLaw(NamedTuple):
         Returns
         -------
         PowerLaw
-            The values α′, β′ and t0′.
+            The values α′, β′ and t0′. They diverge as α nears −1, where the gas mass does not
+            depend on the SFR. There t0′ can be zero or infinite.
         """
-        power = 1 / (1 + self.alpha)
-        return PowerLaw(self.alpha * power, self.beta * power, self.t0**power)
+        with np.errstate(over="ignore", divide="ignore"):
+            power = 1 / (1 + self.alpha)
+            return PowerLaw(self.alpha * power, self.beta * power, self.t0**power)
 
 
 class BrokenLine(NamedTuple):

@@ -25,7 +25,7 @@ _GRID = (72, 56, 40)
 class Plane:
     """The principal axes of the continuous component inside its 50% isodensity surface.
 
-    `plane` makes it.
+    `plane` makes it. It describes the main population, without any quiescent one.
 
     Parameters
     ----------
@@ -148,7 +148,8 @@ def plane(fit: Fit, lg_mass: float = PIVOT, *, draws: int | None = 200) -> Plane
 def isosurfaces(fit: Fit, lg_mass: float = PIVOT) -> Isosurfaces:
     """Return the surfaces that hold 10, 50 and 90% of the continuous component.
 
-    They are for `typical_parameters`, in offsets from the three sequences.
+    They are for `typical_parameters`, in offsets from the three sequences. A quiescent population
+    is left out.
 
     Parameters
     ----------
