@@ -50,6 +50,7 @@ def seconds_a_step(table: Path, ranks: int, duration: float) -> float:
     """Watch the checkpoint of the real command, so that its start and end do not count."""
     out = table.with_name(f"ranks-{ranks}")
     arguments = ["fit", table, "--out", out, "--sampler", "emcee", "--walkers", WALKERS]
+    arguments += ["--model", "feldmann2020", "--errors", "as-quoted"]
     arguments += ["--steps", 10**6, "--seed", 1]
     command = [*MPIEXEC, str(ranks), *command_line(arguments)]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as job:
@@ -114,10 +115,12 @@ def scaling(catalog: sf.Catalog, duration: float) -> None:
 
 
 def whole_fits(catalog: sf.Catalog) -> None:
-    print("\nWhole default fits on all cores, with the least bulk ESS of any parameter")
+    print(
+        "\nWhole fits of the paper's model on all cores, with the least bulk ESS of any parameter"
+    )
     for sampler in ("nuts", "emcee"):
         start = time.perf_counter()
-        fit = sf.fit(catalog, sampler=sampler, seed=1)
+        fit = sf.fit(catalog, "feldmann2020", sampler=sampler, seed=1)
         elapsed = time.perf_counter() - start
         ess = min(az.ess(draws) for draws in fit.quantities().values())
         print(f"  {sampler}: {elapsed:.0f} s, ESS {ess:.0f}, {ess / elapsed:.1f}/s. {fit.verdict}")
@@ -129,7 +132,15 @@ def moves(catalog: sf.Catalog, steps: int) -> None:
     for name in ("learned", "de", "stretch"):
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder) / "chain"
-            sf.fit(catalog, sampler="emcee", moves=name, steps=steps, seed=1, checkpoint=path)
+            sf.fit(
+                catalog,
+                "feldmann2020",
+                sampler="emcee",
+                moves=name,
+                steps=steps,
+                seed=1,
+                checkpoint=path,
+            )
             x = read_checkpoint(path)["position"].values[:, steps // 2 :]
             rho = 1 - ((x[:, 40:] - x[:, :-40]) ** 2).mean((0, 1)) / (2 * x.var((0, 1)))
         times = -2 * 40 / np.log(rho.clip(1e-3))
@@ -144,8 +155,8 @@ def main() -> None:
     parser.add_argument("--moves", action="store_true", help="compare the moves; takes minutes")
     options = parser.parse_args()
     warnings.simplefilter("ignore", sf.inference.ConvergenceWarning)
-    cuts = {"mass_range": (9, 11), "select": {"in_C18": True}}
-    catalog = sf.read_catalog(options.table, **cuts) if options.table else sf.synthetic_survey()
+    paper = {"mass_range": (9, 11), "select": {"in_C18": True}, "errors": "as-quoted"}
+    catalog = sf.read_catalog(options.table, **paper) if options.table else sf.synthetic_survey()
     print(f"{len(catalog):,} galaxies of {catalog.source}")
     scaling(catalog, options.seconds)
     if options.fits:

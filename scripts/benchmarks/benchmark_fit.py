@@ -3,7 +3,7 @@
     uv run --group bench python scripts/benchmarks/benchmark_fit.py feldmann2020.csv
 
 evaluation: the log posterior and its gradient, as NUTS calls it, on one thread.
-command: `sfpymc fit` with three seeds, and how well they agree.
+command: `sfpymc fit` of the paper's model with errors as quoted, with three seeds.
 cold: the same command with empty compile caches.
 scaling: time and memory for 1e2 to 1e5 synthetic galaxies, each size in a process of its own.
 """
@@ -55,8 +55,9 @@ def command(table: Path, seeds: list[int], peer: float, *, cold: bool = False) -
     for seed in seeds:
         with tempfile.TemporaryDirectory() as folder:
             cuts = ["--mass-range", 9, 11, "--select", "in_C18=True"]
+            paper = ["--model", "feldmann2020", "--errors", "as-quoted"]
             took, memory = timed_command(
-                ["fit", table, *cuts, "--seed", seed, "--out", folder], cold=cold
+                ["fit", table, *cuts, *paper, "--seed", seed, "--out", folder], cold=cold
             )
             fit = sf.load(folder)
             summaries.append(pd.read_csv(Path(folder) / "summary.csv", index_col="quantity"))
@@ -95,7 +96,9 @@ def main() -> None:
         with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
             rows = pool.map(one_size, [100, 1000, 10_000, 100_000])
             print(pd.DataFrame(rows).to_string(index=False, float_format="%.2f"))
-    catalog = sf.read_catalog(args.table, mass_range=(9, 11), select={"in_C18": True})
+    catalog = sf.read_catalog(
+        args.table, mass_range=(9, 11), select={"in_C18": True}, errors="as-quoted"
+    )
     peer = seconds(leopy_likelihood(catalog, typical_population(catalog)), 5)
     print(f"LEO-Py, value alone, {len(catalog):,} galaxies: {peer:.2f} s")
     if "evaluation" in args.parts:

@@ -15,4 +15,5 @@ set -euo pipefail
 export OMP_NUM_THREADS=1
 
 srun --kill-on-bad-exit sfpymc fit "$1" --mass-range 9 11 --select in_C18=True \
+    --model feldmann2020 --errors as-quoted \
     --sampler emcee --preset paper --seed 1 --resume --out "$2"

@@ -21,7 +21,7 @@ def main() -> None:
     table = sf.catalog.join_xgass(
         folder / "xGASS_representative_sample.fits", folder / "xCOLDGASS_PubCat.fits"
     )
-    rebuilt = sf.fit(read_sample(table, "representative"), seed=1)
+    rebuilt = sf.fit(read_sample(table, "representative"), "feldmann2020", seed=1)
     fits = {"rebuilt": rebuilt, "published": sf.analysis.shipped_fit()}
     medians = {name: fit.summary().set_index("quantity")["median"] for name, fit in fits.items()}
     slopes = pd.DataFrame(medians).filter(like="peak_slope", axis=0)

@@ -20,9 +20,9 @@ from sfpymc.plots.style import style
 
 # Each run's sample and model. Without --nuts, only emcee fits the extended sample.
 RUNS = {
-    "representative": ("representative", "default"),
+    "representative": ("representative", "feldmann2020"),
     "representative-paper": ("representative", "paper"),
-    "extended": ("extended", "default"),
+    "extended": ("extended", "feldmann2020"),
     "extended-paper": ("extended", "paper"),
 }
 MOST_ERRORS = 3.5  # 26 unbiased means all lie within this many standard errors 99 times in 100
@@ -39,8 +39,11 @@ def sampled(catalog: sf.Catalog, model: str, folder: Path, **settings: object) -
 
 def checked(fit: sf.Fit, catalog: sf.Catalog, model: str) -> sf.Fit:
     same_data = fit.catalog is not None and np.array_equal(fit.catalog.lg_mass, catalog.lg_mass)
+    same_data = same_data and not fit.catalog.measurements.proportional.any()
     if not same_data or fit.spec != sf.ModelSpec.read(model).for_catalog(catalog):
-        sys.exit(f"A saved fit is not of these {len(catalog)} galaxies and the {model} model.")
+        sys.exit(
+            f"A saved fit is not of these {len(catalog)} galaxies as quoted and the {model} model."
+        )
     return fit
 
 

@@ -39,7 +39,7 @@ PUBLISHED = [
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table")
-    parser.add_argument("--model", default="default", help='"paper" has priors of its form')
+    parser.add_argument("--model", default="feldmann2020", help='"paper" has priors of its form')
     parser.add_argument("--out", type=Path, help="results/paper-MODEL by default")
     options = parser.parse_args()
     out = options.out or Path(f"results/paper-{Path(options.model).stem}")

@@ -10,10 +10,10 @@ import sfpymc as sf
 
 
 def ready_variants() -> list[str]:
-    """The names of the files in models/, the default first."""
+    """The names of the files in models/, the default first. "feldmann2020" only repeats it."""
     files = (Path(file.name) for file in resources.files("sfpymc.models").iterdir())
     names = (file.stem for file in files if file.suffix == ".toml")
-    return sorted(names, key=lambda name: (name != "default", name))
+    return sorted(set(names) - {"feldmann2020"}, key=lambda name: (name != "default", name))
 
 
 def synthetic_spec(name: str) -> sf.ModelSpec:
@@ -23,6 +23,7 @@ def synthetic_spec(name: str) -> sf.ModelSpec:
 
 
 def representative_sample(folder: Path) -> sf.Catalog:
+    """The paper's 1,012 galaxies, with errors as quoted and with their environments."""
     survey = str((folder / "xGASS_representative_sample.fits").resolve())
     return sf.read_catalog(
         folder / "feldmann2020.csv",
@@ -30,6 +31,7 @@ def representative_sample(folder: Path) -> sf.Catalog:
         select={"in_C18": True},
         columns={"join": {"table": survey, "on": "ID", "key": "GASS", "columns": ["env_code_B"]}},
         keep=["env_code_B"],
+        errors="as-quoted",
     )
 
 

@@ -15,13 +15,15 @@ from _studies import effort, ready_variants, saved_fit, synthetic_spec
 
 import sfpymc as sf
 
-VARIANTS = [*ready_variants(), "redshift"]
+# A variant's place here is its survey's seed, so a new one goes at the end.
+VARIANTS = [*(name for name in ready_variants() if name != "quiescent"), "redshift", "quiescent"]
 
 # Models that cannot give the mock. One that contains the true model can only tie with it.
 RIVALS = {
     "default": ("lognormal", "no-outliers", "no-zeros"),
     **dict.fromkeys(("bending", "eight-components", "environment", "lognormal"), ("default",)),
     "redshift": ("default",),
+    "quiescent": ("default",),
 }
 
 
@@ -38,6 +40,12 @@ def truth(spec: sf.ModelSpec) -> dict[str, Any]:
     if spec.bending:
         values["peak_slope"] = np.array([1.6, 1.0, 1.5])
         values["lg_bend_mass"] = np.array([10.0, 9.9, 10.2])
+    if spec.quiescent:
+        values["quiescent_logit"] = np.array(-0.8)
+        values["quiescent_slope"] = np.array(1.2)
+        values["quiescent_gap"] = np.array([1.3, 0.8, 1.0])
+        values["quiescent_gap_slope"] = np.array([0.2, -0.1, 0.1])
+        values["quiescent_lg_shape"] = np.array([0.3, 0.0, 0.2])
     if spec.covariates:
         values["covariate_slope"] = np.array([[10.0, 0.0, 5.0]])
     if spec.group:

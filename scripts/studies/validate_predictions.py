@@ -98,7 +98,7 @@ def cross_validate(catalog: sf.Catalog, folder: Path, folds: int) -> pd.DataFram
         train = catalog.subset(fold != i)
         path = folder / f"fold-{i + 1}.nc"
         if not path.exists():
-            sf.fit(train, seed=1).save(path)
+            sf.fit(train, "feldmann2020", seed=1).save(path)
         fit = sf.load(path)
         print(f"fold {i + 1}: {fit.verdict}", flush=True)
         tables.append(held_out(fit, train, catalog.subset(fold == i)))
@@ -113,7 +113,9 @@ def main() -> None:
         "--folds", type=int, default=FOLDS, choices=range(1, FOLDS + 1), help="stop after so many"
     )
     options = parser.parse_args()
-    catalog = sf.read_catalog(options.table, mass_range=(9, 11), select={"in_C18": True})
+    catalog = sf.read_catalog(
+        options.table, mass_range=(9, 11), select={"in_C18": True}, errors="as-quoted"
+    )
     if options.cross_validate:
         score(cross_validate(catalog, options.cross_validate, options.folds))
         return
