@@ -99,7 +99,7 @@ VARIANTS = {
         "outliers": ("SFR",),
         "bending": ("SFR", "MH2"),
         "mass_errors": True,
-        "proportional": (0, 0, 0.15),
+        "proportional": 0.15,
     },
     "one variable, quiescent": {"quiescent": True, "names": ("SFR",), "outliers": False},
     "two variables": {"names": ("SFR", "MHI")},

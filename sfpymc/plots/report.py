@@ -133,6 +133,11 @@ def _sequences(fit: Fit, cells: dict[str, str]) -> list[Block]:
     if not low <= PIVOT <= high:
         text += " That mass lies outside the data, so they are extrapolated."
     caption = "Each sequence with its 95% band, and the scatter of the main component (dashed)."
+    if spec.quiescent:
+        caption += (
+            " The quiescent population is pink, and the last panel gives its share. The table"
+            " above, the plane and the true depletion times describe the main population alone."
+        )
     return [text, _table("variable", rows), Picture(figures.sequences(fit), caption)]
 
 
