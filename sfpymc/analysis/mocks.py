@@ -13,7 +13,7 @@ from sfpymc.analysis import fitted
 from sfpymc.catalog import Catalog, Kind, Measurements, read_catalog, read_table
 from sfpymc.catalog.conventions import MASS
 from sfpymc.catalog.io.table import MAX_ROWS
-from sfpymc.catalog.limits import MAX_GALAXIES
+from sfpymc.catalog.sizes import MAX_GALAXIES
 from sfpymc.catalog.survey import Survey
 from sfpymc.inference.result import Fit
 from sfpymc.likelihood import Population

@@ -13,9 +13,9 @@ import pandas as pd
 from sfpymc._errors import InputError
 from sfpymc._types import Floats, Ints
 from sfpymc.catalog.conventions import MASS, UNITS
-from sfpymc.catalog.limits import MAX_GROUPS, check_size
 from sfpymc.catalog.measurements import Kind, Measurements
 from sfpymc.catalog.proportional import recognised_fraction
+from sfpymc.catalog.sizes import MAX_GROUPS, check_size
 
 if TYPE_CHECKING:
     import xarray as xr

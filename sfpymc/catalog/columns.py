@@ -18,12 +18,14 @@ from sfpymc._errors import InputError
 from sfpymc._types import Bools, Floats, PathLike
 from sfpymc.catalog import conventions, logarithms
 from sfpymc.catalog.cuts import Selection, apply_cuts, parse_cuts
+from sfpymc.catalog.io.brackets import in_doubt
 from sfpymc.catalog.io.formats import read_table
 from sfpymc.catalog.io.table import Table, fold
 from sfpymc.catalog.joins import join_tables
 from sfpymc.catalog.mapping import Variable, load_mapping
 from sfpymc.catalog.placeholders import among, as_typed, find_placeholders, without_missing
-from sfpymc.catalog.units import SUN, Written, parse_unit, stated_unit
+from sfpymc.catalog.sizes import thinned
+from sfpymc.catalog.units import SUN, Written, parse_unit, refuse_doubtful_brackets, stated_unit
 from sfpymc.catalog.unread_limits import check_for_unread_limits
 from sfpymc.catalog.variables import VariableReader, refuse_idle_settings
 
@@ -120,7 +122,7 @@ class Units:
         mass = as_floats(mass)
         lg_mass = _lg(mass, self.log_mass, self.mass_scale)
         finite = np.isfinite(lg_mass)
-        if self.check and finite.any() and not 5 < np.median(_thinned(lg_mass[finite])) < 12.5:
+        if self.check and finite.any() and not 5 < np.median(thinned(lg_mass[finite])) < 12.5:
             typical = np.median(mass[finite])
             if self.log_mass:
                 cause = "They may be linear (leave out --log-mass), or need another --mass-scale."
@@ -192,7 +194,7 @@ class Units:
         if not known.size:
             return
         # Linear SFRs have a long upper tail and logarithms do not.
-        low, middle, high = np.quantile(_thinned(known), [0.05, 0.5, 0.95])
+        low, middle, high = np.quantile(thinned(known), [0.05, 0.5, 0.95])
         least = known.min()
         most = known.max()
         upper_tail = high - middle
@@ -211,7 +213,7 @@ class Units:
         elif self.log_sfr and (high > 5 or max(-low, high) < 1e-3 or linear_like):
             cause = "linear values, not logarithms (leave out --log-sfr)"
         elif (measured := lg_ssfr[np.isfinite(lg_ssfr)]).size:
-            active = np.quantile(_thinned(measured), 0.9)
+            active = np.quantile(thinned(measured), 0.9)
             if active < -15 and not self.specific:
                 cause = "specific SFRs: add --specific (specific=True in Python)"
             elif active > -4 and self.specific:
@@ -224,11 +226,6 @@ class Units:
         if cause:
             seen = f"values from {least:.3g} to {most:.3g} with median {middle:.3g}"
             refuse(None, "sfr", f"{seen} look like {cause}. {_IF_RIGHT}")
-
-
-def _thinned(values: Floats) -> Floats:
-    """Return at most 100,000 evenly spaced values, which are enough to judge a distribution."""
-    return values[:: 1 + values.size // 100_000]
 
 
 def _lg(values: Floats, is_log: bool, scale: float) -> Floats:
@@ -396,7 +393,7 @@ class ColumnReader:
             declared = replace(self.table, units={self.table.column(column): section.unit})
             return stated_unit(declared, column)
         stated = stated_unit(self.table, column)
-        return stated._replace(unit="") if section.scale else stated
+        return Written("", stated.log) if section.scale else stated
 
     def _settings(
         self,
@@ -451,6 +448,7 @@ class ColumnReader:
         column = str(spec.column)
         missing = (*self.missing, *(spec.missing or ()), *zero)
         if name in _OFTEN_CENSORED:
+            refuse_doubtful_brackets(table, name, spec)
             specs = {name: spec}
             check_for_unread_limits(self._whole, table, specs, missing, [], self._cut_columns)
             spec = specs[name]
@@ -479,6 +477,9 @@ def heading_unit(table: Table, column: str) -> str:
     written, log = stated_unit(table, column)
     if log:
         return f"log({written})" if written else "dex"
+    as_stated = table.units.get(table.column(column), "")
+    if in_doubt(as_stated) and re.search(f"{SUN}|solMass|yr", written):
+        return as_stated
     for unit in ("Msun", "Msun/yr") if written else ():
         with suppress(InputError):
             if _conversion(table, column, written, unit, False) not in ((None, False), (1, False)):
@@ -530,7 +531,7 @@ def _refuse_placeholders(
         return
     ends = np.array([finite.min(), finite.max(), finite[finite > 0].min(initial=np.inf)])
     # An end that is close to the thinned values is no placeholder, and that is quick to test.
-    for others in (_thinned(finite), finite):
+    for others in (thinned(finite), finite):
         suspect = find_placeholders(np.r_[ends, others], log=log, strict=strict)[:3]
         if not suspect.any():
             return

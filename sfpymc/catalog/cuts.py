@@ -11,7 +11,7 @@ import numpy as np
 
 from sfpymc._errors import InputError
 from sfpymc._types import Bools
-from sfpymc.catalog.io.table import Table
+from sfpymc.catalog.io.table import LARGEST_EXACT, Table
 from sfpymc.catalog.placeholders import find_placeholders, refuse_placeholders, without_missing
 
 type Selection = Mapping[str, Any] | Iterable[str] | str
@@ -38,7 +38,7 @@ class Cut(NamedTuple):
         compare = _ORDERINGS[self.relation]
         cells = table.frame[table.column(self.column)]
         numbers = without_missing(table.numbers(self.column), missing)
-        if self.value.isdecimal() and int(self.value) >= 2**53:  # an ID, which a float would round
+        if self.value.isdecimal() and int(self.value) >= LARGEST_EXACT:  # an ID
             labels = table.labels(self.column).mask(np.isnan(numbers), "0")
             rows = compare(labels.map(Decimal), int(self.value)).to_numpy() & ~np.isnan(numbers)
         elif cells.dtype == np.float32:  # where 0.1 is stored as 0.100000001
@@ -62,7 +62,8 @@ def _parse(text: str) -> Cut:
     """Return the cut that one text describes."""
     match = _CUT.fullmatch(text.strip())
     if match:
-        cut = Cut(match[1].strip(), match[2].replace("==", "="), match[3].strip())
+        value = re.sub(r"""^(["'])(.*)\1$""", r"\2", match[3].strip())  # without any quotes
+        cut = Cut(match[1].strip(), match[2].replace("==", "="), value)
         if cut.relation not in _ORDERINGS or _is_number(cut.value):
             return cut
     raise InputError(

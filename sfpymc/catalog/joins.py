@@ -1,18 +1,17 @@
 """Bringing in the columns of other tables, by ID."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields
 from pathlib import PurePath
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from sfpymc._errors import InputError
 from sfpymc._types import Ints
 from sfpymc.catalog.conventions import id_column
 from sfpymc.catalog.io.formats import read_table
-from sfpymc.catalog.io.table import NUMBER, Table, fold
+from sfpymc.catalog.io.table import Table, fold, partner_rows, with_columns
 from sfpymc.catalog.mapping import ColumnMapping, Join
 
 
@@ -38,44 +37,33 @@ class _JoinedTable(Table):
 
 
 def join_tables(table: Table, mapping: ColumnMapping) -> tuple[Table, list[str]]:
-    """Return the table with the columns of all the mapping's joins, and a note on each join.
+    """Return the table with the columns of all the mapping's joins, and notes on the files.
 
     A column that the join does not list, or whose name is taken, is called `FILE:COLUMN`. Every
     column comes along, so that a flag for limits cannot be left behind unnoticed.
     """
-    notes = []
-    origins: dict[str, _Origin] = {}
-    for join in mapping.join:
+    notes = list(table.notes)
+    origins: dict[str, _Origin] = {}  # filled as the joins are made
+    if mapping.join:
+        parts = {each.name: getattr(table, each.name) for each in fields(Table)}
+        table = _JoinedTable(**parts, origins=origins)
+    for join in mapping.join or ():
         other = read_table(join.table)
         on = join.on or id_column(table, mapping) or table.column("ID")
         key = other.column(join.key or other.find(on) or id_column(other, ColumnMapping()) or on)
-        partner = _partners(table, on, other, key)
+        partner = partner_rows(table, on, other, key)
         names = _new_names(table, other, join, key)
-        cells = {new: _cells(other, old, table.decimal) for old, new in names.items()}
-        added = pd.DataFrame(cells).reset_index(drop=True).reindex(partner)
-        frame = pd.concat([table.frame, added.set_axis(table.frame.index)], axis=1)
-        units = {**table.units, **{new: other.units.get(old, "") for old, new in names.items()}}
-
         by_position = np.full(table.frame.index.max() + 1, -1)
         by_position[table.frame.index] = partner
         origins |= {new: _Origin(other, old, by_position) for old, new in names.items()}
-        table = _JoinedTable(
-            table.name, frame, units, table.decimal, table.line_of, origins=origins
-        )
+        table = with_columns(table, other, names, partner)
+        notes += other.notes
         found = partner[partner >= 0]
         notes.append(
             f"Joined {other.name}: {len(found):,} of {len(table):,} rows have a partner in it, "
             f"and {len(other) - len(np.unique(found)):,} of its rows are not used"
         )
     return table, notes
-
-
-def _partners(table: Table, on: str, other: Table, key: str) -> Ints:
-    """Return the row of `other` that has each row's ID, or −1."""
-    row = f"row of {on} and {key}"
-    numbered = replace(other, frame=other.frame[[key]].assign(**{row: np.arange(len(other))}))
-    joined = table.join(numbered, [row], on=on, key=key)
-    return np.nan_to_num(joined.numbers(row), nan=-1).astype(np.int64)
 
 
 def _new_names(table: Table, other: Table, join: Join, key: str) -> dict[str, str]:
@@ -96,16 +84,3 @@ def _new_names(table: Table, other: Table, join: Join, key: str) -> dict[str, st
     while any(name.startswith(f"{prefix}:") for name in table.frame.columns):
         prefix += "+"
     return {c: plain.get(c, f"{prefix}:{c}") for c in names if c != key or c in plain}
-
-
-def _cells(table: Table, column: str, decimal: str) -> pd.Series:
-    """Return a column that can take gaps without rounding, with numbers in the given notation."""
-    cells = table.frame[column]
-    if cells.dtype.kind in "biu":
-        return cells.convert_dtypes()
-    if cells.dtype.kind == "f" or table.decimal == decimal:
-        return cells
-    text = table.text(column)
-    rewritten = text.str.replace(table.decimal, decimal)
-    is_number = text.str.replace(",", ".").str.fullmatch(rf"[<>≤≥]?=?\s*{NUMBER}", case=False)
-    return text.mask(is_number, rewritten)

@@ -1,21 +1,19 @@
 """Telling logarithms from linear values, where the column mapping does not say which they are."""
 
-import re
-
 import numpy as np
 
 from sfpymc._types import Bools, Floats
+from sfpymc.catalog import names
 from sfpymc.catalog.io.table import Table
 from sfpymc.catalog.units import stated_unit
 
-_NAME = re.compile(r"(?i)(^|[_ ])(log|lg)|[_ ]dex$")
 _LG_GAS = 4, 13  # the range of a galaxy's lg(gas mass / Msun)
 _LG_SFR = 4.5  # above any galaxy's
 
 
 def is_log(table: Table, column: str) -> bool:
     """Whether a column's name or unit says that it holds logarithms."""
-    return bool(_NAME.search(column)) or stated_unit(table, column).log
+    return names.says_logarithm(column) or stated_unit(table, column).log
 
 
 def evidence(

@@ -4,10 +4,11 @@ import json
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     NonNegativeFloat,
@@ -25,6 +26,14 @@ from sfpymc.catalog.placeholders import as_typed
 type Condition = str | dict[str, Any]
 
 
+def _as_list(value: Any) -> Any:
+    """Let one number, name or section stand for a list of one."""
+    return [value] if isinstance(value, int | float | str | Mapping) else value
+
+
+type OneOrMore[T] = Annotated[tuple[T, ...], BeforeValidator(_as_list)]
+
+
 class _Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -40,12 +49,7 @@ class Quantity(_Section):
     percentiles: tuple[str, str] | None = None
     error_in: Literal["linear", "dex", "fraction"] | None = None
     max_error: PositiveFloat | None = None
-    missing: tuple[float, ...] | None = None
-
-    @field_validator("missing", mode="before")
-    @classmethod
-    def _one_or_many(cls, value: Any) -> Any:
-        return [value] if isinstance(value, int | float) else value
+    missing: OneOrMore[float] | None = None
 
     @model_validator(mode="after")
     def _one_error(self) -> Self:
@@ -77,7 +81,7 @@ class Variable(Quantity):
     limit_sigma: PositiveFloat | None = None
     impute: bool | None = None
     proportional: float | str | None = None
-    not_limits: tuple[str, ...] = ()
+    not_limits: OneOrMore[str] = ()
 
     @field_validator("proportional", mode="before")
     @classmethod
@@ -85,11 +89,6 @@ class Variable(Quantity):
         if value is True or (isinstance(value, int | float) and not 0 <= value <= 1):
             raise ValueError("give a fraction from 0 to 1, such as 0.18; a column; or false")
         return value
-
-    @field_validator("not_limits", mode="before")
-    @classmethod
-    def _one_or_many_names(cls, value: Any) -> Any:
-        return [value] if isinstance(value, str) else value
 
     def flags(self, side: Literal["upper", "lower"]) -> list[str]:
         """Return the columns that say which rows are limits on one side."""
@@ -114,21 +113,14 @@ class ColumnMapping(BaseModel):
 
     id: str | None = None
     variables: tuple[str, ...] | None = None
-    missing: tuple[float, ...] = ()
+    missing: OneOrMore[float] = ()
     mass: Mass = Mass()
-    join: tuple[Join, ...] = ()
+    join: OneOrMore[Join] | None = None
 
-    @field_validator("join", mode="before")
+    @field_validator("mass", mode="before")
     @classmethod
-    def _one_or_many_joins(cls, value: Any) -> Any:
-        return [value] if isinstance(value, Mapping) else value or ()
-
-    @field_validator("mass", "missing", mode="before")
-    @classmethod
-    def _short_forms(cls, value: Any) -> Any:
-        if isinstance(value, str):
-            return {"column": value}
-        return [value] if isinstance(value, int | float) else value
+    def _only_a_column(cls, value: Any) -> Any:
+        return {"column": value} if isinstance(value, str) else value
 
     @property
     def described(self) -> dict[str, Variable]:

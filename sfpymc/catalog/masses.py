@@ -55,6 +55,19 @@ def check_masses(table: Table, mass: Mass, lg_mass: Floats, lightest: float = LI
     )
 
 
+def refuse_mass_limits(table: Table, mass: Mass) -> None:
+    """Refuse stellar masses that a column `l_X` marks as limits, which no model can use."""
+    flag = f"l_{mass.column}"
+    if flag in table.frame.columns:
+        upper, lower = table.marks(flag)
+        table.refuse(
+            upper | lower,
+            flag,
+            "the stellar mass is only a limit. To leave such rows out, keep those in which this "
+            f"column is empty, with --select '{flag}='.",
+        )
+
+
 def read_mass_errors(table: Table, mass: Mass, missing: tuple[float, ...]) -> Floats | None:
     """Return the errors in dex, or None. Few fits use them, so an unusable one is just NaN."""
     if mass.error is None and not mass.percentiles:

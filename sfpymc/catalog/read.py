@@ -13,11 +13,10 @@ from sfpymc.catalog import conventions
 from sfpymc.catalog.catalog import Catalog
 from sfpymc.catalog.cuts import Selection, apply_cuts, parse_cuts
 from sfpymc.catalog.io.formats import read_table
-from sfpymc.catalog.io.table import Table, fold, loosely
+from sfpymc.catalog.io.table import LARGEST_EXACT, Table, fold, loosely
 from sfpymc.catalog.joins import join_tables
-from sfpymc.catalog.limits import MAX_GROUPS, check_size
 from sfpymc.catalog.mapping import ColumnMapping, Mass, Variable, load_mapping
-from sfpymc.catalog.masses import check_masses, read_mass_errors, read_masses
+from sfpymc.catalog.masses import check_masses, read_mass_errors, read_masses, refuse_mass_limits
 from sfpymc.catalog.measurements import Kind, Measurements
 from sfpymc.catalog.placeholders import (
     among,
@@ -25,6 +24,7 @@ from sfpymc.catalog.placeholders import (
     refuse_placeholders,
     without_missing,
 )
+from sfpymc.catalog.sizes import MAX_GROUPS, check_size
 from sfpymc.catalog.unread_limits import check_for_unread_limits
 from sfpymc.catalog.variables import VariableReader, refuse_idle_settings
 
@@ -106,6 +106,7 @@ def read_catalog(
     table, lg_mass, mass_cuts = _cut_by_mass(table, mass, mapping.missing, mass_range)
     check_size(table.name, len(table), tuple(specs))
     check_masses(table, mass, lg_mass)
+    refuse_mass_limits(table, mass)
 
     present = {name: spec for name, spec in specs.items() if spec}
     taken = [str(mass.column), *mass.error_columns(), id_column or ""]
@@ -137,10 +138,10 @@ def read_catalog(
     if mass_error is not None and (count := np.isnan(mass_error).sum()):
         notes.append(f"stellar mass: {count:,} with no usable error")
     rows = table.frame.index.to_numpy()
-    ids = pd.Series(rows + 1)
+    ids = rows + 1
     if id_column:
         ids = _ids(table, id_column)
-        if count := (ids.duplicated() & (ids != "")).sum():
+        if count := pd.Index(ids[ids != ""]).duplicated().sum():
             notes.append(f"{id_column}: {count:,} rows have the same ID as an earlier row")
     return Catalog(
         tuple(specs),
@@ -148,7 +149,7 @@ def read_catalog(
         Measurements.concatenate(parts, axis=1),
         mass_error,
         {name: _kept(table, name, mapping.missing) for name in keep},
-        ids=_as_array(ids),
+        ids=ids,
         rows=rows,
         units=tuple(units),
         source=table.name,
@@ -211,29 +212,24 @@ def _cut_by_mass(
     return (table if rows.all() else table.take(rows)), lg_mass[rows], cuts
 
 
-def _ids(table: Table, column: str) -> pd.Series:
+def _ids(table: Table, column: str) -> np.ndarray:
     """Return IDs as 64-bit integers if all of them are, and otherwise as text."""
     cells = table.frame[column]
     if cells.dtype.kind == "i" and not cells.hasnans:
-        return cells.astype(np.int64)
+        return cells.to_numpy(np.int64)
     labels = table.labels(column)
     if labels.str.fullmatch("0|-?[1-9][0-9]{0,18}").all():
         with suppress(OverflowError, ValueError):
-            return labels.astype(np.int64)
-    return labels
-
-
-def _as_array(ids: pd.Series) -> np.ndarray:
-    """Return IDs as an array of integers or of text."""
-    return ids.to_numpy() if ids.dtype == np.int64 else ids.to_numpy(dtype=str)
+            return labels.astype(np.int64).to_numpy()
+    return labels.to_numpy(dtype=str)
 
 
 def _kept(table: Table, name: str, missing: tuple[float, ...]) -> np.ndarray:
     """Return a further column as numbers or text, refusing slips that would make a false group."""
     values = table.values(name)
-    is_long = values.dtype.kind == "f" and np.any(np.abs(values) >= 2**53)
+    is_long = values.dtype.kind == "f" and np.any(np.abs(values) >= LARGEST_EXACT)
     if is_long and table.labels(name).str.fullmatch("-?[0-9]*").all():
-        return _as_array(_ids(table, table.column(name)))  # further IDs, which floats would round
+        return _ids(table, table.column(name))  # further IDs, which floats would round
     if values.dtype.kind == "U":
         labels = table.text(name)
         odd = ~labels.duplicated() & loosely(labels).duplicated()

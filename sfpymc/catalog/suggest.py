@@ -10,12 +10,15 @@ import numpy as np
 import pandas as pd
 
 from sfpymc._errors import InputError
-from sfpymc._types import Floats
+from sfpymc._types import Bools, Floats
 from sfpymc.catalog import conventions, logarithms
+from sfpymc.catalog.io.brackets import in_doubt
 from sfpymc.catalog.io.table import Table, fold
 from sfpymc.catalog.mapping import ColumnMapping, Quantity, Variable, as_key, as_toml
 from sfpymc.catalog.masses import HEAVIEST
+from sfpymc.catalog.names import is_error_of
 from sfpymc.catalog.placeholders import find_placeholders
+from sfpymc.catalog.read import read_catalog
 from sfpymc.catalog.units import error_form, stated_unit
 from sfpymc.catalog.unread_limits import as_lines, find_suspects
 from sfpymc.catalog.variables import MAX_DEX, flagged_limits
@@ -23,16 +26,15 @@ from sfpymc.catalog.variables import MAX_DEX, flagged_limits
 # What the columns of values are called, in small letters and without spaces or underscores.
 _NAMES = {
     "mass": r".*(mstar|mstel|stellarmass|mass(es)?.?stel).*|(lg|log|log10)?(ms|mass|m\*)"
-    r"|(lg|log|log10)m(tot(p50|median)?)?",
+    r"|(lg|log|log10)m(tot(p50|median)?)?|(lg|log|log10)\(m\*/.*|subhalomass(inrad)?type\[4]",
     "SFR": r".*sfr.*",
     "MHI": r".*(mhi|himass|mass(es)?.?hi).*|(lg|log|log10)mh",
     "MH2": r".*(mh2|h2mass|mass(es)?.?h2|mmol).*",
 }
 _NOT_VALUES = re.compile(
-    r"(?i)^[eflnqr][_ ]|err|unc(?!orr)|sig|flag|case|source|lim|censored|entropy|type|dens"
+    r"(?i)^[eflnqr][_ ]|err|unc(?!orr)|sig|flag|case|source|lim|censored|entropy|type(?!\[4])|dens"
     r"|_p(?!50)\d+$|[_ ]ul$|mh2ms$"
 )
-_ERROR_WORD = re.compile(r"(?i)error|err|unc(?:ertainty)?|sigma|sig|std|^[ed]|[_ ]e$")
 _LG_HI = 10.7  # above the median of any survey's HI masses, and below that of haloes
 
 
@@ -60,7 +62,7 @@ def _content(table: Table, name: str) -> tuple[str, int, str]:
             return kind, gaps - other.size, f"{shown}, ..."
     if not known.size:
         return "empty", gaps, ""
-    if np.isin(known, (0, 1)).all() and not marked:
+    if np.isin(known, (0, 1)).all() and not marked.any():
         return "flag", gaps, f"{int(known.sum()):,} true"
     fake = find_placeholders(numbers, log=False, strict=False) | np.isinf(numbers)
     real = ~fake & ~np.isnan(numbers)
@@ -70,17 +72,16 @@ def _content(table: Table, name: str) -> tuple[str, int, str]:
     elif real.any():
         parts.append(f"{numbers[real].min():.4g} to {numbers[real].max():.4g}")
     parts += [f"{n:,} of {x:g}" for x, n in pd.Series(numbers[fake]).value_counts().items()]
-    parts += [f"{marked:,} marked as limits"] if marked else []
+    if marked.any():
+        parts.append(f"{marked.sum():,} marked as limits")
     return "number", gaps, "; ".join(parts)
 
 
-def _numbers(table: Table, name: str) -> tuple[Floats, int]:
-    """Return a column with NaN for text, and how many numbers have a `<` or `>` before them."""
-    try:
-        numbers, below, above = table.marked_numbers(name)
-    except InputError:
-        return table.numbers_or_nan(name, words=True), 0
-    return numbers, int(np.count_nonzero(below | above))
+def _numbers(table: Table, name: str) -> tuple[Floats, Bools]:
+    """Return a column with NaN for text, and which numbers have a `<` or `>` before them."""
+    numbers = table.numbers_or_nan(name, words=True, marks=True)
+    below, above = table.marks(name)
+    return numbers, (below | above) & ~np.isnan(numbers)
 
 
 def _roles(table: Table, mapping: ColumnMapping) -> Iterator[tuple[str, str]]:
@@ -114,7 +115,10 @@ def _roles(table: Table, mapping: ColumnMapping) -> Iterator[tuple[str, str]]:
 
 
 def suggest_mapping(table: Table) -> str:
-    """Return a TOML mapping guessed from the columns' names and values, for the user to check."""
+    """Return a TOML mapping guessed from the columns' names and values, for the user to check.
+
+    If the table cannot be read with it yet, its first lines say what the user must decide.
+    """
     table = replace(table, frame=table.frame.loc[:, ~table.frame.columns.duplicated()])
     found = {name: _candidates(table, name) for name in _NAMES}
     if not any(found[name] for name in conventions.UNITS):
@@ -126,6 +130,13 @@ def suggest_mapping(table: Table) -> str:
         _add_limits(table, guesses)
 
     lines = ["# A guess from names and values. Check it against the table's documentation."]
+    try:
+        if "mass" in guesses and len(guesses) > 1:
+            read_catalog(table, columns={name: guess.settings for name, guess in guesses.items()})
+    except InputError as error:
+        sentences = re.split(r"(?<=\.) (?=[A-Z])|\n", str(error))
+        lines.append("# It cannot be used until you decide this:")
+        lines += [f"#   {sentence}" for sentence in sentences]
     for name in found:
         if name in guesses:
             lines += ["", f"[{as_key(name)}]", *guesses[name].lines()]
@@ -170,12 +181,9 @@ def _real_numbers(table: Table, column: str) -> Floats:
 def _error_column(table: Table, column: str) -> str | None:
     """Return the column whose name is this one's with a word for "error", if there is one."""
     without_unit = column.partition("__")[0]  # as in Mstar__Msol
-    for stem in (fold(column), fold(without_unit), fold(column).removesuffix("best")):
-        for other in table.frame.columns:
-            words = _ERROR_WORD.finditer(other) if other != column else ()
-            if any(fold(other[: w.start()] + other[w.end() :]) == stem for w in words):
-                return other
-    return None
+    stems = (column, without_unit, fold(column).removesuffix("best"))
+    others = [other for other in table.frame.columns if other != column]
+    return next((other for stem in stems for other in others if is_error_of(other, stem)), None)
 
 
 class _Guess:
@@ -214,7 +222,10 @@ class _Guess:
         is_scaled = bool(re.search(r"\d", stated_unit(self.table, self.column).unit))
         self.log = logarithms.is_log(self.table, self.column) or bool(middle < 0)
         self.log |= bool(is_mass and not is_scaled and 6 < middle < HEAVIEST)
-        if self.log != (self.name == "mass"):
+        has_doubtful_unit = in_doubt(self.table.units.get(self.column, ""))
+        if has_doubtful_unit and not self.log and self.name != "mass":
+            self.questions.append("log = false  # needed: true if the unit's brackets mean log10")
+        elif self.log != (self.name == "mass"):
             self.settings["log"] = self.log
         if self.name == "mass" and not self.log and not is_scaled and middle < 1e4:
             self.questions.append("scale = 1e10  # the values are not in Msun: give the factor")
@@ -248,13 +259,13 @@ class _Guess:
         self.known = ~fake & ~np.isnan(self.raw)
         if self.name == "mass" and not self.known.all():
             self.settings["drop_missing"] = True
-            self.remarks["drop_missing"] = f"{np.sum(~self.known):,} rows have no mass"
+            self.remarks["drop_missing"] = f"rows with no mass: {np.sum(~self.known):,}"
 
     def ask_about_errors(self) -> None:
         """Add what the errors of a variable's detections and limits call for."""
         spec = self.spec()
         upper, lower = flagged_limits(self.table, spec)
-        if spec.upper or spec.limit or self.marked:
+        if spec.upper or spec.limit or self.marked.any():
             if not self.table.find(f"{self.column}_censored"):
                 self.questions.append(
                     "limit_sigma = 3  # for limits with no errors of their own, quoted at 3σ"
@@ -265,7 +276,10 @@ class _Guess:
             )
         if self.error is None or spec.limit == self.error:
             return
-        error = self.table.numbers_or_nan(self.error)[self.known & ~upper & ~lower]
+        detected = self.known & ~(upper | lower | self.marked)
+        if spec.limit:
+            detected &= self.raw != 0
+        error = self.table.numbers_or_nan(self.error)[detected]
         if 0 < (count := np.sum(~(error > 0))) < len(error):
             self.questions.append(
                 f"impute = true  # if the {count:,} values with an empty error, or 0, are no limits"
@@ -290,6 +304,7 @@ def _add_limits(table: Table, guesses: dict[str, _Guess]) -> None:
             else:
                 lines = [line for settings in suspect.readings for line in as_lines(settings)]
                 guess.questions += [f"{line}  # if this marks limits" for line in lines]
-                dismissed = as_toml([suspect.column])
-                guess.questions.append(f"not_limits = {dismissed}  # if it is not about limits")
+                if not suspect.may_be_method:  # Otherwise the hint about impute is the answer.
+                    dismissed = as_toml([suspect.column])
+                    guess.questions.append(f"not_limits = {dismissed}  # if it is not about limits")
         guess.ask_about_errors()

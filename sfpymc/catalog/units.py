@@ -3,12 +3,11 @@
 import re
 from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
-
 from sfpymc._errors import InputError
+from sfpymc.catalog import names
+from sfpymc.catalog.io.brackets import in_doubt
 from sfpymc.catalog.io.table import Table
 from sfpymc.catalog.mapping import Quantity, Variable
-from sfpymc.catalog.placeholders import find_placeholders
 
 if TYPE_CHECKING:
     from astropy.units import UnitBase
@@ -16,8 +15,6 @@ if TYPE_CHECKING:
 SUN = r"(?i:m_?\{?(?:sun|sol(?:ar)?|[☉⊙]|\\odot)\}?)"
 _STANDARD = ("Msun", "Msun/yr")
 _LOG = re.compile(r"(?i:dex|log_?10|log|lg)[\s_]*(.*)")
-# In brackets, these show that the brackets are only typography: CDS never writes them so.
-_NEVER_IN_CDS_BRACKETS = re.compile(r"(?i)dex.*|log.*|lg.*|deg|mag|%|x?\s*10\^.*|1e\d.*")
 _POWERS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
 
 
@@ -31,8 +28,22 @@ class Written(NamedTuple):
 def stated_unit(table: Table, column: str) -> Written:
     """Return the unit that the file states for a column."""
     text = table.units.get(table.column(column), "")
+    if in_doubt(text):
+        return Written(_written(text.removesuffix("?")).unit, names.says_logarithm(column))
     unit, log = _written(text)
-    return Written(unit, log or (_in_brackets(text) and _brackets_mean_logarithms(table)))
+    return Written(unit, log or (text.startswith("[") and text.endswith("]")))
+
+
+def refuse_doubtful_brackets(table: Table, name: str, spec: Variable) -> None:
+    """Ask for `log` if the brackets round a variable's unit may or may not mean logarithms."""
+    unit = table.units.get(str(spec.column), "")
+    if spec.log is None and in_doubt(unit):
+        raise InputError(
+            f"{table.name}, column {spec.column!r}: the brackets of {unit.removesuffix('?')} mean "
+            "logarithms at CDS, but are often just punctuation. If the values are linear, set "
+            f"log = false under [{name}] in the column mapping. If they are logarithms, set "
+            "log = true."
+        )
 
 
 def declares_logarithms(table: Table, column: str, unit: str | None = None) -> bool:
@@ -53,26 +64,6 @@ def _unwrapped(text: str) -> str:
     text = text.strip()
     is_enclosed = re.fullmatch(r"\[[^]]*]|\((?:[^()]|\([^()]*\))*\)", text)
     return text[1:-1].strip() if is_enclosed else text
-
-
-def _in_brackets(text: str) -> bool:
-    """Return whether a unit stands in square brackets."""
-    return text.startswith("[") and text.endswith("]")
-
-
-def _brackets_mean_logarithms(table: Table) -> bool:
-    """Return whether a table follows CDS, where `[Msun]` means log10(value / Msun).
-
-    People also put brackets round every unit. One that cannot be logarithmic gives that away.
-    """
-    top = table.take(np.arange(min(len(table), 100)))
-    for column in table.frame.columns.drop_duplicates(keep=False):
-        if _in_brackets(text := table.units.get(column, "")):
-            numbers = top.numbers_or_nan(column)
-            is_large = (numbers > 60) & ~find_placeholders(numbers, log=True)
-            if is_large.any() or _NEVER_IN_CDS_BRACKETS.fullmatch(_unwrapped(text)):
-                return False
-    return True
 
 
 def unit_and_factor(table: Table, quantity: Quantity) -> tuple[str | None, float]:

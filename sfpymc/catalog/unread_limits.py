@@ -9,7 +9,7 @@ Limits give themselves away by what the data do:
   value to error, or with no other measurement of the variable.
 
 A flag of 0 and 1 may do none of this. It then differs from a group only in what it is called
-and what its cells say, so those are the last resort.
+and what its cells say (see `names.py`), so those are the last resort.
 """
 
 import re
@@ -26,27 +26,40 @@ from sfpymc._errors import InputError
 from sfpymc._types import Bools, Floats, Ints
 from sfpymc.catalog.conventions import UNITS
 from sfpymc.catalog.io.table import EMPTY, Table, fold
+from sfpymc.catalog.logarithms import is_log
 from sfpymc.catalog.mapping import Variable, as_toml
+from sfpymc.catalog.names import (
+    LIMIT_IN_PROSE,
+    MEANS_DETECTED,
+    MEANS_FLAG,
+    MEANS_GROUP,
+    MEANS_LIMIT,
+    MEANS_METHOD_OR_QUALITY,
+    MEANS_THRESHOLD,
+    VariableNames,
+    codes_for_limits,
+    is_error_of,
+)
 from sfpymc.catalog.placeholders import SMALL_NEGATIVE, among, find_placeholders, without_missing
+from sfpymc.catalog.sizes import thinned
 from sfpymc.catalog.units import error_form
-from sfpymc.catalog.variables import MAX_DEX, flagged_limits, limits_among_errors, read_error
+from sfpymc.catalog.variables import (
+    MAX_DEX,
+    MAX_LG,
+    SURELY_LINEAR,
+    flagged_limits,
+    limits_among_errors,
+    read_error,
+)
 
 _MAX_CODES = 12  # a column with more values than this is no flag
 _MAX_FLAG_CODES = 4  # a longer list of codes usually says how each value was measured
 _HEAD = 1000  # rows that are enough to dismiss most columns
 _MOSTLY = 0.8  # real tables have exceptions, such as a few limits that do have an error
 _MAX_SIGMA = 5.5  # limits are quoted at up to 5σ
-_ROUNDING = 0.03  # of a ratio of two numbers that are printed to a few digits
-
-_DETECTED = "det(?:ect(?:ed|ion)?)?"
-_LIMIT = rf"(?:upper|upp?|u)?lim(?:it)?s?|upper|ul|nd|cens(?:or(?:ed)?)?|(?:non?|not|un){_DETECTED}"
-_MEANS_LIMIT = re.compile(rf"(?:is|flag)?(?:{_LIMIT})(?:flag)?")
-_MEANS_DETECTED = re.compile(rf"(?:is|flag)?(?:{_DETECTED}|delta)(?:flag)?")  # δ, as in linmix
-_MEANS_FLAG = re.compile("flags?|flg|notes?|status|[fln]")
-_MEANS_OTHER = re.compile(
-    "^[qr]$|^in|qual|grade|good|bad|ok$|reliab|conf|est$|agn|"
-    "src|source|method|ref|case|survey|tel|tracer|band|class|group|bin|sample"
-)
+_ROUNDING = 0.035  # of a ratio of two numbers that are printed to a few digits
+_CLEAR = 2.5  # σ by which some rows must rank above or below the others
+_FAR_DOWN = 0.2  # at most, the chance that a limit exceeds a detection, if that is the only sign
 
 
 @dataclass(frozen=True)
@@ -64,11 +77,21 @@ class Suspect:
     rows: Bools = field(repr=False)
     likely: bool = True  # enough to go into a suggested mapping
     certain: bool = False  # enough to be read without asking
+    may_be_method: bool = False  # a code for how the values without errors were measured
     doubt: int = 0  # 0 if the data speak; otherwise how far the column is from the variable's
 
     def error(self, table: Table, spec: Variable) -> InputError:
         """Return the refusal, with the settings for either answer."""
         first, *others = (" and ".join(as_lines(settings)) for settings in self.readings)
+        row = int(np.argmax(self.rows))
+        if self.may_be_method:
+            return table.fail(
+                row,
+                self.column,
+                f"{self.reason}. If this code says how {self.variable} was measured, set "
+                f"impute = true under [{self.variable}] in the column mapping. If it marks upper "
+                f"limits, set {first} there.",
+            )
         message = (
             f"it seems to give upper limits of {self.variable}, because {self.reason}. If it "
             f"does, set {first} under [{self.variable}] in the column mapping."
@@ -83,7 +106,7 @@ class Suspect:
             f" If it does not, set not_limits = {dismissed} there, or upper = false if no column "
             f"flags {self.variable}'s limits."
         )
-        return table.fail(int(np.argmax(self.rows)), self.column, message)
+        return table.fail(row, self.column, message)
 
 
 def as_lines(settings: Mapping[str, Any]) -> list[str]:
@@ -149,21 +172,14 @@ def find_suspects(
     names = table.frame.columns.drop_duplicates(keep=False)
     suspects: list[Suspect] = []
     for name, spec in specs.items():
-        if _states_its_limits(table, spec):
+        # The mapping, or the standard columns, may leave no doubt.
+        if spec.upper is False or fold(str(spec.upper)) == fold(f"{spec.column}_censored"):
             continue
         skipped = numbers | {fold(table.column(column)) for column in spec.not_limits}
         unread = [column for column in names if fold(column) not in skipped]
         search = _Search(table, name, spec, missing + (spec.missing or ()))
         suspects += search.suspects(unread, flags, set(map(fold, groups)))
     return sorted(suspects, key=lambda suspect: suspect.doubt)
-
-
-def _states_its_limits(table: Table, spec: Variable) -> bool:
-    """Return whether the mapping, the standard columns or `<` in the cells leave no doubt."""
-    if spec.upper is False or fold(str(spec.upper)) == fold(f"{spec.column}_censored"):
-        return True
-    cells = table.frame[str(spec.column)]
-    return cells.dtype.kind not in "biuf" and cells.astype("str").str.contains("[<≤≲]").any()
 
 
 @dataclass(frozen=True)
@@ -252,7 +268,10 @@ class _Search:
         self.spec = spec
         self.missing = missing
         self.column = str(spec.column)
-        self.value = self._real(table.marked_numbers(self.column)[0], strict=False)
+        self.names = VariableNames(name, self.column, table.frame.columns)
+        numbers, below, above = table.marked_numbers(self.column)
+        self.value = self._real(numbers, strict=False)
+        self.has_marks = bool(below.any())
         self.error = self._real(read_error(table, spec, missing, lenient=True), strict=False)
         self.has_no_error = ~(self.error > 0)
         self.is_upper, is_lower = flagged_limits(table, spec)
@@ -260,7 +279,7 @@ class _Search:
         self.is_zero = self.value == 0
         if spec.log and np.count_nonzero(self.is_zero) == 1:  # a logarithm may well be 0.00
             self.is_zero &= self.has_no_error | (self.error > MAX_DEX)
-        self.is_read_as_limit = self.is_upper | is_lower
+        self.is_read_as_limit = self.is_upper | is_lower | below | above
         if spec.limit and not spec.upper and table.column(spec.limit) != self.column:
             bound = table.marked_numbers(spec.limit)[0]
             self.is_read_as_limit |= self._is_filled(bound) & ~(self.value > bound)
@@ -269,23 +288,27 @@ class _Search:
 
     def suspects(self, unread: list[str], flags: set[str], groups: set[str]) -> Iterator[Suspect]:
         """Yield the suspects. `flags` are read as flags already, and `groups` as groups."""
+        by_column = []
         by_flag = []
         own_flags = set(map(fold, self.spec.flags("upper")))
         for column in unread:
             if not self.spec.limit and (suspect := self._column_of_limits(column)):
-                yield suspect
+                by_column.append(suspect)
+            elif self.has_flags and fold(column) not in own_flags:
                 continue
-            if self.has_flags and fold(column) not in own_flags:
-                continue
-            if (flag := _Flag.of(self.table.frame[column])) is None:
-                continue
-            suspect = self._further_codes(flag) if self.has_flags else self._splits_the_rows(flag)
-            if not (suspect or self.has_flags or fold(column) in flags):
-                suspect = self._called_a_flag(flag, is_group=fold(column) in groups)
-            if suspect:
+            elif (flag := _Flag.of(self.table.frame[column])) is None:
+                by_flag.append(self._marks_in_text(column))
+            elif self.has_flags:
+                by_flag.append(self._further_codes(flag))
+            elif (suspect := self._splits_the_rows(flag)) or fold(column) in flags:
                 by_flag.append(suspect)
-        # Of several flags that mark the same rows, the variable's own is the one to name.
-        yield from sorted(by_flag, key=lambda each: self._rest_of_name(each.column) is None)
+            else:
+                by_flag.append(self._called_a_flag(flag, is_group=fold(column) in groups))
+        # A table with < in its cells says so much that only a clear sign of more limits counts.
+        found = [each for each in by_flag if each and (each.likely or not self.has_marks)]
+        # Of several columns that mark the same rows, the variable's own is the one to name.
+        yield from sorted(by_column, key=self._rank_of_limits)
+        yield from sorted(found, key=lambda each: self.names.rest(each.column) is None)
         if suspect := self._zeros_with_large_errors():
             yield suspect
 
@@ -293,29 +316,43 @@ class _Search:
 
     def _column_of_limits(self, column: str) -> Suspect | None:
         """Look for numbers that are there just where the variable has no measurement."""
-        rest = self._rest_of_name(column)
-        is_named = bool(rest and _MEANS_LIMIT.fullmatch(rest))
+        rest = self.names.rest(column)
+        is_named = bool(MEANS_THRESHOLD.fullmatch(self.names.word(column)))
         if not is_named and not self._is_blank_beside_detections(column):
             return None
-        bound = self.table.numbers_or_nan(column)
+        bound = self.table.numbers_or_nan(column, marks=True)
         filled = self._is_filled(bound)
         if np.isin(bound[filled], (1, 2, 3, 4)).all():
             return None  # a flag, or nothing at all
         empty = np.isnan(self.value) | self.is_zero
+        if not self.spec.log and is_log(self.table, column):
+            bound = np.where(filled, 10 ** bound.clip(max=MAX_LG), bound)
+        is_alike = self._like_values(bound[filled])
         if (empty | (self._may_be_noise & (self.value <= bound)))[filled].all():
-            fills_the_gaps = np.array_equal(filled, empty)
-            if not (rest is not None or fills_the_gaps or self._like_values(bound[filled])):
+            is_related = rest is not None or is_named or self.names.is_tracer(column)
+            if not (is_related or is_alike or np.array_equal(filled, empty)):
                 return None
             reason = f"it is filled just where {self.column!r} has no clear measurement"
-        elif is_named and not self.has_flags:
+        elif not is_named or self.has_flags or self.has_marks:
+            return None
+        elif rest and MEANS_LIMIT.fullmatch(rest):
             reason = "of its name"
+        elif is_alike and (filled & empty).any() and not (self.value < bound)[~empty].any():
+            reason = f"it is filled where {self.column!r} is not, and lies below all its values"
         else:
             return None
         settings: dict[str, Any] = {"limit": column}
         fillers = bound[~filled & ~empty & ~np.isnan(bound) & (bound != 0)]
         if (fillers := fillers[~among(fillers, self.missing)]).size:
             settings["missing"] = [*(self.spec.missing or ()), *np.unique(fillers).tolist()]
-        return Suspect(self.name, column, reason, [settings], filled)
+        if not is_alike:
+            reason += ", though it seems to be in another unit"
+        return Suspect(self.name, column, reason, [settings], filled, likely=is_alike)
+
+    def _rank_of_limits(self, suspect: Suspect) -> tuple[bool, bool, bool]:
+        """Order columns of limits, so that the limit comes before its flux or its noise."""
+        is_called_limit = MEANS_LIMIT.fullmatch(self.names.word(suspect.column))
+        return not suspect.likely, not is_called_limit, self.names.rest(suspect.column) is None
 
     @cached_property
     def _first_measured(self) -> Ints | None:
@@ -327,7 +364,7 @@ class _Search:
     def _may_be_noise(self) -> Bools:
         """The rows whose value may be no detection: flagged, or faint, or without an error."""
         rows = self.is_upper | (self.has_no_error & bool(self.spec.error_columns()))
-        if self._significance is not None:
+        if self._significance is not None and error_form(self.table, self.spec)[0] == "linear":
             significance, _ = self._significance
             # Errors of a flat 20% make no galaxy fainter than the others.
             has_bright = np.any(significance[self.error > 0] > _MAX_SIGMA)
@@ -341,6 +378,7 @@ class _Search:
         if not values.size:
             return True
         if self.spec.log:
+            middle = np.log10(middle) if middle > SURELY_LINEAR else middle
             return values.min() - 2 < middle < values.max() + 2
         return np.abs(values).min() / 100 < middle < values.max() * 100
 
@@ -355,8 +393,11 @@ class _Search:
         if self.spec.log:
             if rows.any() and not self._like_values(self.error[rows]):
                 return None
-        elif (rows := rows & self.is_zero).any():
+        elif (rows & self.is_zero).any():
+            rows &= self.is_zero
             rows &= pdtrc(rows.sum() - 1, 2 * self._zeros_by_rounding()) < 0.01
+        elif rows.any() and _rank(self.error, rows, self.detected)[1] < _CLEAR:
+            return None  # The errors of values that were blanked are like any others.
         if not rows.any():
             return None
         reason = f"it is large in {rows.sum():,} rows where {self.column!r} is exactly 0 or empty"
@@ -382,6 +423,7 @@ class _Search:
             return None  # names, in a small table
         errors = self.spec.error_columns()
         settings: dict[str, Any] = {}
+        may_be_method = False
         measured = self.detected & ~self.is_zero
         if (
             len(errors) == 1
@@ -395,8 +437,9 @@ class _Search:
             settings["missing"] = [*(self.spec.missing or ()), 0]
         elif codes := self._codes_without_errors(flag, measured):
             sign = "the error is 0 or empty"
-            if flag.is_long and self.spec.impute is not None:
-                return None  # the user has said what no error means, and these are methods
+            may_be_method = flag.is_long and not codes_for_limits(codes)[0]
+            if may_be_method and self.spec.impute is not None:
+                return None  # The user has said what no error means.
         elif codes := self._codes_without_siblings(flag):
             sign = f"other columns about {self.name} are blank"
         else:
@@ -407,7 +450,15 @@ class _Search:
         stated = self._stated_by_cells(flag)
         likely = bool(stated) or (len(codes) == 1 and not flag.is_long)
         settings = (stated or {"upper": flag.condition(codes)}) | settings
-        return Suspect(self.name, flag.column, reason, [settings], flag.has(codes), likely)
+        return Suspect(
+            self.name,
+            flag.column,
+            reason,
+            [settings],
+            flag.has(codes),
+            likely,
+            may_be_method=may_be_method,
+        )
 
     def _further_codes(self, flag: _Flag) -> Suspect | None:
         """Look in the flag that is read for another code whose rows have errors of 0."""
@@ -444,12 +495,12 @@ class _Search:
 
     def _codes_without_siblings(self, flag: _Flag) -> list[Any]:
         """Return the code of the variable's own flag at which, say, its line width is blank."""
-        rest = self._rest_of_name(flag.column)
+        rest = self.names.rest(flag.column)
         if rest is None or flag.is_long or self.spec.limit:
             return []
         blanks = [blank for column, blank in self._siblings.items() if column != flag.column]
         found = [flag.codes_marking(blank, self.detected) for blank in blanks]
-        needed = 1 if _MEANS_FLAG.fullmatch(rest) else 2
+        needed = 1 if MEANS_FLAG.fullmatch(rest) else 2
         agreed = (codes for codes in found if len(codes) == 1 and found.count(codes) >= needed)
         return next(agreed, [])
 
@@ -459,9 +510,8 @@ class _Search:
         siblings = {}
         for column in self.table.frame.columns.drop_duplicates(keep=False):
             if (
-                self._rest_of_name(column) is not None
-                and self.table.frame[column].dtype.kind in "iuf"
-            ):
+                self.names.rest(column) is not None or self.names.is_tracer(column)
+            ) and self.table.frame[column].dtype.kind in "iuf":
                 numbers = self._real(self.table.numbers(column), strict=True)
                 zero_is_a_code = len(pd.unique(numbers[:1000])) <= _MAX_CODES
                 if not np.isin(numbers[~np.isnan(numbers)], (0, 1)).all():
@@ -489,10 +539,13 @@ class _Search:
             share_marked = len(own) / (len(own) + np.sum(np.abs(others - 1) < _ROUNDING / 3))
             if not is_usual or share_marked < _MOSTLY or np.median(others) < 1 + _ROUNDING:
                 continue
+            word = self.names.word(flag.column)
+            if np.ptp(others) < 2 * _ROUNDING * others[0] and MEANS_METHOD_OR_QUALITY.search(word):
+                continue  # two surveys, with one percentage each for their errors
             # Beyond doubt: the variable's own two-valued flag, at a whole number of σ, with all
             # other rows spread out above that threshold.
             certain = (
-                bool(_MEANS_FLAG.fullmatch(self._rest_of_name(flag.column) or ""))
+                bool(MEANS_FLAG.fullmatch(self.names.rest(flag.column) or ""))
                 and np.count_nonzero(counts) == 2
                 and min(counts[k], len(others)) >= 10
                 and abs(sigma - round(sigma)) < 0.01
@@ -507,32 +560,62 @@ class _Search:
 
     @cached_property
     def _significance(self) -> tuple[Floats, Bools] | None:
-        """Each value over its linear error, and the rows that have both; None for other errors."""
-        form, factor = error_form(self.table, self.spec)
-        if form != "linear" or not self.spec.error_columns():
+        """Each value over its error, and the rows that have both; None if errors are one number."""
+        if not self.spec.error_columns():
             return None
+        form, factor = error_form(self.table, self.spec)
+        error = self.error * factor
+        rows = self.detected & (error > 0)
         with np.errstate(all="ignore"):
-            value = 10**self.value if self.spec.log else self.value
-            return value / (self.error * factor), self.detected & (self.error > 0)
+            if form == "linear":
+                return (10**self.value if self.spec.log else self.value) / error, rows
+            if form == "fraction":
+                return 1 / error, rows
+            # An error such as 0.15 dex was chosen by the authors, and says nothing of noise.
+            return 1 / (error * np.log(10)), rows & (np.round(20 * error, 4) % 1 > 0)
 
     # Flags that show only in their words
 
+    def _marks_in_text(self, column: str) -> Suspect | None:
+        """Look for `<` in the cells of the variable's line flux, or "upper limit" in remarks."""
+        cells = self.table.frame[column]
+        if cells.dtype.kind in "biuf" or self.names.is_about_another(column):
+            return None
+        reason = "of what its cells say"
+        if self.names.is_tracer(column) or self.names.rest(column) is not None:
+            rows = self.table.marks(column)[0] & self.detected
+            if rows.any():
+                return Suspect(self.name, column, reason, [{"upper": column}], rows, doubt=2)
+        text = cells.astype("str")
+        head = text.head(_HEAD).fillna("")
+        if (head != "").all() and not head.str.contains("(?i)[a-z]{2}[ _-]?[a-z]{3}").any():
+            return None  # names or coordinates, which need no search
+        said = text[text.str.contains(LIMIT_IN_PROSE).to_numpy() & self.detected].unique()
+        remarks = [remark for remark in said if not self.names.is_about_another(remark)]
+        if not remarks:
+            return None
+        rows = text.isin(remarks).to_numpy() & self.detected
+        return Suspect(self.name, column, reason, [{"upper": {column: remarks}}], rows, doubt=2)
+
     def _called_a_flag(self, flag: _Flag, *, is_group: bool) -> Suspect | None:
         """Look for a flag whose cells or name speak of limits, or that is the variable's own."""
-        rest = self._rest_of_name(flag.column)
-        word = _plain(flag.column) if rest is None else rest
+        rest = self.names.rest(flag.column)
+        word = self.names.word(flag.column)
         distance = self._distance(flag.column)
         stated = self._stated_by_cells(flag)
-        speaks_of_limits = _MEANS_LIMIT.fullmatch(word) or _MEANS_DETECTED.fullmatch(word)
-        is_near = (rest is not None or distance == 1) and not self.spec.limit
-        is_candidate = stated or speaks_of_limits or is_near
-        if not is_candidate or self._is_about_another(flag.column):
+        speaks_of_limits = MEANS_LIMIT.fullmatch(word) or MEANS_DETECTED.fullmatch(word)
+        is_called_flag = MEANS_FLAG.fullmatch(word) and (rest is not None or len(word) > 1)
+        is_near = (rest is not None or is_called_flag or distance <= 2) and not self.spec.limit
+        if not (stated or speaks_of_limits or is_near) or self.names.is_about_another(flag.column):
+            return None
+        if rest is None and self._follows_another_measurement(flag):
             return None
         codes = [c for c, n in zip(flag.codes, flag.count(self.detected), strict=True) if n]
         doubt = 1 if rest is not None else 1 + distance
 
         def suspect(reason: str, readings: list[dict[str, Any]], rows: Bools) -> Suspect:
-            likely = len(readings) == 1 and (rest is not None or distance == 1)
+            is_own = rest is not None or distance == 1 or self.names.is_tracer(flag.column)
+            likely = len(readings) == 1 and is_own
             return Suspect(self.name, flag.column, reason, readings, rows, likely, doubt=doubt)
 
         if stated:
@@ -540,7 +623,7 @@ class _Search:
             return suspect("of what its cells say", [stated], marked & self.detected)
         is_yes_or_no = all(_truth(code) is not None for code in codes)
         if speaks_of_limits and is_yes_or_no:
-            marks = [code for code in codes if _truth(code) == bool(_MEANS_LIMIT.fullmatch(word))]
+            marks = [code for code in codes if _truth(code) == bool(MEANS_LIMIT.fullmatch(word))]
             if not marks:
                 return None
             return suspect(
@@ -549,63 +632,47 @@ class _Search:
 
         if not 2 <= len(codes) <= 3 or any(len(str(c)) > 2 and _truth(c) is None for c in codes):
             return None
-        is_called_flag = _MEANS_FLAG.fullmatch(word) and (rest is not None or len(word) > 1)
-        is_grade = set(codes) in ({1, 2}, {1, 2, 3})
-        if speaks_of_limits:
-            goes_with_variable = True
-        elif is_group or _MEANS_OTHER.search(word) or (is_grade and not is_called_flag):
-            goes_with_variable = False
-        else:
-            is_beside = distance == 1 and (bool(is_called_flag) or set(codes) == {0, -1})
-            goes_with_variable = rest is not None or is_beside
-        if not goes_with_variable:
+        is_grade = set(codes) in ({1, 2}, {1, 2, 3}) and not is_called_flag
+        reason = f"it is a flag that goes with {self.column!r}"
+        if not speaks_of_limits and (is_group or is_grade or MEANS_METHOD_OR_QUALITY.search(word)):
             return None
-        codes.sort(key=lambda code: self._height(flag, code))
+        is_unexplained = not speaks_of_limits and rest is None
+        if is_unexplained and not is_called_flag and MEANS_GROUP.search(word):
+            return None
+        ranks = {code: _rank(self.value, flag.has([code]), self.detected) for code in codes}
+        is_beside = distance == 1 and (is_called_flag or set(codes) == {0, -1})
+        if is_unexplained and not is_beside:
+            is_far_down = any(above < _FAR_DOWN and z < -_CLEAR for above, z in ranks.values())
+            if not (is_far_down and self.spec.error != 0 and (is_yes_or_no or is_called_flag)):
+                return None
+            reason = f"it is a flag that marks the lowest values of {self.column!r}"
+        # Limits tend to lie low, and 0 or an empty cell usually says "nothing special".
+        codes.sort(key=lambda code: ranks[code][1] + 3 * (_truth(code) is False))
         readings = [{"upper": flag.condition([code])} for code in codes]
-        return suspect(f"it is a flag that goes with {self.column!r}", readings, self.detected)
+        return suspect(reason, readings, self.detected)
 
     def _stated_by_cells(self, flag: _Flag) -> dict[str, Any]:
         """Return the settings that cells such as `<` or `UL` call for, if there are any."""
-        words = {code: fold(code).strip(".") for code in flag.codes if isinstance(code, str)}
-        upper = [code for code, word in words.items() if re.fullmatch(f"<=?|≤|{_LIMIT}", word)]
-        lower = [code for code, word in words.items() if re.fullmatch(">=?|≥|ll|lower.*", word)]
-        if set(words.values()) - {""} in ({"u", "d"}, {"u", "d", "l"}):
-            upper = [code for code, word in words.items() if word == "u"]
-            lower = [code for code, word in words.items() if word == "l"]
+        upper, lower = codes_for_limits(flag.codes)
+        upper = [code for code in upper if not self.names.is_about_another(code)]
         sides = {"upper": upper, "lower": [] if self.spec.lower else lower}
         return {side: flag.condition(codes) for side, codes in sides.items() if codes}
 
-    def _height(self, flag: _Flag, code: Any) -> float:
-        """Return how far a code's values lie above the rest, in σ. Limits tend to lie low."""
-        ranks = pd.Series(self.value[self.detected]).rank(pct=True).to_numpy()
-        own = ranks[flag.has([code])[self.detected]]
-        is_default = _truth(code) is False  # 0 and an empty cell usually say "nothing special"
-        return (own.mean() - ranks.mean()) * np.sqrt(12 * len(own)) + 3 * is_default
+    def _follows_another_measurement(self, flag: _Flag) -> bool:
+        """Return whether a flag ends another quantity's columns, and goes with its errors.
 
-    # Names
+        An SFR or a gas mass is usually derived from the flux before it, and shares its limits.
+        """
+        place = self._places[flag.column]
+        if self.name in UNITS or not 2 <= place < min(self._own_places):
+            return False
+        value, error = self.table.frame.columns[place - 2 : place]
+        if not is_error_of(error, value):
+            return False
+        errors = np.nan_to_num(self.table.numbers_or_nan(error))
+        return abs(_rank(errors, flag.index == 0, flag.index >= 0)[1]) > _CLEAR
 
-    def _rest_of_name(self, column: str) -> str | None:
-        """Return a column's name without the variable's, or None if it is not named after it."""
-        return _rest_of_name(column, self._stems)
-
-    @cached_property
-    def _stems(self) -> list[str]:
-        """What other columns may call the variable, the longest first."""
-        own = _plain(self.column)
-        stems = {own, re.sub("^(log10|log|lg)", "", own), *_stems_of(self.name)}
-        return sorted(stems - {""}, key=lambda stem: (-len(stem), stem))
-
-    def _is_about_another(self, column: str) -> bool:
-        """Return whether a flag is named after another column or variable, as `l_z` is."""
-        bare = re.sub(f"^(?:flag|[fln])|(?:flag|{_LIMIT})$", "", _plain(column), count=1)
-        if bare != _plain(column) and bare not in self._stems and bare in self._all_names:
-            return True
-        others = [stem for name in UNITS for stem in _stems_of(name)]
-        return self._rest_of_name(column) is None and _rest_of_name(column, others) is not None
-
-    @cached_property
-    def _all_names(self) -> set[str]:
-        return set(map(_plain, self.table.frame.columns))
+    # Places
 
     def _distance(self, column: str) -> int:
         """Return how many places a column stands after the variable's own; 1 if just before."""
@@ -631,7 +698,7 @@ class _Search:
             return False
         cells = self.table.frame[column].array[self._first_measured]
         if cells.dtype.kind in "biuf":
-            numbers = cells.to_numpy(float, na_value=np.nan)
+            numbers = without_missing(cells.to_numpy(float, na_value=np.nan), self.missing)
             is_ordinary = (numbers > 0) & (numbers < 99)
             return not is_ordinary.any() and not self._is_filled(numbers).any()
         few = Table(self.table.name, pd.DataFrame({column: cells}), decimal=self.table.decimal)
@@ -651,33 +718,20 @@ class _Search:
         return ~np.isnan(self._real(numbers, strict=False)) & ~is_filler
 
 
+def _rank(numbers: Floats, marked: Bools, others: Bools) -> tuple[float, float]:
+    """Return the chance that a marked number exceeds another, and its excess over ½ in σ."""
+    own = thinned(numbers[marked & ~np.isnan(numbers)], 5000)
+    rest = np.sort(thinned(numbers[others & ~marked & ~np.isnan(numbers)], 5000))
+    if not own.size or not rest.size:
+        return 0.5, 0.0
+    places = np.searchsorted(rest, own, "left") + np.searchsorted(rest, own, "right")
+    chance = places.mean() / (2 * rest.size)
+    spread = np.sqrt((own.size + rest.size + 1) / (12 * own.size * rest.size))  # Mann and Whitney
+    return chance, (chance - 0.5) / spread
+
+
 def _is_one_significance(ratios: Floats) -> bool:
     """Return whether values over their errors are all the same, and as low as those of limits."""
     if not ratios.size:
         return True
     return 0.9 < ratios[0] < _MAX_SIGMA and np.ptp(ratios) <= 2 * _ROUNDING * ratios[0]
-
-
-def _plain(column: str) -> str:
-    """Return a column's name in small letters and digits, without a joined file's name."""
-    return re.sub(r"[\W_]", "", column.rpartition(":")[2].casefold())
-
-
-def _stems_of(variable: str) -> list[str]:
-    """Return what a column's name may call a variable: MHI is also HI, and MH2 is seen in CO."""
-    return [_plain(variable), *{"MHI": ["hi"], "MH2": ["h2", "co"]}.get(variable, [])]
-
-
-def _rest_of_name(column: str, stems: list[str]) -> str | None:
-    """Return a column's name without the first stem that is in it, or None if none is."""
-    plain = _plain(column)
-    for stem in stems:
-        if not stem or stem not in plain:
-            continue
-        rest = plain.replace(stem, "", 1)
-        # A short stem must stand out: HI is in HIsrc and hi_flag, but not in chi2.
-        word = rf"(?i:(?<![a-z]){stem}(?![a-z]))|(?<![A-Z]){stem.upper()}(?![A-Z])"
-        is_clear = len(stem) > 2 or re.search(word, column.rpartition(":")[2])
-        if is_clear or _MEANS_LIMIT.fullmatch(rest) or rest == "flag":
-            return re.sub("^(log10|log|lg)|(log10|log|lg)$", "", rest)
-    return None

@@ -20,10 +20,20 @@ from sfpymc.catalog.placeholders import (
 )
 from sfpymc.catalog.prepare import impute_errors
 from sfpymc.catalog.proportional import read_fractions
-from sfpymc.catalog.units import error_form, ratio_of_units, stated_unit, unit_and_factor
+from sfpymc.catalog.units import (
+    error_form,
+    ratio_of_units,
+    refuse_doubtful_brackets,
+    stated_unit,
+    unit_and_factor,
+)
 
 MAX_DEX = 3.0  # a larger error in dex says nothing, or is not in dex
-_MAX_LG = 90  # of any value: its square must still be finite
+SURELY_LINEAR = 1e4  # no logarithm is as large
+_LARGE_LG = 5  # no quantity has logarithms both above this and below its negative
+_FAR = 3.5  # dex between the highest upper limit and the faintest detection
+MAX_LG = 90  # of any value: its square must still be finite
+_IF_MINUS = "If a minus sign marks an upper limit, write < in its place."
 
 
 def read_error(
@@ -73,6 +83,7 @@ class VariableReader:
     def read(self) -> tuple[Measurements, str]:
         """Return the entries, of shape (galaxy, 1), and their unit."""
         spec = self.spec
+        refuse_doubtful_brackets(self.table, self.name, spec)
         raw, upper, lower = self.values_and_limits()
         limit = upper | lower
         written = self.table.units.get(self.column, "")
@@ -147,13 +158,30 @@ class VariableReader:
             raw = np.where(upper | lower, bound, raw)
         table.refuse(upper & lower, self.column, "marked as both an upper and a lower limit.")
         self._refuse_bad_values(raw, upper | lower, source)
-        return (raw + np.log10(ratio) if spec.log else raw * ratio), upper, lower
+        raw = raw + np.log10(ratio) if spec.log else raw * ratio
+        if source not in (self.column, f"{self.column}_limit"):  # a mock's may be that deep
+            self._refuse_distant_limits(raw, upper, source)
+        return raw, upper, lower
+
+    def _refuse_distant_limits(self, raw: Floats, upper: Bools, source: str) -> None:
+        """Refuse a column of limits that all lie so far below the values that it is a flux."""
+        lg_values = raw if self.spec.log else np.log10(np.where(raw > 0, raw, np.nan))
+        detections = lg_values[~upper & np.isfinite(lg_values)]
+        if upper.any() and detections.size and lg_values[upper].max() < detections.min() - _FAR:
+            self.table.refuse(
+                upper,
+                source,
+                f"the limit {{cell}} lies far below every value in {self.column!r}. Write the "
+                "limits as the same quantity, in the same unit, and as logarithms only if the "
+                "values are.",
+            )
 
     def _bounds(self, raw: Floats, flagged: Bools) -> tuple[Floats, Bools, Bools]:
         """Return the column of limits with NaN for fillers, and its marks `<` and `>`."""
         column = str(self.spec.limit)
         log = bool(self.spec.log)
         bound, below, above = self._marked(column)
+        holds_logarithms = logarithms.is_log(self.table, column)
         if self._limits_are_in_errors:
             self.table.refuse(
                 flagged & (raw != 0) & (raw > bound),
@@ -163,16 +191,20 @@ class VariableReader:
             )
             is_limit = flagged | np.isnan(raw) | limits_among_errors(raw, bound, log=log)
             is_filler = ~is_limit | ((bound == 0) & ~(flagged & log))
-        elif log or stated_unit(self.table, column).log:
+        elif log or holds_logarithms:
             # A logarithm of 0 can be a limit, unless it is what most detections have.
             beside_values = bound[~np.isnan(raw) & (raw != 0) & ~flagged]
             is_filler = (bound == 0) & (2 * np.sum(beside_values == 0) > len(beside_values))
         else:
             is_filler = bound == 0
         bound = np.where(is_filler, np.nan, bound)
-        if not log and stated_unit(self.table, column).log and not self._limits_are_in_errors:
-            is_placeholder = find_placeholders(bound, log=True)
-            bound = np.where(is_placeholder, bound, 10 ** bound.clip(max=_MAX_LG + 1))
+        if self._limits_are_in_errors:
+            return bound, below, above
+        is_real = ~find_placeholders(bound, log=True) & ~np.isnan(bound)
+        if not log and holds_logarithms:
+            bound[is_real] = 10 ** bound[is_real].clip(max=MAX_LG + 1)
+        elif log and np.all(bound[is_real] > SURELY_LINEAR) and len(np.unique(bound[is_real])) > 1:
+            bound[is_real] = np.log10(bound[is_real])
         return bound, below, above
 
     @property
@@ -276,11 +308,18 @@ class VariableReader:
         )
         bad = find_placeholders(raw, log=log, strict=self.spec.missing is None)
         if log and not bad.any():
-            table.refuse(np.isfinite(raw) & (raw > _MAX_LG), self.column, self._too_large)
+            table.refuse(np.isfinite(raw) & (raw > MAX_LG), self.column, self._too_large)
         exact_zero = (raw == -np.inf) & log & (self.spec.error == 0)
-        bad |= (np.abs(raw) > (_MAX_LG if log else 10.0**_MAX_LG)) & ~exact_zero
+        bad |= (np.abs(raw) > (MAX_LG if log else 10.0**MAX_LG)) & ~exact_zero
         refuse_placeholders(table, self.column, raw, bad & ~limit, self.where)
         refuse_placeholders(table, source, raw, bad & limit, self.where)
+        if log and self.spec.error != 0 and np.any(raw > _LARGE_LG):
+            table.refuse(
+                (raw < -_LARGE_LG) & (raw > -np.nanmax(raw) - 1),
+                self.column,
+                f"{{cell}} stands among positive logarithms. {_IF_MINUS} If it stands for "
+                f'"no value", list it in missing = [...] {self.where} in the column mapping.',
+            )
         if not log:
             table.refuse(limit & (raw <= 0), source, f"a limit must be above 0. {self._if_log}")
 
@@ -318,9 +357,11 @@ class VariableReader:
         """Refuse values and limits that have no error."""
         column = self.error_column
         if column != self.column:
+            written = self.table.numbers(column)[blank & ~limit][:1]  # perhaps a placeholder
+            cell = float(written[0]) if np.isfinite(written).any() else ""
             advice = (
                 "the value has no error. If such rows are upper limits, set "
-                f"upper = {as_toml({column: ''})}. If not, give it an error (0 if it is exact), "
+                f"upper = {as_toml({column: cell})}. If not, give it an error (0 if it is exact), "
                 "or set impute = true"
             )
         else:
@@ -351,15 +392,15 @@ class VariableReader:
         table = self.table
         advice = f"{self._if_log} If it is linear, set log = false."
         source = self.spec.limit or self.column
-        for column in (self.column, source):
-            if logarithms.is_log(table, column) and not stated_unit(table, column).log:
-                raise InputError(
-                    f"{table.name}, column {column!r}: its name or unit suggests logarithms. "
-                    f"{advice}"
-                )
+        if logarithms.is_log(table, self.column):
+            raise InputError(
+                f"{table.name}, column {self.column!r}: its name suggests logarithms. {advice}"
+            )
         unit = UNITS.get(self.name) if factor == 1 and not self.spec.per_mass else None
         rows, why = logarithms.evidence(raw, error, limit, lg_mass=self.lg_mass, unit=unit)
         message = f"{why}: a logarithm or a placeholder? {advice}"
+        if np.any(raw[rows] < -SURELY_LINEAR):
+            message += f" {_IF_MINUS}"
         table.refuse(rows & ~limit, self.column, message)
         table.refuse(rows, source, message)
 
@@ -430,13 +471,13 @@ def flagged_limits(table: Table, spec: Variable) -> tuple[Bools, Bools]:
 
 def _flagged(table: Table, condition: Condition, side: str) -> tuple[Bools, Bools]:
     """Return the upper and the lower limits that values, a flag or `<` and `>` marks give."""
-    if isinstance(condition, str) and table.frame[table.column(condition)].dtype.kind not in "biuf":
-        text = table.text(condition)
-        below = text.str.fullmatch("<=?|≤").to_numpy()
-        above = text.str.fullmatch(">=?|≥").to_numpy()
+    if isinstance(condition, str):
+        below, above = table.marks(condition)
         if (below | above).any():
-            odd = ~(below | above | text.isin(("", "=")).to_numpy())
-            table.refuse(odd, condition, "{cell} is not <, >, = or empty.")
+            is_plain = table.text(condition).isin(("", "=")).to_numpy()
+            if not np.isnan(table.numbers_or_nan(condition, marks=True)[below | above]).any():
+                return below, above  # a column of fluxes, with cells such as <0.5
+            table.refuse(~(below | above | is_plain), condition, "{cell} is not <, >, = or empty.")
             return below, above
     rows = table.flags(condition) if isinstance(condition, str) else table.matches(condition)
     none = np.zeros(len(table), bool)

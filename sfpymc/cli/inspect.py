@@ -37,6 +37,9 @@ def inspect(
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     report = [f"{cells.name}: {len(cells):,} rows, {len(rows)} columns", ""]
     report += ["  ".join(map(str.ljust, line, widths)).rstrip() for line in lines]
+    if cells.left_out:
+        report.append("")
+        report += [f"Left out: {name}, because {why}" for name, why in cells.left_out.items()]
     try:
         catalog = read_catalog(
             cells, mass_range=mass_range, select=select, columns=columns, errors=errors

@@ -9,7 +9,7 @@ from scipy.special import expit, softmax
 
 from sfpymc._errors import InputError
 from sfpymc._types import Bools, Floats, Seed
-from sfpymc.catalog.limits import MAX_VARIABLES
+from sfpymc.catalog.sizes import MAX_VARIABLES
 from sfpymc.likelihood._kernel.dispatch import FAMILIES
 from sfpymc.likelihood._kernel.layout import Form, broadcast
 from sfpymc.likelihood.marginals import LogNormal, Mixture, family_named

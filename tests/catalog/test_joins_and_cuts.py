@@ -109,3 +109,15 @@ def test_a_placeholder_does_not_pass_for_a_small_number(table):
     with pytest.raises(InputError, match=r"row 3, column 'p'.*missing = \[-99\]"):
         read_catalog(table, select="p<0.1")
     assert read_catalog(table, select="p<0.1", columns={"missing": -99}).ids.tolist() == [101, 105]
+
+
+@pytest.mark.parametrize("cut", ["env!='field'", 'env != "field"'])
+def test_a_value_may_be_in_quotes(cut, survey):
+    assert list(read_catalog(survey, select=cut).ids) == [102, 104, 105]
+
+
+def test_a_limit_on_the_mass_must_be_cut(survey):
+    table = survey.assign(l_lgMstar=["", "<", "", "", ""])
+    with pytest.raises(InputError, match=r"row 2, column 'l_lgMstar'.*--select 'l_lgMstar='"):
+        read_catalog(table)
+    assert list(read_catalog(table, select="l_lgMstar=").ids) == [101, 103, 104, 105]

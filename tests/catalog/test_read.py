@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from sfpymc import InputError, read_catalog
-from sfpymc.catalog import Kind, limits, read_table
+from sfpymc.catalog import Kind, read_table, sizes
 
 NAN = np.nan
 MISSING, DETECTED, UPPER, LOWER = Kind
@@ -247,7 +247,7 @@ def test_join_by_id(survey, tmp_path):
 
 
 def test_too_many_galaxies(survey, monkeypatch):
-    monkeypatch.setattr(limits, "MAX_GALAXIES", 4)
+    monkeypatch.setattr(sizes, "MAX_GALAXIES", 4)
     with pytest.raises(InputError, match="has 5 galaxies"):
         read_catalog(survey)
 

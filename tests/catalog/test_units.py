@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from sfpymc import InputError, read_catalog
+from sfpymc.sfs import read_sample
 
 
 @pytest.fixture
@@ -81,7 +82,7 @@ def test_a_logarithmic_unit_is_obeyed(unit):
     assert catalog.units == ("Msun/yr",)
     assert_allclose(catalog.measurements.value[:, 0], [10**0.3, 10])
     assert catalog.measurements.dex.all()
-    assert f"SFR: read as logarithms, as its unit {unit} says" in catalog.notes
+    assert catalog.notes[0].startswith("SFR: read as logarithms, as its unit")
     linear = read_catalog(table, columns={"SFR": {"log": False, "error_in": "linear"}})
     assert_allclose(linear.measurements.value[:, 0], [0.3, 1])
 
@@ -89,15 +90,36 @@ def test_a_logarithmic_unit_is_obeyed(unit):
 @pytest.mark.parametrize(
     ("units", "row", "sfr"),
     [
-        ("[Msun],[Msun/yr],[Msun/yr],", "10,2,0.1,3e9", 100),
+        ("[Msun],[Msun/yr],[Msun/yr],Msun", "10,2,0.1,3e9", 100),
         ("[Msun],[Msun/yr],[Msun/yr],[Msun]", "10,2,0.1,3e9", 2),
+        ("[Msun],[Msun/yr],[Msun/yr],[W],Mpc", "10,2,0.1,99.99,20", 100),
         ("[log Msun],[Msun/yr],[Msun/yr],", "10,2,0.1,3e9", 2),
         ("(Msun),(Msun/yr),(Msun/yr),", "10,2,0.1,3e9", 2),
     ],
 )
-def test_brackets_mean_logarithms_unless_the_table_shows_otherwise(units, row, sfr, tmp_path):
-    (tmp_path / "t.csv").write_text(f"lgMstar,SFR,e_SFR,Mgas\n{units}\n{row}\n")
+def test_the_other_units_show_what_brackets_mean(units, row, sfr, tmp_path):
+    header = ",".join(["lgMstar", "SFR", "e_SFR", "Mgas", "D"][: row.count(",") + 1])
+    (tmp_path / "t.csv").write_text(f"{header}\n{units}\n{row}\n")
     assert_allclose(read_catalog(tmp_path / "t.csv").measurements.value, sfr)
+
+
+def test_typed_brackets_are_asked_about(tmp_path):
+    path = tmp_path / "t.csv"
+    path.write_text("lgMstar,SFR,e_SFR\n[Msun],[Msun/yr],[Msun/yr]\n10,1.5,0.1\n")
+    for read in (read_catalog, read_sample):
+        with pytest.raises(InputError, match=r"column 'SFR'.*log = false"):
+            read(path)
+    for log, sfr in ((False, 1.5), (True, 10**1.5)):
+        data = read_catalog(path, columns={"SFR": {"log": log}}).measurements[0, 0]
+        assert_allclose([data.value, data.error, data.dex], [sfr, 0.1, log])
+
+
+def test_each_joined_file_keeps_its_own_brackets(tmp_path):
+    (tmp_path / "a.csv").write_text("ID,lgMstar,RA\n,[Msun],[deg]\n1,10,20.5\n2,9,21.5\n")
+    (tmp_path / "b.tsv").write_text("ID\tSFR\n\t[Msun/yr]\n--\t---\n1\t1.0\n2\t2.0\n")
+    mapping = {"join": {"table": tmp_path / "b.tsv"}, "SFR": {"error": 0.1}}
+    catalog = read_catalog(tmp_path / "a.csv", columns=mapping)
+    assert_allclose(catalog.measurements.value[:, 0], [10, 100])
 
 
 def test_logarithmic_limits_beside_linear_values(read):

@@ -187,8 +187,9 @@ def test_a_column_of_limits_does_not_excuse_a_flag_that_marks_more_rows():
 def test_a_long_list_of_methods_is_settled_by_impute():
     truth = Truth(3, 400)
     table = truth.table(error=0, method=truth.flag(9, truth.rng.integers(1, 6, 400)))
-    with pytest.raises(InputError, match="column 'method'"):
+    with pytest.raises(InputError, match=r"column 'method'.*upper = \{ method = 9 \}") as refusal:
         read_catalog(table)
+    assert advice(refusal.value) == {"impute": True}
     assert (
         read_catalog(table, columns={"MH2": {"impute": True}}).counts()["upper limits"].sum() == 0
     )
@@ -285,3 +286,97 @@ def test_an_error_of_zero_is_imputed_in_dex_like_the_others():
     data = read_catalog(table, columns={"y": section}).measurements
     assert data.dex.all()
     assert_allclose(data.error, 0.2)
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        lambda t: ("lim3sig", t.table(lim3sig=t.flag(1, 0))),
+        lambda t: ("event", t.table(event=t.flag(0, 1))),
+        lambda t: ("k", t.table(k=t.flag("3 sigma upper limit", ""))),
+        lambda t: ("k", t.table(k=t.flag("not detected", [f"pair {i}" for i in range(60)]))),
+        lambda t: ("l_LCO", t.table(LCO=t.value / 4, l_LCO=t.flag("<", ""))),
+        lambda t: ("SCO", t.table(SCO=t.flag("<", "") + t.value.astype(str))),
+        lambda t: ("k", t.table(NAN, NAN, k=t.flag("<" + t.value.astype(str), ""))),
+        lambda t: ("k", t.table(NAN, NAN, rms=t.flag(t.value / 3e8, NAN), k=t.flag(t.value, NAN))),
+        lambda t: ("lgk", t.table(NAN, NAN, lgk=t.flag(np.log10(t.value), NAN))),
+        lambda t: ("sens", t.table(NAN, NAN, sens=t.flag(t.value, t.value * ~t.gap / 2))),
+        lambda t: ("e_MH2", t.table(NAN, t.value)),
+    ],
+)
+def test_limits_in_remarks_fluxes_and_other_forms(layout):
+    truth = Truth(9, 60)
+    named, table = layout(truth)
+    truth.check(read_following_advice(table, named))
+
+
+def test_a_flag_beside_marked_cells_marks_more_limits():
+    truth = Truth(9, 60)
+    is_marked = truth.upper & (np.arange(60) < 30)
+    table = truth.table(ul=truth.upper & ~is_marked)
+    table["MH2"] = np.where(is_marked, "<", "") + table["MH2"].to_numpy().astype(str)
+    truth.check(read_following_advice(table, "ul"))
+
+
+def test_linear_limits_beside_logarithms():
+    truth = Truth(9, 60)
+    table = truth.table(NAN, NAN, top=truth.flag(truth.value, NAN))
+    table["MH2"] = np.log10(table["MH2"])
+    truth.check(read_following_advice(table, "top", {"log": True, "error_in": "linear"}))
+
+
+def test_limits_in_another_unit_are_not_read_as_masses():
+    truth = Truth(9, 60)
+    table = truth.table(NAN, NAN, SCO_ul=truth.flag(truth.value / 1e8, NAN))
+    with pytest.raises(InputError, match=r"column 'SCO_ul'.*another unit"):
+        read_catalog(table)
+    with pytest.raises(InputError, match=r"column 'SCO_ul'.*far below"):
+        read_catalog(table, columns={"MH2": {"limit": "SCO_ul", "limit_sigma": 3, "log": False}})
+
+
+def test_the_advice_for_a_placeholder_among_the_errors_works():
+    truth = Truth(9, 60)
+    table = truth.table(error=-99)
+    with pytest.raises(InputError, match=r"upper = \{ e_MH2 = -99 \}"):
+        read_catalog(table, columns={"missing": -99})
+    section = {"upper": {"e_MH2": -99}, "limit_sigma": 3}
+    truth.check(read_catalog(table, columns={"missing": -99, "MH2": section}))
+
+
+def test_limits_at_three_sigma_with_errors_in_dex():
+    truth = Truth(9, 60)
+    error = truth.flag(0.14, truth.rng.uniform(0.03, 0.12, 60).round(2))
+    table = {"lgMstar": truth.lg_mass, "y": np.log10(truth.value), "e_y": error}
+    with pytest.raises(InputError, match=r'upper = \{ k = "B" \}'):
+        read_catalog(table | {"k": truth.flag("B", "A")}, columns={"y": {"log": True}})
+
+
+def test_a_minus_sign_is_not_part_of_a_logarithm_of_a_mass():
+    table = {"lgMstar": [9, 10, 11], "MHI": [9.2, -8.5, 9.8]}
+    with pytest.raises(InputError, match=r"row 2, column 'MHI'.*minus sign"):
+        read_catalog(table, columns={"MHI": {"log": True, "error": 0.1}})
+
+
+def test_an_unexplained_flag_on_the_lowest_values_is_asked_about_but_a_group_is_not():
+    truth = Truth(9, 60)
+    is_low = truth.value < np.quantile(truth.value, 0.3)
+    with pytest.raises(InputError, match=r"upper = \{ xk = true \}"):
+        read_catalog(truth.table(xk=is_low))
+    for name in ("passive", "FLAG_IRAS", "has_ring", "H2_resolved"):
+        assert len(read_catalog(truth.table(**{name: is_low}))) == 60
+    assert len(read_catalog(truth.table(xk=is_low), keep="xk")) == 60
+
+
+def test_two_surveys_with_flat_percentages_are_no_limits():
+    truth = Truth(9, 60)
+    truth.error = truth.value * truth.flag(0.2, 0.1)
+    assert len(read_catalog(truth.table(survey=truth.flag("A", "B")))) == 60
+
+
+def test_a_flag_after_another_measurement_is_that_ones():
+    truth = Truth(9, 60)
+    table = {"lgMstar": 10, "MBH": 7.0, "DMBH": truth.flag(2.0, 0.2), "UPPERLIMIT": truth.upper}
+    table |= {"SIG": truth.value, "e_SIG": truth.error}
+    assert len(read_catalog(table)) == 60
+    with pytest.raises(InputError, match="column 'UPPERLIMIT'"):
+        read_catalog(table, columns={"y": {"column": "MBH", "log": True, "error": "DMBH"}})

@@ -1,6 +1,7 @@
 import re
 import tomllib
 
+import numpy as np
 from numpy.testing import assert_allclose
 from typer.testing import CliRunner
 
@@ -81,3 +82,17 @@ def test_errors_are_suggested_under_their_usual_names():
 def test_cuts_compare(tmp_path):
     (tmp_path / "t.csv").write_text("lgMstar,SFR,e_SFR,p\n10,2,0.1,0.05\n9,1,0.1,0.4\n")
     assert "Cut p < 0.1: 1 rows removed" in run(tmp_path / "t.csv", "--select", "p<0.1")
+
+
+def test_what_a_simulation_leaves_out_and_what_the_user_must_decide(tmp_path):
+    masses = np.outer([1.5, 2.5, 4.5], np.arange(1, 7))
+    np.savez(tmp_path / "t.npz", SubhaloMassType=masses, SubhaloSFR=[0.5, 2, 3], Header=[1, 2])
+    assert "Left out: Header, because it has 2 rows" in run(tmp_path / "t.npz")
+    mapping = run(tmp_path / "t.npz", "--mapping")
+    assert tomllib.loads(mapping)["mass"]["column"] == "SubhaloMassType[4]"
+    assert re.search("until you decide this:.*scale = 1e10", mapping, re.DOTALL)
+
+
+def test_marked_limits_need_no_imputed_errors(tmp_path):
+    (tmp_path / "t.csv").write_text("lgMstar,SFR\n10,2.5 +/- 0.2\n9,<0.1\n")
+    assert "impute" not in run(tmp_path / "t.csv", "--mapping")

@@ -11,6 +11,7 @@ from typing import Any
 
 from sfpymc._errors import InputError
 from sfpymc.catalog.io import binary, cds, datasets
+from sfpymc.catalog.io.brackets import settle_brackets
 from sfpymc.catalog.io.cells import split_compound_cells
 from sfpymc.catalog.io.columns import from_astropy, from_memory
 from sfpymc.catalog.io.latex import read_latex
@@ -113,6 +114,12 @@ FORMATS = (
         partial(_read_with_astropy, "ascii.ipac"),
         _MALFORMED,
     ),
+    Format(
+        "a SExtractor catalogue",
+        rb"# +1 +[A-Za-z][^\n]*\n(# +\d+ +[A-Za-z][^\n]*\n)+ *\d+ ",
+        partial(_read_with_astropy, "ascii.sextractor"),
+        _MALFORMED,
+    ),
     Format("a table", rb"", _read_plain_text, ""),
 )
 
@@ -125,7 +132,7 @@ def read_table(source: Any) -> Table:
     source : str, path, pandas.DataFrame, astropy.table.Table, dict or structured array
         A path, an http(s) URL, or a table in memory. Files may be CSV, TSV or whitespace text,
         a VizieR export, a journal's text or LaTeX table, ECSV, machine-readable (CDS), IPAC,
-        FITS, VOTable, Parquet, HDF5, netCDF, .npy, .npz or xlsx, and gzipped.
+        SExtractor, FITS, VOTable, Parquet, HDF5, netCDF, .npy, .npz or xlsx, and gzipped.
         Of several tables in a file, ``"file.fits[2]"``, ``"file.xlsx[Sheet2]"`` or
         ``"file.h5[group]"`` picks one.
 
@@ -159,7 +166,8 @@ def read_table(source: Any) -> Table:
     if not len(table):
         raise InputError(f"{table.name} has no rows of data.")
     names = [str(name).strip() or f"column {k}" for k, name in enumerate(table.frame.columns, 1)]
-    return split_compound_cells(replace(table, frame=table.frame.set_axis(names, axis=1)))
+    table = replace(table, frame=table.frame.set_axis(names, axis=1))
+    return settle_brackets(split_compound_cells(table))
 
 
 def _head(source: Source) -> bytes:

@@ -18,7 +18,7 @@ _GROUP = r"\{(?:[^{}]|\{(?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*\})*\}"  # braces, u
 _OPTION = r"(?:\[[^\]]*\])?"
 _ENVIRONMENT = re.compile(
     r"\\begin\{((?:super|x)?tabular[*xy]?|longtable\*?|(?:split)?deluxetable\*?)\}"
-    rf"{_OPTION}(?:\s*{_GROUP}){{1,2}}(?P<body>.*?)\\end\{{\1\}}",
+    rf"{_OPTION}(?:\s*(?P<columns>{_GROUP})){{1,2}}(?P<body>.*?)\\end\{{\1\}}",
     re.DOTALL,
 )
 # Rules, captions and spacing, which are not part of any cell.
@@ -38,12 +38,13 @@ _SECTION = "§ "  # marks a row that is the title of the rows below it
 def read_latex(source: Source) -> Table:
     """Read the table that the user chose by its number, or the only one."""
     text = "\n".join(re.sub(r"(?<!\\)%.*", "", line) for line in source.lines())
-    found = {str(k): match.span("body") for k, match in enumerate(_ENVIRONMENT.finditer(text), 1)}
+    found = {str(k): match for k, match in enumerate(_ENVIRONMENT.finditer(text), 1)}
     if not found and (
         start := re.search(r"\\begin\{(\w*(?:tabular|longtable|deluxe)\S*?)\}", text)
     ):
         raise ValueError(f"there is no \\end{{{start[1]}}}")
-    first, last = source.choose(found or {"1": (0, len(text))})
+    chosen = source.choose(found) if found else source.choose({"1": None})
+    first, last = chosen.span("body") if chosen else (0, len(text))
     # Whatever is removed leaves its line ends, so that messages give the right line.
     body = _line_ends(text[:first]) + _only_rows(text[first:last])
     rows: list[list[str]] = []
@@ -55,7 +56,20 @@ def read_latex(source: Source) -> Table:
             rows.append(_cells(row))
         line += row.count("\n")
     _check_widths(source.name, rows)
+    for k in reversed(_columns_of_errors(chosen["columns"] if chosen else "")):
+        for cells in rows:
+            if len(cells) > k:
+                cells[k - 1 : k + 1] = [" ± ".join(filter(None, cells[k - 1 : k + 1]))]
     return _with_sections(read_rows(source, rows))
+
+
+def _columns_of_errors(columns: str) -> list[int]:
+    r"""Return the positions of the columns that follow a ±, as the last in `{l r@{$\pm$}l}`."""
+    marked = re.sub(rf"@{_GROUP}", lambda match: "±" if r"\pm" in match[0] else "", columns[1:-1])
+    letters = re.findall("±?[A-Za-z]", re.sub(rf"{_GROUP}|\[[^]]*]|\s", "", marked))
+    if "*" in columns:  # Repeated columns are not counted.
+        return []
+    return [k for k, letter in enumerate(letters) if k and letter.startswith("±")]
 
 
 def _check_widths(name: str, rows: list[list[str]]) -> None:

@@ -16,6 +16,7 @@ from sfpymc.catalog.io.lines import (
     count_filled,
     count_numbers,
     holds_no_row,
+    is_commented_row,
     is_note,
     is_number,
     longest_run,
@@ -64,7 +65,7 @@ def find_layout(name: str, lines: list[str]) -> Layout:
             return layout
     rows = [line for line in lines if not holds_no_row(line)]
     if len(rows) < 2:
-        raise InputError(f"{name} has no rows of data.")
+        raise InputError(f"{name} has no rows of data. Lines that start with # are comments.")
     first_is_data = count_numbers(split_words(re.sub("[,;|]", " ", rows[0]))[:1])
     one_cell = is_number(rows[-1].strip()) or not re.search(r"[\s,;|]", rows[-1].strip())
     if one_cell and not first_is_data and (layout := _Sample(name, lines, "\t", fewest=1).layout()):
@@ -218,6 +219,9 @@ class _Sample:
             for (_, own), unit in zip(parted, [*units, *[""] * len(cells)], strict=False)
         ]
         while holds_no_row(self.lines[skip]):
+            row = self.split(self.lines[skip])
+            if len(row) == self.width and is_commented_row(row):
+                break  # It is counted with any others, once the rows are parsed.
             skip += 1
         body = [row for i, row in self.data.items() if i >= skip]
         columns = islice(zip_longest(*body, fillvalue=""), len(cells))

@@ -30,6 +30,12 @@ def holds_no_row(line: str) -> bool:
     return _NO_ROW.fullmatch(line) is not None
 
 
+def is_commented_row(cells: list[str]) -> bool:
+    """Return whether cells are a row of data behind a #, and not just the columns' numbers."""
+    is_count = cells[1:] == [str(k) for k in range(2, len(cells) + 1)]
+    return count_numbers(cells[1:]) > 0 and cells[0].startswith("#") and not is_count
+
+
 def is_note(line: str, cells: list[str]) -> bool:
     """Return whether a line starts as a footnote does, and is mostly words."""
     return _NOTE.match(line) is not None and 2 * count_numbers(cells) < count_filled(cells)

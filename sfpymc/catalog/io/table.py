@@ -71,6 +71,8 @@ class Table:
         In an HDF5 file, the column that each dataset became, by the dataset's full path.
     left_out : dict of str, optional
         The arrays in the file that did not become columns, each with the reason.
+    notes : tuple of str, optional
+        What else was left out, such as rows that are commented out.
 
     Examples
     --------
@@ -90,6 +92,7 @@ class Table:
     line_of: Callable[[int], int | None] | None = None
     paths: Mapping[str, str] = field(default_factory=dict)
     left_out: Mapping[str, str] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -218,9 +221,9 @@ class Table:
         InputError
             If a cell holds other text.
         """
-        return self._numbers(name, marks=False)[0]
+        return self._numbers(name, marks=False)
 
-    def numbers_or_nan(self, name: str, *, words: bool = False) -> Floats:
+    def numbers_or_nan(self, name: str, *, words: bool = False, marks: bool = False) -> Floats:
         """Return the numbers in a column that may also hold text.
 
         Parameters
@@ -229,13 +232,35 @@ class Table:
             The column.
         words : bool, default False
             Read true/false and yes/no as 1 and 0.
+        marks : bool, default False
+            Read the number in a cell such as ``<0.5``.
 
         Returns
         -------
         ndarray of float, shape (rows,)
             The numbers, with NaN for any other cell.
         """
-        return self._parse(name, words=words)[0]
+        return self._parse(name, words=words, marks=marks)[0]
+
+    def marks(self, name: str) -> tuple[Bools, Bools]:
+        """Find the cells that are marked as limits.
+
+        Parameters
+        ----------
+        name : str
+            The column.
+
+        Returns
+        -------
+        upper : ndarray of bool, shape (rows,)
+            Which cells start with ``<``.
+        lower : ndarray of bool, shape (rows,)
+            Which cells start with ``>``.
+        """
+        if self.frame[self.column(name)].dtype.kind in "biuf":
+            return np.zeros(len(self), bool), np.zeros(len(self), bool)
+        text = self.text(name)
+        return text.str.match("[<≤≲]").to_numpy(), text.str.match("[>≥≳]").to_numpy()
 
     def marked_numbers(self, name: str) -> tuple[Floats, Bools, Bools]:
         """Return a column of numbers in which ``<`` and ``>`` mark limits.
@@ -257,7 +282,7 @@ class Table:
         InputError
             If a cell holds other text.
         """
-        return self._numbers(name, marks=True)
+        return self._numbers(name, marks=True), *self.marks(name)
 
     def flags(self, name: str) -> Bools:
         """Return a column of true/false, yes/no or 1/0.
@@ -414,23 +439,10 @@ class Table:
         InputError
             If `other` repeats an ID, no ID matches, or this table already has such a column.
         """
-        key = key or on
-        other = other.take((other.labels(key) != "").to_numpy())
-        keys = _unpadded(other.labels(key))
-        other.refuse(keys.duplicated().to_numpy(), key, "the ID {cell} is repeated.")
-        partner = pd.Index(keys).get_indexer(pd.Index(_unpadded(self.labels(on))))
-        if (partner < 0).all():
-            raise InputError(f"No {on!r} of {self.name} is a {key!r} of {other.name}.")
+        partner = partner_rows(self, on, other, key or on)
         if taken := [name for name in columns if self.find(name)]:
             raise InputError(f"Cannot join {taken[0]!r}: {self.name} already has that column.")
-        frame = self.frame.copy(deep=False)
-        units = dict(self.units)
-        for name in columns:
-            values = other.values(name)
-            is_long = values.dtype.kind in "iu" and (np.abs(values) > LARGEST_EXACT).any()
-            frame[name] = pd.Series(pd.array(values) if is_long else values).reindex(partner).array
-            units[name] = other.units.get(other.column(name), "")
-        return replace(self, frame=frame, units=units)
+        return with_columns(self, other, {other.column(name): name for name in columns}, partner)
 
     def _equals(self, name: str, value: str) -> Bools:
         """Return which cells of a column equal a value that the user typed."""
@@ -451,23 +463,19 @@ class Table:
             target = np.float32(target)
         return self._parse(name, words=True)[0] == target
 
-    def _parse(self, name: str, *, words: bool) -> tuple[Floats, Bools]:
+    def _parse(self, name: str, *, words: bool, marks: bool = False) -> tuple[Floats, Bools]:
         """Return the numbers in a column, and which cells hold other text."""
         cells = self.frame[self.column(name)]
         if cells.dtype.kind in "biuf":
             return cells.to_numpy(float, na_value=np.nan), np.zeros(len(cells), bool)
-        return to_numbers(self.text(name), self.decimal, words=words)
+        text = self.text(name)
+        if marks:
+            text = text.str.replace(r"^[<≤≲>≥≳]=?\s*", "", regex=True)
+        return to_numbers(text, self.decimal, words=words)
 
-    def _numbers(self, name: str, *, marks: bool) -> tuple[Floats, Bools, Bools]:
-        """Return a column's numbers and its upper and lower limits, refusing other text."""
-        numbers, is_text = self._parse(name, words=False)
-        below = above = np.zeros(len(self), bool)
-        if marks and is_text.any():
-            text = self.text(name)
-            below = text.str.match("[<≤≲]").to_numpy()
-            above = text.str.match("[>≥≳]").to_numpy()
-            bare = text.str.replace(r"^[<≤≲>≥≳]=?\s*", "", regex=True)
-            numbers, is_text = to_numbers(bare, self.decimal, words=False)
+    def _numbers(self, name: str, *, marks: bool) -> Floats:
+        """Return a column's numbers, refusing other text."""
+        numbers, is_text = self._parse(name, words=False, marks=marks)
         mark = "comma" if self.decimal == "," else "point"
         self.refuse(
             is_text,
@@ -475,7 +483,40 @@ class Table:
             f"{{cell}} is not a number. Write digits with a decimal {mark}, without units or "
             "thousands separators, or leave the cell empty.",
         )
-        return numbers, below, above
+        return numbers
+
+
+def partner_rows(table: Table, on: str, other: Table, key: str) -> Ints:
+    """Return the row of `other` whose `key` is each row's `on`, or −1 if there is none."""
+    keys = _unpadded(other.labels(key))
+    has_key = (keys != "").to_numpy()
+    other.refuse(keys.duplicated().to_numpy() & has_key, key, "the ID {cell} is repeated.")
+    found = pd.Index(keys[has_key]).get_indexer(pd.Index(_unpadded(table.labels(on))))
+    if (found < 0).all():
+        raise InputError(f"No {on!r} of {table.name} is a {key!r} of {other.name}.")
+    return np.where(found < 0, -1, np.flatnonzero(has_key)[found])
+
+
+def with_columns[T: Table](table: T, other: Table, names: Mapping[str, str], partner: Ints) -> T:
+    """Add columns of `other` under new `names`, taking each row's cells from its `partner`."""
+    cells = {new: _for_joining(other, old, table.decimal) for old, new in names.items()}
+    added = pd.DataFrame(cells).reset_index(drop=True).reindex(partner)
+    frame = pd.concat([table.frame, added.set_axis(table.frame.index)], axis=1)
+    units = {new: other.units.get(old, "") for old, new in names.items()}
+    return replace(table, frame=frame, units={**table.units, **units})
+
+
+def _for_joining(table: Table, column: str, decimal: str) -> pd.Series:
+    """Return a column that can take gaps without rounding, with numbers in the given notation."""
+    cells = table.frame[column]
+    if cells.dtype.kind in "biu":
+        return cells.convert_dtypes()
+    if cells.dtype.kind == "f" or table.decimal == decimal:
+        return cells
+    text = table.text(column)
+    rewritten = text.str.replace(table.decimal, decimal)
+    is_number = text.str.replace(",", ".").str.fullmatch(rf"[<>≤≥]?=?\s*{NUMBER}", case=False)
+    return text.mask(is_number, rewritten)
 
 
 def _unpadded(labels: pd.Series) -> pd.Series:

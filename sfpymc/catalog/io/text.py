@@ -18,6 +18,7 @@ import pyarrow.csv
 
 from sfpymc._errors import InputError
 from sfpymc.catalog.io import lines
+from sfpymc.catalog.io.brackets import with_doubt
 from sfpymc.catalog.io.columns import arrow_to_pandas
 from sfpymc.catalog.io.layout import Layout, find_layout
 from sfpymc.catalog.io.lines import BLANKS, holds_no_row
@@ -32,6 +33,7 @@ _MAX_WITH_NOTES = 1 << 20  # bytes. Larger files are not tables of a paper, with
 _ESCAPED = r"^'([-+=@\t\r])"
 _OPEN_QUOTE = re.compile(r'^(?!\s*#)(?:.*[,;\t|])?"[^"]*$')
 _WRAPPED_LINES = 100  # at most, in one row
+_VIZIER_RULE = re.compile(r"-+(?:[\t;|]-+)+\s*")  # dashes under each heading
 _LIMIT_WORD = r"(?i)^\s*[<>≤≥]|lim|upper|\bul\b|non-?det|undet"
 
 
@@ -48,11 +50,16 @@ def read_text(source: Source) -> Table:
     rows = source.size / np.mean([len(line) for line in sample[layout.skip :]])
     check_shape(source.name, rows, len(layout.names))
     source = _without_notes(source, layout)
-    frame = arrow_to_pandas(_parse(source, layout))
+    cells, dropped = _without_blank_rows(_parse(source, layout), layout.delimiter)
+    notes = _about_commented_rows(source.name, dropped, layout, cells)
+    frame = arrow_to_pandas(cells)
     names = [re.sub(_ESCAPED, r"\1", name) for name in layout.names]
     frame.columns = [name or f"column {k}" for k, name in enumerate(names, 1)]
     units = dict(zip(frame.columns, layout.units, strict=True))
-    table = Table(source.name, frame, units, layout.decimal, partial(_line_of, source, layout))
+    if not any(map(_VIZIER_RULE.fullmatch, sample[: layout.skip])):
+        units = with_doubt(units)
+    line_of = partial(_line_of, source, layout)
+    table = Table(source.name, frame, units, layout.decimal, line_of, notes=notes)
     return table if all(names) else _without_scratch(table, names)
 
 
@@ -230,7 +237,7 @@ def _parse(source: Source, layout: Layout) -> pa.Table:
     for k, column in enumerate(cells.columns):
         if pa.types.is_string(column.type) and pc.any(pc.starts_with(column, "'")).as_py():
             cells = cells.set_column(k, str(k), pc.replace_substring_regex(column, _ESCAPED, r"\1"))
-    return _without_blank_rows(cells, layout.delimiter)
+    return cells
 
 
 def _check_quotes(name: str, cells: pa.Table, delimiter: str) -> None:
@@ -262,20 +269,38 @@ def _numbers(text: pa.ChunkedArray, decimal: str) -> pa.ChunkedArray:
     return text
 
 
-def _without_blank_rows(cells: pa.Table, separator: str) -> pa.Table:
-    """Drop the comments, rules and blank lines that have as many cells as a row."""
+def _without_blank_rows(cells: pa.Table, separator: str) -> tuple[pa.Table, list[str]]:
+    """Drop the comments, rules and blank lines that have as many cells as a row; return both."""
     first = cells.column(0)
     doubtful = first.is_null()
     if pa.types.is_string(first.type):
         doubtful = pc.match_substring_regex(first, r"^\s*(#|[-=:+]*\s*$)")
     rows = np.flatnonzero(doubtful)
     if not rows.size:
-        return cells
+        return cells, []
     text = [column.take(rows).cast(pa.string()).fill_null("") for column in cells.columns]
     joined = pc.binary_join_element_wise(*text, separator).to_pylist()
     keep = np.ones(len(cells), bool)
     keep[rows] = [not holds_no_row(line) for line in joined]
-    return cells.filter(keep)
+    return cells.filter(keep), [line for line in joined if holds_no_row(line)]
+
+
+def _about_commented_rows(
+    name: str, dropped: list[str], layout: Layout, cells: pa.Table
+) -> tuple[str, ...]:
+    """Count the rows that are commented out. Refuse one that may just have a name such as #12."""
+    rows = [lines.split(line, layout.delimiter) for line in dropped]
+    firsts = [row[0] for row in rows if lines.is_commented_row(row)]
+    if not firsts:
+        return ()
+    others = cells.column(0)[:_SAMPLE_ROWS].cast(pa.string()).fill_null("").to_pylist()
+    numbered = [first for first in firsts if re.fullmatch(r"#\d+", first)]
+    if numbered and not lines.count_numbers([other.strip() for other in others]):
+        raise InputError(
+            f"{name}: the row that starts with {numbered[0]!r} may be a galaxy of that name, or "
+            "a comment. To read it, remove the #. To leave it out, write ## instead."
+        )
+    return (f"{name}: rows that start with # are left out as comments: {len(firsts):,}",)
 
 
 def _rows(source: Source, layout: Layout) -> Iterator[tuple[int, list[str]]]:

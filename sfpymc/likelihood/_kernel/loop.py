@@ -12,7 +12,7 @@ import numba
 import numpy as np
 from numba import types
 
-from sfpymc.catalog.limits import MAX_VARIABLES
+from sfpymc.catalog.sizes import MAX_VARIABLES
 from sfpymc.likelihood._kernel import quiescent
 from sfpymc.likelihood._kernel.copula import BLOCK, SLOT_ROWS
 from sfpymc.likelihood._kernel.dispatch import source_hash

@@ -149,3 +149,10 @@ def test_long_ids_stay_exact_through_a_join():
     other = read_table({"key": [1, 2], "objID": IDS[2:]})
     joined = read_table({"key": [2, 3, 1]}).join(other, ["objID"], on="key")
     assert joined.labels("objID").tolist() == [str(IDS[3]), "", str(IDS[2])]
+
+
+@pytest.mark.parametrize("long_id", [2**60 + 1, -(2**60) - 1, 2**63 + 1, str(2**60 + 1)])
+def test_joined_ids_stay_exact_beside_rows_with_no_partner(long_id):
+    other = read_table({"key": [1, 2], "objID": [long_id, long_id]})
+    joined = read_table({"key": [2, 3]}).join(other, ["objID"], on="key")
+    assert list(joined.labels("objID")) == [str(long_id), ""]

@@ -41,7 +41,7 @@ def stated(table):
         ("# log(M*/Msun) log(SFR/Msun yr^-1) e", ["log(M*/Msun)", "log(SFR/Msun yr^-1)", "e"], {}),
         ("# a b [1e9 Msun] c (km/s)", ["a", "b", "c"], {"b": "1e9 Msun", "c": "km/s"}),
         ("M_Msun SFR_Msun_yr MHI_Msun", ["M_Msun", "SFR_Msun_yr", "MHI_Msun"], {}),
-        ("a b c\n- [1e9 Msun] Jy.km/s", ["a", "b", "c"], {"b": "[1e9 Msun]", "c": "Jy.km/s"}),
+        ("a b c\n- [1e9 Msun] Jy.km/s", ["a", "b", "c"], {"b": "(1e9 Msun)", "c": "Jy.km/s"}),
         ("# a   b      c\n#     Msun   km/s", ["a", "b", "c"], {"b": "Msun", "c": "km/s"}),
     ],
 )
@@ -183,3 +183,33 @@ def test_dustpedia_as_downloaded(file, rows, data_dir):
     table = read_table(path)
     assert len(table) == rows
     np.testing.assert_array_equal(table.numbers(table.frame.columns[1]), expected)
+
+
+@pytest.mark.parametrize("position", [0, 1, 2])
+def test_no_row_behind_a_hash_is_dropped_silently(position, read):
+    def with_row(row):
+        rows = ["A,9.5,1,0.1", "B,9.7,3,0.1"]
+        rows.insert(position, row)
+        return read("\n".join(["name,lgMstar,SFR,e_SFR", *rows, ""]))
+
+    with pytest.raises(InputError, match="'#12' may be a galaxy"):
+        with_row("#12,9.6,2,0.1")
+    catalog = read_catalog(with_row("##12,9.6,2,0.1"))
+    assert list(catalog.ids) == ["A", "B"]
+    assert "left out as comments: 1" in str(catalog)
+    assert not with_row("#1,2,3,4").notes
+
+
+def test_a_sextractor_header(read):
+    table = read("#   1 NUMBER  Running number\n#   2 FLUX  Flux [Jy]\n  1 0.5\n  2 1.5\n")
+    assert list(table.numbers("FLUX")) == [0.5, 1.5]
+
+
+def test_latex_errors_in_a_column_of_their_own(read):
+    rows = [r"Name & \multicolumn{2}{c}{SFR} & z", "A & 1.2 & 0.3 & 0.1"]
+    rows.append(r"B & \multicolumn{2}{c}{$<0.5$} & 0.2")
+    body = "".join(f"{row} \\\\\n" for row in rows)
+    table = read(r"\begin{tabular}{l r@{$\pm$}l c}" + f"\n{body}" + r"\end{tabular}")
+    assert list(table.frame) == ["Name", "SFR", "e_SFR", "z"]
+    assert list(table.text("SFR")) == ["1.2", "<0.5"]
+    assert table.numbers("e_SFR")[0] == 0.3

@@ -1,10 +1,16 @@
-"""The largest inputs that are accepted."""
+"""The largest inputs that are accepted, and samples of long columns."""
 
 from sfpymc._errors import InputError
+from sfpymc._types import Floats
 
 MAX_GALAXIES = 1_000_000
 MAX_VARIABLES = 3
 MAX_GROUPS = 200
+
+
+def thinned(values: Floats, most: int = 100_000) -> Floats:
+    """Return at most `most` evenly spaced values, which are enough to judge a distribution."""
+    return values[:: 1 + values.size // most]
 
 
 def check_size(source: str, galaxies: int, variables: tuple[str, ...]) -> None:
