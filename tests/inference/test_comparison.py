@@ -257,6 +257,7 @@ def test_a_quiescent_fit_with_proportional_errors_meets_an_as_quoted_one(survey,
     result = sf.compare({"quoted": fits["gamma"], "other": other}, repair=False)
     expected = arviz_stats.loo(other.tree, reff=1.0).elpd
     assert result.table.set_index("model").at["other", "elpd"] == pytest.approx(expected, abs=0.01)
+    assert not result.reliable and "differ in their proportional errors" in result.verdict
     assert "quiescent_gap[SFR]" in set(prior_sensitivity(other)["quantity"])
 
 

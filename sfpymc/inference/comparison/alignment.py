@@ -24,11 +24,14 @@ class Alignment(NamedTuple):
         What to add to each of those log-likelihoods, for a density in the base's units.
     lg_units : tuple of (str, float)
         Each variable's name, and lg of the ratio of its values to the base's.
+    same_proportions : bool
+        Whether both fits take the same part of each error as proportional to the true value.
     """
 
     rows: Ints | slice = slice(None)
     log_jacobian: Floats | float = 0.0
     lg_units: tuple[tuple[str, float], ...] = ()
+    same_proportions: bool = True
 
 
 def measurements_of(fit: Fit) -> Measurements | None:
@@ -77,7 +80,9 @@ def align(fit: Fit, base: Fit) -> Alignment:
                 exact_zero = (wanted.value == 0) & (wanted.error == 0)
                 density = (wanted.kind == Kind.DETECTED) & ~exact_zero
                 units = zip((names[k] for k in order), np.log10(scales), strict=True)
-                return Alignment(rows, density @ np.log(scales), tuple(units))
+                same = np.isclose(arranged.proportional, wanted.proportional, atol=_ROUNDING)
+                same_proportions = bool(same[wanted.kind != Kind.MISSING].all())
+                return Alignment(rows, density @ np.log(scales), tuple(units), same_proportions)
     differs = min(failures, key=np.sum)
     row, k = np.argwhere(differs)[0]
     galaxy = row + 1 if base.catalog is None else base.catalog.ids[row]

@@ -211,7 +211,7 @@ def compare(
     problems = []
     for name, fit in loaded.items():
         loo = estimates[name]
-        rows, log_jacobian, _ = alignments[name]
+        rows, log_jacobian, _, same_proportions = alignments[name]
         if repair:
             loo = repaired_by_refit(loo, fit, seed=seed, progress=progress, name=name)
         estimates[name] = loo._replace(
@@ -221,6 +221,11 @@ def compare(
         )
         if not fit.converged:
             problems.append(" ".join([f"The fit {name} failed its checks.", *fit.problems]))
+        if not same_proportions:
+            problems.append(
+                f"{name} and {first} differ in their proportional errors. Errors taken as quoted "
+                "gain elpd even where they are wrong, so fit both with the same --errors."
+            )
         if count := len(loo.doubtful):
             galaxies = "1 galaxy" if count == 1 else f"{count:,} galaxies"
             problems.append(f"In {name}, Pareto k is above {loo.good_k:.2f} for {galaxies}.")
