@@ -27,7 +27,7 @@ def main() -> None:
         if options.saved:
             fit = sf.load(options.saved / name)
         else:
-            fit = sf.fit(read_sample(options.table, name), seed=1)
+            fit = sf.fit(read_sample(options.table, name), "feldmann2020", seed=1)
         if not fit.converged:
             raise SystemExit(f"{name}: {fit.verdict}")
         path = options.out / f"{name}.nc"
