@@ -345,14 +345,15 @@ class _Search:
         fillers = bound[~filled & ~empty & ~np.isnan(bound) & (bound != 0)]
         if (fillers := fillers[~among(fillers, self.missing)]).size:
             settings["missing"] = [*(self.spec.missing or ()), *np.unique(fillers).tolist()]
-        if not is_alike:
-            reason += ", though it seems to be in another unit"
-        return Suspect(self.name, column, reason, [settings], filled, likely=is_alike)
+        if is_alike and not self.names.is_about_another(column):
+            return Suspect(self.name, column, reason, [settings], filled)
+        reason += ", though it may be another quantity or in another unit"
+        return Suspect(self.name, column, reason, [settings], filled, likely=False, doubt=1)
 
-    def _rank_of_limits(self, suspect: Suspect) -> tuple[bool, bool, bool]:
+    def _rank_of_limits(self, suspect: Suspect) -> tuple[bool, bool]:
         """Order columns of limits, so that the limit comes before its flux or its noise."""
         is_called_limit = MEANS_LIMIT.fullmatch(self.names.word(suspect.column))
-        return not suspect.likely, not is_called_limit, self.names.rest(suspect.column) is None
+        return not is_called_limit, self.names.rest(suspect.column) is None
 
     @cached_property
     def _first_measured(self) -> Ints | None:
@@ -643,7 +644,8 @@ class _Search:
         is_beside = distance == 1 and (is_called_flag or set(codes) == {0, -1})
         if is_unexplained and not is_beside:
             is_far_down = any(above < _FAR_DOWN and z < -_CLEAR for above, z in ranks.values())
-            if not (is_far_down and self.spec.error != 0 and (is_yes_or_no or is_called_flag)):
+            is_often_censored = self.name in UNITS and self.spec.error != 0
+            if not (is_far_down and (is_called_flag or (is_yes_or_no and is_often_censored))):
                 return None
             reason = f"it is a flag that marks the lowest values of {self.column!r}"
         # Limits tend to lie low, and 0 or an empty cell usually says "nothing special".

@@ -380,3 +380,10 @@ def test_a_flag_after_another_measurement_is_that_ones():
     assert len(read_catalog(table)) == 60
     with pytest.raises(InputError, match="column 'UPPERLIMIT'"):
         read_catalog(table, columns={"y": {"column": "MBH", "log": True, "error": "DMBH"}})
+
+
+def test_another_variables_limits_are_not_offered_before_the_flag():
+    truth = Truth(9, 60)
+    table = truth.table(error=0, lim_MH2=truth.flag(4 * truth.value, NAN), k=truth.flag(2, 1))
+    with pytest.raises(InputError, match="column 'k'"):
+        read_catalog(table.rename(columns={"MH2": "L", "e_MH2": "e_L"}))
