@@ -2,7 +2,7 @@
 
 The surveys are made with NumPy and SciPy alone. The posteriors are those of quick fits at the mode.
 
-    python scripts/studies/calibrate_verdict.py --surveys 200
+    python scripts/studies/calibrate_verdict.py --surveys 100
 """
 
 import argparse
@@ -94,7 +94,9 @@ def make_survey(size: int, rng: np.random.Generator) -> Survey:
     return Survey(catalog, spec.for_catalog(catalog), lg_peak, scatter)
 
 
-def observe(true: np.ndarray, depth: np.ndarray, law: str, rng: np.random.Generator) -> Measurements:
+def observe(
+    true: np.ndarray, depth: np.ndarray, law: str, rng: np.random.Generator
+) -> Measurements:
     """Add errors. With linear ones, each galaxy has its own threshold of three sigma."""
     noise = rng.normal(size=true.shape)
     if law == "exact":
@@ -139,7 +141,7 @@ def fits(survey: Survey, rng: np.random.Generator) -> Iterator[tuple[str, Mode]]
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--surveys", type=int, default=200)
+    parser.add_argument("--surveys", type=int, default=100)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     rows = []
@@ -147,12 +149,16 @@ def main() -> None:
         rng = np.random.default_rng([options.seed, index])
         survey = make_survey(SIZES[index % len(SIZES)], rng)
         for kind, mode in fits(survey, rng):
+            if kind == "right":
+                right = mode
             draws = mode.draws(draws_needed(survey.catalog, mode.spec))
             adequate = judge(survey.catalog, mode.spec, draws).adequate
-            rows.append({"fit": kind, "galaxies": len(survey.catalog), "fails": adequate is False})
+            row = {"fit": kind, "galaxies": len(survey.catalog), "fails": adequate is False}
+            # No test can fail a wrong model that has about the evidence of the right one.
+            rows.append(row | {"data_can_tell": right.log_evidence - mode.log_evidence > 5})
     table = pd.DataFrame(rows)
-    print(table.groupby(["fit", "galaxies"])["fails"].agg(["sum", "count", "mean"]).round(3))
-    print(table.groupby("fit")["fails"].agg(["sum", "count", "mean"]).round(3))
+    for columns in (["fit", "galaxies"], ["fit", "data_can_tell"], ["fit"]):
+        print(table.groupby(columns)["fails"].agg(["sum", "count", "mean"]).round(3))
 
 
 if __name__ == "__main__":

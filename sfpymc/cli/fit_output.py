@@ -92,9 +92,21 @@ def show_recovery(result: Fit) -> None:
     for title in ("true", "fitted", "95% interval", ""):
         table.add_column(title, justify="right")
     truth = {"variables": tuple(STANDARD_ROLES.values()), **DEMO_PARAMETERS}
-    for row in analysis.recovery(result, truth).itertuples():
+    recovery = analysis.recovery(result, truth)
+    for row in recovery[~recovery["quantity"].isin(_redefined(result))].itertuples():
         interval = f"{row.q025:.2f} to {row.q975:.2f}"
         remark = "" if row.q025 <= row.true <= row.q975 else "outside"
         table.add_row(row.quantity, f"{row.true:.2f}", f"{row.median:.2f}", interval, remark)
     table.caption = "By chance, about one true value in twenty lies outside."
     console.print(table)
+
+
+def _redefined(result: Fit) -> list[str]:
+    """Return the rows that mean something else in this model than in the demo's own."""
+    assert result.spec is not None
+    meanings = {
+        "lg_shape": result.spec.chosen("lognormal"),
+        "shape_slope": result.spec.chosen("lognormal"),
+        "peak_slope": result.spec.chosen("bending"),
+    }
+    return [f"{parameter}[{name}]" for parameter, names in meanings.items() for name in names]

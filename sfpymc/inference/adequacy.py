@@ -25,13 +25,12 @@ from sfpymc.model.spec import ModelSpec
 
 FALSE_ALARMS = 0.03  # the share of right models that may fail some test by chance
 
-# The smallest coefficients that matter. A shift by 0.1 of the scatter gives about 0.1.
-MATTERS = 0.1
-MATTERS_IN_BIN = 0.15
+# For each degree, the smallest coefficient that matters. A shift by a tenth of the scatter gives
+# about 0.1. The first two are lower, since a fit's other parameters hide much of such a misfit.
+MATTERS = {1: 0.05, 2: 0.05, 3: 0.1, 4: 0.1, 5: 0.1, 6: 0.1}
+MATTERS_IN_BIN = {1: 0.15, 2: 0.15}
 CORRELATION_MATTERS = 0.15
 
-_DEGREES = 6  # of the polynomials for all masses together
-_DEGREES_IN_BIN = 2
 _BINS = 3
 _FEWEST = 20  # entries that a test needs
 _FEW_GAPS = 0.02  # a smaller share of gaps cannot bias the PITs enough to matter
@@ -120,7 +119,7 @@ def judge(
             for name, x in arrays.items()
         },
         attrs={
-            "given": json.dumps(given),
+            "given": json.dumps(list(given.values())),
             "tests": tests.to_json(orient="split", index=False),
             "suspects": json.dumps(_suspects(catalog, found)),
         },
@@ -140,11 +139,10 @@ def _tests(catalog: Catalog, judged: list[Pits], found: Transforms) -> Iterator[
         return masses.min(), masses.max(), *_coefficient(terms, rows, influence)
 
     for k, name in enumerate(names):
-        for degree in range(1, _DEGREES + 1):
+        for degree in MATTERS:
             terms = _polynomial(judged[k], degree)
             for is_all, rows in _mass_ranges(catalog.lg_mass, measured[:, k]):
-                if is_all or degree <= _DEGREES_IN_BIN:
-                    matters = MATTERS if is_all else MATTERS_IN_BIN
+                if matters := (MATTERS if is_all else MATTERS_IN_BIN).get(degree):
                     yield _Test(name, "", degree, is_all, *test(terms, rows), matters)
     for j, k in combinations(found.order, 2):
         terms = _polynomial(found.in_turn[j], 1) * _polynomial(found.in_turn[k], 1)
@@ -189,8 +187,7 @@ def _coefficient(terms: Floats, rows: Ints, influence: Floats) -> tuple[float, f
     effects = terms[1:, rows].sum(axis=1) @ influence
     effects[rows] += own
     variance = min(effects.var() * len(effects), own @ own) + _LEAST_VARIANCE * len(rows)
-    information = max(own @ own, _LEAST_INFORMATION * len(rows))
-    information = min(information, len(rows))
+    information = np.clip(own @ own, _LEAST_INFORMATION * len(rows), len(rows))
     return own.sum() / information, np.sqrt(variance) / information
 
 
@@ -254,8 +251,9 @@ def _advice(failed: pd.DataFrame, spec: ModelSpec, was_chosen: bool) -> list[str
             settings.append("quiescent = true")
         if spec.chosen("lognormal") != spec.names:
             settings.append("lognormal = true")
-        in_bins = failed[~failed["all_masses"] & (failed["other"] == "") & (failed["degree"] == 1)]
-        if set(in_bins["variable"]) - set(spec.chosen("bending")):
+        shifts = failed.query("degree == 1 and other == ''")
+        at_some_masses = set(shifts["variable"]) - set(shifts.query("all_masses")["variable"])
+        if at_some_masses - set(spec.chosen("bending")):
             settings.append("bending = true")
         alternative = f", or try {' or '.join(settings)}" if settings else ""
         advice.append(f"Name no model, so that the data choose one{alternative}.")

@@ -131,7 +131,7 @@ class Fit:
             sentences += json.loads(tree["adequacy"].attrs["suspects"])
         return "\n".join(sentences)
 
-    @property
+    @cached_property
     def pits(self) -> pd.DataFrame | None:
         """Each entry's leave-one-out probability integral transform; None if there are none.
 
@@ -149,10 +149,10 @@ class Fit:
                 "ID": self.catalog.ids[galaxy],
                 "row": self.catalog.rows[galaxy] + 1,
                 "lgMstar": self.catalog.lg_mass[galaxy],
-                "variable": np.array(self.catalog.variables)[k],
+                "variable": pd.Categorical.from_codes(k, pd.Index(self.catalog.variables)),
             }
         )
-        table["given"] = table["variable"].map(json.loads(details.attrs["given"]))
+        table["given"] = np.array(json.loads(details.attrs["given"]), object)[k]
         for name in ("pit_low", "pit_high", "chance"):
             table[name] = details[name].values[galaxy, k]
         return table

@@ -226,4 +226,4 @@ def write_report(
     if sensitivity is not None:
         sections.append(Section("Sensitivity to the priors", [sensitivity], folded=True))
     verdict = Verdict("good" if comparison.reliable else "bad", comparison.verdict)
-    write_page(path, sections, title="Comparison of models", verdict=verdict)
+    write_page(path, sections, title="Comparison of models", verdicts=[verdict])

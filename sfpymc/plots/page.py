@@ -17,7 +17,7 @@ from sfpymc._types import PathLike
 
 @dataclass(frozen=True)
 class Verdict:
-    """The banner at the top: one sentence, and the reasons behind it."""
+    """A banner at the top: one sentence, and the reasons behind it."""
 
     level: Literal["good", "warning", "bad"]
     headline: str
@@ -58,7 +58,9 @@ class Section:
     folded: bool = False
 
 
-def render_page(title: str, sections: Sequence[Section], *, verdict: Verdict | None = None) -> str:
+def render_page(
+    title: str, sections: Sequence[Section], *, verdicts: Sequence[Verdict] = ()
+) -> str:
     """Return the report as HTML. All text is escaped, except in `TrustedMarkup`."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("sfpymc.plots", "."),
@@ -69,15 +71,15 @@ def render_page(title: str, sections: Sequence[Section], *, verdict: Verdict | N
     )
     environment.filters["prepared"] = _prepared
     return environment.get_template("page.html").render(
-        title=title, sections=sections, verdict=verdict, version=version("sfpymc")
+        title=title, sections=sections, verdicts=verdicts, version=version("sfpymc")
     )
 
 
 def write_page(
-    path: PathLike, sections: Sequence[Section], *, title: str, verdict: Verdict | None = None
+    path: PathLike, sections: Sequence[Section], *, title: str, verdicts: Sequence[Verdict] = ()
 ) -> None:
     """Write the report to `path` atomically."""
-    html = render_page(title, sections, verdict=verdict)
+    html = render_page(title, sections, verdicts=verdicts)
     with atomic_path(path) as partial:
         partial.write_text(html, encoding="utf-8")
 

@@ -12,7 +12,7 @@ from sfpymc.analysis import fitted
 from sfpymc.analysis.gas import depletion as gas_curves
 from sfpymc.inference.result import Fit
 from sfpymc.model.predictors import PIVOT
-from sfpymc.plots import figures, marks
+from sfpymc.plots import adequacy, figures, marks
 from sfpymc.plots.page import Block, Picture, Preformatted, Section, Verdict, write_page
 from sfpymc.plots.rotatable import rotatable_plane
 from sfpymc.plots.style import style
@@ -21,12 +21,17 @@ TITLE = "Star formation and gas against stellar mass"
 _SEQUENCE_COLUMNS = {
     "lg_peak": "lg peak",
     "peak_slope": "slope",
-    "local_slope": "local slope",
     "scatter_up": "scatter up [dex]",
     "scatter_down": "scatter down [dex]",
     "outlier_fraction": "outliers",
     "zero_fraction": "zero fraction",
 }
+_QUIESCENT_COLUMNS = {
+    "quiescent_lg_peak": "lg peak",
+    "quiescent_peak_slope": "slope",
+    "quiescent_scatter": "scatter [dex]",
+}
+_WORST_SHOWN = 5
 _DEPLETION_COLUMNS = {
     "slope": "true slope",
     "slope_apparent": "apparent slope",
@@ -63,24 +68,36 @@ def write_report(
     """
     summary = analysis.summary(fit) if summary is None else summary
     cells = {row.quantity: _cell(row.median, row.sd) for row in summary.itertuples()}
-    verdict = Verdict("good", fit.verdict)
     if not fit.converged:
-        verdict = Verdict("bad", "FAILED: do not use these results.", fit.problems)
         title = f"FAILED: {title}"
     with style(), progress_bar("Drawing the report", None):
         blocks = {"Data": _data(fit)}
         if fit.spec is not None:
             blocks |= {
                 "Sequences": _sequences(fit, cells),
+                "Does the model fit?": _adequacy(fit),
                 "The plane": _plane(fit, cells),
                 "Two variables": _pair(fit),
                 "Depletion times": _depletion(fit, cells),
                 "Predictive checks": _checks(fit),
             }
         blocks["All values"] = ["Posterior medians, standard deviations and quantiles.", summary]
+        blocks["Models that were tried"] = _choice(fit)
         blocks |= {"Model and priors": _model(fit), "What to cite": _credits(fit)}
         sections = [Section(name, content) for name, content in blocks.items() if content]
-        write_page(path, sections, title=title, verdict=verdict)
+        write_page(path, sections, title=title, verdicts=_verdicts(fit))
+
+
+def _verdicts(fit: Fit) -> list[Verdict]:
+    """Return the verdict on the sampler, and the one on the model."""
+    sampler = Verdict("good", fit.verdict)
+    if not fit.converged:
+        sampler = Verdict("bad", "FAILED: do not use these results.", fit.problems)
+    headline, *details = fit.adequacy.splitlines()
+    if fit.adequate is False:
+        return [sampler, Verdict("bad", headline, details)]
+    is_clean = fit.adequate and not details
+    return [sampler, Verdict("good" if is_clean else "warning", headline, details)]
 
 
 def _data(fit: Fit) -> list[Block]:
@@ -126,6 +143,9 @@ def _sequences(fit: Fit, cells: dict[str, str]) -> list[Block]:
         for name in spec.names
     }
     text = "True values at 1e10 Msun, with errors and limits accounted for."
+    for name in spec.chosen("bending"):
+        rows[name]["slope"] = cells.get(f"local_slope[{name}]")
+        text += f" The sequence of {name} bends, so its slope is the local one."
     if spec.group:
         text += " They are for the average group."
     if spec.covariates:
@@ -135,10 +155,27 @@ def _sequences(fit: Fit, cells: dict[str, str]) -> list[Block]:
     caption = "Each sequence with its 95% band, and the scatter of the main component (dashed)."
     if spec.quiescent:
         caption += (
-            " The quiescent population is pink, and the last panel gives its share. The table"
-            " above, the plane and the true depletion times describe the main population alone."
+            " The quiescent population is pink, and the last panel gives its share. The first"
+            " table, the plane and the true depletion times describe the main population alone."
         )
-    return [text, _table("variable", rows), Picture(figures.sequences(fit), caption)]
+    choice = [fit.choice] if fit.choice else []
+    picture = Picture(figures.sequences(fit), caption)
+    return [*choice, text, _table("variable", rows), *_quiescent(fit, cells), picture]
+
+
+def _quiescent(fit: Fit, cells: dict[str, str]) -> list[Block]:
+    """Return the quiescent population's share and sequences, if the model has one."""
+    if "quiescent_fraction" not in cells:
+        return []
+    rows = {
+        name: {label: cells.get(f"{key}[{name}]") for key, label in _QUIESCENT_COLUMNS.items()}
+        for name in fitted.model_of(fit).names
+    }
+    return [
+        f"At that mass, the quiescent fraction is {cells['quiescent_fraction']}. Those galaxies "
+        "have their own sequences:",
+        _table("quiescent", rows),
+    ]
 
 
 def _plane(fit: Fit, cells: dict[str, str]) -> list[Block]:
@@ -208,17 +245,55 @@ def _depletion(fit: Fit, cells: dict[str, str]) -> list[Block]:
 
 
 def _checks(fit: Fit) -> list[Block]:
-    """Return the section on predictive checks, if the fit holds its galaxies."""
+    """Return the section with mock surveys, if the fit holds its galaxies."""
     if fit.catalog is None:
         return []
-    check = analysis.predictive_check(fit)
-    outside = check.bins[check.bins.outside].drop(columns="outside")
     return [
         "Mock surveys have the catalogue's masses and gaps, and errors from a regression on it. "
-        f"{len(outside)} of {len(check.bins)} statistics by mass bin lie outside the mocks' 95% "
-        "range. A difference can come from that regression as well as from the fitted model.",
-        Picture(figures.checks(fit, check=check), "The data in black, and the mocks' 95% range."),
-        *([outside.round(2)] if len(outside) else []),
+        "On both sides a value below the survey's cut counts as a limit. A difference can come "
+        "from that regression as well as from the fitted model, so the verdict does not use them.",
+        Picture(figures.checks(fit), "The data in black, and the mocks' 95% range."),
+    ]
+
+
+def _adequacy(fit: Fit) -> list[Block]:
+    """Return the section behind the verdict on the model, if there is one."""
+    if fit.pits is None or fit.misfits is None or fit.adequate is None:
+        return []
+    blocks: list[Block] = [
+        "An entry's probability integral transform (PIT) is the probability that the survey would "
+        "have measured less, given that galaxy's own errors and a fit to the other galaxies. "
+        "Under the right model the PITs are uniform from 0 to 1, at every mass.",
+        Picture(
+            adequacy.pits(fit),
+            "Above, the PITs. Below, the shares of galaxies under the model's 16th, 50th and 84th "
+            "percentiles. Blue bands show what chance allows. A variable that fails is orange.",
+        ),
+    ]
+    failed = fit.misfits.query("fails").drop(columns=["all_masses", "fails"])
+    if len(failed):
+        blocks += [
+            "These tests failed. Degree 1 is a shift, or a correlation with the other variable. "
+            "Degree 2 is the scatter, and the higher ones are the shape.",
+            failed.round(2),
+        ]
+    worst = fit.pits.nsmallest(_WORST_SHOWN, "chance")[["ID", "row", "lgMstar", "variable"]]
+    return [
+        *blocks,
+        "These entries fit worst. The chance is that of one so far out in either tail. Among "
+        f"{len(fit.pits):,} entries, the smallest should be about {1 / len(fit.pits):.1g}.",
+        worst.assign(chance=fit.pits["chance"].map("{:.1g}".format, na_action="ignore")),
+    ]
+
+
+def _choice(fit: Fit) -> list[Block]:
+    """Return the section on the models that were tried, if none was named."""
+    if fit.choice is None:
+        return []
+    return [
+        "The gain is a model's log evidence less that of the paper's structure, and the margin "
+        "is the gain that it needed. The model with the most gain to spare was chosen.",
+        fit.candidates[["gain", "margin", "model"]].round(1),
     ]
 
 

@@ -83,7 +83,7 @@ def write_report(comparison: Comparison, path: PathLike) -> None:
         *(Section(f"Mixtures: {name}", _details(a)) for name, a in analyses.items()),
         Section("Bootstrap intervals", [intervals, comparison.summary().round(3)], folded=True),
     ]
-    write_page(path, sections, title="The star-forming sequence", verdict=verdict)
+    write_page(path, sections, title="The star-forming sequence", verdicts=[verdict])
 
 
 def _details(analysis: Analysis) -> list[Block]:

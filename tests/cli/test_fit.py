@@ -8,7 +8,7 @@ import pytest
 from fabricated import fabricate
 
 import sfpymc as sf
-from sfpymc.cli.fit_output import show_recovery
+from sfpymc.cli.fit_output import show_fit, show_recovery
 
 
 def run(*arguments, flags=()):
@@ -91,3 +91,23 @@ def test_the_demo_shows_each_variables_own_truth_under_any_model(settings, capsy
     rows = [line.split() for line in capsys.readouterr().out.splitlines()]
     assert ["lg_peak[MH2]", "8.80"] in [row[:2] for row in rows]
     assert not [row for row in rows if row and row[0].startswith("zero_logit[")]
+
+
+def test_the_demo_leaves_out_parameters_whose_meaning_has_changed(capsys):
+    show_recovery(fabricate(spread=0.01, size=30, lognormal=("SFR",), bending=("MHI",)))
+    out = capsys.readouterr().out
+    assert "lg_shape[MHI]" in out
+    assert "lg_shape[SFR]" not in out
+    assert "peak_slope[MHI]" not in out
+
+
+def test_the_screen_shows_the_local_slope_and_both_verdicts(capsys):
+    fit = fabricate(size=100, names=("A",), bending=True, values={"outlier_fraction": 0.45})
+    show_fit(fit, sf.analysis.summary(fit))
+    lines = capsys.readouterr().out.splitlines()
+    [row] = [line.split() for line in lines if line.split()[:1] == ["A"]]
+    assert float(row[1]) == pytest.approx(0.6 / (1 + 10 ** (-0.6 * 0.2)), abs=0.01)
+    assert [line.split(":")[0] for line in lines if line.startswith(("Conv", "INAD"))] == [
+        "Converged",
+        "INADEQUATE",
+    ]

@@ -25,7 +25,7 @@ def test_text_stays_text_everywhere_but_in_trusted_markup():
         Picture(Figure(figsize=(1, 1)), TEXT),
         TrustedMarkup("<canvas></canvas>"),
     ]
-    html = render_page(TEXT, [Section(TEXT, blocks)], verdict=Verdict("good", TEXT, [TEXT]))
+    html = render_page(TEXT, [Section(TEXT, blocks)], verdicts=[Verdict("good", TEXT, [TEXT])])
     assert "<i>" not in html
     assert html.count("&lt;i&gt;") == 12
     assert "<canvas></canvas>" in html

@@ -7,7 +7,7 @@ from fabricated import VARIANTS, altered, fabricate
 from matplotlib.figure import Figure
 
 from sfpymc.catalog import Kind
-from sfpymc.plots import figures, population
+from sfpymc.plots import adequacy, figures, population
 from sfpymc.plots.report import write_report
 
 
@@ -33,7 +33,7 @@ def test_a_users_text_stays_text_and_nothing_is_fetched(tmp_path):
     assert "[Gyr]" not in html  # the units are unknown
 
 
-@pytest.mark.parametrize(("variant", "pictures"), [("one variable", 2), ("two variables", 4)])
+@pytest.mark.parametrize(("variant", "pictures"), [("one variable", 3), ("two variables", 5)])
 def test_fewer_variables_get_what_applies(tmp_path, variant, pictures):
     html = page(fabricate(spread=0.02, **VARIANTS[variant]), tmp_path)
     assert html.count("<img") == pictures and "The plane" not in headings(html)
@@ -55,6 +55,27 @@ def test_the_quiescent_population_is_drawn(tmp_path):
     x, y = share.lines[0].get_data()
     assert y == pytest.approx(1 / (1 + np.exp(0.8 - 1.2 * (x - 10))), abs=1e-3)
     assert "quiescent_fraction" in page(fit, tmp_path)
+
+
+def test_both_verdicts_and_the_choice_are_shown(tmp_path):
+    choice = {"summary": "Chosen: <this>.", "candidates": [["first", 9.0, 2.0], ["second", 0, 0]]}
+    crowded = fabricate(names=("A",), bending=True, values={"outlier_fraction": 0.45})
+    html = page(altered(crowded, choice=json.dumps(choice)), tmp_path)
+    assert re.findall(r'class="verdict (\w+)"', html) == ["good", "bad"]
+    assert html.index("INADEQUATE") < html.index("<nav>")
+    assert "Chosen: &lt;this&gt;." in html
+    assert "<td>second</td>" in html
+    assert "its slope is the local one" in html
+
+
+def test_the_figure_shows_pits_that_pile_up_under_a_wrong_peak():
+    fit = fabricate(names=("A",), zeros="none")
+    fit["posterior"]["lg_peak"].values[:] -= 1
+    histogram, by_mass = adequacy.pits(fit).axes
+    density = histogram.patches[-1].get_data().values
+    assert density.mean() == pytest.approx(1)
+    assert density[-1] > 3
+    assert (by_mass.lines[-1].get_ydata() < 0.7).all()
 
 
 def test_limits_are_drawn_apart_from_detections():

@@ -1,0 +1,101 @@
+"""The figure behind the verdict on a model."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from sfpymc._errors import InputError
+from sfpymc._types import Floats
+from sfpymc.inference.result import Fit
+from sfpymc.plots import marks
+from sfpymc.plots.style import PALETTE, figure_grid, style
+
+_BARS = 10
+_LEVELS = np.array([0.16, 0.5, 0.84])
+_MOST_BINS = 6
+_GALAXIES_PER_BIN = 40
+_FAILED = PALETTE[3]
+
+
+def pits(fit: Fit) -> Figure:
+    """Draw each variable's probability integral transforms, as a histogram and against mass.
+
+    The blue bands hold 95% of what the right model would give by chance.
+
+    Parameters
+    ----------
+    fit : Fit
+        A fit of a `ModelSpec` that holds its galaxies.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        The figure, which `savefig` writes to a file.
+
+    Raises
+    ------
+    InputError
+        If the fit cannot be judged.
+
+    Examples
+    --------
+    >>> import sfpymc as sf
+    >>> from sfpymc.plots import adequacy
+    >>> model = sf.ModelSpec(variables=["SFR"], outliers=False)
+    >>> fit = sf.fit(sf.synthetic_survey(200), model, seed=1)
+    >>> figure = adequacy.pits(fit)
+    """
+    if fit.pits is None or fit.misfits is None:
+        raise InputError(fit.adequacy)
+    failed = fit.misfits.query("fails and other == ''")["variable"].tolist()
+    variables = fit.pits.groupby("variable", observed=True)
+    with style():
+        figure, axes = figure_grid(2, len(variables), height=2.7)
+        for (above, below), (name, entries) in zip(axes.T, variables, strict=True):
+            colour = _FAILED if name in failed else marks.DATA
+            _histogram(above, entries, colour)
+            _against_mass(below, entries, colour)
+            given = entries["given"].iloc[0]
+            title = marks.name(str(name)) + (f", given {marks.name(given)}" if given else "")
+            above.set_title(title, color=colour if name in failed else "black")
+    return figure
+
+
+def _shares_below(entries: pd.DataFrame, levels: Floats) -> Floats:
+    """Return the share of the PITs below each level. A limit is spread over its interval."""
+    low = entries["pit_low"].to_numpy()[:, None]
+    width = np.maximum(entries["pit_high"].to_numpy()[:, None] - low, 1e-12)
+    return np.clip((levels - low) / width, 0, 1).mean(axis=0)
+
+
+def _chance(share: Floats | float, count: int) -> Floats:
+    """Return two standard deviations of a share of so many galaxies."""
+    return 2 * np.sqrt(share * (1 - share) / count)
+
+
+def _histogram(ax: Axes, entries: pd.DataFrame, colour: object) -> None:
+    """Draw the density of one variable's PITs."""
+    edges = np.linspace(0, 1, _BARS + 1)
+    density = _BARS * np.diff([0.0, *_shares_below(entries, edges[1:-1]), 1.0])
+    chance = _BARS * float(_chance(1 / _BARS, len(entries)))
+    ax.axhspan(1 - chance, 1 + chance, color=marks.TRUE, alpha=0.2, lw=0)
+    ax.axhline(1, color=marks.TRUE)
+    ax.stairs(density, edges, baseline=None, color=colour, lw=1.8, zorder=3)
+    ax.set(xlim=(0, 1), ylim=(0, max(2, 1.1 * density.max())), xlabel="PIT", ylabel="density")
+
+
+def _against_mass(ax: Axes, entries: pd.DataFrame, colour: object) -> None:
+    """Draw the shares of galaxies below the model's 16th, 50th and 84th percentiles."""
+    count = int(np.clip(len(entries) // _GALAXIES_PER_BIN, 1, _MOST_BINS))
+    mass = entries["lgMstar"]
+    edges = np.quantile(mass, np.arange(1, count) / count)
+    bins = [each for _, each in entries.groupby(np.searchsorted(edges, mass))]
+    for level, chance in zip(_LEVELS, _chance(_LEVELS, len(entries) // len(bins)), strict=True):
+        ax.axhspan(level - chance, level + chance, color=marks.TRUE, alpha=0.2, lw=0)
+        ax.axhline(level, color=marks.TRUE)
+    shares = [_shares_below(each, _LEVELS) for each in bins]
+    ax.plot([each["lgMstar"].median() for each in bins], shares, "o-", color=colour)
+    ax.set(ylim=(0, 1), xlabel=marks.MASS_LABEL, ylabel="share below the percentile")
+    ax.set_yticks([0, *_LEVELS, 1])
+    ax.locator_params(axis="x", nbins=5)
