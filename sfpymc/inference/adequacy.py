@@ -17,6 +17,7 @@ import xarray as xr
 from numpy.polynomial import Legendre
 from scipy.special import ndtri
 
+from sfpymc._errors import InputError
 from sfpymc._types import Bools, Floats, Ints
 from sfpymc.catalog import Catalog, Kind
 from sfpymc.inference.pits import Pits, Transforms, transforms
@@ -51,7 +52,7 @@ _GAP = 0.7
 class Judgement(NamedTuple):
     """The verdict and its sentences. All that concerns single galaxies is among the `details`."""
 
-    adequate: bool | None
+    adequate: bool
     sentences: list[str]
     details: xr.Dataset
 
@@ -92,18 +93,15 @@ def judge(
             earlier = (catalog.variables[j] for j in found.order[:place])
             given[catalog.variables[k]] = " and ".join(earlier)
     tests = pd.DataFrame(_tests(catalog, judged, found), columns=_Test._fields)
-    tests = tests.astype(_Test.__annotations__)
+    if tests.empty:
+        raise InputError(f"The tests need {_FEWEST} galaxies or more with measurements.")
     tests["fails"] = _fails(tests)
 
     failed = tests[tests["fails"]]
-    adequate: bool | None
     if problems := _crowded(spec, draws) + _misfits(failed, given):
         adequate = False
         sentences = ["INADEQUATE: the model does not describe these galaxies.", *problems]
         sentences += _advice(failed, spec, was_chosen)
-    elif tests.empty:
-        adequate = None
-        sentences = [f"Not judged: that takes {_FEWEST} galaxies or more with measurements."]
     else:
         adequate = True
         sentences = ["Adequate: no misfit is both beyond chance and large enough to matter."]

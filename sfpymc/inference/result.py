@@ -284,22 +284,27 @@ class Fit:
 def judged(fit: Fit) -> Fit:
     """Return a copy of a fit that holds the verdict on its model."""
     tree = fit.tree.copy()
-    adequate = None
-    if fit.spec is None:
-        sentences = ["Not judged: the model is your own, so its predictions are not known."]
-    elif fit.catalog is None:
-        sentences = ["Not judged: this fit does not hold its galaxies."]
-    else:
-        from sfpymc.inference import adequacy  # loads the compiled likelihood
-
-        draws = fit.draws(adequacy.draws_needed(fit.catalog, fit.spec))
-        adequate, sentences, tree["adequacy"] = adequacy.judge(
-            fit.catalog, fit.spec, draws, was_chosen=fit.choice is not None
-        )
-        if not fit.converged:
-            sentences.append("The sampler failed, so this verdict on the model is provisional.")
+    try:
+        adequate, sentences, tree["adequacy"] = _judge(fit)
+    except InputError as reason:
+        adequate = None
+        sentences = [f"Not judged. {reason}"]
+    if adequate is not None and not fit.converged:
+        sentences.append("The sampler failed, so this verdict on the model is provisional.")
     tree.attrs["adequacy"] = json.dumps({"adequate": adequate, "sentences": sentences})
     return Fit(tree)
+
+
+def _judge(fit: Fit) -> tuple[bool, list[str], xr.Dataset]:
+    """Judge a fit's model, or raise an InputError that says why that cannot be done."""
+    if fit.spec is None:
+        raise InputError("The model is your own, so its predictions are not known.")
+    if fit.catalog is None:
+        raise InputError("This fit does not hold its galaxies.")
+    from sfpymc.inference import adequacy  # loads the compiled likelihood
+
+    draws = fit.draws(adequacy.draws_needed(fit.catalog, fit.spec))
+    return adequacy.judge(fit.catalog, fit.spec, draws, was_chosen=fit.choice is not None)
 
 
 def _elements(name: str, draws: xr.DataArray) -> Mapping[str, Floats]:

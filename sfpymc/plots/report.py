@@ -258,7 +258,7 @@ def _checks(fit: Fit) -> list[Block]:
 
 def _adequacy(fit: Fit) -> list[Block]:
     """Return the section behind the verdict on the model, if there is one."""
-    if fit.pits is None or fit.misfits is None or fit.adequate is None:
+    if fit.pits is None or fit.misfits is None:
         return []
     blocks: list[Block] = [
         "An entry's probability integral transform (PIT) is the probability that the survey would "
@@ -277,12 +277,13 @@ def _adequacy(fit: Fit) -> list[Block]:
             "Degree 2 is the scatter, and the higher ones are the shape.",
             failed.round(2),
         ]
-    worst = fit.pits.nsmallest(_WORST_SHOWN, "chance")[["ID", "row", "lgMstar", "variable"]]
+    worst = fit.pits.nsmallest(_WORST_SHOWN, "chance")
+    worst["chance"] = worst["chance"].map("{:.1g}".format)
     return [
         *blocks,
         "These entries fit worst. The chance is that of one so far out in either tail. Among "
         f"{len(fit.pits):,} entries, the smallest should be about {1 / len(fit.pits):.1g}.",
-        worst.assign(chance=fit.pits["chance"].map("{:.1g}".format, na_action="ignore")),
+        worst[["ID", "row", "lgMstar", "variable", "chance"]],
     ]
 
 
