@@ -39,7 +39,7 @@ def make_survey(index: int, seed: int) -> Survey:
     rng = np.random.default_rng([seed, index])
     mass_errors, proportional, limits, (family, passive) = DESIGNS[index * 7 % len(DESIGNS)]
     size = round(50 * 100 ** rng.random())
-    count = rng.choice([1, 2, 3], p=[0.7, 0.2, 0.1])
+    count = rng.choice([1, 2, 3], p=[0.7, 0.2, 0.1]) if size <= 1000 else 1  # to bound the cost
     lg_mass = _masses(rng, size)
     x = lg_mass - 10
 
@@ -90,7 +90,7 @@ def _masses(rng: np.random.Generator, size: int) -> np.ndarray:
 def _offsets(
     rng: np.random.Generator, family: str, level: np.ndarray
 ) -> tuple[np.ndarray, float, float]:
-    """Offsets in dex from the peak at these cumulative probabilities, and the scatter up and down."""
+    """Offsets in dex from the peak at these cumulative levels, and the scatter up and down."""
     if family == "lognormal":
         width = rng.uniform(0.2, 0.5)
         return width * stats.norm.ppf(level), width, width
@@ -129,7 +129,10 @@ def _measure(
         error = np.hypot(floor, fraction * value)
         limit_error = floor
     censored = (value < 3 * floor) & limits
-    columns = {name: np.where(censored, np.nan, value), f"e_{name}": np.where(censored, limit_error, error)}
+    columns = {
+        name: np.where(censored, np.nan, value),
+        f"e_{name}": np.where(censored, limit_error, error),
+    }
     if in_dex:
         columns[f"{name}_in_dex"] = True
     if limits:

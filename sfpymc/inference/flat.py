@@ -186,16 +186,17 @@ class FlatModel:
         wanted = np.concatenate([np.ravel(value) for value in values.values()])
         steps = np.vstack([np.zeros(len(self.start)), 1e-6 * np.eye(len(self.start))])
 
-        def misses(positions: Floats) -> Floats:
-            found = self.variables(positions)
-            table = np.hstack([found[name].reshape(len(positions), -1) for name in values])
-            return np.hstack([table - wanted, 1e-3 * (positions - self.start)])
+        def misses(moves: Floats) -> Floats:
+            found = self.variables(self.start + moves)
+            table = np.hstack([found[name].reshape(len(moves), -1) for name in values])
+            return np.hstack([table - wanted, 1e-3 * moves])
 
-        def jacobian(x: Floats) -> Floats:
-            table = misses(x + steps)
+        def jacobian(move: Floats) -> Floats:
+            table = misses(move + steps)
             return (table[1:] - table[0]).T / 1e-6
 
-        return least_squares(lambda x: misses(x[None])[0], self.start, jacobian, max_nfev=30).x
+        solved = least_squares(lambda move: misses(move[None])[0], steps[0], jacobian, max_nfev=30)
+        return self.start + solved.x
 
     @cached_property
     def _variables(self) -> Callable:

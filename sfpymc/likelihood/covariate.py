@@ -10,13 +10,13 @@ from typing import Any, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, PositiveFloat, model_validator
 from scipy.optimize import minimize
-from scipy.special import logsumexp, ndtr, softmax
+from scipy.special import log_ndtr, logsumexp, softmax
 
 from sfpymc._types import Floats
 
 _MOST_COMPONENTS = 4
 _VALUES_PER_COMPONENT = 25
-_MOST_FITTED = 20_000  # values that the prior is fitted to
+_MOST_FITTED = 5000  # values that the prior is fitted to
 
 
 class GaussianMixture(BaseModel):
@@ -81,16 +81,18 @@ def _fit_mixture(x: Floats, noise: Floats, count: int) -> Any:
         log_density = logits - 0.5 * z**2 - np.log(sd)
         share = softmax(log_density, axis=1)
         z_ends = (ends - means) / sd
-        at_ends = np.exp(logits - 0.5 * z_ends**2) / np.sqrt(2 * np.pi)
-        inside = np.exp(logits) * (ndtr(z_ends[1]) - ndtr(z_ends[0]))
-        total = inside.sum(axis=1, keepdims=True) + 1e-300
-        by_logit = share - inside / total
-        by_mean = (share * z + (at_ends[1] - at_ends[0]) / total) / sd
-        by_sd = share * (z**2 - 1) + (at_ends[1] * z_ends[1] - at_ends[0] * z_ends[0]) / total
+        # Mirrored into the lower tail where need be, so that the difference cannot cancel to zero.
+        lower, upper = log_ndtr(np.where(z_ends[0] > 0, -z_ends[::-1], z_ends))
+        log_inside = logits + upper + np.log(-np.expm1(lower - upper))
+        log_total = logsumexp(log_inside, axis=1, keepdims=True)
+        at_ends = np.exp(logits - 0.5 * z_ends**2 - log_total) / np.sqrt(2 * np.pi)
+        by_logit = share - np.exp(log_inside - log_total)
+        by_mean = (share * z + at_ends[1] - at_ends[0]) / sd
+        by_sd = share * (z**2 - 1) + at_ends[1] * z_ends[1] - at_ends[0] * z_ends[0]
         gradient = np.concatenate([by_logit, by_mean, by_sd * own / variance], axis=1).sum(axis=0)
         # A weak prior keeps a few values from being explained by a narrow Gaussian far away.
         pull = parameters / np.repeat([3.0, 2.0, 1.0], count) ** 2
-        log_likelihood = logsumexp(log_density, axis=1).sum() - np.log(total).sum()
+        log_likelihood = logsumexp(log_density, axis=1).sum() - log_total.sum()
         return parameters @ pull / 2 - log_likelihood, pull - gradient
 
     means = np.quantile(x, (np.arange(count) + 0.5) / count)

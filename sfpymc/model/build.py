@@ -29,9 +29,7 @@ from sfpymc.model.spec import ModelLike, ModelSpec
 
 OBSERVED = "measurements"
 
-# The quadrature is refined at so many draws about the mode, with their spread widened so much.
-_CHECKED_DRAWS = 12
-_WIDEN = 1.5
+_CHECKED_DRAWS = 12  # about the mode, at which `build_model` refines the quadrature
 
 
 class SpecifiedModel(pm.Model):
@@ -92,7 +90,7 @@ def build_model(catalog: Catalog, model: ModelLike = None) -> pm.Model:
     built = specified_model(catalog, model)
     [mode, *_] = find_modes(built.catalog, built.spec)
     if np.isfinite(mode.log_evidence):
-        draws = mode.draws(_CHECKED_DRAWS, widen=_WIDEN)
+        draws = mode.draws(_CHECKED_DRAWS, widen=1.5, farthest=1.0)
         predictors = Predictors.of(built.catalog, mode.spec)
         galaxies = with_uncertain_masses(built.catalog, mode.spec, draws, predictors)
         inputs = Inputs.of(built[OBSERVED].owner.op.dist_params(built[OBSERVED].owner))

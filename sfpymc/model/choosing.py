@@ -11,6 +11,7 @@ import numpy as np
 
 from sfpymc._errors import InputError
 from sfpymc.catalog import Catalog
+from sfpymc.likelihood.population import parts
 from sfpymc.model.evaluation import check_detected, check_possible, true_masses
 from sfpymc.model.mode import Job, Mode, Search, distinct, starts
 from sfpymc.model.predictors import Predictors
@@ -18,11 +19,13 @@ from sfpymc.model.relations import population
 from sfpymc.model.spec import ModelSpec
 
 MARGIN = 2.0  # for each departure: odds of about 7 to 1
-BEND_MARGIN = 5.0  # larger, since a bend changes what the slope means
+# These two need more, since they change what the peak or the slope means.
+QUIESCENT_MARGIN = 4.0
+BEND_MARGIN = 5.0
 
-# Mass errors matter if they would bias a result by this many of its standard deviations, and by
-# this much in the peak (dex), the slope or the scatter (dex).
-_MATTERS = 0.5
+# Mass errors matter if leaving them out would bias the peak, the slope or the scatter by so many of
+# its standard deviations, and also by so much. Modelling them makes a fit several times slower.
+_MATTERS = np.array([0.5, 0.5, 1.0])
 _SMALLEST_BIAS = np.array([0.01, 0.005, 0.01])
 
 # Outliers are a minority. A model in which they hold more than this has its sequence among them,
@@ -83,7 +86,7 @@ def choose(catalog: Catalog) -> Choice:
         Candidate(_name(each), each.log_evidence - baseline, _margin(each.spec)) for each in ranked
     ]
     modes = distinct(each for each in trials.found if _key(each.spec) == _key(ranked[0].spec))
-    summary = _summary(candidates, paper_is_possible=not _crowded(trials.modes[_key(paper)]))
+    summary = _summary(candidates, paper_is_possible=not _faults(trials.modes[_key(paper)]))
     return Choice(modes, summary + remark, candidates)
 
 
@@ -178,20 +181,33 @@ def _key(spec: ModelSpec) -> tuple:
 def _margin(spec: ModelSpec) -> float:
     """How much log evidence a model must gain over the paper's structure.
 
-    The paper's outliers make up for the gamma's steep fall, so a log-normal drops them for free.
+    The paper's outliers and zeros go with its gamma, so log-normals drop them for free.
     """
     as_in_paper = set(spec.chosen("outliers")) - set(spec.chosen("lognormal"))
-    departures = len(spec.names) - len(as_in_paper) + (spec.quiescent or spec.zeros == "none")
-    return MARGIN * departures + BEND_MARGIN * len(spec.chosen("bending"))
+    margin = MARGIN * (len(spec.names) - len(as_in_paper)) + BEND_MARGIN * len(
+        spec.chosen("bending")
+    )
+    if spec.quiescent:
+        return margin + QUIESCENT_MARGIN
+    drops_zeros = spec.zeros == "none" and spec.chosen("lognormal") != spec.names
+    return margin + MARGIN if drops_zeros else margin
 
 
 def _score(mode: Mode) -> float:
-    return mode.log_evidence - _margin(mode.spec) - _RULED_OUT * _crowded(mode)
+    return mode.log_evidence - _margin(mode.spec) - _RULED_OUT * len(_faults(mode))
 
 
-def _crowded(mode: Mode) -> int:
-    """The number of variables whose outliers are no minority."""
-    return int(np.sum(mode.values.get("outlier_fraction", 0.0) > MOST_OUTLIERS))
+def _faults(mode: Mode) -> list[str]:
+    """The reasons why a model's main component is not the sequence, which rule the model out."""
+    crowded = np.ravel(mode.values.get("outlier_fraction", [])) > MOST_OUTLIERS
+    faults = ["its outliers are no minority"] * int(crowded.sum())
+    if mode.spec.quiescent:
+        typical = population(mode.spec, mode.values, Predictors(np.array([mode.lg_mass])))
+        main, quiescent = (part.marginal(mode.spec.leading).main for part in parts(typical))
+        overlap = main.lg_peak - main.scatter()[1] < quiescent.lg_peak + quiescent.scatter()[0]
+        if overlap and typical.quiescent_probability() > 0.5:
+            faults.append("its main population is only the upper tail of the quiescent one")
+    return faults
 
 
 def _mass_errors_matter(mode: Mode, catalog: Catalog, with_errors: ModelSpec) -> bool:
@@ -211,7 +227,7 @@ def _mass_errors_matter(mode: Mode, catalog: Catalog, with_errors: ModelSpec) ->
     narrower = np.sqrt(np.maximum(scatters[0] ** 2 - blur**2, 0.0))
     biases = abs(np.array([slope * intercept, slope * tilt, scatters[0] - narrower]))
     errors = np.std([peak, slopes, scatters], axis=1)
-    return bool(np.any((biases > _MATTERS * errors) & (biases > _SMALLEST_BIAS[:, None])))
+    return bool(np.any((biases > _MATTERS[:, None] * errors) & (biases > _SMALLEST_BIAS[:, None])))
 
 
 def _name(mode: Mode) -> str:
@@ -225,20 +241,20 @@ def _name(mode: Mode) -> str:
         if name in spec.chosen("bending"):
             words = f"bending {words}"
         variables.setdefault(words, []).append(name)
-    parts = [
+    phrases = [
         words if len(variables) == 1 else f"{words} for {' and '.join(names)}"
         for words, names in variables.items()
     ]
     if spec.quiescent:
-        parts.append("a quiescent population")
+        phrases.append("a quiescent population")
     if spec.zeros != "none" or not spec.quiescent:
-        parts.append(
+        phrases.append(
             {"joint": "zeros", "separate": "separate zeros", "none": "no zeros"}[spec.zeros]
         )
     if spec.mass_errors:
-        parts.append("mass errors")
-    remark = " (ruled out: its outliers are no minority)" if _crowded(mode) else ""
-    return "; ".join(parts) + remark
+        phrases.append("mass errors")
+    remark = "".join(f" (ruled out: {fault})" for fault in _faults(mode)[-1:])
+    return "; ".join(phrases) + remark
 
 
 def _summary(candidates: list[Candidate], *, paper_is_possible: bool) -> str:

@@ -121,13 +121,18 @@ class Mode(NamedTuple):
     log_evidence: float  # ln of the probability of the data, from this mode alone
     likelihood: SearchLikelihood
     values: Values  # the parameters at the mode
+    lg_mass: float  # the median of the galaxies that were fitted
 
-    def draws(self, count: int, *, widen: float = 1.0) -> Values:
-        """Return the mode, and then draws of the Gaussian. They are the same at every call."""
+    def draws(self, count: int, *, widen: float = 1.0, farthest: float = np.inf) -> Values:
+        """Return the mode, and then draws of the Gaussian. They are the same at every call.
+
+        Their spread can be widened, and cut off at `farthest` standard deviations of each prior.
+        """
         noise = np.random.default_rng(0).standard_normal((count, len(self.w)))
         noise[0] = 0.0
         offsets = noise @ np.linalg.inv(np.linalg.cholesky(self.precision))
-        return self.coordinates.values(np.clip(self.w + widen * offsets, _GRID[0], _GRID[-1]))
+        offsets = np.clip(widen * offsets, -farthest, farthest)
+        return self.coordinates.values(np.clip(self.w + offsets, _GRID[0], _GRID[-1]))
 
     def is_near(self, other: "Mode") -> bool:
         """Return whether another mode of the same model is the same one, for all that matters."""
@@ -181,12 +186,14 @@ class Search:
                 current, error = current.adapted(alone(w))
                 if not abs(error) > tolerances.SEARCH:
                     break
-        if not np.isfinite(top.height - error) or not np.isfinite(top.scores).all():
-            return Mode(spec, coordinates, w, np.eye(len(w)), -np.inf, current, coordinates.one(w))
-        precision = top.information()
-        log_evidence = top.height - error - np.linalg.slogdet(precision)[1] / 2
+        precision = np.eye(len(w))
+        log_evidence = -np.inf
+        if np.isfinite(top.height - error) and np.isfinite(top.scores).all():
+            precision = top.information()
+            log_evidence = float(top.height - error - np.linalg.slogdet(precision)[1] / 2)
+        lg_mass = float(np.median(self.catalog.lg_mass))
         return Mode(
-            spec, coordinates, w, precision, float(log_evidence), current, coordinates.one(w)
+            spec, coordinates, w, precision, log_evidence, current, coordinates.one(w), lg_mass
         )
 
     def modes(self, jobs: Iterable[Job]) -> list[Mode]:

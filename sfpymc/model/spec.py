@@ -263,6 +263,11 @@ class ModelSpec(BaseModel):
         return {role: name for role, name in STANDARD_ROLES.items() if name in free} | stated
 
     @property
+    def leading(self) -> int:
+        """The index of the variable that sets quiescent galaxies apart: the SFR, or the first."""
+        return self.names.index(self.roles.get("sfr", self.names[0]))
+
+    @property
     def columns(self) -> tuple[str, ...]:
         """The further columns that the model needs: `keep` for `read_catalog`."""
         names = [covariate.name for covariate in self.covariates]
@@ -315,7 +320,7 @@ class ModelSpec(BaseModel):
             )
             pooled["zero_logit"] = zero_dims
         if self.quiescent:
-            leading = self.roles.get("sfr", self.names[0])
+            leading = self.names[self.leading]
             terms.append(built_in.Quiescent(variables=self.names, leading=leading))
             pooled["quiescent_logit"] = ()
         if self.group:

@@ -67,6 +67,7 @@ def test_the_demo_recovers_its_truth(tmp_path):
 @pytest.mark.filterwarnings("ignore:invalid value")  # R-hat of the correlation's constant diagonal
 def test_the_papers_fiducial_fit(data_dir, tmp_path):
     cuts = ["--mass-range", 9, 11, "--select", "in_C18=True"]
+    cuts += ["--model", "feldmann2020", "--errors", "as-quoted"]
     done = run("fit", data_dir / "feldmann2020.csv", *cuts, "--seed", 1, "--out", tmp_path)
     assert done.returncode == 0, done.stderr
     summary = pd.read_csv(tmp_path / "summary.csv", index_col="quantity")

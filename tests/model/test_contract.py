@@ -20,6 +20,7 @@ from sfpymc.inference import FlatModel, Quadrature
 from sfpymc.inference.record import record
 from sfpymc.inference.target import Chains, Target
 from sfpymc.model import simulate
+from sfpymc.model.build import specified_model
 from sfpymc.model.relations import coordinates, dimensions
 
 OPTIONS = {
@@ -97,13 +98,13 @@ def with_exact_zeros(catalog, spec):
 
 
 class Case:
-    """A model of the small catalogue, and a fit whose draws lie about a random position."""
+    """The model that `fit` builds of the small catalogue, and a fit at a random position."""
 
     def __init__(self, spec):
         self.design = design(spec.names)
         self.catalog = with_exact_zeros(self.design, spec)
         self.spec = spec.for_catalog(self.catalog)
-        self.flat = flat = FlatModel(sf.build_model(self.catalog, spec))
+        self.flat = flat = FlatModel(specified_model(self.catalog, spec))
         rng = np.random.default_rng(1)
         # An angle's range is mostly slopes that no galaxies have.
         step = 0.15 if spec.defaults == "paper" else 0.3
