@@ -123,18 +123,29 @@ def test_exact_zeros_decide_the_kind_of_zeros():
     assert choose(catalog).modes[0].spec.zeros == "separate"
 
 
-@pytest.mark.parametrize("cut", [False, True])
-def test_mass_errors_that_matter_are_chosen_and_correct_the_slope(cut):
+def test_mass_errors_that_matter_are_chosen_and_correct_the_slope():
     rng = np.random.default_rng(5)
     x = rng.normal(0, 0.35, 1500)
     catalog = in_dex(10 + rng.normal(x, 0.2), rng.normal(1.4 * x, 0.25), rng, mass_error=0.2)
-    if cut:
-        catalog = catalog.subset(catalog.lg_mass > 9.9)
     mode = choose(catalog).modes[0]
     assert mode.spec.mass_errors
     assert mode.values["peak_slope"] == pytest.approx(1.4, abs=0.15)
     [flat] = find_modes(catalog, mode.spec.replace(mass_prior="flat"))
     assert flat.values["peak_slope"] < 1.2
+
+
+@pytest.mark.parametrize("lowest", [0.0, 9.9])
+def test_the_true_masses_are_not_attenuated_with_or_without_a_cut(lowest):
+    """The true masses rise one for one with their estimates. Without a prior, 0.75 for one."""
+    slopes = []
+    for rng in map(np.random.default_rng, range(20)):
+        true = rng.normal(10, 0.35, 1000)
+        measured = rng.normal(true, 0.2)
+        kept = measured[measured > lowest]
+        errors = np.full(len(kept), 0.2)
+        estimates = kept + TrueValues.given(kept, errors, GaussianMixture.fitted(kept, errors)).mean
+        slopes.append(np.polyfit(estimates, true[measured > lowest], 1)[0])
+    assert abs(np.mean(slopes) - 1) < 3 * stats.sem(slopes) < 0.06
 
 
 def test_small_mass_errors_are_left_out():
@@ -169,22 +180,36 @@ def test_nodes_and_draws_follow_the_posterior_of_each_true_mass():
     assert stats.kstest(draws, lambda x: np.interp(x, shifts, below)).pvalue > 0.001
 
 
-def test_a_named_model_is_searched_from_both_clouds():
-    """With free priors, the outliers can hold either cloud."""
-    catalog = two_clouds(600, 0.55)
-    free = {"distribution": "Normal", "mu": 0, "sigma": 2}
-    priors = {"lg_outlier_mean": free, "logit_outlier_fraction": free, "lg_outlier_shape": free}
-    spec = sf.ModelSpec(zeros="none", priors=priors).for_catalog(catalog)
-    modes = find_modes(catalog, spec)
-    assert sorted(mode.values["lg_peak"].item() for mode in modes) == pytest.approx(
-        [-1.45, 0.1], abs=0.15
-    )
-    draws = modes[0].draws(200)
-    rival = modes[1]._replace(log_evidence=modes[0].log_evidence - 1)
-    assert "second mode" in unvisited_modes([modes[0], rival], draws)[0]
-    assert not unvisited_modes(
-        [modes[0], rival._replace(log_evidence=rival.log_evidence - 9)], draws
-    )
+def test_the_sdss_centrals_have_their_sequence_found(data_dir):
+    table = sf.catalog.read_table(data_dir / "tinker_SDSS_centrals_M9.7.dat").frame
+    table = table[(table["sfr"] > -99) & (table["ms"] < 10**11.2)]
+    lg_mass = np.log10(table["ms"].to_numpy())
+    values = 10 ** (table["sfr"].to_numpy() + lg_mass)[:, None]
+    catalog = sf.Catalog(("SFR",), lg_mass, Measurements(values, 0.2, Kind.DETECTED, True))
+    chosen = choose(catalog).modes[0]
+    # `sfpymc sfs` gives these, from Gaussian mixtures in bins.
+    assert chosen.values["lg_peak"] == pytest.approx(-0.05, abs=0.12)
+    assert chosen.values["peak_slope"] == pytest.approx(0.46, abs=0.1)
+    # The paper's model has a mode at each cloud.
+    peaks = [
+        mode.values["lg_peak"].item()
+        for mode in find_modes(catalog, sf.ModelSpec(variables=["SFR"]))
+    ]
+    assert min(peaks) < -1 < -0.5 < max(peaks)
+
+
+def test_a_probable_mode_that_the_chains_did_not_visit_is_a_problem():
+    catalog = two_clouds(200, 0.3)
+    best, *_ = find_modes(catalog, sf.ModelSpec(quiescent=True).for_catalog(catalog))
+    draws = best.draws(200)
+
+    def problems(shift, log_odds):
+        values = best.values | {"lg_peak": best.values["lg_peak"] + shift}
+        rival = best._replace(values=values, log_evidence=best.log_evidence + log_odds)
+        return unvisited_modes([best, rival], draws)
+
+    assert "second mode, at lg_peak[SFR] = -1." in problems(-1.5, -1)[0]
+    assert problems(-1.5, -9) == problems(0.01, -1) == []
 
 
 @pytest.mark.parametrize("model", ["feldmann2020", "paper", sf.ModelSpec(group="environment")])
