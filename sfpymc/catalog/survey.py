@@ -261,11 +261,12 @@ def _fit_depths(lg_mass: Floats, data: Measurements) -> tuple[Trend, Trend]:
         costs = np.where(limit, z**2 / 2 + p[-1] - np.log1p(-share), -np.log(reported))
         by_z = np.where(limit, z, (share - 1) * np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi) / reported)
         by_share = np.where(limit, 1 / (1 - share), (above - 1) / reported)
-        gradient = [-by_z @ basis / scatter, by_share @ basis, [limit.sum() - by_z @ z]]
-        wider = p[-1] - np.log(_DEPTH_SCATTER)
-        pulls = [roughness @ depths / _DEPTH_STEP**2, roughness @ shares / _SHARE_STEP**2, [wider]]
-        prior = (depths @ pulls[0] + shares @ pulls[1] + wider**2) / 2
-        return costs.sum() + prior, np.concatenate(gradient) + np.concatenate(pulls)
+        gradient = np.r_[-by_z @ basis / scatter, by_share @ basis, limit.sum() - by_z @ z]
+        depth_pull = roughness @ depths / _DEPTH_STEP**2
+        share_pull = roughness @ shares / _SHARE_STEP**2
+        scatter_pull = p[-1] - np.log(_DEPTH_SCATTER)
+        prior = (depths @ depth_pull + shares @ share_pull + scatter_pull**2) / 2
+        return costs.sum() + prior, gradient + np.r_[depth_pull, share_pull, scatter_pull]
 
     guess = Trend.of(lg_mass[limit], lg_value[limit])
     start = [*guess(knots), *[0.1] * size, np.log(guess.scatter + 0.01)]
