@@ -9,13 +9,13 @@ coefficient is both beyond chance and large enough to matter. Nothing here is ra
 import json
 from collections.abc import Iterator, Mapping
 from itertools import combinations
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 from numpy.polynomial import Legendre
-from scipy.special import ndtri
+from scipy.special import stdtrit
 
 from sfpymc._errors import InputError
 from sfpymc._types import Bools, Floats, Ints
@@ -29,8 +29,12 @@ FALSE_ALARMS = 0.03  # the share of right models that may fail some test by chan
 # For each degree, the smallest coefficient that matters. A shift by a tenth of the scatter gives
 # about 0.1. The first two are lower, since a fit's other parameters hide much of such a misfit.
 MATTERS = {1: 0.05, 2: 0.05, 3: 0.1, 4: 0.1, 5: 0.1, 6: 0.1}
-MATTERS_IN_BIN = {1: 0.15, 2: 0.15}
+MATTERS_IN_BIN = {1: 0.15, 2: 0.15, 3: 0.2, 4: 0.2}
 CORRELATION_MATTERS = 0.15
+
+# So large a share of outliers can hide a wrong shape, at the cost of a wrong peak and scatter.
+# What is left of such a misfit matters as much as a shift does.
+MANY_OUTLIERS = 0.15
 
 _BINS = 3
 _FEWEST = 20  # entries that a test needs
@@ -66,6 +70,7 @@ class _Test(NamedTuple):
     all_masses: bool
     lg_mass_low: float
     lg_mass_high: float
+    entries: int
     misfit: float
     error: float
     matters: float
@@ -95,10 +100,13 @@ def judge(
     tests = pd.DataFrame(_tests(catalog, judged, found), columns=_Test._fields)
     if tests.empty:
         raise InputError(f"The tests need {_FEWEST} galaxies or more with measurements.")
+    outliers = _outlier_shares(spec, draws)
+    is_hidden = (tests["variable"].map(outliers) > MANY_OUTLIERS) & (tests["other"] == "")
+    tests.loc[is_hidden & tests["all_masses"], "matters"] = MATTERS[1]
     tests["fails"] = _fails(tests)
 
     failed = tests[tests["fails"]]
-    if problems := _crowded(spec, draws) + _misfits(failed, given):
+    if problems := _crowded(outliers) + _misfits(failed, given):
         adequate = False
         sentences = ["INADEQUATE: the model does not describe these galaxies.", *problems]
         sentences += _advice(failed, spec, was_chosen)
@@ -132,20 +140,23 @@ def _tests(catalog: Catalog, judged: list[Pits], found: Transforms) -> Iterator[
     influence = found.log_likelihood.clip(-1e30)
     influence = (influence - influence.mean(axis=0)) / max(len(influence) - 1, 1)
 
-    def test(terms: Floats, rows: Ints) -> tuple[float, ...]:
+    def test(terms: Floats, rows: Ints) -> dict[str, Any]:
+        misfit, error = _coefficient(terms, rows, influence)
         masses = catalog.lg_mass[rows]
-        return masses.min(), masses.max(), *_coefficient(terms, rows, influence)
+        place = {"lg_mass_low": masses.min(), "lg_mass_high": masses.max(), "entries": len(rows)}
+        return place | {"misfit": misfit, "error": error}
 
     for k, name in enumerate(names):
         for degree in MATTERS:
             terms = _polynomial(judged[k], degree)
             for is_all, rows in _mass_ranges(catalog.lg_mass, measured[:, k]):
                 if matters := (MATTERS if is_all else MATTERS_IN_BIN).get(degree):
-                    yield _Test(name, "", degree, is_all, *test(terms, rows), matters)
+                    yield _Test(name, "", degree, is_all, **test(terms, rows), matters=matters)
     for j, k in combinations(found.order, 2):
         terms = _polynomial(found.in_turn[j], 1) * _polynomial(found.in_turn[k], 1)
         for is_all, rows in _mass_ranges(catalog.lg_mass, measured[:, j] & measured[:, k]):
-            yield _Test(names[k], names[j], 1, is_all, *test(terms, rows), CORRELATION_MATTERS)
+            pair = (names[k], names[j])
+            yield _Test(*pair, 1, is_all, **test(terms, rows), matters=CORRELATION_MATTERS)
 
 
 def _mass_ranges(lg_mass: Floats, measured: Bools) -> Iterator[tuple[bool, Ints]]:
@@ -192,21 +203,24 @@ def _coefficient(terms: Floats, rows: Ints, influence: Floats) -> tuple[float, f
 def _fails(tests: pd.DataFrame) -> pd.Series:
     """Return which tests fail. Those for all masses share half of the false alarms."""
     peers = tests.groupby("all_masses")["degree"].transform("size").astype(float)
-    critical = -ndtri(FALSE_ALARMS / 2 / peers / 2)
+    # Student's t allows for the errors' own noise. Skewed terms halve its degrees of freedom.
+    critical = -stdtrit(tests["entries"] / 2, FALSE_ALARMS / 2 / peers / 2)
     size = tests["misfit"].abs()
     return (size > critical * tests["error"]) & (size > tests["matters"])
 
 
-def _crowded(spec: ModelSpec, draws: Mapping[str, Floats]) -> list[str]:
+def _outlier_shares(spec: ModelSpec, draws: Mapping[str, Floats]) -> pd.Series:
+    """Return the median share of outliers, by variable."""
+    shares = draws.get("outlier_fraction", np.zeros((1, len(spec.names))))
+    return pd.Series(np.median(shares, axis=0), index=spec.names)
+
+
+def _crowded(outliers: pd.Series) -> list[str]:
     """Return a sentence for each variable whose outliers are no minority."""
-    if "outlier_fraction" not in draws:
-        return []
-    shares = np.median(draws["outlier_fraction"], axis=0)
     return [
         f'The "outliers" of {name} hold {share:.0%} of the galaxies, so its main component is not '
         "the sequence."
-        for name, share in zip(spec.names, shares, strict=True)
-        if share > MOST_OUTLIERS
+        for name, share in outliers[outliers > MOST_OUTLIERS].items()
     ]
 
 

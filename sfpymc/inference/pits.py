@@ -58,7 +58,9 @@ def transforms(catalog: Catalog, spec: ModelSpec, draws: Mapping[str, Floats]) -
     typical = with_uncertain_masses(catalog, spec, means, predictors)
     galaxies = with_uncertain_masses(catalog, spec, draws, predictors)
     everyone = np.arange(len(catalog))
-    lg_peak = np.broadcast_to(typical.population(everyone, 0.0).lg_peak[0], data.value.shape)
+    lg_peak = np.broadcast_to(
+        typical.population(everyone, np.zeros(len(catalog))).lg_peak[0], data.value.shape
+    )
 
     # The smaller tail is the one to integrate, since a far outlier's would be lost in rounding.
     is_point = (data.kind == Kind.DETECTED) & ~((data.value == 0) & (data.error == 0))
@@ -81,7 +83,7 @@ def transforms(catalog: Catalog, spec: ModelSpec, draws: Mapping[str, Floats]) -
     alone = []
     in_turn = []
     chances = []
-    for k in variables:
+    for k in range(len(order)):
         tail = _probability(logp["alone", k], np.zeros_like(log_weights), log_weights)
         smaller = np.where(is_point[:, k], np.minimum(tail[0], 1 - tail[0]), tail[0])
         chances.append(np.minimum(2 * smaller, 1.0))
@@ -106,7 +108,7 @@ def _log_likelihoods(tables: list[Measurements], typical: Uncertain, galaxies: U
     """Return the (table, draw, galaxy) log-likelihoods of several tables of the same galaxies."""
     everyone = np.arange(len(tables[0]))
     counts = typical.counts(everyone)
-    batches = np.array_split(everyone, min(1 + counts.sum() // _AT_ONCE, len(everyone)))
+    batches = np.array_split(everyone, min(1 + int(counts.sum()) // _AT_ONCE, len(everyone)))
     with ThreadPoolExecutor(cores()) as pool:
         found = pool.map(
             lambda rows: _batch(tables, typical, galaxies, rows, counts[rows]), batches

@@ -142,7 +142,7 @@ class Fit:
         """
         if "adequacy" not in self._judged or self.catalog is None:
             return None
-        details = self._judged["adequacy"]
+        details = self._judged["adequacy"].to_dataset()
         galaxy, k = np.nonzero(np.isfinite(details["chance"].values))
         table = pd.DataFrame(
             {

@@ -216,3 +216,18 @@ def test_what_cannot_be_judged_says_why():
     for reason, fit in fits.items():
         assert fit.adequate is None
         assert reason in fit.adequacy
+
+
+def test_a_quiescent_share_that_rises_with_mass_fails_the_papers_model():
+    catalog = survey(500, 9)
+    is_low = np.random.default_rng(0).uniform(9, 12, 500) < catalog.lg_mass
+    value = catalog.measurements.value * np.where(is_low, 0.03, 1.0)[:, None]
+    catalog = catalog.with_measurements(replace(catalog.measurements, value=value))
+    assert verdict(catalog).adequate is False
+    assert verdict(catalog, **PLAIN, quiescent=True).adequate is True
+
+
+@pytest.mark.parametrize(("share", "matters"), [(0.05, 0.1), (0.2, 0.05)])
+def test_a_smaller_misfit_of_the_shape_matters_if_outliers_are_many(share, matters):
+    tests = fabricate(names=("A",), values={"outlier_fraction": share}).misfits
+    assert tests.query("all_masses and degree == 4")["matters"].item() == matters
