@@ -15,9 +15,9 @@ from sfpymc.model.mode import Mode
 MAX_RHAT = 1.01
 MIN_ESS = 400
 
-# A second mode counts if it has these odds against the first, and lies so many sd from it.
+# A mode was missed if it has these odds against the first, and is so many sd from every draw.
 _LEAST_ODDS = 0.05
-_APART = 4.0
+_APART = 1.0
 MIN_TIMES = 50  # the autocorrelation times that an ensemble must span after its burn-in
 MIN_DRAWS = 4  # a shorter chain has no diagnostics
 INTERRUPTED = "Sampling was interrupted."
@@ -121,7 +121,7 @@ def unvisited_modes(modes: Sequence[Mode], draws: Mapping[str, Floats]) -> list[
         odds = np.exp(mode.log_evidence - modes[0].log_evidence)
         for name in ("lg_peak", "peak_slope"):
             there = mode.values[name]
-            apart = abs(there - modes[0].values[name]) > _APART * draws[name].std(axis=0)
+            apart = abs(there - draws[name]).min(axis=0) > _APART * draws[name].std(axis=0)
             if odds > _LEAST_ODDS and apart.any():
                 k = int(np.argmax(apart))
                 problems.append(

@@ -24,7 +24,7 @@ from sfpymc.inference.nuts.sampler import Nuts
 from sfpymc.inference.record import record
 from sfpymc.inference.result import Fit, judged
 from sfpymc.inference.signals import interruptions, stop_requested
-from sfpymc.inference.target import Chains, Sampler, Target, thinned
+from sfpymc.inference.target import Chains, Sampler, Target, thinned, with_rivals
 from sfpymc.likelihood.quadrature.policy import Quadrature
 from sfpymc.model.build import SpecifiedModel, specified_model
 from sfpymc.model.choosing import Choice, choose
@@ -32,6 +32,7 @@ from sfpymc.model.mode import Mode, find_modes
 from sfpymc.model.spec import ModelLike
 
 SAMPLERS: dict[str, Any] = {"nuts": Nuts, "emcee": Emcee}
+_IMPROBABLE = 6.0  # a mode whose log evidence is so far below the best is passed over
 _CHECKED = 20_000  # draws among which the quadrature's check looks for the farthest out
 
 type _Data = Catalog | pm.Model
@@ -159,6 +160,7 @@ def fit(
                 modes = _modes(model, choice)
                 start = flat.position(modes[0].values) if modes else None
                 target = Target.locate(flat, quadrature, rng, start)
+                target = with_rivals(target, (flat.position(m.values) for m in modes[1:]), rng)
             target = target._replace(team=communicator, checkpoint=place)
             chains = _sample(chosen, target, rng, progress)
             if len(modes) > 1:
@@ -193,11 +195,11 @@ def _build(catalog: _Data, model: _Model) -> tuple[pm.Model, Catalog | None]:
 
 
 def _modes(model: pm.Model, choice: Choice | None) -> list[Mode]:
-    """The modes that searches from several starts find, if the model has a specification."""
+    """The probable modes that several starts lead to, if the model has a specification."""
     if not isinstance(model, SpecifiedModel):
         return []
     modes = choice.modes if choice else find_modes(model.catalog, model.spec)
-    return [mode for mode in modes if np.isfinite(mode.log_evidence)]
+    return [mode for mode in modes if mode.log_evidence > modes[0].log_evidence - _IMPROBABLE]
 
 
 def _sample(sampler: Sampler, target: Target, rng: np.random.Generator, progress: bool) -> Chains:

@@ -1,15 +1,19 @@
 """What a sampler is given, and what it returns."""
 
+from collections.abc import Iterable
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from sfpymc._types import Floats
-from sfpymc.inference.approximation import Gaussian, laplace
+from sfpymc.inference.approximation import Density, Gaussian, laplace
 from sfpymc.inference.ensemble.checkpoint import Checkpoint
 from sfpymc.inference.ensemble.ranks import Communicator
 from sfpymc.inference.flat import FlatModel
 from sfpymc.likelihood.quadrature.policy import Quadrature
+
+_APART = 5.0  # standard deviations between two modes
+_VALLEY = 2.0  # the drop in the log posterior between them
 
 
 class Target(NamedTuple):
@@ -27,6 +31,8 @@ class Target(NamedTuple):
         The MPI ranks that share the work.
     checkpoint : Checkpoint, optional
         Where a sampler that can be resumed keeps its chain.
+    rivals : tuple of Gaussian, optional
+        Further modes, which a valley parts from the first.
 
     Examples
     --------
@@ -45,6 +51,7 @@ class Target(NamedTuple):
     guess: Gaussian
     team: Communicator = Communicator()
     checkpoint: Checkpoint | None = None
+    rivals: tuple[Gaussian, ...] = ()
 
     @classmethod
     def locate(
@@ -81,17 +88,39 @@ class Target(NamedTuple):
 
         def search(start: Floats) -> tuple[Floats, Floats]:
             guesses.append(laplace(flat.logp_and_gradient(), start))
-            return guesses[-1].centre, starting_points(flat, guesses[-1], 64, rng)
+            return guesses[-1].centre, starting_points(
+                flat.logp_and_gradient(), guesses[-1], 64, rng
+            )
 
         quadrature.settle_mode(search, flat.start if start is None else start)
         return cls(flat, quadrature, guesses[-1])
 
 
+def with_rivals(target: Target, starts: Iterable[Floats], rng: np.random.Generator) -> Target:
+    """Climb from further starts, and add the modes that a chain would seldom cross over to."""
+    modes = [target.guess]
+    for start in starts:
+        density = target.flat.logp_and_gradient()
+        found = laplace(density, start)
+        if all(_are_apart(density, found, known) for known in modes):
+            modes.append(found)
+            nearby = [starting_points(density, mode, 32, rng) for mode in modes]
+            target.quadrature.mend(np.concatenate(nearby))
+    return target._replace(rivals=tuple(modes[1:]))
+
+
+def _are_apart(density: Density, one: Gaussian, other: Gaussian) -> bool:
+    """Whether two modes are far from each other by the width of either, with a valley between."""
+    offset = other.centre - one.centre
+    distance = min(np.linalg.norm(np.linalg.solve(mode.root, offset)) for mode in (one, other))
+    heights = [density(one.centre + part * offset)[0] for part in np.linspace(0, 1, 7)]
+    return bool(distance > _APART and min(heights) < min(heights[0], heights[-1]) - _VALLEY)
+
+
 def starting_points(
-    flat: FlatModel, guess: Gaussian, count: int, rng: np.random.Generator
+    density: Density, guess: Gaussian, count: int, rng: np.random.Generator
 ) -> Floats:
     """Draw positions from `guess`, pulling in any that the posterior itself makes implausible."""
-    density = flat.logp_and_gradient()
     points = []
     lowest = density(guess.centre)[0] - len(guess.centre) - 5
     for w in rng.standard_normal((count, len(guess.centre))):

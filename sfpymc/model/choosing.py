@@ -18,9 +18,10 @@ from sfpymc.model.predictors import Predictors
 from sfpymc.model.relations import population
 from sfpymc.model.spec import ModelSpec
 
-MARGIN = 2.0  # for each departure: odds of about 7 to 1
-# These two need more, since they change what the peak or the slope means.
-QUIESCENT_MARGIN = 4.0
+# By how much each departure from the paper's structure must raise the log evidence.
+MARGIN = 2.0  # odds of about 7 to 1
+LOGNORMAL_MARGIN = 1.0  # for log-normals throughout and no zeros, which is the field's usual model
+QUIESCENT_MARGIN = 4.0  # these two change what the peak or the slope means
 BEND_MARGIN = 5.0
 
 # Mass errors matter if leaving them out would bias the peak, the slope or the scatter by so many of
@@ -181,16 +182,19 @@ def _key(spec: ModelSpec) -> tuple:
 def _margin(spec: ModelSpec) -> float:
     """How much log evidence a model must gain over the paper's structure.
 
-    The paper's outliers and zeros go with its gamma, so log-normals drop them for free.
+    The variables are either the paper's gammas with outliers, or log-normals. That is one choice
+    for all of them, and each variable that differs from it is a further departure.
     """
-    as_in_paper = set(spec.chosen("outliers")) - set(spec.chosen("lognormal"))
-    margin = MARGIN * (len(spec.names) - len(as_in_paper)) + BEND_MARGIN * len(
-        spec.chosen("bending")
-    )
+    lognormal = set(spec.chosen("lognormal"))
+    gammas = MARGIN * (len(spec.names) - len(set(spec.chosen("outliers")) - lognormal))
+    lognormals = MARGIN * (len(spec.names) - len(lognormal))
     if spec.quiescent:
-        return margin + QUIESCENT_MARGIN
-    drops_zeros = spec.zeros == "none" and spec.chosen("lognormal") != spec.names
-    return margin + MARGIN if drops_zeros else margin
+        margin = QUIESCENT_MARGIN + min(gammas, lognormals)
+    elif spec.zeros == "none":
+        margin = min(MARGIN + gammas, LOGNORMAL_MARGIN + lognormals)
+    else:
+        margin = min(gammas, MARGIN + lognormals)
+    return margin + BEND_MARGIN * len(spec.chosen("bending"))
 
 
 def _score(mode: Mode) -> float:

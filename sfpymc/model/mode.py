@@ -262,6 +262,7 @@ def starts(catalog: Catalog, spec: ModelSpec) -> Iterator[Values]:
             "peak_slope": slope,
             "lg_shape": -2 * np.log10(LN10 * width),
             "quiescent_gap": np.clip(lg_peak - _envelope(catalog, level / 6)[0], 0.8, 3.0),
+            "quiescent_lg_shape": np.array(0.5 if level < 0.9 else -0.4),
             "quiescent_logit": np.array(-1.0 if level < 0.9 else 0.5),
         }
 

@@ -19,7 +19,7 @@ from nutpie.compiled_pyfunc import from_pyfunc
 from sfpymc._progress import progress_bar
 from sfpymc._types import Floats
 from sfpymc.inference.approximation import Gaussian
-from sfpymc.inference.flat import FlatModel
+from sfpymc.inference.nuts.folding import Folded
 from sfpymc.inference.target import starting_points
 
 # ArviZ's name for each statistic, and nutpie's.
@@ -39,7 +39,7 @@ class Run:
 
     Parameters
     ----------
-    flat : FlatModel
+    posterior : Folded
         The posterior.
     guess : Gaussian
         Its approximation, which defines the whitened coordinates.
@@ -60,7 +60,7 @@ class Run:
 
     def __init__(
         self,
-        flat: FlatModel,
+        posterior: Folded,
         guess: Gaussian,
         rng: np.random.Generator,
         *,
@@ -70,10 +70,10 @@ class Run:
         target_accept: float,
         max_depth: int,
     ) -> None:
-        self.flat = flat
+        self.posterior = posterior
         self.guess = guess
         self.evaluations = 0
-        self._density = flat.logp_and_gradient()
+        self._density = posterior.logp_and_gradient()
         self._tune = tune
         self._warm_up_steps = range(tune // 4, 2 * tune // 3)
         self._warm_up: list[Floats] = []
@@ -117,7 +117,7 @@ class Run:
         self._advance(self._warm_up_steps.stop, "Tuning", progress)
         # Sorting makes the order independent of the threads' timing.
         refine(self.guess.position(np.unique(self._warm_up, axis=0)))
-        self._density = self.flat.logp_and_gradient()
+        self._density = self.posterior.logp_and_gradient()
 
     def draws(self, length: int, progress: bool) -> dict[str, Any]:
         """Wait until each chain has `length` draws. Return `w`, `gradient` and the `STATISTICS`."""
@@ -143,7 +143,7 @@ class Run:
 
     def _whitened_start(self, seed: int) -> Floats:
         """Return a chain's first position."""
-        [point] = starting_points(self.flat, self.guess, 1, np.random.default_rng(seed))
+        [point] = starting_points(self._density, self.guess, 1, np.random.default_rng(seed))
         return np.linalg.solve(self.guess.root, point - self.guess.centre)
 
     def _recorder(self, *_: int) -> Callable:

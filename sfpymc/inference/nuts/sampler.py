@@ -10,6 +10,8 @@ import numpy as np
 from sfpymc._errors import InputError
 from sfpymc.inference.approximation import updated
 from sfpymc.inference.diagnostics import INTERRUPTED, MIN_DRAWS, Mixing
+from sfpymc.inference.flat import FlatModel
+from sfpymc.inference.nuts.folding import Folded
 from sfpymc.inference.nuts.nutpie_run import STATISTICS, Run
 from sfpymc.inference.signals import interruptions
 from sfpymc.inference.target import Chains, Target
@@ -99,13 +101,14 @@ class Nuts:
             The last attempt's draws, with their diagnostics. After Ctrl-C, the draws so far.
         """
         guess = target.guess
+        folded = Folded(target.flat.logp_and_gradient, guess, target.rivals)
         target_accept = self.target_accept
         evaluations = 0
         for attempt in range(1, ATTEMPTS + 1):
             # A signal must not come between starting the chains' threads and stopping them.
             with interruptions(raising=False):
                 run = Run(
-                    target.flat,
+                    folded,
                     guess,
                     rng,
                     chains=self.chains,
@@ -115,8 +118,10 @@ class Nuts:
                     max_depth=_FIRST_DEPTH if attempt == 1 else _LATER_DEPTH,
                 )
                 with closing(run), interruptions(raising=True):
-                    run.refine_while_tuning(target.quadrature.prepare, progress)
-                    trace, outcome = self._follow(run, attempt, progress)
+                    run.refine_while_tuning(
+                        lambda x: target.quadrature.prepare(folded.unfold(x)), progress
+                    )
+                    trace, outcome = self._follow(run, target.flat, attempt, progress)
             evaluations += run.evaluations
             if outcome in ("finished", "interrupted"):
                 break
@@ -125,7 +130,7 @@ class Nuts:
             if outcome == "diverged":
                 target_accept = 1 - (1 - target_accept) / 3
 
-        positions = guess.position(trace["w"])
+        positions = folded.unfold(guess.position(trace["w"]), trace["lp"])
         mixing = Mixing.of(target.flat.variables(positions))
         divergences = int(trace["diverging"].sum())
         problems = mixing.problems()
@@ -139,12 +144,15 @@ class Nuts:
             "divergences": divergences,
             "attempts": attempt,
             "target_accept": target_accept,
-            "evaluations": evaluations,
+            "evaluations": evaluations * (1 + len(target.rivals)),
+            "modes": 1 + len(target.rivals),
         }
         statistics = {name: trace[name] for name in STATISTICS}
         return Chains(positions, statistics, problems, diagnostics, outcome == "interrupted")
 
-    def _follow(self, run: Run, attempt: int, progress: bool) -> tuple[dict[str, Any], _Outcome]:
+    def _follow(
+        self, run: Run, flat: FlatModel, attempt: int, progress: bool
+    ) -> tuple[dict[str, Any], _Outcome]:
         """Lengthen one attempt's chains until they pass, or until it is better to start over."""
         try:
             for length in self._lengths():
@@ -154,7 +162,7 @@ class Nuts:
                 if attempt == 1 and trace["n_steps"][:, :_FIRST_CHECK].mean() > _SLOW:
                     return trace, "slow"
                 if length >= self.draws:
-                    variables = run.flat.variables(run.guess.position(trace["w"]))
+                    variables = flat.variables(run.posterior.unfold(run.guess.position(trace["w"])))
                     if not Mixing.of(variables).problems():
                         break
         except KeyboardInterrupt:
