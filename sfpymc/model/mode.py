@@ -63,7 +63,8 @@ class Coordinates:
             for each in self._parameters
         }
         for element, place, scores in zip(self._elements, self._places, w.T, strict=False):
-            values[element.parameter.name][:, *place] = _quantile(element, scores)
+            index: Any = (slice(None), *place)
+            values[element.parameter.name][index] = _quantile(element, scores)
         if self._size > 1:
             values["correlation"] = self._correlation(w[:, len(self._elements) :])
         return values
@@ -175,7 +176,7 @@ class Search:
 
         def posterior(w: Floats) -> _Point:
             logp, changes = current.changes(galaxies(w + steps))
-            return _Point(w, logp.sum() - w @ w / 2, changes / _STEP)
+            return _Point(w, float(logp.sum() - w @ w / 2), changes / _STEP)
 
         w = coordinates.position(start)
         with np.errstate(all="ignore"):

@@ -72,7 +72,7 @@ def least_counts(measurements: Measurements, flat: Population) -> Ints:
 
     `flat` is the population at three nodes for each galaxy, for one draw or several in turn.
     """
-    return np.max([_least_counts(measurements, part) for part in parts(flat)], axis=0)
+    return np.stack([_least_counts(measurements, part) for part in parts(flat)]).max(axis=0)
 
 
 def _least_counts(measurements: Measurements, flat: Population) -> Ints:

@@ -284,7 +284,9 @@ def _improve(rule: Rule, data: Measurements, draws: Iterator[tuple[Population, A
     for (flat, latent), quantile in zip(draws, cycle(_QUANTILES)):
         if latent:
             flat = take(flat, pick(latent[0], _averaged(rule, flat, latent)[1], quantile))
-            drift = 3 * DRIFT  # their range is known, and fixed nodes cover it more cheaply
+        if latent or flat.quiescent_logit is not None:
+            # The errors or the main population bound the range, which fixed nodes cover cheaply.
+            drift = 3 * DRIFT
         chosen.append(flat)
     return improve(rule, data, chosen, drift=drift)
 
