@@ -103,9 +103,10 @@ def with_rivals(target: Target, starts: Iterable[Floats], rng: np.random.Generat
         density = target.flat.logp_and_gradient()
         found = laplace(density, start)
         if all(_are_apart(density, found, known) for known in modes):
+            nearby = [starting_points(density, mode, 32, rng) for mode in (*modes, found)]
+            if not target.quadrature.mend(np.concatenate(nearby)):
+                found = laplace(target.flat.logp_and_gradient(), found.centre)
             modes.append(found)
-            nearby = [starting_points(density, mode, 32, rng) for mode in modes]
-            target.quadrature.mend(np.concatenate(nearby))
     return target._replace(rivals=tuple(modes[1:]))
 
 
