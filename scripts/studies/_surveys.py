@@ -38,11 +38,10 @@ def make_survey(index: int, seed: int) -> Survey:
     """Make one survey. Each run of 48 indices goes through every design once."""
     rng = np.random.default_rng([seed, index])
     mass_errors, proportional, limits, (family, passive) = DESIGNS[index * 7 % len(DESIGNS)]
-    # To bound the study's cost, mass errors and further variables go with the smaller surveys.
+    # To bound the study's cost, mass errors and further variables go with the smaller surveys, and
+    # not with each other.
     size = round(50 * (12 if mass_errors else 100) ** rng.random())
-    count = (
-        rng.choice([1, 2, 3], p=[0.7, 0.2, 0.1]) if size <= (120 if mass_errors else 1000) else 1
-    )
+    count = rng.choice([1, 2, 3], p=[0.7, 0.2, 0.1]) if size <= 1000 and not mass_errors else 1
     lg_mass = _masses(rng, size)
     x = lg_mass - 10
 

@@ -1,7 +1,7 @@
 """Whether chains can be trusted: R-hat, the effective sample size and the autocorrelation time."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -10,14 +10,9 @@ from emcee.autocorr import auto_window
 from scipy import fft
 
 from sfpymc._types import Floats
-from sfpymc.model.mode import Mode
 
 MAX_RHAT = 1.01
 MIN_ESS = 400
-
-# A mode was missed if it has these odds against the first, and is so many sd from every draw.
-_LEAST_ODDS = 0.05
-_APART = 1.0
 MIN_TIMES = 50  # the autocorrelation times that an ensemble must span after its burn-in
 MIN_DRAWS = 4  # a shorter chain has no diagnostics
 INTERRUPTED = "Sampling was interrupted."
@@ -109,26 +104,3 @@ def autocorrelation_times(chain: Floats) -> Floats:
             # With no window that fits, emcee returns 0: take the whole chain instead.
             times[k] = stride * max(sums[auto_window(sums, 5) or -1], 1.0)
     return times
-
-
-def unvisited_modes(modes: Sequence[Mode], draws: Mapping[str, Floats]) -> list[str]:
-    """Return a sentence for each probable mode whose sequences lie far from all the draws.
-
-    R-hat cannot notice such a mode, since every chain may have missed it.
-    """
-    problems = []
-    for mode in modes[1:]:
-        odds = np.exp(mode.log_evidence - modes[0].log_evidence)
-        for name in ("lg_peak", "peak_slope"):
-            there = mode.values[name]
-            apart = abs(there - draws[name]).min(axis=0) > _APART * draws[name].std(axis=0)
-            if odds > _LEAST_ODDS and apart.any():
-                k = int(np.argmax(apart))
-                problems.append(
-                    f"The posterior has a second mode, at {name}[{mode.spec.names[k]}] = "
-                    f"{there[k]:.2f} and with about {odds / (1 + odds):.0%} of the probability, "
-                    "which the chains did not visit. Let the data choose the model, or give priors "
-                    "that settle it."
-                )
-                break
-    return problems

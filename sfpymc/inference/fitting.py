@@ -14,7 +14,6 @@ from sfpymc._errors import InputError
 from sfpymc._progress import progress_bar
 from sfpymc._types import Floats, PathLike
 from sfpymc.catalog import Catalog
-from sfpymc.inference.diagnostics import unvisited_modes
 from sfpymc.inference.ensemble.checkpoint import Checkpoint
 from sfpymc.inference.ensemble.pool import Pool
 from sfpymc.inference.ensemble.ranks import Communicator
@@ -24,7 +23,7 @@ from sfpymc.inference.nuts.sampler import Nuts
 from sfpymc.inference.record import record
 from sfpymc.inference.result import Fit, judged
 from sfpymc.inference.signals import interruptions, stop_requested
-from sfpymc.inference.target import Chains, Sampler, Target, thinned, with_rivals
+from sfpymc.inference.target import Chains, Sampler, Target, thinned, unvisited_modes, with_rivals
 from sfpymc.likelihood.quadrature.policy import Quadrature
 from sfpymc.model.build import SpecifiedModel, specified_model
 from sfpymc.model.choosing import Choice, choose
@@ -158,14 +157,15 @@ def fit(
                 interruptions(raising=True),
             ):
                 modes = _modes(model, choice)
-                start = flat.position(modes[0].values) if modes else None
+                start = flat.position(modes[0].values) if modes else flat.start
+                if not np.isfinite(flat.logp_and_gradient()(start)[0]):
+                    start = flat.start  # the user has added something that forbids that mode
                 target = Target.locate(flat, quadrature, rng, start)
                 target = with_rivals(target, (flat.position(m.values) for m in modes[1:]), rng)
             target = target._replace(team=communicator, checkpoint=place)
             chains = _sample(chosen, target, rng, progress)
-            if len(modes) > 1:
-                draws = flat.variables(thinned(chains.positions, _CHECKED))
-                chains.problems.extend(unvisited_modes(modes, draws))
+            if target.rivals:
+                chains.problems.extend(unvisited_modes(target, thinned(chains.positions, _CHECKED)))
             with progress_bar("Computing each galaxy's log-likelihood", None, show=progress):
                 attrs = {"seed": str(place.seed), "sampler": sampler}
                 if choice:
@@ -191,7 +191,14 @@ def _build(catalog: _Data, model: _Model) -> tuple[pm.Model, Catalog | None]:
         raise InputError("fit takes a Catalog, as from read_catalog, or a pm.Model alone.")
     elif not isinstance(model, pm.Model):
         model = specified_model(galaxies, model)
+    elif isinstance(model, SpecifiedModel) and not _same_galaxies(galaxies, model.catalog):
+        raise InputError("This PyMC model was built for another catalogue. Build one for this one.")
     return model, model.catalog if isinstance(model, SpecifiedModel) else galaxies
+
+
+def _same_galaxies(given: Catalog, built: Catalog) -> bool:
+    values = given.with_variables(built.variables).measurements.value
+    return np.array_equal(values, built.measurements.value, equal_nan=True)
 
 
 def _modes(model: pm.Model, choice: Choice | None) -> list[Mode]:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple, Protocol
 
 import numpy as np
+from scipy.special import softmax
 
 from sfpymc._types import Floats
 from sfpymc.inference.approximation import Density, Gaussian, laplace
@@ -14,36 +15,38 @@ from sfpymc.likelihood.quadrature.policy import Quadrature
 
 _APART = 5.0  # standard deviations between two modes
 _VALLEY = 2.0  # the drop in the log posterior between them
+_MISSED_SHARE = 0.05  # of the probability, in a mode that the chains must visit
 
 
 class Target(NamedTuple):
     """A posterior that is ready to sample. `Target.locate` makes one.
 
-    Parameters
-    ----------
-    flat : FlatModel
-        The compiled model.
-    quadrature : Quadrature
-        Its quadrature rules, which are accurate about the mode.
-    guess : Gaussian
-        The Gaussian at the mode: `centre + root @ w` for a standard normal vector w.
-    team : Communicator, optional
-        The MPI ranks that share the work.
-    checkpoint : Checkpoint, optional
-        Where a sampler that can be resumed keeps its chain.
-    rivals : tuple of Gaussian, optional
-        Further modes, which a valley parts from the first.
+        Parameters
+        ----------
+        flat : FlatModel
+            The compiled model.
+        quadrature : Quadrature
+            Its quadrature rules, which are accurate about the mode.
+        guess : Gaussian
+            The Gaussian at the mode: `centre + root @ w` for a standard normal vector w.
+        team : Communicator, optional
+            The MPI ranks that share the work.
+        checkpoint : Checkpoint, optional
+            Where a sampler that can be resumed keeps its chain.
+        rivals : tuple of Gaussian, optional
+            Further modes, which a valley parts from the first.
 
-    Examples
-    --------
-    >>> import numpy as np
-    >>> import pymc as pm
-    >>> from sfpymc.inference import FlatModel, Quadrature, Target
-    >>> with pm.Model() as model:
-    ...     mean = pm.Normal("mean", 3, 0.5)
-    >>> flat = FlatModel(model)
-    >>> Target.locate(flat, Quadrature(flat), np.random.default_rng(1)).guess.centre.round(2)
-    array([3.])
+        Examples
+        --------
+        >>> import numpy as np
+    from scipy.special import softmax
+        >>> import pymc as pm
+        >>> from sfpymc.inference import FlatModel, Quadrature, Target
+        >>> with pm.Model() as model:
+        ...     mean = pm.Normal("mean", 3, 0.5)
+        >>> flat = FlatModel(model)
+        >>> Target.locate(flat, Quadrature(flat), np.random.default_rng(1)).guess.centre.round(2)
+        array([3.])
     """
 
     flat: FlatModel
@@ -101,6 +104,8 @@ def with_rivals(target: Target, starts: Iterable[Floats], rng: np.random.Generat
     modes = [target.guess]
     for start in starts:
         density = target.flat.logp_and_gradient()
+        if not np.isfinite(density(start)[0]):
+            continue  # the user has added something to the model that forbids it
         found = laplace(density, start)
         if all(_are_apart(density, found, known) for known in modes):
             nearby = [starting_points(density, mode, 32, rng) for mode in (*modes, found)]
@@ -108,6 +113,24 @@ def with_rivals(target: Target, starts: Iterable[Floats], rng: np.random.Generat
                 found = laplace(target.flat.logp_and_gradient(), found.centre)
             modes.append(found)
     return target._replace(rivals=tuple(modes[1:]))
+
+
+def unvisited_modes(target: Target, positions: Floats) -> list[str]:
+    """Return a sentence for each probable mode that none of the (draw, size) positions is near.
+
+    R-hat cannot notice such a mode, since every chain may have missed it.
+    """
+    density = target.flat.logp_and_gradient()
+    modes = [target.guess, *target.rivals]
+    shares = softmax([density(m.centre)[0] + np.linalg.slogdet(m.root)[1] for m in modes])
+    whitened = [np.linalg.solve(m.root, (positions - m.centre).T) for m in modes]
+    visited = np.linalg.norm(whitened, axis=1).argmin(axis=0)
+    return [
+        f"The posterior has a further mode with about {share:.0%} of the probability, which the "
+        "chains did not visit. Sample with NUTS, or give priors that settle it."
+        for index, share in enumerate(shares)
+        if share > _MISSED_SHARE and index not in visited
+    ]
 
 
 def _are_apart(density: Density, one: Gaussian, other: Gaussian) -> bool:

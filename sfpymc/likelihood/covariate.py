@@ -27,6 +27,7 @@ class GaussianMixture(BaseModel):
     weights: tuple[PositiveFloat, ...]
     means: tuple[float, ...]
     sds: tuple[PositiveFloat, ...]
+    is_fitted: bool = False  # to one catalogue, so that another needs its own
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -58,6 +59,7 @@ class GaussianMixture(BaseModel):
             weights=tuple(softmax(logits)),
             means=tuple(centre + spread * means),
             sds=tuple(spread * np.exp(ln_sds)),
+            is_fitted=True,
         )
 
     def __str__(self) -> str:

@@ -11,7 +11,7 @@ from sfpymc._errors import InputError
 from sfpymc._types import Bools, Floats, Seed
 from sfpymc.catalog.sizes import MAX_VARIABLES
 from sfpymc.likelihood._kernel.dispatch import FAMILIES
-from sfpymc.likelihood._kernel.layout import Form, broadcast
+from sfpymc.likelihood._kernel.layout import ZERO_LOGITS, Form, broadcast
 from sfpymc.likelihood.marginals import LogNormal, Mixture, family_named
 
 
@@ -287,7 +287,7 @@ class Population:
         """The (..., pattern) chance of each set of zeros, and its (pattern, variable) members."""
         masks = np.array([0, *self.form(shape[-1]).zeros])
         logits = np.zeros((*shape[:-1], len(masks)))
-        logits[..., 1:] = self.blocks(shape[-1])[6]
+        logits[..., 1:] = self.blocks(shape[-1])[ZERO_LOGITS]
         return softmax(logits, axis=-1), (masks[:, None] >> np.arange(shape[-1]) & 1) == 1
 
 
@@ -307,8 +307,8 @@ def parts(population: Population) -> list[Population]:
 
 def from_blocks(blocks: Sequence[Floats], form: Form) -> Population:
     """Return the population that has these `blocks` and this `form`."""
-    lg_peak, lg_shape, outlier_shape, outlier_mean, outlier_fraction, pairs, logits = blocks[:7]
-    gap, quiescent_lg_shape, quiescent_logit = blocks[7:]
+    lg_peak, lg_shape, outlier_shape, outlier_mean, outlier_fraction, *rest = blocks
+    pairs, logits, gap, quiescent_lg_shape, quiescent_logit = rest
     rows, columns = np.tril_indices(form.variables, -1)
     correlation = np.ones((*pairs.shape[:-1], form.variables, form.variables))
     correlation[..., rows, columns] = correlation[..., columns, rows] = pairs

@@ -87,6 +87,7 @@ def choose(catalog: Catalog) -> Choice:
         Candidate(_name(each), each.log_evidence - baseline, _margin(each.spec)) for each in ranked
     ]
     modes = distinct(each for each in trials.found if _key(each.spec) == _key(ranked[0].spec))
+    modes[1:] = [rival for rival in modes[1:] if not _faults(rival)]
     summary = _summary(candidates, paper_is_possible=not _faults(trials.modes[_key(paper)]))
     return Choice(modes, summary + remark, candidates)
 
@@ -203,8 +204,8 @@ def _score(mode: Mode) -> float:
 
 def _faults(mode: Mode) -> list[str]:
     """The reasons why a model's main component is not the sequence, which rule the model out."""
-    crowded = np.ravel(mode.values.get("outlier_fraction", [])) > MOST_OUTLIERS
-    faults = ["its outliers are no minority"] * int(crowded.sum())
+    fractions = np.ravel(mode.values.get("outlier_fraction", []))
+    faults = ["its outliers are no minority" for share in fractions if share > MOST_OUTLIERS]
     if mode.spec.quiescent:
         typical = population(mode.spec, mode.values, Predictors(np.array([mode.lg_mass])))
         main, quiescent = (part.marginal(mode.spec.leading).main for part in parts(typical))
@@ -222,13 +223,13 @@ def _mass_errors_matter(mode: Mode, catalog: Catalog, with_errors: ModelSpec) ->
     families = range(len(mode.spec.names))
     scatters = np.stack([galaxies.marginal(k).main.scatter()[0][:, 1] for k in families], axis=-1)
 
-    # The true mass is about intercept + (1 + tilt)·x, give or take a blur.
+    # The true mass is about intercept + (1 + tilt)·x, with some scatter.
     true = true_masses(catalog, with_errors)
     x = Predictors(catalog.lg_mass).x[:, 0]
     tilt, intercept = np.linalg.lstsq(np.column_stack([x, np.ones_like(x)]), true.mean)[0]
     slope = slopes[0] / max(1 + tilt, 0.1)
-    blur = slope * np.sqrt(np.mean(true.sd**2))
-    narrower = np.sqrt(np.maximum(scatters[0] ** 2 - blur**2, 0.0))
+    from_masses = slope * np.sqrt(np.mean(true.sd**2))
+    narrower = np.sqrt(np.maximum(scatters[0] ** 2 - from_masses**2, 0.0))
     biases = abs(np.array([slope * intercept, slope * tilt, scatters[0] - narrower]))
     errors = np.std([peak, slopes, scatters], axis=1)
     return bool(np.any((biases > _MATTERS[:, None] * errors) & (biases > _SMALLEST_BIAS[:, None])))

@@ -294,7 +294,9 @@ def find_modes(catalog: Catalog, spec: ModelSpec) -> list[Mode]:
     paper's priors give way to the weak ones.
     """
     simple = spec.replace(group=None, defaults="weak", priors={})
-    names = {name for each in simple.element_priors() for name in (each.name, each.parameter.name)}
+    names = {
+        name for each in simple.element_priors(catalog) for name in (each.name, each.parameter.name)
+    }
     priors = {key: prior for key, prior in spec.priors if key.partition("[")[0] in names}
     simple = simple.replace(priors=priors)
     search = Search.of(catalog, simple)

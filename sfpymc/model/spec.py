@@ -29,7 +29,7 @@ from sfpymc.likelihood.marginals import Family, LogNormal, family_named
 from sfpymc.model import terms as built_in
 from sfpymc.model.parameters import Element, Labels, Parameter, Prior, element_priors
 from sfpymc.model.predictors import mass_errors, numeric_column
-from sfpymc.model.terms import Term, UnknownTerm, settings_of, term_from
+from sfpymc.model.terms import Term, settings_of, term_from
 
 STANDARD_ROLES = {"sfr": "SFR", "atomic": "MHI", "molecular": "MH2"}
 
@@ -162,7 +162,7 @@ class ModelSpec(BaseModel):
         [(name, count)] = Counter(each.name for each in self.parameters).most_common(1)
         if count > 1:
             raise ValueError(f"Two terms have a parameter named {name!r}.")
-        if not any(isinstance(term, UnknownTerm) for term in self.terms):
+        if not self.terms:  # the elements of a user's term may depend on the catalogue
             self.element_priors()
         return self
 
@@ -206,15 +206,15 @@ class ModelSpec(BaseModel):
         Parameters
         ----------
         **changes
-            The new settings.
+            The new settings. A change of `quiescent` also gives `zeros` its default.
 
         Returns
         -------
         ModelSpec
             The copy, which is checked like any new specification.
         """
-        if changes.get("quiescent") and not self.quiescent:
-            changes.setdefault("zeros", "none")
+        if changes.get("quiescent", self.quiescent) != self.quiescent:
+            changes.setdefault("zeros", "none" if changes["quiescent"] else "joint")
         return ModelSpec(**dict(self) | changes)
 
     def for_catalog(self, catalog: Catalog) -> "ModelSpec":
@@ -245,7 +245,7 @@ class ModelSpec(BaseModel):
         mass_prior = self.mass_prior
         if self.mass_errors:
             errors = mass_errors(catalog)
-            if mass_prior == "fitted":
+            if mass_prior == "fitted" or (mass_prior != "flat" and mass_prior.is_fitted):
                 mass_prior = GaussianMixture.fitted(catalog.lg_mass, errors)
         variables = self.variables or catalog.variables
         return self.replace(variables=variables, covariates=covariates, mass_prior=mass_prior)
@@ -379,7 +379,7 @@ class ModelSpec(BaseModel):
         list of Element
             Each has a `key`, such as "peak_slope[SFR]", and a `prior`.
         """
-        return element_priors(self.parameters, self.labels(), dict(self.priors), catalog)
+        return element_priors(self.parameters, self.labels(catalog), dict(self.priors), catalog)
 
     def describe(self, catalog: Catalog | None = None) -> str:
         """Return the model and its priors in words.
@@ -420,6 +420,8 @@ class ModelSpec(BaseModel):
 
     def __repr__(self) -> str:
         changed = self.model_dump(exclude_defaults=True)
+        if self.quiescent:
+            changed["zeros"] = self.zeros  # whose default is then another
         return f"ModelSpec({', '.join(f'{name}={value!r}' for name, value in changed.items())})"
 
     def _repr_html_(self) -> str:

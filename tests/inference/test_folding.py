@@ -7,7 +7,7 @@ import sfpymc as sf
 from sfpymc.inference import FlatModel, Quadrature, Target
 from sfpymc.inference.approximation import Gaussian
 from sfpymc.inference.nuts.folding import Folded
-from sfpymc.inference.target import with_rivals
+from sfpymc.inference.target import unvisited_modes, with_rivals
 
 MODES = [Gaussian(np.zeros(2), np.eye(2)), Gaussian(np.array([4.0, 1.0]), np.diag([0.5, 2.0]))]
 
@@ -42,6 +42,9 @@ def test_nuts_gives_two_distant_modes_their_true_weights_and_shapes():
     x = chains.positions[..., 0]
     assert np.mean(x > 15) == pytest.approx(0.3, abs=0.03)
     np.testing.assert_allclose([x[x < 15].std(), x[x > 15].std()], [1, 0.2], rtol=0.1)
+    draws = chains.positions.reshape(-1, 2)
+    assert unvisited_modes(target, draws) == []
+    assert "about 30% of the probability" in unvisited_modes(target, draws[draws[:, 0] < 15])[0]
     logp = flat.logp_and_gradient()
     own = [logp(position)[0] for position in chains.positions[0, :20]]
     np.testing.assert_allclose(chains.statistics["lp"][0, :20], own)

@@ -13,7 +13,6 @@ from scipy import stats
 import sfpymc as sf
 from sfpymc.catalog import Kind, Measurements
 from sfpymc.inference import FlatModel
-from sfpymc.inference.diagnostics import unvisited_modes
 from sfpymc.likelihood.covariate import GaussianMixture, TrueValues
 from sfpymc.likelihood.quadrature.latent import LatentNodes
 from sfpymc.model.build import specified_model
@@ -198,18 +197,15 @@ def test_the_sdss_centrals_have_their_sequence_found(data_dir):
     assert min(peaks) < -1 < -0.5 < max(peaks)
 
 
-def test_a_probable_mode_that_the_chains_did_not_visit_is_a_problem():
-    catalog = two_clouds(200, 0.3)
-    best, *_ = find_modes(catalog, sf.ModelSpec(quiescent=True).for_catalog(catalog))
-    draws = best.draws(200)
-
-    def problems(shift, log_odds):
-        values = best.values | {"lg_peak": best.values["lg_peak"] + shift}
-        rival = best._replace(values=values, log_evidence=best.log_evidence + log_odds)
-        return unvisited_modes([best, rival], draws)
-
-    assert "second mode, at lg_peak[SFR] = -1." in problems(-1.5, -1)[0]
-    assert problems(-1.5, -9) == problems(0.01, -1) == []
+def test_a_fitted_prior_of_the_masses_is_not_carried_to_another_catalogue():
+    rng = np.random.default_rng(10)
+    giants, dwarfs = (
+        in_dex(rng.normal(m, 0.4, 300), np.zeros(300), rng, mass_error=0.2) for m in (10.5, 8.5)
+    )
+    spec = sf.ModelSpec(mass_errors=True)
+    assert spec.for_catalog(giants).for_catalog(dwarfs) == spec.for_catalog(dwarfs)
+    own = spec.replace(mass_prior={"weights": [1], "means": [9], "sds": [1]})
+    assert own.for_catalog(dwarfs).mass_prior == own.mass_prior
 
 
 @pytest.mark.parametrize("model", ["feldmann2020", "paper", sf.ModelSpec(group="environment")])

@@ -105,6 +105,27 @@ def test_mistakes_with_terms_are_named():
         sf.build_model(replace(SURVEY, columns={}), SPEC)
 
 
+def test_a_term_can_take_its_labels_from_the_catalogue():
+    class Places(Term):
+        def labels(self, catalog):
+            return {"place": () if catalog is None else catalog.groups("environment")[0]}
+
+        def parameters(self):
+            return [Parameter("shift", sf.Prior(distribution="Normal", mu=0, sigma=1), ("place",))]
+
+        def expression(self, values, galaxies, math):
+            return {"lg_peak": values["shift"].sum(axis=-1)[..., None]}
+
+    priors = {"shift[central]": {"distribution": "Normal", "mu": 2, "sigma": 1}}
+    model = sf.build_model(SURVEY, sf.ModelSpec(terms=[Places()], priors=priors))
+    np.testing.assert_array_equal(model.initial_point()["shift"], [2, 0, 0])
+
+
+def test_a_built_model_is_refused_with_another_catalogue():
+    with pytest.raises(sf.InputError, match="built for another catalogue"):
+        sf.fit(sf.synthetic_survey(25, seed=1), sf.build_model(SURVEY))
+
+
 def test_parameters_added_in_pymc_are_in_the_summary():
     with sf.build_model(SURVEY) as model:
         outside = pm.Normal("outside")

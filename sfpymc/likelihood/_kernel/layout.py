@@ -23,6 +23,7 @@ MAX_NODES = 512  # for one entry
 # The blocks of `theta` that have a row for each variable. Variable k is in row `block * d + k`.
 LG_PEAK, LG_SHAPE, OUTLIER_SHAPE, OUTLIER_MEAN, OUTLIER_FRACTION = range(5)
 MARGINAL = 5
+ZERO_LOGITS = 6
 BLOCKS = 10
 
 # The last axis of `entries`: the first node, the number of nodes, ln max g, ln g(0), and whether
@@ -96,6 +97,11 @@ def broadcast(blocks: Sequence[Floats], form: Form, galaxies: tuple[int, ...]) -
             f"The parameters' shapes {shapes} do not fit {(*galaxies, form.variables)} "
             "(galaxies, variables)."
         ) from error
+
+
+def split(theta: Floats, form: Form) -> list[Floats]:
+    """Return the (row, galaxy) blocks of `theta`, or of the derivatives by it."""
+    return np.split(theta, np.cumsum(form.rows)[:-1])
 
 
 def widened(theta: Floats) -> Floats:

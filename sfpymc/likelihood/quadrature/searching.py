@@ -8,6 +8,7 @@ import numpy as np
 from sfpymc._types import Floats
 from sfpymc.catalog import Measurements
 from sfpymc.likelihood._kernel.averaging import average
+from sfpymc.likelihood._kernel.layout import split
 from sfpymc.likelihood._kernel.rule import Plan, Rule
 from sfpymc.likelihood.noise import Responses
 from sfpymc.likelihood.population import Population, from_blocks
@@ -61,7 +62,7 @@ class SearchLikelihood:
         first = from_blocks([block[0] if block.ndim == 3 else block for block in blocks], form)
         each, gradient = self.rule.gradient(first)
         changes = np.zeros((len(population.lg_peak) - 1, len(each)))
-        for block, by_block in zip(blocks, np.split(gradient, np.cumsum(form.rows)), strict=False):
+        for block, by_block in zip(blocks, split(gradient, form), strict=True):
             if block.ndim == 3:
                 moved = np.flatnonzero((block[1:] != block[0]).any(axis=(1, 2)))
                 changes[moved] += np.einsum("pnr,rn->pn", block[1 + moved] - block[0], by_block)
