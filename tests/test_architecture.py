@@ -47,3 +47,9 @@ sf.load, sf.ModelSpec, sf.log_likelihood
 sys.exit("pymc" in sys.modules or "pytensor" in sys.modules)
 """
     assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0
+
+
+def test_only_the_likelihood_reaches_into_its_kernel():
+    root = Path(sfpymc.__file__).parent
+    outside = (path for path in root.rglob("*.py") if root / "likelihood" not in path.parents)
+    assert [p.name for p in outside if "._kernel" in p.read_text(encoding="utf-8")] == []

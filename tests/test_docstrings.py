@@ -31,7 +31,7 @@ def public_objects():
     manual = (Path(__file__).parents[1] / "docs" / "api.md").read_text(encoding="utf-8")
     for name in ["sfpymc", *MODULES]:
         module = import_module(name)
-        if hasattr(module, "__all__"):
+        if hasattr(module, "__all__") and hasattr(module, "__path__"):
             yield from (getattr(module, each) for each in module.__all__)
         elif f"automodule:: {name}\n" in manual:
             members = [each for key, each in vars(module).items() if not key.startswith("_")]

@@ -16,10 +16,9 @@ from scipy.special import logsumexp
 from sfpymc._cores import cores
 from sfpymc._types import Bools, Floats, Ints
 from sfpymc.catalog import Catalog, Kind, Measurements
-from sfpymc.likelihood._kernel.averaging import average
 from sfpymc.likelihood.noise import Proportional
 from sfpymc.likelihood.population import take
-from sfpymc.likelihood.quadrature.latent import LatentNodes, Uncertain
+from sfpymc.likelihood.quadrature.latent import LatentNodes, Uncertain, average
 from sfpymc.likelihood.quadrature.searching import SearchLikelihood
 from sfpymc.model.evaluation import with_uncertain_masses
 from sfpymc.model.predictors import Predictors

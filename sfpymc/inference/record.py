@@ -20,7 +20,7 @@ from sfpymc.catalog import Catalog
 from sfpymc.inference.result import Fit
 from sfpymc.inference.storage import FORMAT_VERSION
 from sfpymc.inference.target import Chains, Target
-from sfpymc.likelihood._kernel.op import likelihoods_in
+from sfpymc.likelihood.symbolic import likelihoods_in
 from sfpymc.model.build import SpecifiedModel
 
 MOST_LOG_LIKELIHOODS = 30_000_000  # draws × galaxies; beyond it they are kept for fewer draws

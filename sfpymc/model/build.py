@@ -10,10 +10,10 @@ import pytensor.tensor as pt
 from pymc.logprob.transforms import Transform
 
 from sfpymc.catalog import Catalog
-from sfpymc.likelihood._kernel.op import Inputs
 from sfpymc.likelihood.covariate import TrueValues
 from sfpymc.likelihood.quadrature.latent import LatentNodes, default_counts
 from sfpymc.likelihood.quadrature.policy import refine_in_advance
+from sfpymc.likelihood.symbolic import Inputs
 from sfpymc.model.distribution import CensoredCopula, correlation_matrix
 from sfpymc.model.evaluation import (
     check_detected,

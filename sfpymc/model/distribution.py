@@ -18,12 +18,10 @@ from sfpymc._errors import InputError
 from sfpymc._types import Floats
 from sfpymc.catalog import Catalog, Measurements
 from sfpymc.likelihood import Population
-from sfpymc.likelihood._kernel.averaging import check_nodes, pick
-from sfpymc.likelihood._kernel.layout import Form
-from sfpymc.likelihood._kernel.op import Inputs, logp_of, pack, population_of
 from sfpymc.likelihood.noise import as_measurements, observe
 from sfpymc.likelihood.population import flattened, take
 from sfpymc.likelihood.quadrature.rules import default_rule
+from sfpymc.likelihood.symbolic import Form, Inputs, check_nodes, logp_of, pack, pick, population_of
 
 
 def copula_logp(
