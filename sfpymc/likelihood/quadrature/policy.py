@@ -286,7 +286,8 @@ def _improve(rule: Rule, data: Measurements, draws: Iterator[tuple[Population, A
             flat = take(flat, pick(latent[0], _averaged(rule, flat, latent)[1], quantile))
         if latent or flat.quiescent_logit is not None:
             # The errors or the main population bound the range, which fixed nodes cover cheaply.
-            drift = 3 * DRIFT
+            # With one variable they are cheaper still, since no other nodes multiply them.
+            drift = DRIFT * (12 if data.value.shape[1] == 1 else 3)
         chosen.append(flat)
     return improve(rule, data, chosen, drift=drift)
 
