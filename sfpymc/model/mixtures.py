@@ -102,10 +102,12 @@ class GammaMixture(PositiveContinuous):
     ----------
     name : str
         The variable's name in the model.
-    *args, **kwargs
-        The parameters of `dist`.
+    *args
+        The first parameters of `dist`: `lg_peak` and `lg_shape`.
     rng, dims, initval, observed, total_size, transform, default_transform : optional
         As for any PyMC distribution.
+    **kwargs
+        The other parameters of `dist`.
 
     Examples
     --------
@@ -174,10 +176,12 @@ class ZeroInflatedGammaMixture(Continuous):
     ----------
     name : str
         The variable's name in the model.
-    *args, **kwargs
-        The parameters of `dist`.
+    *args
+        The first parameters of `dist`: `lg_peak` and `lg_shape`.
     rng, dims, initval, observed, total_size, transform, default_transform : optional
         As for any PyMC distribution.
+    **kwargs
+        The other parameters of `dist`.
 
     Examples
     --------

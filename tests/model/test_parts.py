@@ -12,6 +12,7 @@ from scipy.special import logsumexp
 import sfpymc as sf
 from sfpymc.catalog import Kind
 from sfpymc.likelihood.noise import as_measurements
+from sfpymc.model.build import specified_model
 
 SURVEY = sf.synthetic_survey(40)
 
@@ -42,9 +43,11 @@ def default_model(catalog):
     return model
 
 
-def test_the_default_model_from_public_parts_has_the_same_logp():
+def test_the_papers_model_from_public_parts_has_the_same_logp():
     untransformed = pm.model.transform.conditioning.remove_value_transforms
-    ours, theirs = (untransformed(m) for m in (sf.build_model(SURVEY), default_model(SURVEY)))
+    ours, theirs = (
+        untransformed(m) for m in (specified_model(SURVEY, None), default_model(SURVEY))
+    )
     logps, start = [model.compile_logp() for model in (ours, theirs)], ours.initial_point()
     rng = np.random.default_rng(0)
     for _ in range(3):
