@@ -26,7 +26,6 @@ from sfpymc.likelihood._kernel.galaxy import (
     marginal_gradient,
 )
 from sfpymc.likelihood._kernel.lanes import (
-    INLINE_OPTIONS,
     WIDTH,
     Array,
     inline,
@@ -117,7 +116,7 @@ def _pattern_priors(priors: Array, theta: Array, row: int, first: int) -> None:
         store(priors, (c, 1, 0), exp(log_prior))
 
 
-@numba.njit(**INLINE_OPTIONS | {"forceinline": False})  # compiled once, though called thrice
+@inline
 def _run(
     problem: tuple[Array, ...],
     families: int,
@@ -273,21 +272,21 @@ def compiled() -> Any:
             np.empty((FITTED_FEATURES, 3)),
             np.empty(DESCRIPTION),
         )
-        if not has_quiescent:
-            _run((zeros, theta, entries, nodes, out, posterior), families, mode, scratch, block)
-            return
-
         main_theta = theta[:main_rows]
-        main_out = np.zeros((main_rows + 1, width))
-        problem = (zeros, main_theta, entries, nodes, main_out, posterior)
-        _run(problem, families, mode, scratch, block)
-
-        low_theta = np.zeros((common_rows, width))
-        low_out = np.zeros((common_rows + 1, width))
+        main_out = np.zeros((main_rows + 1, width)) if has_quiescent else out
+        low_theta = np.zeros((common_rows, width if has_quiescent else 0))
+        low_out = np.zeros((common_rows + 1, width if has_quiescent else 0))
         low_posterior = np.zeros((2, node_count if mode == NODE_POSTERIOR else 0))
-        quiescent.fill_parameters(low_theta, theta, d)
-        problem = (zeros[:0], low_theta, entries, nodes, low_out, low_posterior)
-        _run(problem, all_of_family(QUIESCENT_FAMILY, d), mode, scratch, block)
+        problem = (zeros, main_theta, entries, nodes, main_out, posterior)
+        # One call serves both populations, so that `_run` is compiled into this function only once.
+        for is_low in range(1 + has_quiescent):
+            if is_low:
+                quiescent.fill_parameters(low_theta, theta, d)
+                problem = (zeros[:0], low_theta, entries, nodes, low_out, low_posterior)
+                families = all_of_family(QUIESCENT_FAMILY, d)
+            _run(problem, families, mode, scratch, block)
+        if not has_quiescent:
+            return
 
         for galaxy in range(galaxies):
             logit = theta[-1, galaxy]
