@@ -126,10 +126,9 @@ def _run(
 ) -> None:
     zeros, theta, entries, nodes, out, posterior = problem
     work, state, tops, correlation, by_correlation = scratch[:5]
-    constants, all_priors, terms, valid, moved, features, description = block
+    constants, priors, terms, valid, moved, features, description = block
     galaxies, d, _ = entries.shape
     gradient = mode >= GRADIENT
-    priors = all_priors[: len(zeros) + 1]
     logits = len(theta) - len(zeros)
     at = 0
     for galaxy in range(galaxies):
@@ -214,6 +213,42 @@ def _run(
                     posterior[1, shift + j] = work[WEIGHT_SLOPE + 4, j] + work[FRACTION, j]
 
 
+@numba.njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+def _one_population(problem: tuple[Array, ...], families: int, mode: int) -> None:
+    """Make the scratch space, and run the loop for a population with no quiescent part."""
+    zeros, _, entries = problem[:3]
+    galaxies, d, _ = entries.shape
+    patterns = len(zeros)
+    longest = 1
+    for galaxy in range(galaxies):
+        for k in range(d):
+            longest = max(longest, int(entries[galaxy, k, LENGTH]))
+    room = padded(longest) + WIDTH
+    state = np.zeros((ABSENT + 1, 4), np.int64)
+    state[ABSENT, KEPT] = 1
+    work = np.empty((WORK_ROWS, _WORK_WIDTH))  # fixed strides are faster
+    work[:, : _FIRST_NODE + _TOGETHER * d * padded(longest) + WIDTH] = 0.0
+    scratch = (
+        work,
+        state,
+        np.zeros(ABSENT + 1),
+        np.zeros((ABSENT + 1, ABSENT + 1)),
+        np.zeros((ABSENT + 1, ABSENT + 1)),
+        np.empty((3, SLOT_ROWS, MAX_NODES + BLOCK + WIDTH)),
+        np.empty((3, room, room)),
+    )
+    block = (
+        np.zeros((d, 2, CONSTANTS, WIDTH)),
+        np.zeros((patterns + 1, 2, WIDTH)),
+        np.zeros(patterns + 1),
+        np.zeros(_TOGETHER, np.int64),
+        np.empty((NODE_ROWS, room)),
+        np.empty((FITTED_FEATURES, 3)),
+        np.empty(DESCRIPTION),
+    )
+    _run(problem, families, mode, scratch, block)
+
+
 @cache
 def compiled() -> Any:
     """Return the kernel as a numba C function, compiling it on the first use on a machine."""
@@ -245,48 +280,20 @@ def compiled() -> Any:
         nodes = numba.carray(nodes_at, (NODE_ROWS, node_count), np.float64)
         out = numba.carray(out_at, (rows + 1, width), np.float64)
         posterior = numba.carray(posterior_at, (2, node_count), np.float64)
-        longest = 1
-        for galaxy in range(galaxies):
-            for k in range(d):
-                longest = max(longest, int(entries[galaxy, k, LENGTH]))
-        room = padded(longest) + WIDTH
-        state = np.zeros((ABSENT + 1, 4), np.int64)
-        state[ABSENT, KEPT] = 1
-        work = np.empty((WORK_ROWS, _WORK_WIDTH))  # fixed strides are faster
-        work[:, : _FIRST_NODE + _TOGETHER * d * padded(longest) + WIDTH] = 0.0
-        scratch = (
-            work,
-            state,
-            np.zeros(ABSENT + 1),
-            np.zeros((ABSENT + 1, ABSENT + 1)),
-            np.zeros((ABSENT + 1, ABSENT + 1)),
-            np.empty((3, SLOT_ROWS, MAX_NODES + BLOCK + WIDTH)),
-            np.empty((3, room, room)),
-        )
-        block = (
-            np.zeros((d, 2, CONSTANTS, WIDTH)),
-            np.zeros((patterns + 1, 2, WIDTH)),
-            np.zeros(patterns + 1),
-            np.zeros(_TOGETHER, np.int64),
-            np.empty((NODE_ROWS, room)),
-            np.empty((FITTED_FEATURES, 3)),
-            np.empty(DESCRIPTION),
-        )
-        main_theta = theta[:main_rows]
-        main_out = np.zeros((main_rows + 1, width)) if has_quiescent else out
-        low_theta = np.zeros((common_rows, width if has_quiescent else 0))
-        low_out = np.zeros((common_rows + 1, width if has_quiescent else 0))
-        low_posterior = np.zeros((2, node_count if mode == NODE_POSTERIOR else 0))
-        problem = (zeros, main_theta, entries, nodes, main_out, posterior)
-        # One call serves both populations, so that `_run` is compiled into this function only once.
-        for is_low in range(1 + has_quiescent):
-            if is_low:
-                quiescent.fill_parameters(low_theta, theta, d)
-                problem = (zeros[:0], low_theta, entries, nodes, low_out, low_posterior)
-                families = all_of_family(QUIESCENT_FAMILY, d)
-            _run(problem, families, mode, scratch, block)
         if not has_quiescent:
+            _one_population((zeros, theta, entries, nodes, out, posterior), families, mode)
             return
+
+        main_theta = theta[:main_rows]
+        main_out = np.zeros((main_rows + 1, width))
+        _one_population((zeros, main_theta, entries, nodes, main_out, posterior), families, mode)
+
+        low_theta = np.zeros((common_rows, width))
+        low_out = np.zeros((common_rows + 1, width))
+        low_posterior = np.zeros((2, node_count if mode == NODE_POSTERIOR else 0))
+        quiescent.fill_parameters(low_theta, theta, d)
+        problem = (zeros[:0], low_theta, entries, nodes, low_out, low_posterior)
+        _one_population(problem, all_of_family(QUIESCENT_FAMILY, d), mode)
 
         for galaxy in range(galaxies):
             logit = theta[-1, galaxy]
