@@ -25,6 +25,7 @@ from scipy.optimize import brentq
 
 import sfpymc as sf
 from sfpymc.inference import adequacy
+from sfpymc.inference.diagnostics import INTERRUPTED
 from sfpymc.model.mode import find_modes
 
 WRONG_BY = 0.15  # dex
@@ -37,6 +38,8 @@ def study(index: int, seed: int) -> dict[str, Any]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         fit = sf.fit(sf.read_catalog(survey.table), seed=index, progress=False)
+    if INTERRUPTED in fit.problems:
+        raise KeyboardInterrupt
     cpu = time.process_time() - start
     summary = sf.analysis.summary(fit).set_index("quantity")
     covered = {

@@ -29,7 +29,9 @@ from sfpymc.model.spec import ModelLike, ModelSpec
 
 OBSERVED = "measurements"
 
-_CHECKED_DRAWS = 12  # about the mode, at which `build_model` refines the quadrature
+# `build_model` refines the quadrature at so many draws. A large sample's posterior needs only a few.
+_MOST_DRAWS = 12
+_DRAWS_TIMES_GALAXIES = 30_000
 
 
 class SpecifiedModel(pm.Model):
@@ -90,7 +92,8 @@ def build_model(catalog: Catalog, model: ModelLike = None) -> pm.Model:
     built = specified_model(catalog, model)
     [mode, *_] = find_modes(built.catalog, built.spec)
     if np.isfinite(mode.log_evidence):
-        draws = mode.draws(_CHECKED_DRAWS, widen=1.5, farthest=1.0)
+        count = int(np.clip(_DRAWS_TIMES_GALAXIES // len(catalog), 2, _MOST_DRAWS))
+        draws = mode.draws(count, widen=1.5, farthest=1.0)
         predictors = Predictors.of(built.catalog, mode.spec)
         galaxies = with_uncertain_masses(built.catalog, mode.spec, draws, predictors)
         inputs = Inputs.of(built[OBSERVED].owner.op.dist_params(built[OBSERVED].owner))
