@@ -29,7 +29,7 @@ from sfpymc.model.spec import ModelLike, ModelSpec
 
 OBSERVED = "measurements"
 
-# `build_model` refines the quadrature at so many draws. A large sample's posterior needs only a few.
+# `build_model` refines the quadrature at so many draws. A large sample needs only a few.
 _MOST_DRAWS = 12
 _DRAWS_TIMES_GALAXIES = 30_000
 

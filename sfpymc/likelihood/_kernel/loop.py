@@ -26,6 +26,7 @@ from sfpymc.likelihood._kernel.galaxy import (
     marginal_gradient,
 )
 from sfpymc.likelihood._kernel.lanes import (
+    INLINE_OPTIONS,
     WIDTH,
     Array,
     inline,
@@ -213,7 +214,7 @@ def _run(
                     posterior[1, shift + j] = work[WEIGHT_SLOPE + 4, j] + work[FRACTION, j]
 
 
-@numba.njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+@numba.njit(**INLINE_OPTIONS | {"forceinline": False, "_nrt": True})
 def _one_population(problem: tuple[Array, ...], families: int, mode: int) -> None:
     """Make the scratch space, and run the loop for a population with no quiescent part."""
     zeros, _, entries = problem[:3]
