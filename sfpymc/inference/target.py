@@ -21,32 +21,31 @@ _MISSED_SHARE = 0.05  # of the probability, in a mode that the chains must visit
 class Target(NamedTuple):
     """A posterior that is ready to sample. `Target.locate` makes one.
 
-        Parameters
-        ----------
-        flat : FlatModel
-            The compiled model.
-        quadrature : Quadrature
-            Its quadrature rules, which are accurate about the mode.
-        guess : Gaussian
-            The Gaussian at the mode: `centre + root @ w` for a standard normal vector w.
-        team : Communicator, optional
-            The MPI ranks that share the work.
-        checkpoint : Checkpoint, optional
-            Where a sampler that can be resumed keeps its chain.
-        rivals : tuple of Gaussian, optional
-            Further modes, which a valley parts from the first.
+    Parameters
+    ----------
+    flat : FlatModel
+        The compiled model.
+    quadrature : Quadrature
+        Its quadrature rules, which are accurate about the mode.
+    guess : Gaussian
+        The Gaussian at the mode: `centre + root @ w` for a standard normal vector w.
+    team : Communicator, optional
+        The MPI ranks that share the work.
+    checkpoint : Checkpoint, optional
+        Where a sampler that can be resumed keeps its chain.
+    rivals : tuple of Gaussian, optional
+        Further modes, which a valley parts from the first.
 
-        Examples
-        --------
-        >>> import numpy as np
-    from scipy.special import softmax
-        >>> import pymc as pm
-        >>> from sfpymc.inference import FlatModel, Quadrature, Target
-        >>> with pm.Model() as model:
-        ...     mean = pm.Normal("mean", 3, 0.5)
-        >>> flat = FlatModel(model)
-        >>> Target.locate(flat, Quadrature(flat), np.random.default_rng(1)).guess.centre.round(2)
-        array([3.])
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import pymc as pm
+    >>> from sfpymc.inference import FlatModel, Quadrature, Target
+    >>> with pm.Model() as model:
+    ...     mean = pm.Normal("mean", 3, 0.5)
+    >>> flat = FlatModel(model)
+    >>> Target.locate(flat, Quadrature(flat), np.random.default_rng(1)).guess.centre.round(2)
+    array([3.])
     """
 
     flat: FlatModel

@@ -10,7 +10,7 @@ import pytensor.tensor as pt
 from pymc.logprob.transforms import Transform
 
 from sfpymc.catalog import Catalog
-from sfpymc.likelihood.covariate import TrueValues
+from sfpymc.likelihood.covariate import GaussianMixture, TrueValues
 from sfpymc.likelihood.quadrature.latent import LatentNodes, default_counts
 from sfpymc.likelihood.quadrature.policy import refine_in_advance
 from sfpymc.likelihood.symbolic import Inputs
@@ -103,7 +103,10 @@ def build_model(catalog: Catalog, model: ModelLike = None) -> pm.Model:
 
 def specified_model(catalog: Catalog, model: ModelLike) -> SpecifiedModel:
     """Return `build_model`'s model with the quadrature that the measurements alone give."""
-    spec = ModelSpec.read(model).for_catalog(catalog)
+    spec = ModelSpec.read(model)
+    if isinstance(spec.mass_prior, GaussianMixture) and spec.mass_prior.is_fitted:
+        spec = spec.replace(mass_prior="fitted")  # it came from a fit, perhaps of other galaxies
+    spec = spec.for_catalog(catalog)
     catalog = catalog.with_variables(spec.names)
     check_possible(catalog, spec)
     check_detected(catalog, spec)

@@ -245,7 +245,7 @@ class ModelSpec(BaseModel):
         mass_prior = self.mass_prior
         if self.mass_errors:
             errors = mass_errors(catalog)
-            if mass_prior == "fitted" or (mass_prior != "flat" and mass_prior.is_fitted):
+            if mass_prior == "fitted":
                 mass_prior = GaussianMixture.fitted(catalog.lg_mass, errors)
         variables = self.variables or catalog.variables
         return self.replace(variables=variables, covariates=covariates, mass_prior=mass_prior)

@@ -203,9 +203,9 @@ def test_a_fitted_prior_of_the_masses_is_not_carried_to_another_catalogue():
         in_dex(rng.normal(m, 0.4, 300), np.zeros(300), rng, mass_error=0.2) for m in (10.5, 8.5)
     )
     spec = sf.ModelSpec(mass_errors=True)
-    assert spec.for_catalog(giants).for_catalog(dwarfs) == spec.for_catalog(dwarfs)
+    assert specified_model(dwarfs, spec.for_catalog(giants)).spec == spec.for_catalog(dwarfs)
     own = spec.replace(mass_prior={"weights": [1], "means": [9], "sds": [1]})
-    assert own.for_catalog(dwarfs).mass_prior == own.mass_prior
+    assert specified_model(dwarfs, own).spec.mass_prior == own.mass_prior
 
 
 @pytest.mark.parametrize("model", ["feldmann2020", "paper", sf.ModelSpec(group="environment")])
