@@ -24,7 +24,7 @@ def ranking(comparison: Comparison) -> Figure:
 
     Parameters
     ----------
-    comparison : Comparison
+    comparison : sfpymc.inference.Comparison
         The result of `sf.compare`.
 
     Returns
@@ -69,7 +69,7 @@ def galaxies(comparison: Comparison, model: str | None = None) -> Figure:
 
     Parameters
     ----------
-    comparison : Comparison
+    comparison : sfpymc.inference.Comparison
         The result of `sf.compare`.
     model : str, optional
         The model to set against the best. By default the second best.
@@ -192,7 +192,7 @@ def write_report(
 
     Parameters
     ----------
-    comparison : Comparison
+    comparison : sfpymc.inference.Comparison
         The result of `sf.compare`.
     path : str or path
         The file to write. An existing one is replaced.

@@ -71,7 +71,7 @@ def plot_sequences(comparison: Comparison) -> Figure:
 
     Parameters
     ----------
-    comparison : Comparison
+    comparison : sfpymc.sfs.Comparison
         The result of `sfpymc.sfs.compare`.
 
     Returns
@@ -114,7 +114,7 @@ def plot_power_laws(comparison: Comparison) -> Figure:
 
     Parameters
     ----------
-    comparison : Comparison
+    comparison : sfpymc.sfs.Comparison
         The result of `sfpymc.sfs.compare`.
 
     Returns
@@ -152,7 +152,7 @@ def plot_components(comparison: Comparison) -> Figure:
 
     Parameters
     ----------
-    comparison : Comparison
+    comparison : sfpymc.sfs.Comparison
         The result of `sfpymc.sfs.compare`.
 
     Returns
@@ -184,7 +184,7 @@ def plot_fractions(comparison: Comparison) -> Figure:
 
     Parameters
     ----------
-    comparison : Comparison
+    comparison : sfpymc.sfs.Comparison
         The result of `sfpymc.sfs.compare`.
 
     Returns

@@ -16,7 +16,7 @@ def write_report(comparison: Comparison, path: PathLike) -> None:
 
     Parameters
     ----------
-    comparison : Comparison
+    comparison : sfpymc.sfs.Comparison
         The result of `sfpymc.sfs.compare`.
     path : str or path-like
         The file to write.

@@ -289,7 +289,7 @@ def compare(samples: Mapping[str, Sample], finder: SFSFinder | None = None) -> C
 
     Returns
     -------
-    Comparison
+    sfpymc.sfs.Comparison
         The analysis of each sample.
 
     Raises

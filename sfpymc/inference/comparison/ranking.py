@@ -172,7 +172,7 @@ def compare(
 
     Returns
     -------
-    Comparison
+    sfpymc.inference.Comparison
         The ranking, each galaxy's part in it, and whether it can be trusted.
 
     Raises
