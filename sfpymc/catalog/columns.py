@@ -6,6 +6,7 @@ turns masses and SFRs, from a table or from arrays, into logarithms.
 """
 
 import re
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -257,7 +258,10 @@ class ColumnReader:
         self._sections = {fold(name): spec for name, spec in self.mapping.described.items()}
         mass = self.mapping.mass.model_dump(include=set(Variable.model_fields))
         self._sections["mass"] = Variable(**mass)
-        self._whole, _ = join_tables(read_table(source), self.mapping)
+        main = read_table(source)
+        for note in main.notes:  # Rows that are commented out are never left out silently.
+            warnings.warn(note, stacklevel=3)
+        self._whole, _ = join_tables(main, self.mapping)
         if not len(self._whole):
             raise InputError(f"{self._whole.name} has no rows.")
         self.table, _ = apply_cuts(self._whole, select, self.missing)
