@@ -8,6 +8,7 @@ import itertools
 
 import numpy as np
 from scipy import special
+from scipy.interpolate import make_interp_spline
 
 MISSING, DETECTED, UPPER, LOWER = range(4)
 LN10 = np.log(10)
@@ -185,6 +186,25 @@ def log_likelihood(
     return np.logaddexp(main, low + quiescent_logit) - np.logaddexp(0, quiescent_logit)
 
 
+COVARIATE_EFFECTS = {
+    "peak": ("lg_peak", "covariate_slope"),
+    "slope": ("peak_slope", "covariate_tilt"),
+    "bend": ("lg_bend_mass", "covariate_bend_slope"),
+    "scatter": ("lg_shape", "covariate_shape_slope"),
+    "zeros": ("zero_logit", "covariate_zero_slope"),
+    "quiescent": ("quiescent_logit", "covariate_quiescent_slope"),
+    "gap": ("quiescent_gap", "covariate_gap_slope"),
+}
+
+
+def spline(knots, changes, lg_mass):
+    """Integrate a broken line twice from lg M* = 10. `changes` are the areas under its corners."""
+    heights = 2 * changes / np.subtract(knots[2:], knots[:-2])[:, None]
+    broken = make_interp_spline([0, *knots, 20], np.pad(heights, ((2, 2), (0, 0))), k=1)
+    curve = broken.antiderivative(2)
+    return curve(lg_mass) - curve(10) - np.outer(lg_mass - 10, curve(10, 1))
+
+
 def population(catalog, parameters, spec, lg_mass):
     """The keywords of `log_likelihood` for a model's parameters, at these true masses."""
     p = {name: np.asarray(value) for name, value in parameters.items()}
@@ -195,19 +215,30 @@ def population(catalog, parameters, spec, lg_mass):
     def applies(setting):
         return np.array([setting is True or name in (setting or ()) for name in catalog.variables])
 
+    for affected, (changed, slopes) in COVARIATE_EFFECTS.items():
+        acting = [each for each in spec.covariates if affected in each.affects]
+        for covariate, slope in zip(acting, p.get(slopes, []), strict=True):
+            column = catalog.columns[covariate.name]
+            at = np.median(column) if covariate.reference is None else covariate.reference
+            offset = np.log10((1 + column) / (1 + at)) if covariate.redshift else column - at
+            p[changed] = p[changed] + np.multiply.outer(offset, slope)
+
     x = lg_mass[:, None] - 10
     rise = p["peak_slope"] * x
     if spec.bending:
         at_pivot = 1 + 10 ** (-p["peak_slope"] * (10 - p["lg_bend_mass"]))
         here = 1 + 10 ** (-p["peak_slope"] * (lg_mass[:, None] - p["lg_bend_mass"]))
         rise = np.where(applies(spec.bending), np.log10(at_pivot / here), rise)
-    for c, covariate in enumerate(spec.covariates):
-        column = catalog.columns[covariate.name]
-        reference = np.median(column) if covariate.reference is None else covariate.reference
-        rise = rise + (column[:, None] - reference) * p["covariate_slope"][c]
     result = {name: p[name] for name in p if name.startswith(("outlier_", "correlation"))}
     result["lg_peak"] = p["lg_peak"] + rise
     result["lg_shape"] = p["lg_shape"] + p["shape_slope"] * x
+    if spec.peak_spline:
+        result["lg_peak"][:, applies(spec.peak_spline)] += spline(
+            spec.knots, p["peak_spline"], lg_mass
+        )
+    if spec.scatter_spline:
+        curve = spline(spec.knots, p["shape_spline"], lg_mass)
+        result["lg_shape"][:, applies(spec.scatter_spline)] += curve
     result["lognormal"] = applies(spec.lognormal)
     if spec.quiescent:
         line = p["quiescent_gap"] + p["quiescent_gap_slope"] * x

@@ -1,4 +1,5 @@
 from .build import build_model as build_model
+from .covariates import Covariate as Covariate
 from .demo import DEMO_PARAMETERS as DEMO_PARAMETERS
 from .demo import synthetic_survey as synthetic_survey
 from .distribution import CensoredCopula as CensoredCopula

@@ -21,7 +21,8 @@ class Predictors(NamedTuple):
     lg_mass : array of shape (..., galaxy)
         The stellar masses, as lg(M*/Msun).
     covariates : array of shape (galaxy, covariate), optional
-        Each covariate less its reference value. By default they are at their references.
+        Each covariate less its reference value, as `Covariate.offset` gives it. By default they
+        are at their references.
     group : array of shape (galaxy,), optional
         Indices into the groups. By default the relations are the average group's.
     columns : dict of str to array of shape (galaxy,), optional
@@ -71,7 +72,7 @@ class Predictors(NamedTuple):
         """
         found: dict[str, Any] = {}
         if spec.covariates:
-            offsets = [numeric_column(catalog, c.name) - c.reference for c in spec.covariates]
+            offsets = [each.offset(each.column(catalog)) for each in spec.covariates]
             found["covariates"] = np.column_stack(offsets)
         if spec.group:
             found["group"] = _index_into(groups, catalog, spec.group)

@@ -12,6 +12,7 @@ from sfpymc.likelihood import Population
 from sfpymc.model.parameters import Labels, Parameter
 from sfpymc.model.predictors import Predictors
 from sfpymc.model.spec import ModelSpec
+from sfpymc.model.terms import Groups
 
 
 def population(
@@ -47,11 +48,12 @@ def population(
            [ 0.5 ,  9.85,  9.5 ]])
     """
     terms = spec.all_terms
-    values = {}
+    values = dict(parameters)
     for name, dims in dimensions(spec).items():
         if name in parameters:  # those of the groups and covariates are not always needed
             values[name] = math.expand_dims(parameters[name], -1 - len(dims))
-    for term in terms:
+    # Groups replace a parameter, so they come before the terms that add to it.
+    for term in sorted(terms, key=lambda each: not isinstance(each, Groups)):
         values |= term.own_values(values, predictors)
     sums: dict[str, Any] = {}
     for term in terms:

@@ -6,9 +6,8 @@ from collections.abc import Mapping
 from html import escape
 from importlib import resources
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
-import numpy as np
 from pydantic import (
     BaseModel,
     BeforeValidator,
@@ -27,12 +26,15 @@ from sfpymc.catalog import Catalog
 from sfpymc.likelihood.covariate import GaussianMixture
 from sfpymc.likelihood.marginals import Family, LogNormal, family_named
 from sfpymc.model import terms as built_in
+from sfpymc.model.covariates import Covariate, covariate_terms
 from sfpymc.model.parameters import Element, Labels, Parameter, Prior, element_priors
-from sfpymc.model.predictors import mass_errors, numeric_column
+from sfpymc.model.predictors import mass_errors
+from sfpymc.model.splines import KNOTS, PeakSpline, ScatterSpline, checked_knots, even_knots
 from sfpymc.model.terms import Term, settings_of, term_from
 
 STANDARD_ROLES = {"sfr": "SFR", "atomic": "MHI", "molecular": "MH2"}
 
+type _ByVariable = Literal["lognormal", "outliers", "bending", "peak_spline", "scatter_spline"]
 type ModelLike = ModelSpec | PathLike | None
 
 # Priors are given and saved as a dictionary, but kept as pairs so that a specification is hashable.
@@ -41,21 +43,8 @@ type _Priors = Annotated[
     BeforeValidator(lambda given: tuple(given.items()) if isinstance(given, Mapping) else given),
     PlainSerializer(lambda pairs: {key: p.model_dump(exclude_none=True) for key, p in pairs}),
 ]
+type _Knots = Annotated[int | tuple[float, ...], BeforeValidator(checked_knots)]
 type _SavedTerm = Annotated[Term, PlainValidator(term_from), PlainSerializer(settings_of)]
-
-
-class Covariate(BaseModel):
-    """A column that each lg peak is linear in. `lg_peak` holds at `reference`: its median."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-    name: str
-    reference: float | None = None
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_name(cls, given: Any) -> Any:
-        return {"name": given} if isinstance(given, str) else given
 
 
 class ModelSpec(BaseModel):
@@ -75,13 +64,18 @@ class ModelSpec(BaseModel):
         The variables that have a component of outliers.
     bending : bool or sequence of str, default False
         The variables whose peak flattens at high mass.
+    peak_spline, scatter_spline : bool or sequence of str, default False
+        The variables whose peak, or whose scatter, is a smooth curve in mass of any form.
+    knots : int or sequence of float, default 6
+        The splines' knots: from 3 to 20 values of lg M*, or how many to spread over the masses.
     zeros : {"joint", "separate", "none"}, default "joint"
         Whether all variables are zero together, each can be zero on its own, or none can.
     quiescent : bool, default False
         Add a second, low population, whose share depends on mass. It takes the place of the exact
         zeros, unless `zeros` is given too.
-    covariates : sequence of str, optional
-        Further columns that the peaks depend on.
+    covariates : sequence of str or sfpymc.model.Covariate, optional
+        Further columns that the peaks depend on. A `Covariate`, or a dictionary of its settings,
+        can also be a redshift, and affect the slopes, the scatter and the passive share.
     group : str, optional
         A column whose values get their own, partially pooled peaks, slopes and zero fraction.
     mass_errors : bool, default False
@@ -125,6 +119,9 @@ class ModelSpec(BaseModel):
     family: str = "gamma"
     outliers: StrictBool | tuple[str, ...] = True
     bending: StrictBool | tuple[str, ...] = False
+    peak_spline: StrictBool | tuple[str, ...] = False
+    scatter_spline: StrictBool | tuple[str, ...] = False
+    knots: _Knots = KNOTS
     zeros: Literal["joint", "separate", "none"] = "joint"
     quiescent: StrictBool = False
     covariates: tuple[Covariate, ...] = ()
@@ -148,13 +145,15 @@ class ModelSpec(BaseModel):
         family_named(self.family)
         if len({covariate.name for covariate in self.covariates}) < len(self.covariates):
             raise ValueError("A covariate is listed twice.")
+        if self.knots != KNOTS and not self.has_spline:
+            raise ValueError("knots are for a spline: set peak_spline or scatter_spline too.")
         if len(set(self.roles.values())) < len(self.roles):
             raise ValueError("sfr, atomic and molecular must be different variables.")
         if self.variables is None:
             return self
         if not 1 <= len(set(self.variables)) == len(self.variables) <= 3:
             raise ValueError("A model takes one to three different variables.")
-        for setting in ("lognormal", "outliers", "bending", *STANDARD_ROLES):
+        for setting in (*get_args(_ByVariable.__value__), *STANDARD_ROLES):
             value = getattr(self, setting)
             for name in value if isinstance(value, tuple) else [value]:
                 if isinstance(name, str) and name not in self.variables:
@@ -215,7 +214,10 @@ class ModelSpec(BaseModel):
         """
         if changes.get("quiescent", self.quiescent) != self.quiescent:
             changes.setdefault("zeros", "none" if changes["quiescent"] else "joint")
-        return ModelSpec(**dict(self) | changes)
+        settings = dict(self) | changes
+        if not (settings["peak_spline"] or settings["scatter_spline"] or "knots" in changes):
+            settings["knots"] = KNOTS
+        return ModelSpec(**settings)
 
     def for_catalog(self, catalog: Catalog) -> "ModelSpec":
         """Return a copy that states what was left to the catalogue.
@@ -228,27 +230,27 @@ class ModelSpec(BaseModel):
         Returns
         -------
         ModelSpec
-            A copy with its variables, each covariate's reference value, and the fitted mass prior.
+            A copy with its variables, each covariate's reference value, the places of the knots,
+            and the fitted mass prior.
 
         Raises
         ------
         InputError
             If a covariate is absent, has a gap, or is the same for every galaxy.
         """
-        covariates = []
-        for covariate in self.covariates:
-            values = numeric_column(catalog, covariate.name)
-            if np.ptp(values) == 0:
-                raise InputError(f"The covariate {covariate.name!r} is the same for every galaxy.")
-            reference = np.median(values) if covariate.reference is None else covariate.reference
-            covariates.append(Covariate(name=covariate.name, reference=float(reference)))
+        covariates = [covariate.for_catalog(catalog) for covariate in self.covariates]
+        knots = self.knots
+        if self.has_spline and isinstance(knots, int):
+            knots = even_knots(catalog, knots)
         mass_prior = self.mass_prior
         if self.mass_errors:
             errors = mass_errors(catalog)
             if mass_prior == "fitted":
                 mass_prior = GaussianMixture.fitted(catalog.lg_mass, errors)
         variables = self.variables or catalog.variables
-        return self.replace(variables=variables, covariates=covariates, mass_prior=mass_prior)
+        return self.replace(
+            variables=variables, covariates=covariates, knots=knots, mass_prior=mass_prior
+        )
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -274,6 +276,17 @@ class ModelSpec(BaseModel):
         if self.group:
             names.append(self.group)
         return tuple(dict.fromkeys([*names, *(c for term in self.terms for c in term.columns)]))
+
+    @property
+    def has_spline(self) -> bool:
+        """Whether some variable's peak or scatter is a spline."""
+        return bool(self.peak_spline or self.scatter_spline)
+
+    @property
+    def curved(self) -> tuple[str, ...]:
+        """The variables whose sequence is not straight, because it bends or is a spline."""
+        curved = {*self.chosen("bending"), *self.chosen("peak_spline")}
+        return tuple(name for name in self.names if name in curved)
 
     @property
     def zero_patterns(self) -> tuple[str, ...]:
@@ -310,8 +323,11 @@ class ModelSpec(BaseModel):
             )
         if bending := self.chosen("bending"):
             terms.append(built_in.Bend(bends={name: name in bending for name in self.names}))
-        if self.covariates:
-            terms.append(built_in.Covariates(names=tuple(each.name for each in self.covariates)))
+        if chosen := self.chosen("peak_spline"):
+            terms.append(PeakSpline(variables=self.names, chosen=chosen, knots=self.knots))
+        if chosen := self.chosen("scatter_spline"):
+            terms.append(ScatterSpline(variables=self.names, chosen=chosen, knots=self.knots))
+        place = len(terms)  # of the covariates. Saved chains rely on the parameters' order
         if len(self.names) > 1:
             terms.append(built_in.Correlation())
         if zero_dims is not None:
@@ -323,6 +339,7 @@ class ModelSpec(BaseModel):
             leading = self.names[self.leading]
             terms.append(built_in.Quiescent(variables=self.names, leading=leading))
             pooled["quiescent_logit"] = ()
+        terms[place:place] = covariate_terms(self.covariates, terms, self.names)
         if self.group:
             terms.append(built_in.Groups(column=self.group, pooled=pooled))
         return [*terms, *self.terms]
@@ -332,12 +349,12 @@ class ModelSpec(BaseModel):
         """The parameters of all the terms."""
         return [parameter for term in self.all_terms for parameter in term.parameters()]
 
-    def chosen(self, setting: Literal["lognormal", "outliers", "bending"]) -> tuple[str, ...]:
+    def chosen(self, setting: _ByVariable) -> tuple[str, ...]:
         """Return the variables that a setting applies to.
 
         Parameters
         ----------
-        setting : {"lognormal", "outliers", "bending"}
+        setting : {"lognormal", "outliers", "bending", "peak_spline", "scatter_spline"}
             The setting.
 
         Returns
@@ -399,13 +416,16 @@ class ModelSpec(BaseModel):
         for name, family in spec.families.items():
             tail = "with" if name in spec.chosen("outliers") else "without"
             peak = "bending" if name in spec.chosen("bending") else "linear"
-            lines.append(f"{name}: {family.label} {tail} outliers, {peak} peak")
+            if name in spec.chosen("peak_spline"):
+                peak = "spline" if peak == "linear" else "bending spline"
+            scatter = ", spline scatter" if name in spec.chosen("scatter_spline") else ""
+            lines.append(f"{name}: {family.label} {tail} outliers, {peak} peak{scatter}")
+        if spec.has_spline:
+            lines.append(f"Knots of the splines in lg M*: {spec.knots}")
         lines.append(f"Zero components: {spec.zeros}")
         if spec.quiescent:
             lines.append("Quiescent population: log-normal, below the main one")
-        for each in spec.covariates:
-            reference = "its median" if each.reference is None else f"{each.reference:.4g}"
-            lines.append(f"Covariate: {each.name}, from {reference}")
+        lines += [f"Covariate: {each}" for each in spec.covariates]
         if spec.group:
             lines.append(f"Partially pooled by: {spec.group}")
         if spec.mass_errors:

@@ -369,29 +369,6 @@ class Bend(Term):
         return {"lg_peak": math.where(np.array(list(self.bends.values())), bent - straight, 0.0)}
 
 
-class Covariates(Term):
-    """Each lg peak is linear in further columns."""
-
-    names: tuple[str, ...]
-
-    def parameters(self) -> list[Parameter]:
-        def width(catalog: Catalog, covariate: str, variable: str) -> dict[str, float]:
-            return {"sigma": 1 / float(np.std(catalog.columns[covariate]))}
-
-        dims = ("covariate", "variable")
-        return [Parameter("covariate_slope", normal(0, 1), dims, from_data=width)]
-
-    def labels(self, catalog: Catalog | None) -> Labels:
-        return {"covariate": self.names}
-
-    def expression(self, values: Values, galaxies: Predictors, math: Any) -> Values:
-        if galaxies.covariates is None:
-            return {}
-        return {
-            "lg_peak": (galaxies.covariates[..., None] * values["covariate_slope"]).sum(axis=-2)
-        }
-
-
 class Correlation(Term):
     """The copula's correlation matrix."""
 

@@ -54,7 +54,20 @@ def covering_pairs():
 
 READY = sorted(f.name for f in resources.files("sfpymc.models").iterdir() if ".toml" in f.name)
 ROWS = PRODUCT if os.environ.get("SFPYMC_ALL_MODELS") else covering_pairs()
-SPECS = [*map(sf.ModelSpec.read, READY), *(sf.ModelSpec(**row) for row in ROWS)]
+EVERY_EFFECT = ["peak", "slope", "bend", "scatter", "zeros", "quiescent", "gap"]
+FLEXIBLE = sf.ModelSpec(
+    variables=["MH2", "SFR"],
+    zeros="separate",
+    quiescent=True,
+    bending=["SFR"],
+    peak_spline=["MH2"],
+    scatter_spline=True,
+    knots=4,
+    covariates=[{"name": "z", "redshift": True, "affects": EVERY_EFFECT}],
+    group="env_code_B",
+    mass_errors=True,
+)
+SPECS = [*map(sf.ModelSpec.read, READY), *(sf.ModelSpec(**row) for row in ROWS), FLEXIBLE]
 
 # (kind, error as a share of the value or in dex, whether in dex)
 ENTRIES = [

@@ -1,0 +1,131 @@
+"""Splines in stellar mass, for a peak or a scatter that is not a straight line.
+
+A spline is added to the line. It is a natural cubic spline, so it is straight beyond its first and
+last knots. Its value and its slope are zero at x = 0, so the line's intercept and slope are still
+the relation's own at that mass. Each inner knot has one parameter: the change of slope about it.
+"""
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from sfpymc._errors import InputError
+from sfpymc._types import Floats
+from sfpymc.catalog import Catalog
+from sfpymc.model.parameters import Labels, Parameter, normal
+from sfpymc.model.predictors import PIVOT, Predictors
+from sfpymc.model.terms import Sample, Term, Values
+
+KNOTS = 6  # by default
+_FEWEST_KNOTS = 3
+_MOST_KNOTS = 20
+_LEAST_SPACING = 0.01  # dex
+
+# In the default prior the slope is a random walk in mass, which moves by this much in 1 dex.
+# That is the usual smoothing spline's prior, so more knots do not make a relation rougher.
+_SLOPE_CHANGE = 0.5
+
+
+def checked_knots(given: Any) -> int | tuple[float, ...]:
+    """Return a user's number of knots or their places, or say what is wrong with them."""
+    knots = np.asarray(given)
+    if knots.dtype.kind not in ("i" if knots.ndim == 0 else "if") or knots.ndim > 1:
+        raise ValueError("give the number of knots, or a list of their lg M*")
+    count = len(knots) if knots.ndim else int(knots)
+    if not _FEWEST_KNOTS <= count <= _MOST_KNOTS:
+        raise ValueError(f"a spline has {_FEWEST_KNOTS} to {_MOST_KNOTS} knots, not {count}")
+    if knots.ndim == 0:
+        return count
+    if not ((abs(knots) < 20).all() and (np.diff(knots) > _LEAST_SPACING / 2).all()):
+        raise ValueError(f"give values of lg M* that rise by {_LEAST_SPACING} or more")
+    return tuple(knots.astype(float).tolist())
+
+
+def even_knots(catalog: Catalog, count: int) -> tuple[float, ...]:
+    """Return evenly spaced knots over the masses, but for the outermost 0.5% at either end."""
+    low, high = np.quantile(catalog.lg_mass, [0.005, 0.995])
+    if high - low < _LEAST_SPACING * count:
+        raise InputError(f"The masses of {catalog.source} span too little for a spline.")
+    return tuple(np.linspace(low, high, count).round(3).tolist())
+
+
+def bends(x: Any, knots: Any, math: Any) -> Any:
+    """Return one curve for each inner knot, whose slope rises by 1 between that knot's neighbours.
+
+    `x` has the shape (..., 1), and the result (..., inner knot). Each curve's second derivative is
+    a triangle with its top at the knot.
+    """
+    before = knots[:-2]
+    at = knots[1:-1]
+    after = knots[2:]
+
+    def integral(x: Any, power: int) -> Any:
+        rising = math.maximum(x - before, 0.0) ** power / ((at - before) * (after - before))
+        turning = math.maximum(x - at, 0.0) ** power / ((at - before) * (after - at))
+        ending = math.maximum(x - after, 0.0) ** power / ((after - at) * (after - before))
+        return rising - turning + ending
+
+    value_at_zero = integral(0.0, 3) / 3
+    slope_at_zero = integral(0.0, 2)
+    return integral(x, 3) / 3 - value_at_zero - slope_at_zero * x
+
+
+class Spline(Term):
+    """One of the population's parameters departs smoothly from its line in mass."""
+
+    changed: ClassVar[str]  # that parameter
+    name: ClassVar[str]  # of the spline's own parameter
+
+    variables: tuple[str, ...]  # all of the model's
+    chosen: tuple[str, ...]  # those that have a spline
+    knots: tuple[float, ...] | int  # as lg M*, or their number until a catalogue has placed them
+
+    def labels(self, catalog: Catalog | None) -> Labels:
+        count = self.knots if isinstance(self.knots, int) else len(self.knots)
+        inner = tuple(str(number) for number in range(2, count))
+        return {"knot": inner, f"{self.name}_variable": self.chosen}
+
+    def parameters(self) -> list[Parameter]:
+        def width(catalog: Catalog, knot: str, variable: str) -> dict[str, float]:
+            before, _, after = self._places()[int(knot) - 2 : int(knot) + 1]
+            return {"sigma": _SLOPE_CHANGE * float(np.sqrt((after - before) / 2))}
+
+        dims = ("knot", f"{self.name}_variable")
+        return [Parameter(self.name, normal(0, _SLOPE_CHANGE), dims, from_data=width)]
+
+    def declare(self, sample: Sample, earlier: Values, catalog: Catalog) -> Values:
+        import pymc as pm
+
+        # As data, the knots leave the compiled code the same for every catalogue.
+        name = f"{self.name}_knots"
+        knots = pm.Data(name, self._places(), shape=self._places().shape)
+        return {**super().declare(sample, earlier, catalog), name: knots}
+
+    def expression(self, values: Values, galaxies: Predictors, math: Any) -> Values:
+        curves = bends(galaxies.x, values.get(f"{self.name}_knots", self._places()), math)
+        changes = values[self.name]
+        if self.chosen != self.variables:
+            changes = changes @ np.equal.outer(self.chosen, self.variables).astype(float)
+        return {self.changed: (curves[..., None] * changes).sum(axis=-2)}
+
+    def _places(self) -> Floats:
+        """The knots, as x = lg M* − 10."""
+        if isinstance(self.knots, int):
+            raise InputError(
+                "The spline's knots have no places yet: use spec.for_catalog(catalog)."
+            )
+        return np.array(self.knots) - PIVOT
+
+
+class PeakSpline(Spline):
+    """The sequence is curved: a spline in lg peak."""
+
+    changed = "lg_peak"
+    name = "peak_spline"
+
+
+class ScatterSpline(Spline):
+    """The scatter is any smooth function of mass: a spline in lg shape."""
+
+    changed = "lg_shape"
+    name = "shape_spline"
