@@ -18,3 +18,10 @@ def summarize(draws: Mapping[str, ArrayLike]) -> pd.DataFrame:
         with np.errstate(over="ignore"):
             rows.append((name, np.median(x), np.std(x), *np.quantile(x, list(BANDS.values()))))
     return pd.DataFrame(rows, columns=["quantity", "median", "sd", *BANDS])
+
+
+def widened(table: pd.DataFrame, allowance: pd.DataFrame) -> pd.DataFrame:
+    """Return a summary with `Fit.allowance` added to the rows that have one."""
+    added = allowance.reindex(table["quantity"], fill_value=0.0).set_axis(table.index)
+    shifted = {column: table[column] + added[column] for column in BANDS}
+    return table.assign(sd=np.hypot(table["sd"], added["sd"]), **shifted)

@@ -42,10 +42,8 @@ def study(index: int, seed: int) -> dict[str, Any]:
         raise KeyboardInterrupt
     cpu = time.process_time() - start
     summary = sf.analysis.summary(fit).set_index("quantity")
-    covered = {
-        name: bool(summary["q025"][name] <= true <= summary["q975"][name])
-        for name, true in survey.truth.items()
-    }
+    added = fit.allowance.reindex(summary.index, fill_value=0.0)
+    truth = {_row(name, fit.spec): true for name, true in survey.truth.items()}
     result = survey.design | {
         "index": index,
         "cpu_s": cpu,
@@ -53,10 +51,9 @@ def study(index: int, seed: int) -> dict[str, Any]:
         "problems": fit.problems,
         "adequate": fit.adequate,
         "keeps_paper": not fit.spec.chosen("lognormal") and fit.spec.zeros == "joint",
-        "covered": covered,
-        "z": {
-            n: (summary["median"][n] - true) / summary["sd"][n] for n, true in survey.truth.items()
-        },
+        "covered": covered(summary, truth),
+        "covered_by_draws": covered(summary - added, truth),
+        "z": {n: (summary["median"][n] - true) / summary["sd"][n] for n, true in truth.items()},
     }
     if survey.design["size"] >= 500:
         offset = WRONG_BY * (-1) ** index
@@ -65,6 +62,17 @@ def study(index: int, seed: int) -> dict[str, Any]:
         result["wrong_peak_fails"] = fails_with(fit, "lg_peak[SFR]", peak)
         result["wrong_scatter_fails"] = fails_with(fit, "lg_shape[SFR]", lg_shape_for(fit, scatter))
     return result
+
+
+def _row(name: str, spec: sf.ModelSpec) -> str:
+    """The summary's row for a true value. The slope of a bending sequence is the local one."""
+    bends = [f"peak_slope[{variable}]" for variable in spec.chosen("bending")]
+    return name.replace("peak_slope", "local_slope") if name in bends else name
+
+
+def covered(summary: pd.DataFrame, truth: dict[str, float]) -> dict[str, bool]:
+    """Whether each 95% interval holds its true value."""
+    return {n: bool(summary["q025"][n] <= x <= summary["q975"][n]) for n, x in truth.items()}
 
 
 def lg_shape_for(fit: sf.Fit, scatter: float) -> float:
@@ -87,11 +95,10 @@ def share(flags: pd.Series) -> str:
 def report(table: pd.DataFrame) -> None:
     print(f"{len(table)} surveys, of {table['size'].min()} to {table['size'].max()} galaxies")
     print(f"Converged: {share(table['problems'].str.len() == 0)}")
-    for quantity in ("lg_peak", "peak_slope", "scatter"):
-        flags = [
-            v for row in table["covered"] for name, v in row.items() if name.startswith(quantity)
-        ]
-        print(f"95% intervals that hold the true {quantity}: {share(pd.Series(flags))}")
+    for column, source in (("covered", "the summary"), ("covered_by_draws", "the draws alone")):
+        for quantity in ("lg_peak", "slope", "scatter"):
+            flags = [x for row in table[column] for name, x in row.items() if quantity in name]
+            print(f"95% intervals of {source} with the true {quantity}: {share(pd.Series(flags))}")
     from_paper = table[table["family"] == "paper"]
     print(
         f"Surveys of the paper's form that keep gamma and zeros: {share(from_paper['keeps_paper'])}"

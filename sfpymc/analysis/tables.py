@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sfpymc._summary import summarize
+from sfpymc._summary import summarize, widened
 from sfpymc._types import Floats
 from sfpymc.analysis import fitted, sequence
 from sfpymc.analysis.gas.rows import depletion_rows, fraction_rows, plane_rows
@@ -29,6 +29,7 @@ def summary(fit: Fit) -> pd.DataFrame:
     """Return the parameters, then whichever derived quantities apply, all at 1e10 Msun.
 
     This is the table in summary.csv. The manual's page on analysis lists its rows.
+    The intervals include `Fit.allowance`, for the other models that may be right.
 
     Parameters
     ----------
@@ -55,7 +56,7 @@ def summary(fit: Fit) -> pd.DataFrame:
     with ThreadPoolExecutor(1) as pool:  # The compiled quantiles release the GIL.
         plane = pool.submit(plane_rows, fit)
         rows |= depletion_rows(fit) | plane.result()
-    return pd.concat([fit.summary(), summarize(rows)], ignore_index=True)
+    return pd.concat([fit.summary(), widened(summarize(rows), fit.allowance)], ignore_index=True)
 
 
 def _sequence_rows(fit: Fit) -> dict[str, Floats]:

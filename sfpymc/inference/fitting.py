@@ -1,6 +1,5 @@
 """`fit`: from a catalogue or a PyMC model to a checked result."""
 
-import json
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -169,9 +168,7 @@ def fit(
             with progress_bar("Computing each galaxy's log-likelihood", None, show=progress):
                 attrs = {"seed": str(place.seed), "sampler": sampler}
                 if choice:
-                    attrs["choice"] = json.dumps(
-                        {"summary": choice.summary, "candidates": choice.candidates}
-                    )
+                    attrs["choice"] = choice.to_json()
                 result = record(target, chains, galaxies, **attrs)
         communicator.broadcast(None)  # ends the others' service
         if not stop_requested():  # otherwise the draws are saved first, and judged on demand

@@ -14,7 +14,7 @@ import xarray as xr
 
 from sfpymc._errors import InputError
 from sfpymc._files import lock_file, prepare_folder
-from sfpymc._summary import summarize
+from sfpymc._summary import BANDS, summarize, widened
 from sfpymc._types import Floats, PathLike
 from sfpymc.catalog import Catalog
 from sfpymc.inference.storage import read_tree, write_tree
@@ -90,10 +90,21 @@ class Fit:
         """The models that were tried if none was named, from the best down.
 
         `gain` is a model's log evidence less that of the paper's structure, and `margin` is the
-        gain that it needed.
+        gain that it needed. `probability` is in proportion to the evidence, with no margin.
         """
         rows = json.loads(self.tree.attrs.get("choice", "{}")).get("candidates", [])
-        return pd.DataFrame(rows, columns=["model", "gain", "margin"])
+        return pd.DataFrame(rows, columns=["model", "gain", "margin", "probability"])
+
+    @property
+    def allowance(self) -> pd.DataFrame:
+        """What the summaries add to their intervals, because another candidate may be right.
+
+        There is a row for each peak, slope and scatter, unless the model was named or had no
+        probable alternative. The quantiles move by these amounts, and `sd` is added in quadrature.
+        The draws themselves are those of the chosen model alone.
+        """
+        rows = json.loads(self.tree.attrs.get("choice", "{}")).get("allowance", {})
+        return pd.DataFrame.from_dict(rows, orient="index", columns=["sd", *BANDS], dtype=float)
 
     @property
     def verdict(self) -> str:
@@ -230,6 +241,7 @@ class Fit:
     def summary(self) -> pd.DataFrame:
         """Return the medians and intervals of the `quantities`.
 
+        The intervals include the `allowance` for other probable models.
         `sfpymc.analysis.summary` adds the derived quantities.
 
         Returns
@@ -238,7 +250,7 @@ class Fit:
             A row for each `quantity`: its `median`, `sd`, and the quantiles `q025`, `q16`, `q84`
             and `q975`.
         """
-        return summarize(self.quantities())
+        return widened(summarize(self.quantities()), self.allowance)
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write the fit to a netCDF file, all or nothing, with the checksums that `load` verifies.

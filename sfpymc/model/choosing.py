@@ -4,14 +4,17 @@ Candidates are compared by their evidence: the probability of the data, in Lapla
 Each departure from Feldmann's (2020) structure must raise the log evidence by a fixed margin.
 """
 
+import json
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import softmax
 
 from sfpymc._errors import InputError
 from sfpymc.catalog import Catalog
 from sfpymc.likelihood.population import parts
+from sfpymc.model.alternatives import Allowance, Headlines, allowance
 from sfpymc.model.evaluation import check_detected, check_possible, true_masses
 from sfpymc.model.mode import Job, Mode, Search, distinct, starts
 from sfpymc.model.predictors import Predictors
@@ -46,14 +49,22 @@ class Candidate(NamedTuple):
     model: str
     gain: float
     margin: float
+    probability: float  # from the evidence alone, with no margin
 
 
 class Choice(NamedTuple):
-    """The chosen model's modes, one sentence about the choice, and all candidates, best first."""
+    """The outcome of trying many models."""
 
-    modes: list[Mode]
-    summary: str
-    candidates: list[Candidate]
+    modes: list[Mode]  # of the chosen model
+    summary: str  # the choice in words
+    candidates: list[Candidate]  # the best first
+    allowance: Allowance  # what the other candidates add to the chosen model's intervals
+
+    def to_json(self) -> str:
+        """Return what a fit keeps of the choice."""
+        return json.dumps(
+            {"summary": self.summary, "candidates": self.candidates, "allowance": self.allowance}
+        )
 
 
 def choose(catalog: Catalog) -> Choice:
@@ -83,13 +94,18 @@ def choose(catalog: Catalog) -> Choice:
 
     baseline = trials.modes[_key(paper)].log_evidence
     ranked = sorted(trials.modes.values(), key=_score, reverse=True)
+    probabilities = softmax([_standing(each) for each in ranked])
     candidates = [
-        Candidate(_name(each), each.log_evidence - baseline, _margin(each.spec)) for each in ranked
+        Candidate(_name(each), each.log_evidence - baseline, _margin(each.spec), float(probability))
+        for each, probability in zip(ranked, probabilities, strict=True)
     ]
     modes = distinct(each for each in trials.found if _key(each.spec) == _key(ranked[0].spec))
     modes[1:] = [rival for rival in modes[1:] if not _faults(rival)]
     summary = _summary(candidates, paper_is_possible=not _faults(trials.modes[_key(paper)]))
-    return Choice(modes, summary + remark, candidates)
+    added = allowance(ranked, probabilities)
+    if added:
+        remark += " The summary's intervals allow for the other probable models."
+    return Choice(modes, summary + remark, candidates, added)
 
 
 def _possible_lows(catalog: Catalog) -> tuple[ModelSpec, list[dict[str, Any]]]:
@@ -198,8 +214,14 @@ def _margin(spec: ModelSpec) -> float:
     return margin + BEND_MARGIN * len(spec.chosen("bending"))
 
 
+def _standing(mode: Mode) -> float:
+    """The log evidence, or far less for a model that is ruled out."""
+    return mode.log_evidence - _RULED_OUT * len(_faults(mode))
+
+
 def _score(mode: Mode) -> float:
-    return mode.log_evidence - _margin(mode.spec) - _RULED_OUT * len(_faults(mode))
+    """What the chosen model has most of."""
+    return _standing(mode) - _margin(mode.spec)
 
 
 def _faults(mode: Mode) -> list[str]:
@@ -217,11 +239,7 @@ def _faults(mode: Mode) -> list[str]:
 
 def _mass_errors_matter(mode: Mode, catalog: Catalog, with_errors: ModelSpec) -> bool:
     """Whether leaving the mass errors out would bias a peak, a slope or a scatter noticeably."""
-    galaxies = population(mode.spec, mode.draws(200), Predictors(np.array([9.9, 10.0, 10.1])))
-    below, peak, above = np.moveaxis(galaxies.lg_peak, 1, 0)
-    slopes = (above - below) / 0.2
-    families = range(len(mode.spec.names))
-    scatters = np.stack([galaxies.marginal(k).main.scatter()[0][:, 1] for k in families], axis=-1)
+    peak, slopes, scatters, _ = Headlines.of(mode)
 
     # The true mass is about intercept + (1 + tilt)·x, with some scatter.
     true = true_masses(catalog, with_errors)

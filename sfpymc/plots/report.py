@@ -293,8 +293,12 @@ def _choice(fit: Fit) -> list[Block]:
         return []
     return [
         "The gain is a model's log evidence less that of the paper's structure, and the margin "
-        "is the gain that it needed. The model with the most gain to spare was chosen.",
-        fit.candidates[["gain", "margin", "model"]].round(1),
+        "is the gain that it needed. The model with the most gain to spare was chosen. "
+        "The tables' peaks, slopes and scatters have intervals that allow for the others, each by "
+        "its probability. The figures show the chosen model alone.",
+        fit.candidates[["gain", "margin", "probability", "model"]].round(
+            {"gain": 1, "margin": 1, "probability": 2}
+        ),
     ]
 
 

@@ -102,7 +102,7 @@ def test_the_main_population_is_the_upper_one_however_few_it_holds(passive):
 def test_a_survey_of_the_papers_model_keeps_it():
     choice = choose(sf.synthetic_survey(500, seed=5).with_variables(["SFR", "MHI"]))
     assert choice.modes[0].spec == sf.ModelSpec(variables=["SFR", "MHI"])
-    assert choice.candidates[0][1:] == (0.0, 0.0)
+    assert choice.candidates[0][1:3] == (0.0, 0.0)
     assert all(each.gain < each.margin for each in choice.candidates[1:])
 
 

@@ -1,0 +1,79 @@
+"""How much wider a chosen model's intervals must be, because another model may be the right one.
+
+A few hundred galaxies seldom tell a log-normal from a gamma with outliers, yet the two put the peak
+several standard deviations apart. So the quick fits of all the probable models are averaged
+(Hoeting et al. 1999), and each interval is widened to hold that average's.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from sfpymc._summary import BANDS
+from sfpymc._types import Floats
+from sfpymc.model.mode import Mode
+from sfpymc.model.predictors import PIVOT, Predictors
+from sfpymc.model.relations import population
+
+type Allowance = dict[str, dict[str, float]]  # by the summary's row, and then by its column
+
+LEAST_PROBABILITY = 0.003  # of a model that counts as an alternative
+_DRAWS = 200
+_STEP = 0.01  # in lg M*, for the local slope
+
+
+class Headlines(NamedTuple):
+    """A quick fit's main population at the pivot. Each array is (draw, variable), mode first."""
+
+    lg_peak: Floats
+    slope: Floats
+    scatter_up: Floats
+    scatter_down: Floats
+
+    @classmethod
+    def of(cls, mode: Mode) -> Self:
+        """Draw from the Gaussian about a mode."""
+        masses = PIVOT + np.array([-_STEP, 0.0, _STEP])
+        galaxies = population(mode.spec, mode.draws(_DRAWS), Predictors(masses))
+        below, peak, above = np.moveaxis(galaxies.lg_peak, 1, 0)
+        scatters = [galaxies.marginal(k).main.scatter() for k in range(len(mode.spec.names))]
+        up, down = np.stack(scatters, axis=-1)[:, :, 1]
+        return cls(peak, (above - below) / (2 * _STEP), up, down)
+
+
+def allowance(modes: Sequence[Mode], probabilities: Floats) -> Allowance:
+    """Return what to add to the summary of the first model, to allow for the others.
+
+    Each quantile moves outwards by the amount given. The amount for `sd` is added in quadrature.
+    """
+    kept = [0, *(i for i in range(1, len(modes)) if probabilities[i] >= LEAST_PROBABILITY)]
+    if len(kept) < 2:
+        return {}
+    draws = np.array([Headlines.of(modes[i]) for i in kept])  # (model, quantity, draw, variable)
+    centres = draws[:, :, 0]
+    low, high = np.quantile(draws, ndtr([-1, 1]), axis=2)
+    widths = (high - low) / 2
+    weights = probabilities[kept] / probabilities[kept].sum()
+
+    spec = modes[0].spec
+    found = {}
+    for k, name in enumerate(spec.names):
+        slope = "local_slope" if name in spec.chosen("bending") else "peak_slope"
+        for q, quantity in enumerate(("lg_peak", slope, "scatter_up", "scatter_down")):
+            found[f"{quantity}[{name}]"] = widening(centres[:, q, k], widths[:, q, k], weights)
+    return found
+
+
+def widening(centres: Floats, widths: Floats, weights: Floats) -> dict[str, float]:
+    """Return how far a mixture of Gaussians reaches beyond its first one, by summary column."""
+    offsets = centres - centres[0]
+    grid = np.sort(np.ravel(offsets + widths * np.linspace(-5, 5, 201)[:, None]))
+    below = ndtr((grid[:, None] - offsets) / widths) @ weights
+    mean_square = weights @ (offsets**2 + widths**2)
+    found = {"sd": float(np.sqrt(max(mean_square - widths[0] ** 2, 0.0)))}
+    for column, level in BANDS.items():
+        shift = float(np.interp(level, below, grid) - widths[0] * ndtri(level))
+        found[column] = min(shift, 0.0) if level < 0.5 else max(shift, 0.0)
+    return found
