@@ -57,6 +57,7 @@ ROWS = PRODUCT if os.environ.get("SFPYMC_ALL_MODELS") else covering_pairs()
 EVERY_EFFECT = ["peak", "slope", "bend", "scatter", "zeros", "quiescent", "gap"]
 FLEXIBLE = sf.ModelSpec(
     variables=["MH2", "SFR"],
+    outliers=False,
     zeros="separate",
     quiescent=True,
     bending=["SFR"],
