@@ -32,7 +32,7 @@ _DEFAULT: Any = None  # replaced in __post_init__, so that the attribute is neve
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Catalog:
-    """Galaxies with stellar masses and measurements of up to three variables.
+    """Galaxies with stellar masses and measurements of up to twelve variables.
 
     `read_catalog` makes one from a table. Its arrays are read-only.
 

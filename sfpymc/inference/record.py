@@ -25,7 +25,7 @@ from sfpymc.model.build import SpecifiedModel
 
 MOST_LOG_LIKELIHOODS = 30_000_000  # draws × galaxies; beyond it they are kept for fewer draws
 MOST_IN_MEMORY = 50_000_000  # bytes of one variable's draws; more go to a temporary file
-_BLOCK = 100_000  # draws at a time
+_BLOCK = 2_600_000  # draws × parameters at a time
 _LIBRARIES = ("sfpymc", "pymc", "pytensor", "nutpie", "emcee", "arviz", "numba", "numpy", "scipy")
 
 
@@ -97,8 +97,8 @@ def _in_blocks(
     function: Callable[[Floats], dict[str, Floats]], positions: Floats, folder: Path | None
 ) -> dict[str, Floats]:
     """Apply `function` to a few chains at a time, with large results on disk in `folder`."""
-    count, length, _ = positions.shape
-    group = 1 + _BLOCK // length
+    count, length, size = positions.shape
+    group = 1 + _BLOCK // (length * size)
     results = {}
     for first in range(0, count, group):
         for name, block in function(positions[first : first + group]).items():

@@ -22,6 +22,7 @@ from sfpymc.likelihood.noise import as_measurements, observe
 from sfpymc.likelihood.population import flattened, take
 from sfpymc.likelihood.quadrature.rules import default_rule
 from sfpymc.likelihood.symbolic import Form, Inputs, check_nodes, logp_of, pack, pick, population_of
+from sfpymc.model.correlations import beta_shapes, from_partials
 
 
 def copula_logp(
@@ -304,14 +305,15 @@ def correlation_matrix(
 ) -> TensorVariable:
     """Add a correlation matrix with an LKJ prior to the current model.
 
-    The sampled variable, `{name}_partial`, holds (1 + r)/2 for the partial correlations 01, 02
-    and 12 given 0. It gives a much smaller graph than `pm.LKJCorr`, and the matrix itself.
+    The sampled variable, `{name}_partial`, holds (1 + r)/2 for the partial correlations 01, 02,
+    12 given 0, 03, 13 given 0, 23 given 0 and 1, and so on. It gives a much smaller graph than
+    `pm.LKJCorr`, and the matrix itself.
 
     Parameters
     ----------
     name : str
         The matrix's name in the model.
-    size : {2, 3}
+    size : int
         The number of variables.
     eta : float, default 1
         The LKJ shape. 1 is uniform over valid matrices, and larger values favour weak correlations.
@@ -326,7 +328,7 @@ def correlation_matrix(
     Raises
     ------
     InputError
-        If the size is not 2 or 3.
+        If the size is below 2.
 
     Examples
     --------
@@ -336,12 +338,8 @@ def correlation_matrix(
     ...     sf.correlation_matrix("correlation", 3).type.shape
     (3, 3)
     """
-    if size not in (2, 3):
-        raise InputError(f"A correlation matrix here has size 2 or 3, not {size}.")
-    beta = np.array([eta] if size == 2 else [eta + 0.5, eta + 0.5, eta])
-    r = 2 * pm.Beta(f"{name}_partial", beta, beta) - 1
-    entries = [1.0, r[0]]
-    if size == 3:
-        entries += [r[1], r[0] * r[1] + r[2] * pt.sqrt((1 - r[0] ** 2) * (1 - r[1] ** 2))]
-    layout = np.array([[0, 1, 2], [1, 0, 3], [2, 3, 0]])[:size, :size]
-    return pm.Deterministic(name, pt.stack(entries)[layout], dims=dims)
+    if size < 2:
+        raise InputError(f"A correlation matrix has a size of 2 or more, not {size}.")
+    shapes = beta_shapes(size, eta)
+    partials = 2 * pm.Beta(f"{name}_partial", shapes, shapes) - 1
+    return pm.Deterministic(name, from_partials(partials, size, pt), dims=dims)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import betaincinv, ndtr
+from scipy.special import betainc, betaincinv, ndtr, ndtri
 
 from sfpymc._constants import LN10
 from sfpymc._cores import cores
@@ -20,6 +20,7 @@ from sfpymc.likelihood import Population
 from sfpymc.likelihood.quadrature import tolerances
 from sfpymc.likelihood.quadrature.latent import LatentNodes, default_counts
 from sfpymc.likelihood.quadrature.searching import SearchLikelihood
+from sfpymc.model.correlations import beta_shapes, from_partials, to_partials
 from sfpymc.model.evaluation import true_masses
 from sfpymc.model.parameters import Element, element_labels, from_scale
 from sfpymc.model.predictors import PIVOT, Predictors
@@ -44,9 +45,10 @@ class Coordinates:
         self._size = len(spec.names)
         elements = spec.element_priors(catalog)
         self._elements = [each for each in elements if each.prior.eta is None]
-        self._eta = next((each.prior.eta for each in elements if each.prior.eta), 1.0)
+        eta = next((each.prior.eta for each in elements if each.prior.eta), 1.0)
+        self._shapes = beta_shapes(self._size, eta)
         self._places = [self._place(each) for each in self._elements]
-        self.size = len(self._elements) + self._size * (self._size - 1) // 2
+        self.size = len(self._elements) + len(self._shapes)
 
     def _place(self, element: Element) -> tuple[int, ...]:
         """An element's index in its parameter."""
@@ -84,28 +86,19 @@ class Coordinates:
                 if element.prior.support != (-np.inf, np.inf):
                     w[i] = np.clip(w[i], -2.5, 2.5)  # near a bound the gradient vanishes
         if "correlation" in values and self._size > 1:
-            r = np.asarray(values["correlation"])[np.tril_indices(self._size, -1)]
-            if self._size == 3:
-                r[2] = (r[2] - r[0] * r[1]) / np.sqrt((1 - r[0] ** 2) * (1 - r[1] ** 2))
-            partials = self._partials(_GRID[:, None])
-            w[-len(r) :] = [
-                np.interp(x, grid, _GRID) for x, grid in zip(r, partials.T, strict=True)
-            ]
+            partials = to_partials(np.asarray(values["correlation"]))
+            levels = betainc(self._shapes, self._shapes, (1 + partials) / 2)
+            w[len(self._elements) :] = np.clip(ndtri(levels), _GRID[0], _GRID[-1])
         return w
 
-    def _partials(self, w: Floats) -> Floats:
-        """The partial correlations 01, 02 and 12 given 0, which LKJ makes independent betas."""
-        beta = self._eta + np.array([0.0] if self._size == 2 else [0.5, 0.5, 0.0])
-        return 2 * betaincinv(beta, beta, ndtr(w)) - 1
-
     def _correlation(self, w: Floats) -> Floats:
-        r = self._partials(w)
-        if self._size == 3:
-            r[:, 2] = r[:, 0] * r[:, 1] + r[:, 2] * np.sqrt(np.prod(1 - r[:, :2] ** 2, axis=1))
-        matrices = np.ones((len(w), self._size, self._size))
-        rows, columns = np.tril_indices(self._size, -1)
-        matrices[:, rows, columns] = matrices[:, columns, rows] = r
-        return matrices
+        """The matrices at the (draw, pair) coordinates of their partial correlations."""
+        # The quantile is slow, and a search's draws mostly repeat the first one.
+        halves = np.tile(betaincinv(self._shapes, self._shapes, ndtr(w[0])), (len(w), 1))
+        moved = w != w[0]
+        shapes = np.broadcast_to(self._shapes, w.shape)[moved]
+        halves[moved] = betaincinv(shapes, shapes, ndtr(w[moved]))
+        return from_partials(2 * halves - 1, self._size)
 
 
 def _quantile(element: Element, scores: Floats) -> Floats:

@@ -23,6 +23,7 @@ from sfpymc._errors import Fault, InputError, faults
 from sfpymc._settings import read_toml
 from sfpymc._types import PathLike
 from sfpymc.catalog import Catalog
+from sfpymc.catalog.sizes import MAX_VARIABLES
 from sfpymc.likelihood.covariate import GaussianMixture
 from sfpymc.likelihood.marginals import Family, LogNormal, family_named
 from sfpymc.model import terms as built_in
@@ -53,7 +54,7 @@ class ModelSpec(BaseModel):
     Parameters
     ----------
     variables : sequence of str, optional
-        One to three names. By default they are the catalogue's.
+        One to twelve names. By default they are the catalogue's.
     sfr, atomic, molecular : str, optional
         The variables that depletion times pair up. By default they are SFR, MHI and MH2.
     lognormal : bool or sequence of str, default False
@@ -151,8 +152,8 @@ class ModelSpec(BaseModel):
             raise ValueError("sfr, atomic and molecular must be different variables.")
         if self.variables is None:
             return self
-        if not 1 <= len(set(self.variables)) == len(self.variables) <= 3:
-            raise ValueError("A model takes one to three different variables.")
+        if not 1 <= len(set(self.variables)) == len(self.variables) <= MAX_VARIABLES:
+            raise ValueError(f"A model takes 1 to {MAX_VARIABLES} different variables.")
         for setting in (*get_args(_ByVariable.__value__), *STANDARD_ROLES):
             value = getattr(self, setting)
             for name in value if isinstance(value, tuple) else [value]:
@@ -291,6 +292,8 @@ class ModelSpec(BaseModel):
     @property
     def zero_patterns(self) -> tuple[str, ...]:
         """With separate zeros, the variables that are zero in each component, such as "SFR+MH2"."""
+        if self.zeros != "separate":
+            return ()
         return tuple(
             "+".join(name for k, name in enumerate(self.names) if mask >> k & 1)
             for mask in range(1, 2 ** len(self.names))
