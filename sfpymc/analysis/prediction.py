@@ -26,7 +26,7 @@ from sfpymc.model.relations import population
 QUANTILES = dict(sorted({**BANDS, "median": 0.5}.items(), key=lambda item: item[1]))
 _QUANTILES_KEPT = 41  # of each distribution, at evenly spaced normal scores
 _QUANTILES_KEPT_OF_TWO_PEAKS = 241  # they must resolve the trough between the two populations
-_EVALUATIONS = 24_000  # galaxies × parameter sets in one piece of work, which bounds its memory
+_EVALUATIONS = 72_000  # entries × parameter sets in one piece of work, which bounds its memory
 _MOST_THREADS = 8
 
 
@@ -270,7 +270,7 @@ def predict(
     counts = np.ones(len(galaxies), np.int64)
     if spec.mass_errors:
         counts = uncertain.counts(np.arange(len(galaxies)))
-    pieces = _pieces(counts, draws=len(parameters["lg_peak"]))
+    pieces = _pieces(counts, draws=len(parameters["lg_peak"]), variables=len(spec.names))
 
     scores = _even_scores(_QUANTILES_KEPT_OF_TWO_PEAKS if spec.quiescent else _QUANTILES_KEPT)
     ln_y = np.empty((*galaxies.measurements.value.shape, len(scores)))
@@ -321,12 +321,12 @@ def _even_scores(count: int) -> Floats:
     return np.linspace(-4, 4, count)
 
 
-def _pieces(counts: Ints, *, draws: int) -> list[Ints]:
+def _pieces(counts: Ints, *, draws: int, variables: int) -> list[Ints]:
     """Split the rows into pieces of bounded work, whose galaxies have equally many mass nodes."""
     pieces = []
     for count in np.unique(counts):
         rows = np.flatnonzero(counts == count)
-        size = max(_EVALUATIONS // (draws * count), 1)
+        size = max(_EVALUATIONS // (draws * count * max(variables, 3)), 1)
         pieces += np.split(rows, range(size, len(rows), size))
     return pieces
 

@@ -15,6 +15,7 @@ from sfpymc.model.demo import DEMO_PARAMETERS
 from sfpymc.model.spec import STANDARD_ROLES
 
 FILES = (FILE_NAME, "summary.csv", "report.html")
+_MOST_CORRELATIONS = 10  # on the screen
 
 
 def write_fit(result: Fit, folder: Path) -> pd.DataFrame:
@@ -63,8 +64,12 @@ def show_fit(result: Fit, summary: pd.DataFrame) -> None:
     if bending := result.spec.chosen("bending"):
         table.caption = f"The slope is the local one for {' and '.join(bending)}, which bends."
     console.print(table)
+    weakest = _weakest_correlations(summary)
+    if weakest:
+        console.print(f"  The {_MOST_CORRELATIONS} strongest correlations. The summary has all.")
     for quantity, cell in cells.items():
-        if quantity.startswith(("correlation[", "zero_fraction", "quiescent_fraction")):
+        is_wanted = quantity.startswith(("correlation[", "zero_fraction", "quiescent_fraction"))
+        if is_wanted and quantity not in weakest:
             console.print(f"  {quantity:<24} {cell}")
     for gas in ("H2", "gas"):
         if true := cells.get(f"tdep_{gas}_slope"):
@@ -73,6 +78,13 @@ def show_fit(result: Fit, summary: pd.DataFrame) -> None:
             console.print(f"  {f'tdep_{gas}_slope':<24} {true}{beside}", soft_wrap=True)
     console.print()
     show_verdicts(result)
+
+
+def _weakest_correlations(summary: pd.DataFrame) -> set[str]:
+    """Return the correlations for which the screen has no room."""
+    rows = summary[summary["quantity"].str.startswith("correlation[")]
+    strongest_first = rows.sort_values("median", key=abs, ascending=False)
+    return set(strongest_first["quantity"][_MOST_CORRELATIONS:])
 
 
 def show_verdicts(result: Fit) -> None:

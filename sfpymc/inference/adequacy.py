@@ -47,6 +47,7 @@ _FEWEST_DRAWS = 4
 _DRAWS_TIMES_GALAXIES = 100_000
 _COST_OF_MASS_ERRORS = 5  # the usual number of latent nodes
 
+_MOST_MISFITS = 6  # that the verdict describes
 _NAMED = 5  # the most galaxies that the verdict names
 # A galaxy is isolated if it lies so many dex from the sequence, and so many beyond the others.
 _FAR = 1.8
@@ -79,6 +80,7 @@ class _Test(NamedTuple):
 def draws_needed(catalog: Catalog, spec: ModelSpec) -> int:
     """Return how many draws `judge` needs. One galaxy hardly moves a large sample's posterior."""
     cost = len(catalog) * (_COST_OF_MASS_ERRORS if spec.mass_errors else 1)
+    cost *= max(len(spec.names) // 3, 1)  # each variable has tables of its own
     return int(np.clip(_DRAWS_TIMES_GALAXIES // cost, _FEWEST_DRAWS, _MOST_DRAWS))
 
 
@@ -95,8 +97,10 @@ def judge(
         # uniform only if they are given those.
         if measured[:, k].mean() < 1 - _FEW_GAPS:
             judged[k] = found.in_turn[k]
-            earlier = (catalog.variables[j] for j in found.order[:place])
-            given[catalog.variables[k]] = " and ".join(earlier)
+            earlier = [catalog.variables[j] for j in found.order[:place]]
+            given[catalog.variables[k]] = (
+                " and ".join(earlier) if place <= 2 else f"{place} other variables"
+            )
     tests = pd.DataFrame(_tests(catalog, judged, found), columns=_Test._fields)
     if tests.empty:
         raise InputError(f"The tests need {_FEWEST} galaxies or more with measurements.")
@@ -229,7 +233,7 @@ def _misfits(failed: pd.DataFrame, given: Mapping[str, str]) -> list[str]:
     failed = failed.assign(sigma=failed["misfit"].abs() / failed["error"])
     clearest = failed.sort_values("sigma", ascending=False).drop_duplicates(["variable", "other"])
     sentences = []
-    for test in clearest.itertuples():
+    for test in clearest.head(_MOST_MISFITS).itertuples():
         is_positive = test.misfit > 0
         subject = (
             f"{test.variable}, given {given[test.variable]},"
@@ -248,6 +252,11 @@ def _misfits(failed: pd.DataFrame, given: Mapping[str, str]) -> list[str]:
         sentences.append(
             f"{what} at lg M* {test.lg_mass_low:.1f} to {test.lg_mass_high:.1f} "
             f"(a misfit of {abs(test.misfit):.2f} ± {test.error:.2f})."
+        )
+    if len(clearest) > _MOST_MISFITS:
+        sentences.append(
+            f"These are the clearest {_MOST_MISFITS} of {len(clearest)} misfits. The report and "
+            "Fit.misfits list all."
         )
     return sentences
 

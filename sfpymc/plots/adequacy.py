@@ -9,7 +9,7 @@ from sfpymc._errors import InputError
 from sfpymc._types import Floats
 from sfpymc.inference.result import Fit
 from sfpymc.plots import marks
-from sfpymc.plots.style import PALETTE, figure_grid, style
+from sfpymc.plots.style import PALETTE, style, wrapped_grid
 
 _BARS = 10
 _LEVELS = np.array([0.16, 0.5, 0.84])
@@ -51,8 +51,8 @@ def pits(fit: Fit) -> Figure:
     failed = fit.misfits.query("fails and other == ''")["variable"].tolist()
     variables = fit.pits.groupby("variable", observed=True)
     with style():
-        figure, axes = figure_grid(2, len(variables), height=2.7)
-        for (above, below), (name, entries) in zip(axes.T, variables, strict=True):
+        figure, axes = wrapped_grid(len(variables), stacked=2, height=2.7)
+        for (above, below), (name, entries) in zip(axes, variables, strict=True):
             colour = _FAILED if name in failed else marks.DATA
             _histogram(above, entries, colour)
             _against_mass(below, entries, colour)

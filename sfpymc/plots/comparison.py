@@ -12,7 +12,7 @@ from sfpymc._errors import InputError
 from sfpymc._types import Floats, PathLike
 from sfpymc.inference.comparison.ranking import Comparison
 from sfpymc.plots.page import Picture, Section, Verdict, write_page
-from sfpymc.plots.style import PALETTE, figure_grid, literal, style
+from sfpymc.plots.style import PALETTE, figure_grid, literal, style, wrapped_shape
 
 _MOST_PANELS = 40
 
@@ -99,9 +99,12 @@ def galaxies(comparison: Comparison, model: str | None = None) -> Figure:
     # Each variable has a column l_NAME, which holds the sign of a limit.
     names = [name for name in drivers if name == "lgMstar" or f"l_{name}" in drivers] or ["ID"]
     with style():
-        figure = Figure(figsize=(0.8 + 2.7 * len(names), 3.2), layout="constrained")
-        panels = figure.subplots(1, len(names), sharey=True, squeeze=False)[0]
-        for axes, name in zip(panels, names, strict=True):
+        rows, columns = wrapped_shape(len(names))
+        figure = Figure(figsize=(0.8 + 2.7 * columns, 0.6 + 2.6 * rows), layout="constrained")
+        panels = figure.subplots(rows, columns, sharey=True, squeeze=False).ravel()
+        for unused in panels[len(names) :]:
+            unused.remove()
+        for axes, name in zip(panels, names, strict=False):
             signs = table.get(f"l_{name}", pd.Series("", table.index))
             x = table[name].where(table[name] > 0)
             axes.axhline(0, color="0.7", linewidth=0.8)
@@ -114,7 +117,8 @@ def galaxies(comparison: Comparison, model: str | None = None) -> Figure:
             is_value = f"l_{name}" in table
             axes.margins(y=0.1)
             axes.set(xlabel=literal(name), xscale="log" if is_value else "linear")
-        panels[0].set_ylabel("elpd difference")
+        for first in panels[::columns]:
+            first.set_ylabel("elpd difference")
         figure.suptitle(f"Above 0, {best} predicts a galaxy better than {other} does")
     return figure
 

@@ -15,7 +15,7 @@ from sfpymc.analysis.gas.planes import Isosurfaces
 from sfpymc.catalog import Catalog
 from sfpymc.inference.result import Fit
 from sfpymc.plots import depletion, marks, population
-from sfpymc.plots.style import figure_grid, style
+from sfpymc.plots.style import figure_grid, style, wrapped_grid
 
 
 def _styled[**P](draw: Callable[P, Figure]) -> Callable[P, Figure]:
@@ -53,7 +53,7 @@ def data(catalog: Catalog) -> Figure:
     >>> fit = analysis.shipped_fit()
     >>> figure = figures.data(analysis.mock(fit, 200, seed=1).apparent)
     """
-    figure, axes = figure_grid(1, len(catalog.variables), height=3.3)
+    figure, axes = wrapped_grid(len(catalog.variables), height=3.3)
     for ax, variable in zip(axes.flat, catalog.variables, strict=True):
         population.plot_data(ax, catalog, variable=variable)
     marks.legend(axes[0, 0], "upper left")
@@ -88,12 +88,43 @@ def sequences(fit: Fit) -> Figure:
     if panels == 4:
         figure, axes = figure_grid(2, 2, width=5.0, height=3.6)
     else:
-        figure, axes = figure_grid(1, panels, height=3.4)
+        figure, axes = wrapped_grid(panels, height=3.4)
     for k, variable in enumerate(spec.names):
         population.plot_sequence(axes.flat[k], fit, variable=variable)
     if spec.quiescent:
         population.plot_quiescent_fraction(axes.flat[-1], fit)
     marks.legend(axes[0, 0], "upper left")
+    return figure
+
+
+def correlations(fit: Fit) -> Figure:
+    """Draw the correlation of each pair of variables at fixed mass, as a coloured table.
+
+    Parameters
+    ----------
+    fit : Fit
+        A fit of a `ModelSpec`.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        The figure, which `savefig` writes to a file.
+
+    Raises
+    ------
+    InputError
+        If the fit has only one variable.
+
+    Examples
+    --------
+    >>> from sfpymc import analysis
+    >>> from sfpymc.plots import figures
+    >>> figure = figures.correlations(analysis.shipped_fit())
+    """
+    count = len(fitted.model_of(fit).names)
+    with style():
+        figure = Figure(figsize=(1.5 + 0.65 * count, 0.8 + 0.5 * count), layout="constrained")
+        population.plot_correlations(figure.subplots(), fit)
     return figure
 
 
@@ -116,7 +147,7 @@ def plane(fit: Fit, *, surfaces: Isosurfaces | None = None) -> Figure:
     Raises
     ------
     InputError
-        If the fit does not have three variables.
+        If the fit has neither three variables, nor an SFR and both gas masses among more.
 
     Examples
     --------
@@ -285,8 +316,8 @@ def checks(fit: Fit, *, check: Check | None = None) -> Figure:
     check = check or analysis.predictive_check(fit)
     units = fitted.units(fit)
     names = fitted.model_of(fit).names
-    figure, axes = figure_grid(2, len(names), height=2.7)
-    for (above, below), variable in zip(axes.T, names, strict=True):
+    figure, axes = wrapped_grid(len(names), stacked=2, height=2.7)
+    for (above, below), variable in zip(axes, names, strict=True):
         population.plot_exceedance(above, check, variable=variable, unit=units[variable])
         population.plot_censoring(below, check, variable=variable)
     marks.legend(axes[0, 0], "upper right")

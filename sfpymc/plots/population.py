@@ -11,7 +11,7 @@ from sfpymc import analysis
 from sfpymc._errors import InputError
 from sfpymc.analysis import fitted, views
 from sfpymc.analysis.checks import Check
-from sfpymc.analysis.gas.planes import SHARES, Isosurfaces
+from sfpymc.analysis.gas.planes import SHARES, Isosurfaces, plane_indices, plane_variables
 from sfpymc.analysis.sequence import Sequences
 from sfpymc.catalog import Catalog, Kind
 from sfpymc.inference.result import Fit
@@ -138,6 +138,47 @@ def plot_quiescent_fraction(ax: Axes, fit: Fit) -> None:
     ax.set(xlabel=marks.MASS_LABEL, ylabel="quiescent fraction", ylim=(0, 1))
 
 
+def plot_correlations(ax: Axes, fit: Fit) -> None:
+    """Draw the copula's correlations as a coloured table: each one's median and standard deviation.
+
+    Parameters
+    ----------
+    ax : matplotlib.axes.Axes
+        The axes to draw on.
+    fit : Fit
+        A fit of a `ModelSpec`.
+
+    Raises
+    ------
+    InputError
+        If the fit has only one variable.
+
+    Examples
+    --------
+    >>> import matplotlib.pyplot as plt
+    >>> from sfpymc import analysis
+    >>> from sfpymc.plots import population
+    >>> population.plot_correlations(plt.subplot(), analysis.shipped_fit())
+    """
+    names = [marks.name(each) for each in fitted.model_of(fit).names]
+    if len(names) < 2:
+        raise InputError("Correlations need a fit of two variables or more.")
+    # Each pair appears once, so the first variable needs no row and the last no column.
+    draws = fit.draws(fitted.ENOUGH_DRAWS)["correlation"][:, 1:, :-1]
+    median = np.median(draws, axis=0)
+    sd = draws.std(axis=0)
+    is_shown = np.tri(len(median), dtype=bool)
+    ax.imshow(np.where(is_shown, median, np.nan), cmap="RdBu", vmin=-1, vmax=1, aspect="auto")
+    for row, column in np.argwhere(is_shown):
+        text = f"{median[row, column]:.2f}\n±{sd[row, column]:.2f}".replace("-", "−")
+        colour = "white" if abs(median[row, column]) > 0.6 else "black"
+        ax.text(column, row, text, ha="center", va="center", fontsize="small", color=colour)
+    ax.set_xticks(range(len(median)), names[:-1], rotation=40, ha="right", rotation_mode="anchor")
+    ax.set_yticks(range(len(median)), names[1:])
+    ax.spines[:].set_visible(False)
+
+
+@fitted.cached_per_fit
 def _over_fitted_masses(fit: Fit) -> Sequences:
     """Return the sequences across the range of mass that was fitted."""
     return analysis.sequences(fit, np.linspace(*fitted.mass_range(fit), 30), draws=200)
@@ -169,7 +210,7 @@ def plot_plane(
     Raises
     ------
     InputError
-        If the fit does not have three variables.
+        If the fit has neither three variables, nor an SFR and both gas masses among more.
 
     Examples
     --------
@@ -193,9 +234,10 @@ def plot_plane(
     ax.clabel(lines, fmt=labels, fontsize=7)
     colours = ScalarMappable(Normalize(*fitted.mass_range(fit)), "viridis")
     if fit.catalog is not None:
-        x, y = (analysis.offsets(fit, fit.catalog) @ projection).T
+        indices = plane_indices(fit)
+        x, y = (analysis.offsets(fit, fit.catalog)[:, indices] @ projection).T
         shown = marks.thinned(np.isfinite(x) & np.isfinite(y))
-        found = (fit.catalog.measurements.kind == Kind.DETECTED).all(axis=1)
+        found = (fit.catalog.measurements.kind[:, indices] == Kind.DETECTED).all(axis=1)
         rgba = colours.to_rgba(fit.catalog.lg_mass)
         rows = shown & ~found
         ax.scatter(
@@ -203,7 +245,7 @@ def plot_plane(
         )
         rows = shown & found
         ax.scatter(x[rows], y[rows], s=9, c=rgba[rows], ec="0.3", lw=0.2, label="detected in all")
-    _compass(ax, fitted.model_of(fit).names, projection)
+    _compass(ax, plane_variables(fit), projection)
     ax.set(xlabel="along the long axis [dex]", title="Edge-on" if edge_on else "Face-on")
     ax.set_ylabel("along the normal [dex]" if edge_on else "along the middle axis [dex]")
     ax.set_aspect("equal", adjustable="datalim")

@@ -10,6 +10,7 @@ from sfpymc._progress import progress_bar
 from sfpymc._types import PathLike
 from sfpymc.analysis import fitted
 from sfpymc.analysis.gas import depletion as gas_curves
+from sfpymc.analysis.gas.planes import plane_variables
 from sfpymc.inference.result import Fit
 from sfpymc.model.predictors import PIVOT
 from sfpymc.plots import adequacy, figures, marks
@@ -75,6 +76,7 @@ def write_report(
         if fit.spec is not None:
             blocks |= {
                 "Sequences": _sequences(fit, cells),
+                "Correlations": _correlations(fit),
                 "Does the model fit?": _adequacy(fit),
                 "The plane": _plane(fit, cells),
                 "Two variables": _pair(fit),
@@ -178,10 +180,18 @@ def _quiescent(fit: Fit, cells: dict[str, str]) -> list[Block]:
     ]
 
 
+def _correlations(fit: Fit) -> list[Block]:
+    """Return the table of correlations, if they are too many to take in from the list of values."""
+    if len(fitted.model_of(fit).names) <= 3:
+        return []
+    caption = "The correlations of the true values' normal scores, at fixed stellar mass."
+    return [Picture(figures.correlations(fit), caption)]
+
+
 def _plane(fit: Fit, cells: dict[str, str]) -> list[Block]:
-    """Return the section on the plane, if the fit has three variables."""
-    names = fitted.model_of(fit).names
-    if len(names) < 3:
+    """Return the section on the plane, if the fit has one."""
+    names = plane_variables(fit)
+    if not names:
         return []
     surfaces = analysis.isosurfaces(fit)
     normal = ", ".join(f"{cells[f'plane_normal[{name}]']} ({name})" for name in names)
@@ -193,7 +203,7 @@ def _plane(fit: Fit, cells: dict[str, str]) -> list[Block]:
             figures.plane(fit, surfaces=surfaces),
             "The surfaces that hold 10, 50 and 90% of the true non-zero population at 1e10 Msun.",
         ),
-        "Drag the plane to turn it. The points are the galaxies detected in every variable.",
+        "Drag the plane to turn it. The points are the galaxies detected in all three.",
         rotatable_plane(fit, surfaces),
     ]
 

@@ -10,7 +10,7 @@ from matplotlib.colors import Normalize, to_hex
 
 from sfpymc import analysis
 from sfpymc.analysis import fitted
-from sfpymc.analysis.gas.planes import Isosurfaces
+from sfpymc.analysis.gas.planes import Isosurfaces, plane_indices, plane_variables
 from sfpymc.catalog import Kind
 from sfpymc.inference.result import Fit
 from sfpymc.plots import marks
@@ -26,19 +26,19 @@ _MARKUP = """<p><button data-tilt="0">Face-on</button> <button data-tilt="90">Ed
 
 
 def rotatable_plane(fit: Fit, surfaces: Isosurfaces) -> TrustedMarkup:
-    """Return the isosurfaces as wire frames, with the galaxies detected in every variable."""
+    """Return the isosurfaces as wire frames, with the galaxies detected in all three."""
     points = np.empty((0, 3))
     colours = []
     if (catalog := fit.catalog) is not None:
-        positions = analysis.offsets(fit, catalog) @ surfaces.axes.T
-        rows = marks.thinned(
-            ((catalog.measurements.kind == Kind.DETECTED) & np.isfinite(positions)).all(axis=1)
-        )
+        indices = plane_indices(fit)
+        positions = analysis.offsets(fit, catalog)[:, indices] @ surfaces.axes.T
+        is_detected = catalog.measurements.kind[:, indices] == Kind.DETECTED
+        rows = marks.thinned((is_detected & np.isfinite(positions)).all(axis=1))
         shades = colormaps["viridis"](Normalize(*fitted.mass_range(fit))(catalog.lg_mass[rows]))
         points = positions[rows]
         colours = [to_hex(shade) for shade in shades]
     data = {
-        "names": fitted.model_of(fit).names,
+        "names": plane_variables(fit),
         "axes": (1.3 * surfaces.axes.T).round(3).tolist(),
         "centre": [float(axis.mean()) for axis in surfaces.grid],
         "radius": max(0.6 * float(np.ptp(surfaces.grid[0])), 2.0),

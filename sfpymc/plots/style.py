@@ -1,5 +1,6 @@
 """The look and the layout that all figures share."""
 
+import math
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -12,6 +13,7 @@ from matplotlib.rcsetup import cycler
 # seaborn's colour-blind palette and its look for papers. Importing it would cost half a second.
 _COLOURS = "#0173b2 #de8f05 #029e73 #d55e00 #cc78bc #ca9161 #fbafe4 #949494 #ece133 #56b4e9"
 PALETTE = [to_rgb(colour) for colour in _COLOURS.split()]
+_MOST_COLUMNS = 4  # of panels, so that their labels stay legible on a page
 _SETTINGS = {
     **dict.fromkeys(("font.size", "axes.labelsize", "axes.titlesize"), 11),
     **dict.fromkeys(("xtick.labelsize", "ytick.labelsize", "legend.fontsize"), 10),
@@ -69,6 +71,26 @@ def figure_grid(
         for axes in grid.flat:
             axes.tick_params(labelbottom=True, labelleft=True)
     return figure, grid
+
+
+def wrapped_shape(count: int) -> tuple[int, int]:
+    """Return the rows and columns of the most even grid that holds so many panels on a page."""
+    rows = math.ceil(count / _MOST_COLUMNS)
+    return rows, math.ceil(count / rows)
+
+
+def wrapped_grid(count: int, *, stacked: int = 1, **sizes: Any) -> tuple[Figure, Any]:
+    """Return a figure and its (count, stacked) axes, which run on into further rows like text.
+
+    Each of the `count` places has `stacked` panels above one another. `sizes` are those of
+    `figure_grid`.
+    """
+    rows, columns = wrapped_shape(count)
+    figure, grid = figure_grid(rows * stacked, columns, **sizes)
+    places = grid.reshape(rows, stacked, columns).swapaxes(1, 2).reshape(-1, stacked)
+    for unused in places[count:].flat:
+        unused.remove()
+    return figure, places[:count]
 
 
 def literal(text: object) -> str:

@@ -11,9 +11,10 @@ from sfpymc._constants import LN10
 from sfpymc._errors import InputError
 from sfpymc._types import Floats
 from sfpymc.analysis import fitted
+from sfpymc.analysis.gas import roles
 from sfpymc.analysis.interpolation import ln_quantiles
 from sfpymc.inference.result import Fit
-from sfpymc.likelihood import Population
+from sfpymc.likelihood.marginals import Mixture
 from sfpymc.model.predictors import PIVOT
 
 SHARES = (0.1, 0.5, 0.9)
@@ -114,6 +115,8 @@ class Isosurfaces(NamedTuple):
 def plane(fit: Fit, lg_mass: float = PIVOT, *, draws: int | None = 200) -> Plane:
     """Return the plane in which galaxies of one mass lie, in offsets from the three sequences.
 
+    Among more than three variables, it is the plane of the SFR and the two gas masses.
+
     Parameters
     ----------
     fit : Fit
@@ -131,7 +134,7 @@ def plane(fit: Fit, lg_mass: float = PIVOT, *, draws: int | None = 200) -> Plane
     Raises
     ------
     InputError
-        If the fit does not have three variables.
+        If the fit has neither three variables, nor an SFR and both gas masses among more.
 
     Examples
     --------
@@ -142,7 +145,7 @@ def plane(fit: Fit, lg_mass: float = PIVOT, *, draws: int | None = 200) -> Plane
     """
     joint = _centred(fit, fit.draws(draws), lg_mass)
     centre, axes, widths = _principal_axes(*_sample(joint))
-    return Plane(fitted.model_of(fit).names, float(lg_mass), centre, axes, widths)
+    return Plane(plane_variables(fit), float(lg_mass), centre, axes, widths)
 
 
 def isosurfaces(fit: Fit, lg_mass: float = PIVOT) -> Isosurfaces:
@@ -168,7 +171,7 @@ def isosurfaces(fit: Fit, lg_mass: float = PIVOT) -> Isosurfaces:
     Raises
     ------
     InputError
-        If the fit does not have three variables.
+        If the fit has neither three variables, nor an SFR and both gas masses among more.
 
     Examples
     --------
@@ -191,12 +194,40 @@ def isosurfaces(fit: Fit, lg_mass: float = PIVOT) -> Isosurfaces:
     return Isosurfaces(axes, grid, _log_density(joint, nodes[None]).reshape(_GRID), levels)
 
 
-def _centred(fit: Fit, parameters: dict[str, Floats], lg_mass: float) -> Population:
-    """The (draw, 1, variable) population of y/peak."""
-    if len(fitted.model_of(fit).names) != 3:
-        raise InputError("The plane needs a fit of three variables.")
-    joint = fitted.at_masses(fit, parameters, float(lg_mass))
-    return replace(joint, lg_peak=np.zeros_like(joint.lg_peak))
+def plane_indices(fit: Fit) -> list[int]:
+    """Return the places of the plane's three variables, or none if the fit has no plane.
+
+    Among more than three variables, they are the SFR and the two gas masses.
+    """
+    count = len(fitted.model_of(fit).names)
+    indices = list(range(count)) if count == 3 else sorted(roles.indices(fit).values())
+    return indices if len(indices) == 3 else []
+
+
+def plane_variables(fit: Fit) -> tuple[str, ...]:
+    """Return the names of the variables at `plane_indices`."""
+    return tuple(fitted.model_of(fit).names[k] for k in plane_indices(fit))
+
+
+class _Joint(NamedTuple):
+    """The distribution of the three variables' y/peak at one mass, for each posterior draw."""
+
+    marginals: list[Mixture]
+    correlation: Floats  # (draw, 3, 3)
+
+
+def _centred(fit: Fit, parameters: dict[str, Floats], lg_mass: float) -> _Joint:
+    """Return the distribution of the plane's variables, in units of their peaks."""
+    indices = plane_indices(fit)
+    if not indices:
+        raise InputError(
+            "The plane needs a fit of three variables, or of an SFR and both gas masses among "
+            "more. ModelSpec's sfr, atomic and molecular name those."
+        )
+    galaxies = fitted.at_masses(fit, parameters, float(lg_mass))
+    galaxies = replace(galaxies, lg_peak=np.zeros_like(galaxies.lg_peak))
+    marginals = [galaxies.marginal(k)[:, 0] for k in indices]
+    return _Joint(marginals, galaxies.correlation[:, 0, *np.ix_(indices, indices)])
 
 
 @cache
@@ -206,23 +237,24 @@ def _normal_points(count: int) -> Floats:
     return ndtri((0.5 + steps[:, None] * np.arange(1, count + 1)) % 1)
 
 
-def _sample(joint: Population, count: int = _POINTS) -> tuple[Floats, Floats]:
+def _sample(joint: _Joint, count: int = _POINTS) -> tuple[Floats, Floats]:
     """(draw, variable, point) offsets that follow the density, and the log density at each."""
     z = np.linalg.cholesky(joint.correlation) @ _normal_points(count)
-    found = [ln_quantiles(joint.marginal(k)[:, 0], z[:, 0, k], density=True) for k in range(3)]
+    found = [ln_quantiles(each, z[:, k], density=True) for k, each in enumerate(joint.marginals)]
     ln_y, marginals = np.stack(found, axis=2)
-    return ln_y / LN10, _joint_log_density(joint, z[:, 0], marginals)
+    return ln_y / LN10, _joint_log_density(joint, z, marginals)
 
 
-def _log_density(joint: Population, points: Floats) -> Floats:
+def _log_density(joint: _Joint, points: Floats) -> Floats:
     """ln of the density per dex³ at (draw, variable, point) offsets."""
-    z, marginals = (array[:, 0] for array in joint.score(10 ** points[:, None].clip(-300, 100)))
+    y = 10 ** points.clip(-300, 100)
+    z, marginals = np.stack([each.score(y[:, k]) for k, each in enumerate(joint.marginals)], axis=2)
     return _joint_log_density(joint, z, marginals)
 
 
-def _joint_log_density(joint: Population, z: Floats, marginals: Floats) -> Floats:
+def _joint_log_density(joint: _Joint, z: Floats, marginals: Floats) -> Floats:
     """Return ln of the density per dex³, from each variable's scores and log densities in ln y."""
-    correlation = joint.correlation[:, 0]
+    correlation = joint.correlation
     coupling = (z * ((np.linalg.inv(correlation) - np.eye(3)) @ z)).sum(axis=1)
     copula = -0.5 * (coupling + np.linalg.slogdet(correlation)[1][:, None])
     return copula + marginals.sum(axis=1) + 3 * np.log(LN10)

@@ -45,9 +45,9 @@ def depletion_rows(fit: Fit) -> dict[str, Floats]:
 
 
 def plane_rows(fit: Fit) -> dict[str, Floats]:
-    """Return the plane's normal, thickness and tilt, if the fit has three variables."""
-    names = fitted.model_of(fit).names
-    if len(names) < 3:
+    """Return the plane's normal, thickness and tilt, if the fit has a plane."""
+    names = planes.plane_variables(fit)
+    if not names:
         return {}
     low, middle, high = (planes.plane(fit, lg_mass, draws=100) for lg_mass in (9.5, 10, 10.5))
     rows = {f"plane_normal[{name}]": middle.normal[:, k] for k, name in enumerate(names)}

@@ -1,9 +1,9 @@
 """Whether two fits saw the same data, in whatever units and order."""
 
-from itertools import permutations
 from typing import NamedTuple
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 
 from sfpymc._errors import InputError
 from sfpymc._types import Floats, Ints
@@ -64,25 +64,23 @@ def align(fit: Fit, base: Fit) -> Alignment:
         raise InputError(f"they have {len(names)} and {len(base_names)} variables.")
 
     # Variables pair up by name; or, if they were renamed, in whichever way fits.
-    orders = list(permutations(range(len(names))))
-    if set(names) == set(base_names) and _is_named(fit) and _is_named(base):
-        orders = [tuple(names.index(name) for name in base_names)]
+    by_name = set(names) == set(base_names) and _is_named(fit) and _is_named(base)
     failures = []
     for rows in _row_orders(fit, base, len(data)):
-        for order in orders:
-            arranged = data[rows][:, list(order)]
-            scales = _scales(arranged, wanted)
-            differs = ~_same(arranged, wanted, scales)
-            failures.append(differs)
-            if not differs.any():
-                _check_masses(fit, base, rows)
-                # An exact zero has a probability, as a limit has; other detections a density.
-                exact_zero = (wanted.value == 0) & (wanted.error == 0)
-                density = (wanted.kind == Kind.DETECTED) & ~exact_zero
-                units = zip((names[k] for k in order), np.log10(scales), strict=True)
-                same = np.isclose(arranged.proportional, wanted.proportional, atol=_ROUNDING)
-                same_proportions = bool(same[wanted.kind != Kind.MISSING].all())
-                return Alignment(rows, density @ np.log(scales), tuple(units), same_proportions)
+        order = list(map(names.index, base_names)) if by_name else _best_order(data[rows], wanted)
+        arranged = data[rows][:, order]
+        scales = _scales(arranged, wanted)
+        differs = ~_same(arranged, wanted, scales)
+        failures.append(differs)
+        if not differs.any():
+            _check_masses(fit, base, rows)
+            # An exact zero has a probability, as a limit has; other detections a density.
+            exact_zero = (wanted.value == 0) & (wanted.error == 0)
+            density = (wanted.kind == Kind.DETECTED) & ~exact_zero
+            units = zip((names[k] for k in order), np.log10(scales), strict=True)
+            same = np.isclose(arranged.proportional, wanted.proportional, atol=_ROUNDING)
+            same_proportions = bool(same[wanted.kind != Kind.MISSING].all())
+            return Alignment(rows, density @ np.log(scales), tuple(units), same_proportions)
     differs = min(failures, key=np.sum)
     row, k = np.argwhere(differs)[0]
     galaxy = row + 1 if base.catalog is None else base.catalog.ids[row]
@@ -113,6 +111,16 @@ def _row_orders(fit: Fit, base: Fit, size: int) -> list[Ints]:
             ranks = np.argsort(np.argsort(other_keys, kind="stable"))
             orders.append(np.argsort(own_keys, kind="stable")[ranks])
     return orders
+
+
+def _best_order(data: Measurements, wanted: Measurements) -> list[int]:
+    """Return the order of `data`'s variables in which the fewest entries differ from `wanted`."""
+    count = data.value.shape[1]
+    differing = np.empty((count, count))
+    for k in range(count):
+        repeated = wanted[:, [k] * count]
+        differing[k] = (~_same(data, repeated, _scales(data, repeated))).sum(axis=0)
+    return linear_sum_assignment(differing)[1].tolist()
 
 
 def _scales(data: Measurements, wanted: Measurements) -> Floats:
