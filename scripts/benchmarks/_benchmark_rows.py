@@ -191,6 +191,8 @@ ROWS = [
     _of_posterior("analysis.depletion_times"),
     _of_posterior("analysis.power_law"),
     _of_posterior("analysis.plane"),
+    _of_posterior("analysis.partial_correlations"),
+    _of_posterior("analysis.partial_slopes"),
     _of_posterior("analysis.isosurfaces"),
     _of_shipped("analysis.offsets", lambda x: [x.catalog()]),
     _of_shipped("analysis.apparent_depletion", lambda x: [x.catalog()]),

@@ -17,6 +17,8 @@ from .mocks import mock as mock
 from .mocks import mock_parts as mock_parts
 from .mocks import observe as observe
 from .mocks import read_simulation as read_simulation
+from .partial import partial_correlations as partial_correlations
+from .partial import partial_slopes as partial_slopes
 from .prediction import Prediction as Prediction
 from .prediction import check_limit as check_limit
 from .prediction import predict as predict

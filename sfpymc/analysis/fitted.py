@@ -14,6 +14,7 @@ from sfpymc.catalog import Catalog
 from sfpymc.catalog.survey import Survey
 from sfpymc.inference.result import Fit
 from sfpymc.likelihood import Population
+from sfpymc.model.covariates import offsets_at
 from sfpymc.model.predictors import Predictors
 from sfpymc.model.relations import population
 from sfpymc.model.spec import ModelSpec
@@ -146,12 +147,22 @@ def predictors(fit: Fit, catalog: Catalog) -> Predictors:
     return Predictors.of(catalog, spec, groups)
 
 
-def at_masses(fit: Fit, parameters: Mapping[str, Floats], lg_mass: ArrayLike) -> Population:
-    """Return the (..., mass, variable) population of the average group at reference covariates."""
+def at_masses(
+    fit: Fit,
+    parameters: Mapping[str, Floats],
+    lg_mass: ArrayLike,
+    covariates: Mapping[str, float] | None = None,
+) -> Population:
+    """Return the (..., mass, variable) population of the average group.
+
+    Each covariate is at its reference, unless `covariates` gives its column another value.
+    """
     masses = np.atleast_1d(np.asarray(lg_mass, float))
     if masses.ndim > 1 or not np.all(abs(masses) < 20):
         raise InputError("Give lg(M*/Msun) as one number or a list, such as 10 for 1e10 Msun.")
-    return population(model_of(fit), parameters, Predictors(masses))
+    spec = model_of(fit)
+    offsets = offsets_at(spec.covariates, covariates) if covariates else None
+    return population(spec, parameters, Predictors(masses, offsets))
 
 
 def in_units_of(fit: Fit, catalog: Catalog) -> Catalog:

@@ -1,5 +1,6 @@
 """The sequences: each variable's peak, slope and scatter, and the passive share, at any mass."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,7 +19,7 @@ _STEP = 1e-4  # in lg M*, for the local slope
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Sequences:
-    """Each variable's sequence, for the average group at the covariates' reference values.
+    """Each variable's sequence, for the average group at one value of each covariate.
 
     `sequences` makes it. The peak, slope and scatter describe the main population. The fields of
     the quiescent population are None if the model has none.
@@ -32,7 +33,8 @@ class Sequences:
     lg_peak : ndarray of shape (draw, mass, variable)
         The logarithm of the main component's peak, in the catalogue's units.
     slope : ndarray of shape (draw, mass, variable)
-        The local d lg peak / d lg M*. It differs from `peak_slope` only for a bending sequence.
+        The local d lg peak / d lg M*. It differs from `peak_slope` only for a curved sequence, or
+        where a covariate affects the slope.
     scatter_up, scatter_down : ndarray of shape (draw, mass, variable)
         The offsets in dex at which the main component's density is exp(−1/2) of its maximum.
     zero_fraction : ndarray of shape (draw, mass, variable)
@@ -69,7 +71,13 @@ class Sequences:
         return f"<Sequences of {', '.join(self.variables)}: {draws} draws at {masses} masses>"
 
 
-def sequences(fit: Fit, lg_mass: ArrayLike = PIVOT, *, draws: int | None = None) -> Sequences:
+def sequences(
+    fit: Fit,
+    lg_mass: ArrayLike = PIVOT,
+    *,
+    covariates: Mapping[str, float] | None = None,
+    draws: int | None = None,
+) -> Sequences:
     """Return each variable's peak, slope and scatter, and the passive share, at some masses.
 
     Parameters
@@ -78,6 +86,9 @@ def sequences(fit: Fit, lg_mass: ArrayLike = PIVOT, *, draws: int | None = None)
         A fit of a `ModelSpec`.
     lg_mass : float or array_like of shape (mass,), default 10
         The stellar masses, as lg(M*/Msun).
+    covariates : dict of str to float, optional
+        The values of some covariates' columns, such as `{"z": 2.0}`. By default each covariate is
+        at its reference.
     draws : int, optional
         How many posterior draws to use. By default all.
 
@@ -89,7 +100,7 @@ def sequences(fit: Fit, lg_mass: ArrayLike = PIVOT, *, draws: int | None = None)
     Raises
     ------
     InputError
-        If the fit has no `ModelSpec`, or the masses are not logarithms.
+        If the fit has no `ModelSpec`, the masses are not logarithms, or a covariate is unknown.
 
     Examples
     --------
@@ -100,9 +111,9 @@ def sequences(fit: Fit, lg_mass: ArrayLike = PIVOT, *, draws: int | None = None)
     """
     parameters = fit.draws(draws)
     masses = np.atleast_1d(np.asarray(lg_mass, float))
-    here = fitted.at_masses(fit, parameters, masses)
-    below = fitted.at_masses(fit, parameters, masses - _STEP)
-    above = fitted.at_masses(fit, parameters, masses + _STEP)
+    here = fitted.at_masses(fit, parameters, masses, covariates)
+    below = fitted.at_masses(fit, parameters, masses - _STEP, covariates)
+    above = fitted.at_masses(fit, parameters, masses + _STEP, covariates)
     up, down = _scatter(here)
     main = Sequences(
         variables=fitted.model_of(fit).names,

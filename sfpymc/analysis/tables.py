@@ -26,7 +26,7 @@ _TEX = {c: f"\\{c}" for c in "&%$#_{}"} | {
 
 
 def summary(fit: Fit) -> pd.DataFrame:
-    """Return the parameters, then whichever derived quantities apply, all at 1e10 Msun.
+    """Return the parameters, then whichever derived quantities apply, at 1e10 Msun.
 
     This is the table in summary.csv. The manual's page on analysis lists its rows.
     The intervals include `Fit.allowance`, for the other models that may be right.
@@ -52,7 +52,7 @@ def summary(fit: Fit) -> pd.DataFrame:
     """
     if fit.spec is None:
         return fit.summary()
-    rows = _sequence_rows(fit) | fraction_rows(fit)
+    rows = _sequence_rows(fit) | _spline_rows(fit) | fraction_rows(fit)
     with ThreadPoolExecutor(1) as pool:  # The compiled quantiles release the GIL.
         plane = pool.submit(plane_rows, fit)
         rows |= depletion_rows(fit) | plane.result()
@@ -83,6 +83,26 @@ def _sequence_rows(fit: Fit) -> dict[str, Floats]:
     if lines.quiescent_fraction is not None:
         rows["quiescent_fraction"] = lines.quiescent_fraction[:, 0]
     return rows
+
+
+def _spline_rows(fit: Fit) -> dict[str, Floats]:
+    """Return the draws of what each spline gives at its knots, by row name."""
+    spec = fitted.model_of(fit)
+    if not spec.has_spline:
+        return {}
+    lines = sequence.sequences(fit, spec.knots, draws=fitted.ENOUGH_DRAWS)
+    wanted = {
+        "lg_peak_at": (lines.lg_peak, spec.chosen("peak_spline")),
+        "local_slope_at": (lines.slope, spec.chosen("peak_spline")),
+        "scatter_up_at": (lines.scatter_up, spec.chosen("scatter_spline")),
+        "scatter_down_at": (lines.scatter_down, spec.chosen("scatter_spline")),
+    }
+    return {
+        f"{quantity}[{knot:g},{name}]": draws[:, i, spec.names.index(name)]
+        for quantity, (draws, names) in wanted.items()
+        for name in names
+        for i, knot in enumerate(lines.lg_mass)
+    }
 
 
 def recovery(fit: Fit, parameters: Mapping[str, Any]) -> pd.DataFrame:

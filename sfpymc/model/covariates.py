@@ -183,6 +183,22 @@ def _is_redshift(values: Any) -> Any:
     return (values > -1) & (values < _HIGHEST_REDSHIFT)
 
 
+def offsets_at(covariates: Sequence[Covariate], values: Mapping[str, float]) -> Floats:
+    """Return the (1, covariate) offsets for some columns' values, with the rest at reference."""
+    names = [each.name for each in covariates]
+    if unknown := set(values) - set(names):
+        known = ", ".join(names) or "none"
+        raise InputError(f"The model has no covariate {min(unknown)!r}. It has: {known}.")
+    offsets = np.zeros((1, len(covariates)))
+    for name, value in values.items():
+        covariate = covariates[names.index(name)]
+        is_number = np.ndim(value) == 0 and np.isfinite(value)
+        if not is_number or (covariate.redshift and not _is_redshift(value)):
+            raise InputError(f"Give one possible value of the covariate {name!r}, not {value}.")
+        offsets[0, names.index(name)] = covariate.offset(value)
+    return offsets
+
+
 class Covariates(Term):
     """One parameter of the relations is linear in those of a model's covariates that affect it."""
 

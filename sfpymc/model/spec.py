@@ -284,12 +284,6 @@ class ModelSpec(BaseModel):
         return bool(self.peak_spline or self.scatter_spline)
 
     @property
-    def curved(self) -> tuple[str, ...]:
-        """The variables whose sequence is not straight, because it bends or is a spline."""
-        curved = {*self.chosen("bending"), *self.chosen("peak_spline")}
-        return tuple(name for name in self.names if name in curved)
-
-    @property
     def zero_patterns(self) -> tuple[str, ...]:
         """With separate zeros, the variables that are zero in each component, such as "SFR+MH2"."""
         if self.zeros != "separate":

@@ -257,3 +257,27 @@ def test_tabulated_quantiles_agree_with_solved_ones():
     found = interpolation.ln_quantiles(one.marginal(0)[:, 0], z, density=True)
     np.testing.assert_allclose(found, expected, rtol=0, atol=2e-4)
     assert 0 < (found != expected).any(axis=(0, 2)).sum() < 60
+
+
+def test_sequences_follow_a_redshift():
+    z = {"name": "z", "redshift": True, "reference": 0, "affects": ["peak", "slope", "quiescent"]}
+    values = {"covariate_slope": 3.0, "covariate_tilt": 0.2, "covariate_quiescent_slope": -2.0}
+    fit = fabricate(size=20, quiescent=True, covariates=[z], values=values)
+    lines = analysis.sequences(fit, 10, covariates={"z": 9})
+    assert lines.lg_peak[0, 0] == pytest.approx([2.9, 12.5, 11.8])
+    assert lines.slope[0, 0] == pytest.approx([0.8, 0.55, 0.9])
+    assert lines.quiescent_fraction[0, 0] == pytest.approx(1 / (1 + np.exp(2.8)))
+    with pytest.raises(sf.InputError, match="no covariate 'redshift'"):
+        analysis.sequences(fit, covariates={"redshift": 1})
+    with pytest.raises(sf.InputError, match="one possible value"):
+        analysis.sequences(fit, covariates={"z": -1})
+
+
+def test_the_summary_gives_a_spline_at_its_knots():
+    settings = {"names": ("A", "B"), "knots": [9, 10, 11], "peak_spline": ["B"]}
+    fit = fabricate(size=20, values={"peak_spline": -0.6}, **settings)
+    rows = analysis.summary(fit).set_index("quantity")["median"]
+    slopes = [rows[f"local_slope_at[{knot},B]"] for knot in (9, 10, 11)]
+    assert slopes == pytest.approx([0.65, 0.35, 0.05])
+    assert rows["lg_peak_at[11,B]"] == pytest.approx(9.5 + 0.35 - 0.2)
+    assert not rows.index.str.contains(r"scatter_up_at|_at\[9,A").any()
