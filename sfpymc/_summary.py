@@ -20,6 +20,25 @@ def summarize(draws: Mapping[str, ArrayLike]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["quantity", "median", "sd", *BANDS])
 
 
+def decimals(sd: float, usual: int) -> int:
+    """Return the `usual` number of decimals, or more if that would round an uncertainty away."""
+    is_lost = 0 < sd < 10.0**-usual
+    return 1 - int(np.floor(np.log10(sd))) if is_lost else usual
+
+
+def rounded(table: pd.DataFrame) -> pd.DataFrame:
+    """Return a summary with its numbers as text, each row with enough decimals for its `sd`."""
+    places = [decimals(sd, 3) for sd in table["sd"]]
+    texts = {
+        column: [
+            f"{x:.{n}f}" if abs(x) < 1e15 else f"{x:.6g}"
+            for x, n in zip(table[column], places, strict=True)
+        ]
+        for column in ("median", "sd", *BANDS)
+    }
+    return table.assign(**texts)
+
+
 def widened(table: pd.DataFrame, allowance: pd.DataFrame) -> pd.DataFrame:
     """Return a summary with `Fit.allowance` added to the rows that have one."""
     added = allowance.reindex(table["quantity"], fill_value=0.0).set_axis(table.index)

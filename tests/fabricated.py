@@ -53,15 +53,21 @@ def fabricate(
         known["group_lg_peak"] = known["lg_peak"] + np.array([[-0.4], [0.0], [0.4]])
     known |= values or {}
     truth = {n: np.broadcast_to(known[n], [len(labels[d]) for d in dims[n]]) for n in dims}
+    return about(truth, spec, simulate(design, truth, model=spec, seed=1), spread, draws)
 
+
+def about(truth, spec, catalog, spread=0.0, draws=8):
+    """Return a Fit of this catalogue whose draws scatter about some parameters."""
+    dims, labels = dimensions(spec), coordinates(spec, catalog)
     rng, posterior = np.random.default_rng(0), {}
     for name, value in truth.items():
-        noise = rng.normal(0, spread, (2, draws // 2, *value.shape))
+        noise = rng.normal(0, spread, (2, draws // 2, *np.shape(value)))
         scattered = value + noise * (name != "correlation" and "outlier" not in name)
         posterior[name] = (("chain", "draw", *dims[name]), scattered)
     groups = {
         "posterior": xr.Dataset(posterior, {dim: list(x) for dim, x in labels.items()}),
-        "catalog": simulate(design, truth, model=spec, seed=1).to_dataset(),
+        "catalog": catalog.to_dataset(),
+        "observed_data": catalog.to_dataset()[list(catalog.measurements.reported())],
     }
     tree = xr.DataTree.from_dict(groups)
     tree.attrs = {

@@ -158,7 +158,7 @@ def log_likelihood(
             lognormal=True,
             order=order,
         )
-    entries = measurements.to_dict().values()
+    entries = measurements.reported().values()
     peak, shape = np.power(10.0, lg_peak), np.power(10.0, lg_shape)
     marginals = (peak, shape, outlier_shape, outlier_mean, outlier_fraction, lognormal)
     marginals = [np.broadcast_to(x, (n, d)) for x in marginals]

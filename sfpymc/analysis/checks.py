@@ -9,6 +9,7 @@ from sfpymc._errors import InputError
 from sfpymc._types import Floats, Ints, Seed
 from sfpymc.analysis import fitted, mocks
 from sfpymc.catalog import Catalog, Kind
+from sfpymc.catalog.scales import coordinates
 from sfpymc.inference.result import Fit
 
 STATISTICS = ("censored fraction", "median lg limit", "median lg detection", "84% lg detection")
@@ -21,7 +22,8 @@ class Check:
     """The data's statistics, with the median and 95% range of the mocks'.
 
     `predictive_check` makes it. In both tables, the column `data` holds the catalogue's value,
-    and `q025`, `median` and `q975` the mocks'.
+    and `q025`, `median` and `q975` the mocks'. For a variable on a linear scale, each lg stands
+    for the value itself.
 
     Parameters
     ----------
@@ -55,8 +57,8 @@ def predictive_check(
 ) -> Check:
     """Compare a catalogue with mocks of it, one for each of some posterior draws.
 
-    The mocks have the catalogue's masses and gaps. Lower limits are left out. Of over 4,000
-    galaxies, that many are taken at random.
+    The mocks have the catalogue's masses and gaps. Lower limits are left out, except where they
+    are the usual kind on a linear scale. Of over 4,000 galaxies, that many are taken at random.
 
     Parameters
     ----------
@@ -101,7 +103,7 @@ def predictive_check(
 
     edges = np.linspace(catalog.lg_mass.min(), catalog.lg_mass.max(), bins + 1)
     mass_bin = np.digitize(catalog.lg_mass, edges[1:-1])
-    gaps = np.isin(catalog.measurements.kind, [Kind.MISSING, Kind.LOWER_LIMIT])
+    gaps = np.isin(kinds[0], [Kind.MISSING, Kind.LOWER_LIMIT])
     rows = []
     curves = []
     for k, name in enumerate(variables):
@@ -114,7 +116,7 @@ def predictive_check(
                     band = np.nanquantile(found[1:], _BAND)
                     rows.append((name, label, *edges[b : b + 2], inside.sum(), found[0], *band))
         detections = np.where(kinds[:, known, k] == Kind.DETECTED, lg_values[:, known, k], np.nan)
-        curves.append(_exceedance(detections).assign(variable=name))
+        curves.append(_exceedance(detections, 0.2 * catalog.scales[k].step).assign(variable=name))
     names = ["variable", "statistic", "low", "high", "count", "data", "q025", "median", "q975"]
     table = pd.DataFrame(rows, columns=names)
     table["outside"] = (table.data < table.q025 - 1e-9) | (table.data > table.q975 + 1e-9)
@@ -124,7 +126,10 @@ def predictive_check(
 def _data_and_mocks(
     fit: Fit, catalog: Catalog, replicates: int, rng: np.random.Generator
 ) -> tuple[Ints, Floats]:
-    """Return kinds and lg values by (table, galaxy, variable). The first table is the data."""
+    """Return kinds and lg values by (table, galaxy, variable). The first table is the data.
+
+    The kind of limit that the mocks imitate is given as an upper limit.
+    """
     survey = fitted.fitted_survey(fit)
     errors = tuple(model.model_copy(update={"missing": None}) for model in survey.errors)
     without_gaps = survey.model_copy(update={"errors": errors})
@@ -135,7 +140,9 @@ def _data_and_mocks(
         _, population = mocks.true_population(fit, catalog, parameters, rng)
         tables.append(without_gaps.observe(catalog.lg_mass, population.draw(rng), seed=rng))
     values = np.stack([table.value for table in tables])
-    return np.stack([table.kind for table in tables]), fitted.positive_lg(values)
+    kinds = np.stack([table.kind for table in tables])
+    kinds = np.stack([each.scale.kinds(kinds[..., k]) for k, each in enumerate(errors)], axis=-1)
+    return kinds, coordinates(values, catalog.scales)
 
 
 def _statistics(kind: Ints, lg: Floats) -> list[Floats]:
@@ -155,10 +162,12 @@ def _quantiles(values: Floats, levels: list[float]) -> list[Floats]:
     return [ordered[np.arange(len(values)), np.round(q * last).astype(int)] for q in levels]
 
 
-def _exceedance(lg: Floats) -> pd.DataFrame:
+def _exceedance(lg: Floats, margin: float) -> pd.DataFrame:
     """Return the fraction of (table, galaxy) entries above each value, in data and mocks."""
     seen = lg[0][np.isfinite(lg[0])]
-    grid = np.linspace(np.quantile(seen, 0.01) - 0.2, seen.max() + 0.2, 50) if seen.size else seen
+    grid = seen
+    if seen.size:
+        grid = np.linspace(np.quantile(seen, 0.01) - margin, seen.max() + margin, 50)
     above = (lg[..., None] > grid).sum(axis=1) / max(lg.shape[1], 1)
     band = dict(zip(("q025", "median", "q975"), np.quantile(above[1:], _BAND, axis=0), strict=True))
     return pd.DataFrame({"lg_value": grid, "data": above[0], **band})

@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 
 from sfpymc._errors import InputError
 from sfpymc._types import Floats
-from sfpymc.catalog import Catalog
+from sfpymc.catalog import Catalog, Kind
+from sfpymc.catalog.scales import AnyScale
 from sfpymc.catalog.survey import Survey
 from sfpymc.inference.result import Fit
 from sfpymc.likelihood import Population
@@ -85,6 +86,12 @@ def units(fit: Fit) -> dict[str, str]:
         return dict.fromkeys(model_of(fit).names, "")
     source = fitted_survey(fit) if fit.catalog is None else fit.catalog
     return dict(zip(source.variables, source.units, strict=True))
+
+
+def scales(fit: Fit) -> dict[str, AnyScale]:
+    """Return each variable's scale."""
+    spec = model_of(fit)
+    return dict(zip(spec.names, spec.variable_scales, strict=True))
 
 
 def mass_range(fit: Fit) -> tuple[float, float]:
@@ -171,6 +178,8 @@ def in_units_of(fit: Fit, catalog: Catalog) -> Catalog:
     Where either unit is unknown, the two are taken to be the same.
     """
     wanted = units(fit)
+    own_scales = [scales(fit)[name] for name in catalog.variables]
+    _check_scales(catalog, own_scales)
     factors = []
     for name, unit in zip(catalog.variables, catalog.units, strict=True):
         factor = conversion(unit, wanted[name]) if unit and wanted[name] else 1.0
@@ -185,9 +194,17 @@ def in_units_of(fit: Fit, catalog: Catalog) -> Catalog:
         catalog,
         measurements=replace(data, value=data.value * factors, error=error),
         units=tuple(wanted[name] for name in catalog.variables),
+        scales=tuple(own_scales),
     )
 
 
-def positive_lg(values: Floats) -> Floats:
-    """Return lg of the values above zero, and NaN for the rest."""
-    return np.log10(np.where(values > 0, values, np.nan))
+def _check_scales(catalog: Catalog, wanted: list[AnyScale]) -> None:
+    """Refuse measurements that were read for another kind of scale than the fit's."""
+    is_measured = (catalog.measurements.kind != Kind.MISSING).any(axis=0)
+    for k in np.flatnonzero(is_measured):
+        if catalog.scales[k].name != wanted[k].name:
+            name = catalog.variables[k]
+            raise InputError(
+                f"The fit has {name} on a {wanted[k].name} scale, but {catalog.source} does not. "
+                f'Set fit_scale = "{wanted[k].name}" under [{name}] in the column mapping.'
+            )

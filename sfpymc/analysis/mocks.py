@@ -229,14 +229,15 @@ def observe(fit: Fit, galaxies: Catalog, *, seed: Seed = None) -> Catalog:
         for name in ("variables", "units", "errors")
     }
     survey = whole.model_copy(update=subset)
-    data = fitted.in_units_of(fit, galaxies).measurements
+    galaxies = fitted.in_units_of(fit, galaxies)
+    data = galaxies.measurements
     gaps = data.kind == Kind.MISSING
-    invalid = ~gaps & ((data.kind != Kind.DETECTED) | (data.value < 0))
+    invalid = ~gaps & ((data.kind != Kind.DETECTED) | ((data.value < 0) & (data.step == 0)))
     if invalid.any():
         row, k = np.argwhere(invalid)[0]
         raise galaxies.fail(row, k, "a true value cannot be a limit or negative.")
     seen = survey.observe(galaxies.lg_mass, np.where(gaps, 0.0, data.value), seed=seed)
-    return replace(galaxies.with_measurements(seen.with_gaps(gaps)), units=survey.units)
+    return galaxies.with_measurements(seen.with_gaps(gaps))
 
 
 def true_population(
@@ -277,6 +278,7 @@ def _unobserved(fit: Fit, survey: Survey, rows: np.ndarray, rng: np.random.Gener
         columns,
         rows=rows,
         units=survey.units,
+        scales=spec.variable_scales,
         source=SOURCE,
     )
 
@@ -317,7 +319,11 @@ def read_simulation(fit: Fit, source: Any, *, columns: Any = None) -> Catalog:
     if columns is None:
         table = read_table(source)
         source = table
-        columns = {name: {"error": 0} for name in names if table.find(name)}
+        columns = {
+            name: {"error": 0, "fit_scale": scale.name}
+            for name, scale in fitted.scales(fit).items()
+            if table.find(name)
+        }
         if not columns:
             raise InputError(f"{table.name} has none of the columns {', '.join(names)}.")
     return read_catalog(source, columns=columns)

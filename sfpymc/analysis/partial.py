@@ -86,6 +86,7 @@ def partial_slopes(
 
     They are the slopes that least squares would give for the true values of infinitely many
     galaxies of one mass. Those are the main population's, with its outliers and without any zeros.
+    A variable on a linear scale enters as it is, in place of its logarithm.
 
     Parameters
     ----------
@@ -146,7 +147,9 @@ def _covariance(galaxies: Population) -> Floats:
     functions as Σ aₙ·bₙ·ρⁿ, where aₙ and bₙ are their Hermite coefficients. A log-normal has only
     the first.
     """
-    lg_y = np.log10(np.maximum(galaxies.quantile(_SCORES)[:, 0], np.finfo(float).tiny))
+    values = galaxies.quantile(_SCORES)[:, 0]
+    is_positive = np.array([[each.is_positive] for each in galaxies.scales or ()])
+    lg_y = np.where(is_positive, np.log10(np.maximum(values, np.finfo(float).tiny)), values)
     weights = np.exp(-(_SCORES**2) / 2)
     weights /= weights.sum()
     lg_y -= (lg_y @ weights)[..., None]

@@ -17,6 +17,7 @@ from sfpymc.analysis import fitted
 from sfpymc.analysis.interpolation import node_quantiles
 from sfpymc.catalog import Catalog, Kind
 from sfpymc.catalog.conventions import MASS
+from sfpymc.catalog.scales import LOGARITHMIC
 from sfpymc.inference.result import Fit
 from sfpymc.likelihood.quadrature.conditional import condition
 from sfpymc.likelihood.quadrature.latent import LatentNodes
@@ -46,7 +47,8 @@ class Prediction:
         Whether the mass lies outside the range that was fitted.
     ln_quantiles : ndarray of shape (galaxy, variable, score)
         The continuous part's ln y, at evenly spaced normal scores from −4 to 4. There are 41
-        scores, or 241 with a quiescent population.
+        scores, or 241 with a quiescent population. On a linear scale, y is the positive value
+        that `catalog.scales` relates to the variable's own: use `quantile`.
     quiescent : ndarray of shape (galaxy,), optional
         The probability of belonging to the quiescent population. It is None if the model has none.
 
@@ -93,7 +95,8 @@ class Prediction:
             raise InputError("A quantile's level must lie between 0 and 1.")
         zero = self.zero[:, k]
         level = np.maximum(q - zero, 0) / np.maximum(1 - zero, 1e-300)
-        return np.where(q > zero, self._value_at(k, ndtri(np.minimum(level, 1))), 0.0)
+        positive = self._value_at(k, ndtri(np.minimum(level, 1)))
+        return np.where(q > zero, self.catalog.scales[k].from_positive(positive), 0.0)
 
     def cdf(self, variable: str, value: ArrayLike) -> Floats:
         """Return each galaxy's probability that its true value is at most `value`.
@@ -120,6 +123,7 @@ class Prediction:
         table = self.ln_quantiles[:, k]
         scores = self._scores
         value = np.broadcast_to(np.asarray(value, float), len(rows))
+        value = self.catalog.scales[k].to_positive(value)
         with np.errstate(divide="ignore", invalid="ignore"):
             u = np.log(value)
             passed = (table <= u[:, None]).sum(axis=1)
@@ -143,7 +147,7 @@ class Prediction:
             The detection limit: linear, in the fit's units.
         sigma : float or array_like of shape (galaxy,), optional
             The limit's significance, so that the measurement's error is `limit / sigma`. By
-            default there is no noise.
+            default there is no noise. A variable on a linear scale takes none.
 
         Returns
         -------
@@ -158,7 +162,10 @@ class Prediction:
         k = self._index(variable)
         limit = np.asarray(limit, float)
         sigma = np.asarray(np.inf if sigma is None else sigma, float)
-        if np.any(limit <= 0) or np.any(sigma <= 0):
+        if variable in self.catalog.linear:
+            if np.any(sigma != np.inf):
+                raise InputError(f"{variable} is on a linear scale, where a limit has no sigma.")
+        elif np.any(limit <= 0) or np.any(sigma <= 0):
             raise InputError("A detection limit is linear. It and its sigma must be above zero.")
         if np.all(sigma == np.inf):
             return 1 - self.cdf(variable, limit)
@@ -336,7 +343,8 @@ def _completed(catalog: Catalog, names: tuple[str, ...]) -> Catalog:
     index = [catalog.variables.index(name) if name in catalog.variables else -1 for name in names]
     measurements = catalog.measurements[:, index].with_gaps(np.array(index) < 0)
     units = tuple((*catalog.units, "")[k] for k in index)
-    return replace(catalog, variables=names, measurements=measurements, units=units)
+    scales = tuple((*catalog.scales, LOGARITHMIC)[k] for k in index)
+    return replace(catalog, variables=names, measurements=measurements, units=units, scales=scales)
 
 
 def check_limit(fit: Fit, variable: str, limit: np.ndarray) -> None:
@@ -365,6 +373,8 @@ def check_limit(fit: Fit, variable: str, limit: np.ndarray) -> None:
     Traceback (most recent call last):
     sfpymc...InputError: A limit of 8.5 for MH2 looks like a logarithm...
     """
+    if limit.dtype.kind in "fiu" and variable in fitted.model_of(fit).linear:
+        return
     if limit.dtype.kind not in "fiu" or np.any(limit <= 0):
         raise InputError(f"The limits for {variable} must be linear numbers above zero.")
     k = fitted.model_of(fit).names.index(variable)

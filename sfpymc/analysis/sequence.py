@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from sfpymc._types import Floats
 from sfpymc.analysis import fitted
 from sfpymc.catalog import Catalog
+from sfpymc.catalog.scales import coordinates
 from sfpymc.inference.result import Fit
 from sfpymc.likelihood.population import Population, parts
 from sfpymc.model.predictors import PIVOT
@@ -22,7 +23,8 @@ class Sequences:
     """Each variable's sequence, for the average group at one value of each covariate.
 
     `sequences` makes it. The peak, slope and scatter describe the main population. The fields of
-    the quiescent population are None if the model has none.
+    the quiescent population are None if the model has none. For a variable on a linear scale, the
+    value itself stands in place of its logarithm, and its own unit in place of dex.
 
     Parameters
     ----------
@@ -158,6 +160,7 @@ def offsets(fit: Fit, catalog: Catalog) -> Floats:
     -------
     ndarray of shape (galaxy, variable)
         Offsets in dex. A limit gives the limit's offset. Gaps and values at or below zero give NaN.
+        On a linear scale the offset is the value less the mean, in the variable's own unit.
 
     Raises
     ------
@@ -174,4 +177,4 @@ def offsets(fit: Fit, catalog: Catalog) -> Floats:
     spec = fitted.model_of(fit)
     value = fitted.in_units_of(fit, catalog.with_variables(spec.names)).measurements.value
     peaks = population(spec, fitted.typical_parameters(fit), fitted.predictors(fit, catalog))
-    return fitted.positive_lg(value) - peaks.lg_peak
+    return coordinates(value, spec.variable_scales) - peaks.lg_peak

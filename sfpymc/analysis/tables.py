@@ -1,6 +1,6 @@
 """The headline values of a fit as a table: alone, beside known true values, or in LaTeX."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -67,7 +67,7 @@ def _sequence_rows(fit: Fit) -> dict[str, Floats]:
         "local_slope": (lines.slope, spec.chosen("bending")),
         "scatter_up": (lines.scatter_up, spec.names),
         "scatter_down": (lines.scatter_down, spec.names),
-        "zero_fraction": (lines.zero_fraction, spec.names if spec.zeros == "separate" else ()),
+        "zero_fraction": (lines.zero_fraction, spec.positive if spec.zeros == "separate" else ()),
         "quiescent_lg_peak": (lines.quiescent_lg_peak, spec.names),
         "quiescent_peak_slope": (lines.quiescent_slope, spec.names),
         "quiescent_scatter": (lines.quiescent_scatter, spec.names),
@@ -79,7 +79,7 @@ def _sequence_rows(fit: Fit) -> dict[str, Floats]:
         for name in names
     }
     if spec.zeros == "joint":
-        rows["zero_fraction"] = lines.zero_fraction[:, 0, 0]
+        rows["zero_fraction"] = lines.zero_fraction[:, 0].max(axis=-1)
     if lines.quiescent_fraction is not None:
         rows["quiescent_fraction"] = lines.quiescent_fraction[:, 0]
     return rows
@@ -103,6 +103,14 @@ def _spline_rows(fit: Fit) -> dict[str, Floats]:
         for name in names
         for i, knot in enumerate(lines.lg_mass)
     }
+
+
+def linear_note(names: Sequence[str]) -> str:
+    """Return the sentence that explains the values of the variables on a linear scale."""
+    return (
+        f"On a linear scale ({', '.join(names)}), the lg peak is the mean value itself, and the "
+        "slope and the scatter are in the variable's own unit."
+    )
 
 
 def recovery(fit: Fit, parameters: Mapping[str, Any]) -> pd.DataFrame:
@@ -176,7 +184,7 @@ def latex_table(table: pd.DataFrame) -> str:
         spread = (row.q84 - row.q16) / 2
         places = 3
         if 0 < spread < np.inf:  # Show two significant digits of the uncertainty.
-            places = int(np.clip(1 - np.floor(np.log10(spread)), 0, 8))
+            places = int(np.clip(1 - np.floor(np.log10(spread)), 0, 20))
         numbers = (row.median, row.q84 - row.median, row.median - row.q16, row.q025, row.q975)
         median, up, down, low, high = (f"{x:.{places}f}" for x in numbers)
         lines.append(f"{{{name}}} & ${median}^{{+{up}}}_{{-{down}}}$ & ${low}$ to ${high}$ \\\\")

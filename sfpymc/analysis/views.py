@@ -8,6 +8,7 @@ from scipy.ndimage import gaussian_filter
 from sfpymc._types import Floats
 from sfpymc.analysis import fitted, mocks
 from sfpymc.catalog import Catalog, Kind
+from sfpymc.catalog.scales import coordinates
 from sfpymc.inference.result import Fit
 
 _CELLS = 90
@@ -23,7 +24,7 @@ class Density(NamedTuple):
 
 
 class Slice(NamedTuple):
-    """lg of two variables in a slice of mass, each array of shape (galaxy, 2).
+    """The coordinates of two variables, such as their lg, in a slice of mass, as (galaxy, 2).
 
     `true` holds the mock galaxies above zero. `mock` and `data` are NaN but for detections, and
     `limits` is NaN but for the data's upper limits.
@@ -43,6 +44,7 @@ def mass_slice(fit: Fit, variables: tuple[str, str], *, lg_mass: float, width: f
     """Return the data and a large mock within `width` of a mass."""
     survey = fitted.fitted_survey(fit)
     columns = [survey.variables.index(name) for name in variables]
+    scales = [fitted.scales(fit)[name] for name in variables]
     made = mocks.mock(fit, 60_000, seed=0)
     rows = abs(made.apparent.lg_mass - lg_mass) <= width
     true = made.true[list(variables)].to_numpy()[rows]
@@ -53,7 +55,7 @@ def mass_slice(fit: Fit, variables: tuple[str, str], *, lg_mass: float, width: f
             return np.empty((0, 2)), np.empty((0, 2)), np.empty((0, 2))
         in_slice = abs(catalog.lg_mass - lg_mass) <= width
         data = catalog.measurements[in_slice][:, columns]
-        lg = fitted.positive_lg(data.value)
+        lg = coordinates(data.value, scales)
         detections = np.where(data.kind == Kind.DETECTED, lg, np.nan)
         limits = np.where(data.kind == Kind.UPPER_LIMIT, lg, np.nan)
         return detections, limits, data.kind
@@ -73,16 +75,19 @@ def mass_slice(fit: Fit, variables: tuple[str, str], *, lg_mass: float, width: f
         "mock": (mock_kinds != Kind.MISSING).sum(axis=0),
         "data": (kinds != Kind.MISSING).sum(axis=0),
     }
-    return Slice(fitted.positive_lg(true), mock, data, limits, counts, totals)
+    return Slice(coordinates(true, scales), mock, data, limits, counts, totals)
 
 
-def density(points: Floats) -> Density | None:
-    """Return the density of the finite (point, 2) pairs; None if they are too few."""
+def density(points: Floats, margins: Floats) -> Density | None:
+    """Return the density of the finite (point, 2) pairs; None if they are too few.
+
+    The grid reaches beyond the points by the `margins`, one for each axis.
+    """
     points = points[np.isfinite(points).all(axis=1)]
     if len(points) < 200:
         return None
     low, q25, q75, high = np.quantile(points, [0.002, 0.25, 0.75, 0.9995], axis=0)
-    spans = np.column_stack([low - 0.3, high + 0.3])
+    spans = np.column_stack([low - margins, high + margins])
     counts, *edges = np.histogram2d(points[:, 0], points[:, 1], bins=_CELLS, range=spans)
     # The smoothing width follows Scott's rule, from the interquartile range.
     cells = 0.5 * (q75 - q25) * len(points) ** (-1 / 6) / np.ptp(spans, axis=1) * _CELLS

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field, fields, replace
+from dataclasses import KW_ONLY, asdict, dataclass, field, fields, replace
 from html import escape
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Self
@@ -15,6 +15,15 @@ from sfpymc._types import Floats, Ints
 from sfpymc.catalog.conventions import MASS, UNITS
 from sfpymc.catalog.measurements import Kind, Measurements
 from sfpymc.catalog.proportional import recognised_fraction
+from sfpymc.catalog.scales import (
+    LOGARITHMIC,
+    MOST_STEPS,
+    Scale,
+    evidently_negative,
+    linear_advice,
+    scale_from,
+    with_scales,
+)
 from sfpymc.catalog.sizes import MAX_GROUPS, check_size
 
 if TYPE_CHECKING:
@@ -55,6 +64,9 @@ class Catalog:
     units : sequence of str, optional
         The unit of each variable, or "" if it is unknown. By default SFR is in Msun/yr, and
         MHI and MH2 are in Msun.
+    scales : sequence of {"log", "linear"}, optional
+        The scale on which each variable is fitted. By default it is "log", which suits a positive
+        quantity. The attribute holds objects, whose `name` is one of these.
     source : str, optional
         The file's name, for messages.
     source_columns : mapping of str to str, optional
@@ -87,6 +99,7 @@ class Catalog:
     ids: np.ndarray = _DEFAULT
     rows: Ints = _DEFAULT
     units: tuple[str, ...] = _DEFAULT
+    scales: tuple[Any, ...] = _DEFAULT
     source: str = "the catalogue"
     source_columns: Mapping[str, str] = field(default_factory=dict)
     cuts: Mapping[str, int] = field(default_factory=dict)
@@ -123,10 +136,12 @@ class Catalog:
             settled["lg_mass_error"] = column("lg_mass_error", self.lg_mass_error, float)
         for name, value in settled.items():
             object.__setattr__(self, name, value)
+        self._check_shapes()
+        self._settle_scales()
         self._validate()
 
-    def _validate(self) -> None:
-        """Refuse shapes that disagree, and entries that cannot be measurements."""
+    def _check_shapes(self) -> None:
+        """Refuse shapes that disagree."""
         data = self.measurements
         shape = (len(self), len(self.variables))
         if data.value.shape != shape or len(self.units) != shape[1]:
@@ -134,6 +149,23 @@ class Catalog:
                 f"{shape[0]} galaxies and {shape[1]} variables do not fit measurements of the "
                 f"shape {data.value.shape} and {len(self.units)} units."
             )
+        if self.scales is not None and len(self.scales) != shape[1]:
+            raise InputError(f"Give one scale for each of the {shape[1]} variables.")
+
+    def _settle_scales(self) -> None:
+        """Turn the scales' names into scales, and pass them on to the measurements."""
+        data = self.measurements
+        given = self.scales or [LOGARITHMIC] * len(self.variables)
+        scales = tuple(
+            each if isinstance(each, Scale) else scale_from(each, data[:, k])
+            for k, each in enumerate(given)
+        )
+        object.__setattr__(self, "scales", scales)
+        object.__setattr__(self, "measurements", with_scales(data, scales))
+
+    def _validate(self) -> None:
+        """Refuse masses that are no logarithms, and entries that cannot be measurements."""
+        data = self.measurements
         if (bad := ~(np.abs(self.lg_mass) < 20)).any():
             row = int(np.argmax(bad))
             raise self.fail(row, MASS, f"{self.lg_mass[row]:g} is not a logarithm, lg(M*/Msun).")
@@ -149,11 +181,26 @@ class Catalog:
         refuse((data.kind < min(Kind)) | (data.kind > max(Kind)), "its kind is not a Kind.")
         refuse(~np.isfinite(data.value), "the value or limit is not a finite number.")
         refuse(~is_valid_error, "the error is not a finite number, 0 or more.")
-        refuse((data.error == 0) & (data.value < 0), "an exact value or sharp limit is negative.")
+        linear = data.step > 0
+        is_negative = ~linear & (data.value < 0)
+        refuse(is_negative & (data.error == 0), "an exact value or sharp limit is negative.")
+        refuse(
+            linear & (is_in_dex | (data.proportional > 0)),
+            "on a linear scale, an error is neither in dex nor proportional.",
+        )
+        refuse(
+            linear & (abs(data.value - data.origin) > MOST_STEPS * data.step),
+            "the value lies far outside the range of the galaxies that set this variable's scale.",
+        )
         refuse(is_in_dex & (data.value <= 0), "an error in dex needs a value above 0.")
         is_fraction = (data.proportional >= 0) & (data.proportional <= 1)
         refuse(~is_fraction, "the proportional part of the error is not a fraction from 0 to 1.")
         refuse(is_in_dex & (data.proportional > 0), "an error in dex has no proportional part.")
+        for k in np.flatnonzero((is_negative & known).any(axis=0)):
+            if (rows := evidently_negative(data[:, k])).any():
+                name = self.variables[k]
+                reason = f"{rows.sum():,} values lie further below zero than their errors allow."
+                raise self.fail(int(rows.argmax()), name, f"{reason} {linear_advice(name)}")
 
     def __len__(self) -> int:
         return len(self.lg_mass)
@@ -165,6 +212,12 @@ class Catalog:
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
         self.__post_init__()
+
+    @property
+    def linear(self) -> tuple[str, ...]:
+        """The variables that are on a linear scale."""
+        pairs = zip(self.variables, self.scales, strict=True)
+        return tuple(name for name, scale in pairs if not scale.is_positive)
 
     def counts(self) -> pd.DataFrame:
         """Count the detections, limits and gaps.
@@ -286,6 +339,7 @@ class Catalog:
             variables=names,
             measurements=self.measurements[:, index],
             units=tuple(self.units[k] for k in index),
+            scales=tuple(self.scales[k] for k in index),
             notes=tuple(note for note in self.notes if not note.startswith(gone)),
         )
 
@@ -310,14 +364,16 @@ class Catalog:
         Returns
         -------
         pandas.DataFrame
-            A row for each galaxy. The columns `X_is_lower`, `X_in_dex` and `X_proportional` are
-            there only if needed, and the units are in ``attrs["units"]``.
+            A row for each galaxy. The columns `X_is_lower`, `X_in_dex`, `X_proportional` and
+            `X_fit_scale` are there only if needed, and the units are in ``attrs["units"]``.
         """
         columns: dict[str, Any] = {"ID": self.ids, MASS: self.lg_mass}
         if self.lg_mass_error is not None:
             columns[f"e_{MASS}"] = self.lg_mass_error
         for k, name in enumerate(self.variables):
             columns |= _standard_columns(name, self.measurements[:, k], self.lg_mass)
+            if self.scales[k] != LOGARITHMIC:
+                columns[f"{name}_fit_scale"] = self.scales[k].name
         further = {name: values for name, values in self.columns.items() if name not in columns}
         frame = pd.DataFrame(columns | further)
         frame.attrs["units"] = dict(zip(self.variables, self.units, strict=True))
@@ -339,12 +395,13 @@ class Catalog:
             vectors["lg_mass_error"] = self.lg_mass_error
         # Numbered, because a user's column name need not be a legal name in netCDF.
         vectors |= {f"column_{i}": values for i, values in enumerate(self.columns.values())}
-        entries = self.measurements.to_dict()
+        entries = self.measurements.reported()
         arrays: dict[str, Any] = {k: (("galaxy", "variable"), v) for k, v in entries.items()}
         arrays |= {name: ("galaxy", values) for name, values in vectors.items()}
         about = {
             "columns": list(self.columns),
             "units": self.units,
+            "scales": [asdict(each) for each in self.scales],
             "source": self.source,
             "source_columns": dict(self.source_columns),
             "cuts": dict(self.cuts),

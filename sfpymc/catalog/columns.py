@@ -413,6 +413,8 @@ class ColumnReader:
         section = self._sections.get(fold(name), Variable())
         column = self.table.column(self.named(name, column) or name)
         place = f"{self.table.name}, column {column!r}"
+        if section.fit_scale == "linear":
+            raise InputError(f"{place}: fit_scale is a setting of `sfpymc fit`. Remove it here.")
         if log and section.log is False:
             raise InputError(f"{place}: the option for logarithms contradicts log = false.")
         written, stated_log = self._unit(name, column)

@@ -3,6 +3,7 @@
 from sfpymc._errors import InputError
 from sfpymc.catalog.io.table import Table, fold
 from sfpymc.catalog.mapping import ColumnMapping, Mass, Quantity, Variable
+from sfpymc.catalog.scales import SCALES
 from sfpymc.catalog.units import declares_logarithms
 
 MASS = "lgMstar"
@@ -34,7 +35,12 @@ def complete_variable(table: Table, name: str, variable: Variable) -> Variable:
     """Fill in a variable's columns from the standard names, and `log` from its unit."""
     column = table.column(variable.column or name)
     found = {"column": column, **_errors(table, column, variable)}
-    if variable.log is None and declares_logarithms(table, column, variable.unit):
+    scale = found["fit_scale"] = variable.fit_scale or _stated_scale(table, column)
+    if (
+        scale == "log"
+        and variable.log is None
+        and declares_logarithms(table, column, variable.unit)
+    ):
         found["log"] = True
     if variable.lower is None:
         found["lower"] = table.find(f"{column}_is_lower")
@@ -54,6 +60,17 @@ def complete_variable(table: Table, name: str, variable: Variable) -> Variable:
     elif variable.upper is None and f"l_{column}" in table.frame.columns:  # as CDS marks limits
         found["upper"] = f"l_{column}"
     return variable.model_copy(update=found)
+
+
+def _stated_scale(table: Table, column: str) -> str:
+    """Return the scale that a standard column `X_fit_scale` gives, or else the default."""
+    stated = table.find(f"{column}_fit_scale")
+    if stated is None or not len(table):
+        return "log"
+    words = table.text(stated)
+    odd = ~words.isin(SCALES) | (words != words.iloc[0])
+    table.refuse(odd.to_numpy(), stated, 'write "linear" in every row, or else "log".')
+    return str(words.iloc[0])
 
 
 def _errors(table: Table, column: str, quantity: Quantity) -> dict[str, object]:

@@ -74,6 +74,7 @@ class Mass(Quantity):
 class Variable(Quantity):
     """Where one variable's measurements and limits are."""
 
+    fit_scale: Literal["log", "linear"] | None = None
     per_mass: bool = False
     upper: Condition | Literal[False] | None = None
     lower: Condition | None = None

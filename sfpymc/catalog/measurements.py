@@ -52,6 +52,10 @@ class Measurements:
         The part of a linear error that is a fraction c of the value, such as a calibration error.
         The error is quoted as √(σ0² + (c·value)²), but the true value y scatters by
         √(σ0² + (c·y)²). The error of an upper limit is σ0 alone.
+    origin, step : array_like, default 0
+        For a variable on a linear scale, the centre and the width of its values. They keep the
+        likelihood's arithmetic in range. A `Catalog` sets them from its `scales`. The step of a
+        positive quantity is 0.
 
     Examples
     --------
@@ -65,6 +69,8 @@ class Measurements:
     kind: Ints
     dex: Bools
     proportional: Any = 0.0
+    origin: Any = 0.0
+    step: Any = 0.0
 
     def __post_init__(self) -> None:
         for name in self.to_dict():
@@ -92,6 +98,16 @@ class Measurements:
             The arguments that would make these measurements again.
         """
         return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def reported(self) -> dict[str, np.ndarray]:
+        """Return the arrays that hold what the survey reported.
+
+        Returns
+        -------
+        dict of str to ndarray
+            Those of `to_dict`, without `origin` and `step`.
+        """
+        return {name: x for name, x in self.to_dict().items() if name not in ("origin", "step")}
 
     @classmethod
     def concatenate(cls, parts: Sequence["Measurements"], axis: int = 0) -> Self:

@@ -48,6 +48,19 @@ def find_placeholders(numbers: Floats, *, log: bool, strict: bool = True) -> Boo
     return found | (doubtful & ((numbers < low) | (numbers > high)))
 
 
+def outlying_placeholders(numbers: Floats) -> Bools:
+    """Return the placeholders among values of any sign, of which −99 or 0 can be a true one.
+
+    They are the usual numbers for "no value" that lie well outside the range of all the others.
+    """
+    doubtful = among(numbers, np.r_[_EITHER_SIGN, -_EITHER_SIGN, _POSITIVE, SMALL_NEGATIVE, 0])
+    others = numbers[~doubtful & np.isfinite(numbers)]
+    if not others.size:
+        return find_placeholders(numbers, log=False, strict=False)
+    margin = np.ptp(others)
+    return doubtful & ((numbers < others.min() - margin) | (numbers > others.max() + margin))
+
+
 def refuse_placeholders(table: Table, column: str, numbers: Floats, bad: Bools, where: str) -> None:
     """Raise an error about the first placeholder, if any. `where` is a place in the mapping."""
     if bad.any():

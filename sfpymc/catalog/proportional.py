@@ -26,7 +26,7 @@ _LEAST_SIGNIFICANCE = 3.0
 
 def has_linear_error(entries: Measurements) -> Bools:
     """Return the detections and limits that can have a proportional error."""
-    return (entries.kind != Kind.MISSING) & ~entries.dex & (entries.error > 0)
+    return (entries.kind != Kind.MISSING) & ~entries.dex & (entries.error > 0) & (entries.step == 0)
 
 
 def recognised_fraction(entries: Measurements, lg_mass: Floats) -> float:

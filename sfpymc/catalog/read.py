@@ -15,6 +15,7 @@ from sfpymc.catalog.cuts import Selection, apply_cuts, parse_cuts
 from sfpymc.catalog.io.formats import read_table
 from sfpymc.catalog.io.table import LARGEST_EXACT, Table, fold, loosely
 from sfpymc.catalog.joins import join_tables
+from sfpymc.catalog.linear import reader_for
 from sfpymc.catalog.mapping import ColumnMapping, Mass, Variable, load_mapping
 from sfpymc.catalog.masses import check_masses, read_mass_errors, read_masses, refuse_mass_limits
 from sfpymc.catalog.measurements import Kind, Measurements
@@ -26,7 +27,7 @@ from sfpymc.catalog.placeholders import (
 )
 from sfpymc.catalog.sizes import MAX_GROUPS, check_size
 from sfpymc.catalog.unread_limits import check_for_unread_limits
-from sfpymc.catalog.variables import VariableReader, refuse_idle_settings
+from sfpymc.catalog.variables import refuse_idle_settings
 
 
 def read_catalog(
@@ -119,7 +120,7 @@ def read_catalog(
     for name in specs:
         if name in present:
             refuse_idle_settings(whole, name, present[name])
-            reader = VariableReader(table, name, present[name], mapping.missing, lg_mass)
+            reader = reader_for(table, name, present[name], mapping.missing, lg_mass)
             entries, unit = reader.read()
             notes += reader.notes
         else:
@@ -152,6 +153,7 @@ def read_catalog(
         ids=ids,
         rows=rows,
         units=tuple(units),
+        scales=tuple(spec.fit_scale if spec else "log" for spec in specs.values()),
         source=table.name,
         source_columns={name: str(spec.column) for name, spec in present.items()},
         cuts=cuts | mass_cuts,

@@ -17,8 +17,9 @@ from sfpymc.catalog.io.table import Table, fold
 from sfpymc.catalog.mapping import ColumnMapping, Quantity, Variable, as_key, as_toml
 from sfpymc.catalog.masses import HEAVIEST
 from sfpymc.catalog.names import is_error_of
-from sfpymc.catalog.placeholders import find_placeholders
+from sfpymc.catalog.placeholders import find_placeholders, outlying_placeholders
 from sfpymc.catalog.read import read_catalog
+from sfpymc.catalog.sizes import MAX_VARIABLES
 from sfpymc.catalog.units import error_form, stated_unit
 from sfpymc.catalog.unread_limits import as_lines, find_suspects
 from sfpymc.catalog.variables import MAX_DEX, flagged_limits
@@ -35,6 +36,7 @@ _NOT_VALUES = re.compile(
     r"(?i)^[eflnqr][_ ]|err|unc(?!orr)|sig|flag|case|source|lim|censored|entropy|type(?!\[4])|dens"
     r"|_p(?!50)\d+$|[_ ]ul$|mh2ms$"
 )
+_SUGGESTED = 3  # variables of other names. Any more are only offered, as comments
 _LG_HI = 10.7  # above the median of any survey's HI masses, and below that of haloes
 
 
@@ -109,6 +111,8 @@ def _roles(table: Table, mapping: ColumnMapping) -> Iterator[tuple[str, str]]:
             if isinstance(quantity.proportional, str):
                 uses[quantity.proportional] = f"{name} error, proportional part"
         uses[str(quantity.column)] = f"{name}, {'log' if quantity.log else 'linear'}"
+        if isinstance(quantity, Variable) and quantity.fit_scale == "linear":
+            uses[str(quantity.column)] = f"{name}, fitted on a linear scale"
         for column, use in uses.items():
             with suppress(InputError):
                 yield table.column(column), use
@@ -121,10 +125,11 @@ def suggest_mapping(table: Table) -> str:
     """
     table = replace(table, frame=table.frame.loc[:, ~table.frame.columns.duplicated()])
     found = {name: _candidates(table, name) for name in _NAMES}
+    names = table.frame.columns
+    taken = {column for columns in found.values() for column in columns}
     if not any(found[name] for name in conventions.UNITS):
-        names = table.frame.columns
-        paired = [c for c in names if f"e_{c}" in names and c not in found["mass"]]
-        found |= {column: [column] for column in paired[:3]}
+        paired = [c for c in names if f"e_{c}" in names and c not in taken]
+        found |= {column: [column] for column in paired[:_SUGGESTED]}
     guesses = {name: _Guess(table, name, columns) for name, columns in found.items() if columns}
     with suppress(InputError):
         _add_limits(table, guesses)
@@ -142,7 +147,26 @@ def suggest_mapping(table: Table) -> str:
             lines += ["", f"[{as_key(name)}]", *guesses[name].lines()]
         elif name in ("mass", "SFR"):
             lines += ["", f"# [{name}]", '# column = "..."  # no likely column was found']
+    further = _further_variables(table, taken | set(found))
+    if further:
+        lines += ["", f"# These have errors too. A fit takes up to {MAX_VARIABLES} variables."]
+    for guess in further:
+        lines += ["", f"# [{as_key(guess.name)}]", *(f"# {line}" for line in guess.lines())]
     return "\n".join(lines) + "\n"
+
+
+def _further_variables(table: Table, taken: set[str]) -> list["_Guess"]:
+    """Return guesses for the first other columns that have errors, for the user to pick from."""
+    found: list[_Guess] = []
+    names = set(table.frame.columns)
+    for column in table.frame.columns:
+        stem = column.partition("__")[0]
+        has_errors = {f"e_{column}", f"{column}_err", f"{stem}_err"} & names
+        if has_errors and column not in taken and _real_numbers(table, column).size:
+            found.append(_Guess(table, column, [column]))
+        if len(found) == MAX_VARIABLES:
+            break
+    return found
 
 
 def _candidates(table: Table, name: str) -> list[str]:
@@ -218,6 +242,11 @@ class _Guess:
         """Guess whether the values are logarithms, in Msun, or divided by the mass."""
         real = _real_numbers(self.table, self.column)
         middle = np.median(real[real != 0]) if real.any() else np.nan
+        if self._seems_linear(middle):
+            self.log = False
+            self.settings["fit_scale"] = "linear"
+            self.remarks["fit_scale"] = "or log = true, if these are logarithms of a quantity"
+            return
         is_mass = self.name in ("mass", "MHI", "MH2")
         is_scaled = bool(re.search(r"\d", stated_unit(self.table, self.column).unit))
         self.log = logarithms.is_log(self.table, self.column) or bool(middle < 0)
@@ -232,6 +261,12 @@ class _Guess:
         if self.name == "SFR" and (middle < -7 if self.log else 0 < middle < 1e-7):
             self.settings["per_mass"] = True
             self.remarks["per_mass"] = "the values look like SFR / M*"
+
+    def _seems_linear(self, middle: float) -> bool:
+        """Return whether a column that is not called a logarithm is in mag, or mostly negative."""
+        if self.name in _NAMES or logarithms.is_log(self.table, self.column):
+            return False
+        return bool(middle < 0) or stated_unit(self.table, self.column).unit == "mag"
 
     def _guess_errors(self) -> None:
         """Guess the column of errors, or the two of percentiles."""
@@ -253,7 +288,10 @@ class _Guess:
 
     def _guess_placeholders(self) -> None:
         """Guess the numbers that stand for "no value"."""
-        fake = find_placeholders(self.raw, log=self.log) | np.isinf(self.raw)
+        fake = find_placeholders(self.raw, log=self.log)
+        if "fit_scale" in self.settings:
+            fake = outlying_placeholders(self.raw)
+        fake |= np.isinf(self.raw)
         if fake.any():
             self.settings["missing"] = np.unique(self.raw[fake]).tolist()
         self.known = ~fake & ~np.isnan(self.raw)

@@ -12,6 +12,7 @@ from sfpymc._types import Bools, Floats, Ints, Seed
 from sfpymc.catalog.catalog import Catalog
 from sfpymc.catalog.measurements import Kind, Measurements
 from sfpymc.catalog.proportional import has_linear_error, recognised_fraction
+from sfpymc.catalog.scales import LOGARITHMIC, AnyScale
 
 _MIN_LIMITS = 5  # that the noise floor can be fitted to
 _POINTS_PER_KNOT = 40
@@ -76,6 +77,8 @@ class ErrorModel(_Frozen):
         The fraction of galaxies whose value is reported however faint it is.
     missing
         The fraction of galaxies with no entry.
+    scale
+        The variable's scale. The other attributes describe the positive values that it gives.
     """
 
     lg_floor: Trend | None = None
@@ -85,12 +88,20 @@ class ErrorModel(_Frozen):
     lg_limit: Trend | None = None
     unflagged: Trend | None = None
     missing: Trend | None = None
+    scale: AnyScale = LOGARITHMIC
 
     @classmethod
-    def of(cls, lg_mass: Floats, data: Measurements) -> Self:
-        """Fit one variable's entries, of shape (galaxy,). Lower limits play no part."""
+    def of(cls, lg_mass: Floats, data: Measurements, scale: AnyScale = LOGARITHMIC) -> Self:
+        """Fit one variable's entries, of shape (galaxy,).
+
+        Lower limits play no part, unless they are the usual kind of a variable on a linear scale,
+        as they are of a magnitude. Then the upper limits play none.
+        """
+        scale = scale.facing(data)
+        data = scale.as_positive(data)
         gaps = data.kind == Kind.MISSING
-        found: dict = {"missing": Trend.of(lg_mass, gaps * 1.0) if gaps.any() else None}
+        found: dict = {"scale": scale}
+        found["missing"] = Trend.of(lg_mass, gaps * 1.0) if gaps.any() else None
         limits = (data.kind == Kind.UPPER_LIMIT) & (data.value > 0)
         detected = data.kind == Kind.DETECTED
         if limits.any():
@@ -122,6 +133,7 @@ class ErrorModel(_Frozen):
     ) -> Measurements:
         """Measure `true` values. With `errors_from`, each error is fixed by that value instead."""
         rng = np.random.default_rng(seed)
+        true = self.scale.to_positive(true)
         zeros = np.zeros(true.shape)
         floor = zeros if self.lg_floor is None else self.lg_floor.draw_power(lg_mass, rng)
         fraction = zeros if self.lg_fraction is None else self.lg_fraction.draw_power(lg_mass, rng)
@@ -133,7 +145,7 @@ class ErrorModel(_Frozen):
             seen = Measurements(value, np.where(dex, fraction, 0.0), kind, dex)
         else:
             fraction = np.minimum(fraction, self._largest_fraction())
-            if errors_from is not None:
+            if errors_from is not None and self.scale.is_positive:
                 floor = np.hypot(floor, fraction * errors_from)
                 fraction = zeros
             value = true + np.hypot(floor, fraction * true) * normal
@@ -141,7 +153,7 @@ class ErrorModel(_Frozen):
             # A survey knows only the measured value, and of a limit only the floor.
             error = np.where(kind == Kind.DETECTED, np.hypot(floor, fraction * value), floor)
             seen = Measurements(value, error, kind, zeros > 0, np.where(error > 0, fraction, 0.0))
-        return seen.with_gaps(_chosen(self.missing, lg_mass, rng))
+        return self.scale.as_reported(seen).with_gaps(_chosen(self.missing, lg_mass, rng))
 
     def _largest_fraction(self) -> float:
         """Return the most that a galaxy's c can be."""
@@ -179,11 +191,14 @@ class Survey(_Frozen):
     @classmethod
     def of(cls, catalog: Catalog) -> Self:
         """Fit the regressions to a catalogue."""
-        columns = (catalog.measurements[:, k] for k in range(len(catalog.variables)))
+        errors = (
+            ErrorModel.of(catalog.lg_mass, catalog.measurements[:, k], scale)
+            for k, scale in enumerate(catalog.scales)
+        )
         return cls(
             variables=catalog.variables,
             units=catalog.units,
-            errors=tuple(ErrorModel.of(catalog.lg_mass, column) for column in columns),
+            errors=tuple(errors),
             mass_quantiles=tuple(np.quantile(catalog.lg_mass, np.linspace(0, 1, 21)).round(3)),
         )
 
@@ -204,7 +219,8 @@ class Survey(_Frozen):
         true = np.asarray(true, float)
         if true.shape != (shape := (lg_mass.size, len(self.variables))):
             raise InputError(f"The true values have the shape {true.shape}, not {shape}.")
-        if not (np.isfinite(lg_mass).all() and np.all((true >= 0) & (true < np.inf))):
+        is_negative = (true < 0) & [each.scale.is_positive for each in self.errors]
+        if not (np.isfinite(lg_mass).all() and np.isfinite(true).all()) or is_negative.any():
             raise InputError("Masses must be finite, and true values finite and not negative.")
         rng = np.random.default_rng(seed)
         others = [None] * len(self.errors) if errors_from is None else list(errors_from.T)

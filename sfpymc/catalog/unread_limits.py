@@ -165,7 +165,9 @@ def find_suspects(
     flags = set()
     for spec in specs.values():
         numbers |= {fold(c) for c in (spec.column, spec.limit, *spec.error_columns()) if c}
-        numbers |= {fold(f"{spec.column}_{suffix}") for suffix in ("in_dex", "proportional")}
+        numbers |= {
+            fold(f"{spec.column}_{suffix}") for suffix in ("in_dex", "proportional", "fit_scale")
+        }
         if isinstance(spec.proportional, str):
             numbers.add(fold(spec.proportional))
         flags |= {fold(c) for c in (*spec.flags("upper"), *spec.flags("lower"))}
@@ -277,7 +279,9 @@ class _Search:
         self.is_upper, is_lower = flagged_limits(table, spec)
         self.has_flags = bool(spec.upper)
         self.is_zero = self.value == 0
-        if spec.log and np.count_nonzero(self.is_zero) == 1:  # a logarithm may well be 0.00
+        if spec.fit_scale == "linear":  # 0 is then a value like any other
+            self.is_zero &= self.has_no_error
+        elif spec.log and np.count_nonzero(self.is_zero) == 1:  # a logarithm may well be 0.00
             self.is_zero &= self.has_no_error | (self.error > MAX_DEX)
         self.is_read_as_limit = self.is_upper | is_lower | below | above
         if spec.limit and not spec.upper and table.column(spec.limit) != self.column:
@@ -386,7 +390,7 @@ class _Search:
     def _zeros_with_large_errors(self) -> Suspect | None:
         """Look for more values of exactly 0 than rounding explains, whose errors may be limits."""
         errors = self.spec.error_columns()
-        if self.spec.limit or len(errors) != 1:
+        if self.spec.limit or len(errors) != 1 or self.spec.fit_scale == "linear":
             return None
         if fold(errors[0]) in map(fold, self.spec.not_limits):
             return None

@@ -20,6 +20,7 @@ from sfpymc.catalog.placeholders import (
 )
 from sfpymc.catalog.prepare import impute_errors
 from sfpymc.catalog.proportional import read_fractions
+from sfpymc.catalog.scales import linear_advice
 from sfpymc.catalog.units import (
     error_form,
     ratio_of_units,
@@ -300,12 +301,7 @@ class VariableReader:
         """Refuse placeholders and absent limits. `source` is the column that holds the limits."""
         table = self.table
         log = bool(self.spec.log)
-        table.refuse(
-            limit & (np.isnan(raw) | ((raw == 0) & (not log))),
-            source,
-            "the row is censored but has no limit. If another column holds the limits, name it "
-            f'with limit = "..." {self.where} in the column mapping.',
-        )
+        self._refuse_absent_limits(limit & (np.isnan(raw) | ((raw == 0) & (not log))), source)
         bad = find_placeholders(raw, log=log, strict=self.spec.missing is None)
         if log and not bad.any():
             table.refuse(np.isfinite(raw) & (raw > MAX_LG), self.column, self._too_large)
@@ -321,7 +317,17 @@ class VariableReader:
                 f'"no value", list it in missing = [...] {self.where} in the column mapping.',
             )
         if not log:
-            table.refuse(limit & (raw <= 0), source, f"a limit must be above 0. {self._if_log}")
+            message = f"a limit must be above 0. {self._if_log}{self._if_not_positive}"
+            table.refuse(limit & (raw <= 0), source, message)
+
+    def _refuse_absent_limits(self, absent: Bools, source: str) -> None:
+        """Refuse the rows that are censored but have no limit in the column `source`."""
+        self.table.refuse(
+            absent,
+            source,
+            "the row is censored but has no limit. If another column holds the limits, name it "
+            f'with limit = "..." {self.where} in the column mapping.',
+        )
 
     def _refuse_bad_errors(self, error: Floats) -> None:
         """Refuse errors that are placeholders or negative."""
@@ -390,7 +396,7 @@ class VariableReader:
     def _refuse_logarithms(self, raw: Floats, error: Floats, limit: Bools, factor: float) -> None:
         """Refuse what may be logarithms, when the mapping does not say."""
         table = self.table
-        advice = f"{self._if_log} If it is linear, set log = false."
+        advice = f"{self._if_log} If it is linear, set log = false.{self._if_not_positive}"
         source = self.spec.limit or self.column
         if logarithms.is_log(table, self.column):
             raise InputError(
@@ -407,7 +413,8 @@ class VariableReader:
     def _refuse_impossible(self, value: Floats, error: Floats, dex: Bools) -> None:
         """Refuse values that their kind of error cannot give."""
         negative = (value < 0) & (error == 0)
-        self.table.refuse(negative, self.column, "an exact value cannot be negative: {cell}.")
+        message = f"an exact value cannot be negative: {{cell}}.{self._if_not_positive}"
+        self.table.refuse(negative, self.column, message)
         no_logarithm = dex & (value <= 0) & (error > 0)
         self.table.refuse(no_logarithm, self.column, "{cell} cannot have an error in dex.")
 
@@ -426,6 +433,11 @@ class VariableReader:
     @property
     def _if_log(self) -> str:
         return f"If the column holds logarithms, set log = true {self.where} in the column mapping."
+
+    @property
+    def _if_not_positive(self) -> str:
+        """Further advice, unless the variable is an SFR or a gas mass."""
+        return "" if self.name in UNITS else f" {linear_advice(self.name)}"
 
 
 def refuse_idle_settings(table: Table, name: str, spec: Variable) -> None:

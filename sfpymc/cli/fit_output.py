@@ -8,7 +8,8 @@ from rich.table import Table
 
 from sfpymc import analysis
 from sfpymc._files import remove_earlier, write_csv
-from sfpymc.analysis.tables import HEADING
+from sfpymc._summary import decimals
+from sfpymc.analysis.tables import HEADING, linear_note
 from sfpymc.cli.common import console, errors
 from sfpymc.inference.result import FILE_NAME, Fit
 from sfpymc.model.demo import DEMO_PARAMETERS
@@ -45,7 +46,7 @@ def show_fit(result: Fit, summary: pd.DataFrame) -> None:
     """Print the choice of model, the headline values and the two verdicts."""
     assert result.spec is not None
     cells = {
-        quantity: f"{median:.2f} ± {sd:.2f}"
+        quantity: f"{median:.{decimals(sd, 2)}f} ± {sd:.{decimals(sd, 2)}f}"
         for quantity, median, sd in summary[["quantity", "median", "sd"]].itertuples(index=False)
     }
     titles = {
@@ -64,6 +65,8 @@ def show_fit(result: Fit, summary: pd.DataFrame) -> None:
     if bending := result.spec.chosen("bending"):
         table.caption = f"The slope is the local one for {' and '.join(bending)}, which bends."
     console.print(table)
+    if result.spec.linear:
+        console.print(f"  {linear_note(result.spec.linear)}", soft_wrap=True)
     weakest = _weakest_correlations(summary)
     if weakest:
         console.print(f"  The {_MOST_CORRELATIONS} strongest correlations. The summary has all.")

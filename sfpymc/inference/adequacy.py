@@ -20,6 +20,7 @@ from scipy.special import stdtrit
 from sfpymc._errors import InputError
 from sfpymc._types import Bools, Floats, Ints
 from sfpymc.catalog import Catalog, Kind
+from sfpymc.catalog.scales import coordinates, for_likelihood
 from sfpymc.inference.pits import Pits, Transforms, transforms
 from sfpymc.model.choosing import MOST_OUTLIERS
 from sfpymc.model.spec import ModelSpec
@@ -290,13 +291,13 @@ def _suspects(catalog: Catalog, found: Transforms) -> list[str]:
     """Return a sentence that names the entries which no galaxy of the sample should have."""
     data = catalog.measurements
     entries = np.count_nonzero(data.kind != Kind.MISSING)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        offsets = np.log10(data.value) - found.lg_peak
-    is_clear = (data.kind == Kind.DETECTED) & (data.dex | (data.value > 3 * data.error))
+    offsets = coordinates(data.value, catalog.scales) - found.lg_peak
+    positive, _ = for_likelihood(data)
+    is_clear = (data.kind == Kind.DETECTED) & (positive.dex | (positive.value > 3 * positive.error))
     is_suspect = found.chance * entries < FALSE_ALARMS
     # A fit can bend its tails to a typo, but the typo still lies far from all other galaxies.
     for k, clear in enumerate(is_clear.T):
-        is_suspect[clear, k] |= _isolated(offsets[clear, k])
+        is_suspect[clear, k] |= _isolated(offsets[clear, k] / catalog.scales[k].step)
     places = np.argwhere(is_suspect)[np.argsort(found.chance[is_suspect], kind="stable")]
     names = []
     for i, k in places[:_NAMED]:
@@ -306,7 +307,7 @@ def _suspects(catalog: Catalog, found: Transforms) -> list[str]:
         where = "0 or less"
         if np.isfinite(offsets[i, k]):
             side = "above" if offsets[i, k] > 0 else "below"
-            where = f"{abs(offsets[i, k]):.1f} dex {side} the sequence"
+            where = f"{catalog.scales[k].distance(abs(offsets[i, k]))} {side} the sequence"
         row = catalog.rows[i] + 1
         galaxy = "" if str(catalog.ids[i]) in (str(row), "") else f" (ID {catalog.ids[i]})"
         names.append(f"row {row}{galaxy}, where {entry} is {where}")

@@ -186,10 +186,16 @@ class FlatModel:
         wanted = np.concatenate([np.ravel(value) for value in values.values()])
         steps = np.vstack([np.zeros(len(self.start)), 1e-6 * np.eye(len(self.start))])
 
-        def misses(moves: Floats) -> Floats:
+        def reached(moves: Floats) -> Floats:
             found = self.variables(self.start + moves)
-            table = np.hstack([found[name].reshape(len(moves), -1) for name in values])
-            return np.hstack([table - wanted, 1e-3 * moves])
+            return np.hstack([found[name].reshape(len(moves), -1) for name in values])
+
+        # Each value counts in units of how much a coordinate moves it, whatever its own unit is.
+        units = np.ptp(reached(1e4 * steps), axis=0) / 1e-2
+        units[units == 0] = np.inf
+
+        def misses(moves: Floats) -> Floats:
+            return np.hstack([(reached(moves) - wanted) / units, 1e-3 * moves])
 
         def jacobian(move: Floats) -> Floats:
             table = misses(move + steps)

@@ -16,6 +16,7 @@ from scipy.special import logsumexp
 from sfpymc._cores import cores
 from sfpymc._types import Bools, Floats, Ints
 from sfpymc.catalog import Catalog, Kind, Measurements
+from sfpymc.catalog.scales import are_exact_zeros, coordinates
 from sfpymc.likelihood.noise import Proportional
 from sfpymc.likelihood.population import take
 from sfpymc.likelihood.quadrature.latent import LatentNodes, Uncertain, average
@@ -62,8 +63,9 @@ def transforms(catalog: Catalog, spec: ModelSpec, draws: Mapping[str, Floats]) -
     )
 
     # The smaller tail is the one to integrate, since a far outlier's would be lost in rounding.
-    is_point = (data.kind == Kind.DETECTED) & ~((data.value == 0) & (data.error == 0))
-    is_upper_tail = np.where(is_point, data.value > 10.0**lg_peak, data.kind == Kind.LOWER_LIMIT)
+    is_point = (data.kind == Kind.DETECTED) & ~are_exact_zeros(data)
+    is_high = coordinates(data.value, catalog.scales) > lg_peak
+    is_upper_tail = np.where(is_point, is_high, data.kind == Kind.LOWER_LIMIT)
     tails = data.replaced(is_point, _as_limits(data, is_upper_tail))
 
     order = np.argsort((data.kind == Kind.MISSING).sum(axis=0), kind="stable").tolist()

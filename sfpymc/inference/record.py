@@ -49,7 +49,7 @@ def record(target: Target, chains: Chains, catalog: Catalog | None, **attrs: Any
         }
     tables = target.quadrature.measurements()
     if len(tables) == 1:
-        arrays = {name: (("galaxy", "variable"), x) for name, x in tables[0].to_dict().items()}
+        arrays = {name: (("galaxy", "variable"), x) for name, x in tables[0].reported().items()}
         groups["observed_data"] = xr.Dataset(arrays)
         if catalog is not None and len(catalog.variables) == tables[0].value.shape[1]:
             groups["observed_data"].coords["variable"] = list(catalog.variables)

@@ -14,7 +14,7 @@ import xarray as xr
 
 from sfpymc._errors import InputError
 from sfpymc._files import lock_file, prepare_folder
-from sfpymc._summary import BANDS, summarize, widened
+from sfpymc._summary import BANDS, rounded, summarize, widened
 from sfpymc._types import Floats, PathLike
 from sfpymc.catalog import Catalog
 from sfpymc.inference.storage import read_tree, write_tree
@@ -280,11 +280,11 @@ class Fit:
         return f"<Fit by {attrs['sampler']}: {draws}, {attrs['status']}>"
 
     def __str__(self) -> str:
-        table = self.summary().to_string(index=False, float_format="%.3f")
+        table = rounded(self.summary()).to_string(index=False)
         return "\n".join([*self._statements(), table])
 
     def _repr_html_(self) -> str:
-        table = self.summary().to_html(index=False, border=0, float_format="%.3f")
+        table = rounded(self.summary()).to_html(index=False, border=0)
         return "".join(f"<p>{escape(line)}</p>" for line in self._statements()) + table
 
     def _statements(self) -> list[str]:

@@ -15,6 +15,7 @@ import numpy as np
 from sfpymc._constants import LN10
 from sfpymc._types import Bools, Floats, Ints, Seed
 from sfpymc.catalog.measurements import Kind, Measurements
+from sfpymc.catalog.scales import for_likelihood
 from sfpymc.likelihood._kernel.dispatch import ERROR_LAWS
 from sfpymc.likelihood._kernel.placing import log_shape, log_shapes, scalar
 
@@ -65,6 +66,7 @@ class Responses:
     @classmethod
     def of(cls, data: Measurements) -> Self:
         """Return the responses of (galaxy, variable) measurements."""
+        data, log_jacobian = for_likelihood(data)
         arrays: dict[str, Any] = {
             field.name: np.empty(data.value.shape, np.int64 if field.name in _WHOLE else float)
             for field in fields(cls)
@@ -73,6 +75,7 @@ class Responses:
             found = law.responses(data[entries])
             for name, array in arrays.items():
                 array[entries] = getattr(found, name)
+        arrays["log_scale"] += log_jacobian
         return cls(**arrays)
 
     def __getitem__(self, index: Any) -> Self:

@@ -7,12 +7,15 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, softmax
 
+from sfpymc._constants import LN10
 from sfpymc._errors import InputError
 from sfpymc._types import Bools, Floats, Seed
+from sfpymc.catalog.scales import LOGARITHMIC, Scale
 from sfpymc.catalog.sizes import MAX_VARIABLES
 from sfpymc.likelihood._kernel.dispatch import FAMILIES
 from sfpymc.likelihood._kernel.layout import ZERO_LOGITS, Form, broadcast
 from sfpymc.likelihood.marginals import LogNormal, Mixture, family_named
+from sfpymc.likelihood.scaling import of_positive_values
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -47,6 +50,12 @@ class Population:
         Whether the main component is log-normal, for all variables or for each.
     family : str or tuple of str, default "gamma"
         The main component's family where it is not log-normal, for all variables or for each.
+    scales : tuple, optional
+        A catalogue's `scales`. A variable on a linear scale is Gaussian, with the mean `lg_peak`
+        and the standard deviation 10**(−`lg_shape`/2)/ln 10 in its own unit. It is never zero. The
+        likelihood takes the scales from its data, so only the methods here need them.
+    never_zero : bool or tuple of bool, default False
+        The variables that keep their values in a galaxy whose others are zero.
 
     Examples
     --------
@@ -71,6 +80,8 @@ class Population:
     quiescent_lg_shape: Any = None
     lognormal: bool | tuple[bool, ...] = False
     family: str | tuple[str, ...] = "gamma"
+    scales: tuple[Scale, ...] | None = None
+    never_zero: bool | tuple[bool, ...] = False
 
     def __post_init__(self) -> None:
         quiescent = (self.quiescent_logit, self.quiescent_gap, self.quiescent_lg_shape)
@@ -138,9 +149,9 @@ class Population:
         score : ndarray of shape (..., variable, point)
             Φ⁻¹(F(y)), where F is the variable's distribution function.
         log_density : ndarray of shape (..., variable, point)
-            The natural log of the density in ln y.
+            The natural log of the density in ln y or, on a linear scale, in the value.
         """
-        scores, log_densities = zip(*self._for_each_variable(Mixture.score, y), strict=True)
+        scores, log_densities = zip(*self._for_each_variable(_score, y), strict=True)
         return np.stack(scores, axis=-2), np.stack(log_densities, axis=-2)
 
     def quantile(self, z: Floats) -> Floats:
@@ -156,7 +167,7 @@ class Population:
         ndarray of shape (..., variable, point)
             F⁻¹(Φ(z)), where F is the variable's distribution function.
         """
-        return np.stack(self._for_each_variable(Mixture.quantile, z), axis=-2)
+        return np.stack(self._for_each_variable(_quantile, z), axis=-2)
 
     def draw(self, seed: Seed = None, *, size: tuple[int, ...] | None = None) -> Floats:
         """Draw true values.
@@ -206,10 +217,13 @@ class Population:
         """
         if not 1 <= variables <= MAX_VARIABLES:
             raise InputError(f"The likelihood takes 1 to {MAX_VARIABLES} variables: {variables}.")
+        if self._has_linear_scale:
+            return of_positive_values(self).form(variables)
         names = np.broadcast_to(np.where(self.lognormal, LogNormal.name, self.family), variables)
         families = tuple(family_named(str(name)).index for name in names)
-        all_zero = 2**variables - 1
-        zeros = tuple(range(1 if self.separate_zeros else all_zero, all_zero + 1))
+        all_zero = int(2 ** np.arange(variables) @ ~np.broadcast_to(self.never_zero, variables))
+        masks = range(1 if self.separate_zeros else all_zero, all_zero + 1)
+        zeros = tuple(mask for mask in masks if mask & all_zero == mask)
         return Form(
             families, () if self.zero_logit is None else zeros, self.quiescent_logit is not None
         )
@@ -230,6 +244,8 @@ class Population:
             The five marginal parameters, the distinct correlations, the zero logits, and the
             quiescent population's three parameters. Those that do not apply are empty.
         """
+        if self._has_linear_scale:
+            return of_positive_values(self).blocks(variables, convert)
         correlation = np.eye(variables) if self.correlation is None else self.correlation
         pairs = convert(correlation)[..., *np.tril_indices(variables, -1)]
         logits = convert(np.zeros(0) if self.zero_logit is None else self.zero_logit)
@@ -263,6 +279,10 @@ class Population:
         blocks = broadcast(self.blocks(shape[-1]), self.form(shape[-1]), shape[:-1])
         return np.concatenate([block.T for block in blocks], dtype=float)
 
+    @property
+    def _has_linear_scale(self) -> bool:
+        return not all(each.is_positive for each in self.scales or ())
+
     def _marginal_parameters(self) -> tuple[Any, ...]:
         outliers = (self.outlier_shape, self.outlier_mean, self.outlier_fraction)
         return (self.lg_peak, self.lg_shape, *outliers)
@@ -277,11 +297,12 @@ class Population:
         return marginals
 
     def _for_each_variable(self, method: Callable, points: Floats) -> list[Any]:
-        """Call a method of each marginal with its own part of (..., variable, point) points."""
+        """Call a function of each marginal, its scale, and its part of (..., variable, point)."""
         shape = np.broadcast_shapes((*self.shape, 1), np.shape(points))
         points = np.broadcast_to(points, shape)
-        marginals = self._marginals(shape[:-1])
-        return [method(marginal, points[..., k, :]) for k, marginal in enumerate(marginals)]
+        marginals = of_positive_values(self)._marginals(shape[:-1])
+        scales = self.scales or [LOGARITHMIC] * len(marginals)
+        return [method(marginals[k], scale, points[..., k, :]) for k, scale in enumerate(scales)]
 
     def _zero_patterns(self, shape: tuple[int, ...]) -> tuple[Floats, Bools]:
         """The (..., pattern) chance of each set of zeros, and its (pattern, variable) members."""
@@ -289,6 +310,17 @@ class Population:
         logits = np.zeros((*shape[:-1], len(masks)))
         logits[..., 1:] = self.blocks(shape[-1])[ZERO_LOGITS]
         return softmax(logits, axis=-1), (masks[:, None] >> np.arange(shape[-1]) & 1) == 1
+
+
+def _score(marginal: Mixture, scale: Scale, values: Floats) -> tuple[Floats, Floats]:
+    """One variable's part of `Population.score`."""
+    score, log_density = marginal.score(scale.to_positive(values))
+    return score, log_density if scale.is_positive else log_density + np.log(LN10 / scale.step)
+
+
+def _quantile(marginal: Mixture, scale: Scale, z: Floats) -> Floats:
+    """One variable's part of `Population.quantile`."""
+    return scale.from_positive(marginal.quantile(z))
 
 
 def parts(population: Population) -> list[Population]:
@@ -301,6 +333,7 @@ def parts(population: Population) -> list[Population]:
         lg_shape=population.quiescent_lg_shape,
         correlation=population.correlation,
         lognormal=True,
+        scales=population.scales,
     )
     return [main, quiescent]
 
@@ -327,6 +360,8 @@ def from_blocks(blocks: Sequence[Floats], form: Form) -> Population:
         quiescent_gap=gap if form.quiescent else None,
         quiescent_lg_shape=quiescent_lg_shape if form.quiescent else None,
         family=tuple(FAMILIES[index].name for index in form.families),
+        scales=(),
+        never_zero=tuple(not max(form.zeros, default=-1) >> k & 1 for k in range(form.variables)),
     )
 
 

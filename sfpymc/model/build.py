@@ -28,6 +28,7 @@ from sfpymc.model.relations import coordinates, population
 from sfpymc.model.spec import ModelLike, ModelSpec
 
 OBSERVED = "measurements"
+_STANDARDISED = "_standardised"  # ends the name of what is sampled for a parameter with a unit
 
 # `build_model` refines the quadrature at so many draws. A large sample needs only a few.
 _MOST_DRAWS = 12
@@ -119,7 +120,11 @@ def specified_model(catalog: Catalog, model: ModelLike) -> SpecifiedModel:
         built.sampling_shifts = {}
         for term in spec.all_terms:
             parameters |= term.declare(sample, parameters, catalog)
-            built.sampling_shifts |= term.sampling_shifts(parameters, pt)
+            for name, shift in term.sampling_shifts(parameters, pt).items():
+                if f"{name}{_STANDARDISED}" in built.named_vars:
+                    shift = shift / built[f"{name}_factor"]
+                    name += _STANDARDISED
+                built.sampling_shifts[name] = shift
         predictors = _as_data(predictors)
         nodes = {}
         if spec.mass_errors:
@@ -178,6 +183,9 @@ def _random_variable(
     name: str, elements: Sequence[Element], shape: tuple[int, ...], dims: Any
 ) -> Any:
     """Add a random variable for priors of one kind. Return it on the parameter's own scale."""
+    is_unbounded = elements[0].prior.support == (-np.inf, np.inf)
+    if is_unbounded and any(each.shift or each.factor != 1 for each in elements):
+        return _standardised(name, elements, shape, dims)
     distribution: str = elements[0].prior.distribution
     from_data = any(each.from_data for each in elements)
     arguments: dict[str, Any] = {}
@@ -193,6 +201,19 @@ def _random_variable(
     else:
         value = getattr(pm, distribution)(name, **arguments, shape=shape, dims=dims)
     return from_scale(value, elements[0].scale, pt)
+
+
+def _standardised(name: str, elements: Sequence[Element], shape: tuple[int, ...], dims: Any) -> Any:
+    """Sample numbers of order 1, whatever the units of the variables on a linear scale are.
+
+    A prior with a bound needs no such help, since its transform takes out the unit.
+    """
+    standard = [each.standardised() for each in elements]
+    value = _random_variable(f"{name}{_STANDARDISED}", standard, shape, dims)
+    shift = np.reshape([each.shift for each in elements], shape)
+    factor = np.reshape([each.factor for each in elements], shape)
+    value *= pm.Data(f"{name}_factor", factor, shape=shape)
+    return value + pm.Data(f"{name}_shift", shift, shape=shape)
 
 
 class _SoftFloor(Transform):

@@ -6,7 +6,7 @@ Each departure from Feldmann's (2020) structure must raise the log evidence by a
 
 import json
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from scipy.special import softmax
@@ -117,7 +117,9 @@ def _possible_lows(catalog: Catalog) -> tuple[ModelSpec, list[dict[str, Any]]]:
         except InputError:
             continue
         break
-    if zeros == "none":
+    if not paper.positive:
+        kinds = [("none", False), ("none", True)]
+    elif zeros == "none":
         kinds = [("joint", False), ("none", False), ("none", True)]
     else:
         kinds = [(zeros, False), (zeros, True)]
@@ -153,8 +155,9 @@ class _Trials:
 
     def improve(self, lows: list[dict[str, Any]]) -> None:
         """Try each single change to the best model, until none of them is better."""
-        settings = ("lognormal", "outliers", "bending")
-        changes: list[_Change] = [(s, name) for s in settings for name in self.best.spec.names]
+        spec = self.best.spec
+        changes: list[_Change] = [(s, n) for s in ("lognormal", "outliers") for n in spec.positive]
+        changes += [("bending", name) for name in spec.names]
         changes += [("low", low) for low in lows]
         for _ in range(_ROUNDS):
             best = self.best
@@ -185,8 +188,8 @@ def _changed(spec: ModelSpec, changes: list[_Change]) -> ModelSpec:
         if setting == "low":
             spec = spec.replace(**which)
             continue
-        now = getattr(spec, setting)
-        names = [n for n in spec.names if (now is True or n in (now or ())) != (n == which)]
+        now = spec.chosen(cast(Any, setting))
+        names = [n for n in spec.names if (n in now) != (n == which)]
         spec = spec.replace(**{setting: len(names) == len(spec.names) or tuple(names) or False})
     return spec
 
@@ -203,11 +206,11 @@ def _margin(spec: ModelSpec) -> float:
     for all of them, and each variable that differs from it is a further departure.
     """
     lognormal = set(spec.chosen("lognormal"))
-    gammas = MARGIN * (len(spec.names) - len(set(spec.chosen("outliers")) - lognormal))
+    gammas = MARGIN * (len(spec.positive) - len(set(spec.chosen("outliers")) - lognormal))
     lognormals = MARGIN * (len(spec.names) - len(lognormal))
     if spec.quiescent:
         margin = QUIESCENT_MARGIN + min(gammas, lognormals)
-    elif spec.zeros == "none":
+    elif spec.zeros == "none" and spec.positive:
         margin = min(MARGIN + gammas, LOGNORMAL_MARGIN + lognormals)
     else:
         margin = min(gammas, MARGIN + lognormals)
@@ -228,7 +231,7 @@ def _faults(mode: Mode) -> list[str]:
     """The reasons why a model's main component is not the sequence, which rule the model out."""
     fractions = np.ravel(mode.values.get("outlier_fraction", []))
     faults = ["its outliers are no minority" for share in fractions if share > MOST_OUTLIERS]
-    if mode.spec.quiescent:
+    if mode.spec.quiescent and mode.spec.positive:
         typical = population(mode.spec, mode.values, Predictors(np.array([mode.lg_mass])))
         main, quiescent = (part.marginal(mode.spec.leading).main for part in parts(typical))
         overlap = main.lg_peak - main.scatter()[1] < quiescent.lg_peak + quiescent.scatter()[0]
@@ -250,19 +253,16 @@ def _mass_errors_matter(mode: Mode, catalog: Catalog, with_errors: ModelSpec) ->
     narrower = np.sqrt(np.maximum(scatters[0] ** 2 - from_masses**2, 0.0))
     biases = abs(np.array([slope * intercept, slope * tilt, scatters[0] - narrower]))
     errors = np.std([peak, slopes, scatters], axis=1)
-    return bool(np.any((biases > _MATTERS[:, None] * errors) & (biases > _SMALLEST_BIAS[:, None])))
+    smallest = np.outer(_SMALLEST_BIAS, [each.step for each in catalog.scales])
+    return bool(np.any((biases > _MATTERS[:, None] * errors) & (biases > smallest)))
 
 
 def _name(mode: Mode) -> str:
     """A model's structure in a few words."""
     spec = mode.spec
     variables: dict[str, list[str]] = {}
-    for name, family in spec.families.items():
-        words = (
-            f"{family.label} {'with' if name in spec.chosen('outliers') else 'without'} outliers"
-        )
-        if name in spec.chosen("bending"):
-            words = f"bending {words}"
+    for name, marginal in spec.marginals.items():
+        words = f"bending {marginal}" if name in spec.chosen("bending") else marginal
         variables.setdefault(words, []).append(name)
     phrases = [
         words if len(variables) == 1 else f"{words} for {' and '.join(names)}"
@@ -270,7 +270,7 @@ def _name(mode: Mode) -> str:
     ]
     if spec.quiescent:
         phrases.append("a quiescent population")
-    if spec.zeros != "none" or not spec.quiescent:
+    if spec.zeros != "none" or (spec.positive and not spec.quiescent):
         phrases.append(
             {"joint": "zeros", "separate": "separate zeros", "none": "no zeros"}[spec.zeros]
         )

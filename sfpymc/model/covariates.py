@@ -226,7 +226,12 @@ class Covariates(Term):
             for label in self._own
             for element in self.elements
         }
-        return [Parameter(effect.slope, priors, (effect.dim, *self.dims), from_data=width)]
+        measures: Any = "difference" if self.affected in ("peak", "slope", "gap") else None
+        return [
+            Parameter(
+                effect.slope, priors, (effect.dim, *self.dims), from_data=width, measures=measures
+            )
+        ]
 
     def labels(self, catalog: Catalog | None) -> Labels:
         return {EFFECTS[self.affected].dim: tuple(self._own)}

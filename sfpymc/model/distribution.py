@@ -17,10 +17,12 @@ from pytensor.tensor.random.op import RandomVariable
 from sfpymc._errors import InputError
 from sfpymc._types import Floats
 from sfpymc.catalog import Catalog, Measurements
+from sfpymc.catalog.scales import scales_of
 from sfpymc.likelihood import Population
 from sfpymc.likelihood.noise import as_measurements, observe
 from sfpymc.likelihood.population import flattened, take
 from sfpymc.likelihood.quadrature.rules import default_rule
+from sfpymc.likelihood.scaling import of_positive_values, on_scales_of
 from sfpymc.likelihood.symbolic import Form, Inputs, check_nodes, logp_of, pack, pick, population_of
 from sfpymc.model.correlations import beta_shapes, from_partials
 
@@ -79,6 +81,7 @@ def _inputs(
     """The form, then the inputs of `CopulaLogp`, which the random variable shares."""
     measurements = _measurements(data)
     n, d = measurements.value.shape
+    population = of_positive_values(on_scales_of(measurements, population), _shared)
     form = population.form(d)
     latent = _latent_nodes(weights, owner, n)
     axes: dict[str, int | None] = {}
@@ -106,6 +109,11 @@ def _inputs(
     arrays = (pack(measurements), rule.entries, rule.nodes)
     packed, *shared_rule = (pytensor.shared(array, borrow=True) for array in arrays)
     return [form, *Inputs(packed, shared_rule, blocks, latent).flat()]
+
+
+def _shared(values: Floats) -> Any:
+    """A shared variable whose shape is fixed."""
+    return pytensor.shared(values, shape=values.shape)
 
 
 def _latent_nodes(weights: Any, owner: Any, n: int) -> list[TensorVariable]:
@@ -176,7 +184,11 @@ class CensoredCopulaRV(RandomVariable):
             population = take(
                 flattened(population, (len(owner), d)), pick(owner, weights, rng.random(n))
             )
-        return observe(population.draw(rng, size=(n, d)), measurements, seed=rng)
+        positive = population.draw(rng, size=(n, d))
+        true = [
+            each.from_positive(positive[:, k]) for k, each in enumerate(scales_of(measurements))
+        ]
+        return observe(np.transpose(true), measurements, seed=rng)
 
 
 def _random_variable(form: Form, *inputs: Any, rng: Any = None, **options: Any) -> Any:

@@ -162,6 +162,7 @@ def check_possible(catalog: Catalog, spec: ModelSpec) -> None:
     responses = Responses.of(catalog.measurements)
     zero = responses.log_scale == -np.inf
     positive = responses.log_at_zero < responses.log_scale - 12.5  # five sigma from zero
+    positive &= [each.is_positive for each in catalog.scales]
     mixed = zero & positive.any(axis=1, keepdims=True)
     if mixed.any() and spec.zeros != "separate":
         row, k = np.argwhere(mixed)[0]

@@ -16,6 +16,7 @@ from sfpymc._constants import LN10
 from sfpymc._cores import cores
 from sfpymc._types import Floats
 from sfpymc.catalog import Catalog, Kind
+from sfpymc.catalog.scales import for_likelihood
 from sfpymc.likelihood import Population
 from sfpymc.likelihood.quadrature import tolerances
 from sfpymc.likelihood.quadrature.latent import LatentNodes, default_counts
@@ -246,30 +247,41 @@ def starts(catalog: Catalog, spec: ModelSpec) -> Iterator[Values]:
 
     A sample with many passive galaxies has a mode at each of its two clouds.
     """
-    middle, _ = _envelope(catalog, 0.5)
+    middle, middle_slope = _envelope(catalog, 0.5)
     top, _ = _envelope(catalog, 0.95)
+    is_linear = np.isin(spec.names, spec.linear)
+    origin, step = np.transpose([(each.origin, each.step) for each in catalog.scales])
     for level in (0.7, 0.93) if spec.quiescent else (0.4, 0.9):
         lg_peak, slope = _envelope(catalog, level)
         width = np.clip((top - middle) / 1.6, 0.15, 0.6 if level < 0.5 else 0.35)  # in dex
+        gap = np.clip(lg_peak - _envelope(catalog, level / 6)[0], 0.8, 3.0)
+        # On a linear scale, the passive galaxies may lie on either side. The positive variables
+        # tell them apart, if there are any. Otherwise each side gets a start.
+        width = np.where(is_linear, np.maximum((top - middle) / 1.6, 0.01), width)
+        offset = np.zeros(len(width))
+        if spec.quiescent and is_linear.all():
+            offset = 0.7 * width if level < 0.9 else -0.7 * width
         yield {
-            "lg_peak": lg_peak,
-            "peak_slope": slope,
-            "lg_shape": -2 * np.log10(LN10 * width),
-            "quiescent_gap": np.clip(lg_peak - _envelope(catalog, level / 6)[0], 0.8, 3.0),
-            "quiescent_lg_shape": np.array(0.5 if level < 0.9 else -0.4),
+            "lg_peak": origin + step * np.where(is_linear, middle + offset, lg_peak),
+            "peak_slope": step * np.where(is_linear, middle_slope, slope),
+            "lg_shape": -2 * np.log10(LN10 * step * width),
+            "quiescent_gap": step * np.where(is_linear, 2 * offset, gap),
+            "quiescent_lg_shape": np.where(
+                is_linear, -2 * np.log10(LN10 * step * width), 0.5 if level < 0.9 else -0.4
+            ),
             "quiescent_logit": np.array(-1.0 if level < 0.9 else 0.5),
         }
 
 
 def _envelope(catalog: Catalog, level: float) -> tuple[Floats, Floats]:
     """Each variable's intercept and slope of a line through one quantile of lg y, in mass bins."""
-    data = catalog.measurements
+    data, _ = for_likelihood(catalog.measurements)
     lines = []
     for k in range(len(catalog.variables)):
         known = (data.kind[:, k] != Kind.MISSING) & (data.value[:, k] > 0)
         x = catalog.lg_mass[known] - PIVOT
         lg_y = np.log10(data.value[known, k]) - 0.3 * (data.kind[known, k] == Kind.UPPER_LIMIT)
-        slope = 0.5
+        slope = 0.5 if catalog.scales[k].is_positive else 0.0
         if len(x) >= 12 and np.ptp(x) > 0.3:
             bins = np.array_split(np.argsort(x, kind="stable"), 4)
             centres = np.array([x[rows].mean() for rows in bins])

@@ -13,6 +13,7 @@ from scipy import special
 from sfpymc._errors import InputError
 from sfpymc._types import Floats
 from sfpymc.catalog import Catalog
+from sfpymc.catalog.scales import Scale
 
 type Distribution = Literal[
     "Normal", "StudentT", "Uniform", "LogNormal", "HalfNormal", "Gamma", "Beta", "LKJ", "Fixed"
@@ -116,6 +117,19 @@ class Prior(BaseModel):
                 return special.betaincinv(given["alpha"], given["beta"], level)
         return np.full(np.shape(scores), given["value"])
 
+    def _moved(self, shift: float, factor: float) -> Self:
+        """The prior of shift + factor × the parameter. One that starts at 0 takes no shift."""
+        given = self.arguments
+        if self.distribution == "LogNormal":
+            return self.model_copy(update={"mu": given["mu"] + math.log(factor)})
+        if self.distribution == "Gamma":
+            return self.model_copy(update={"beta": given["beta"] / factor})
+        places = given.keys() & {"mu", "lower", "upper", "value"}
+        changes = {name: shift + factor * given[name] for name in places}
+        if "sigma" in given:
+            changes["sigma"] = factor * given["sigma"]
+        return self.model_copy(update=changes)
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         needed = _DISTRIBUTIONS[self.distribution][0]
@@ -165,6 +179,12 @@ class Parameter:
         as its `mu`. That makes a fit independent of the catalogue's units.
     role : {"relation", "spread", "internal"}, default "relation"
         Whether the term's expression uses it, or else it is reported, or else it is only sampled.
+    measures : {"position", "difference", "shape"}, optional
+        What the parameter says of the variable along its last dimension, if that has a unit: where
+        it lies, by how much it changes, or its lg shape. Write the default prior for dex. For a
+        variable on a linear scale, it is converted to that variable's own unit.
+    linear_prior : Prior, optional
+        What takes the place of the default prior for such a variable, before that conversion.
 
     Examples
     --------
@@ -183,6 +203,8 @@ class Parameter:
     absent: float = 0.0
     from_data: Callable[..., dict[str, float]] | None = None
     role: Literal["relation", "spread", "internal"] = "relation"
+    measures: Literal["position", "difference", "shape"] | None = None
+    linear_prior: Prior | None = None
 
 
 def element_labels(parameter: Parameter, labels: Labels) -> list[str]:
@@ -205,6 +227,9 @@ class Element(NamedTuple):
     prior: Prior
     scale: str | None  # that this prior is on
     from_data: bool = False  # whether a catalogue sets the prior's location or width
+    # The element is shift + factor × a number of order 1. They matter only on a linear scale.
+    shift: float = 0.0
+    factor: float = 1.0
 
     @property
     def name(self) -> str:
@@ -216,17 +241,26 @@ class Element(NamedTuple):
         """The name with the label, such as `lg_outlier_mean[SFR]`."""
         return f"{self.name}[{self.label}]" if self.label else self.name
 
+    def standardised(self) -> "Element":
+        """Return the element that has the prior of (this one − `shift`)/`factor`."""
+        prior = self.prior._moved(-self.shift / self.factor, 1 / self.factor)
+        return self._replace(prior=prior, from_data=True, shift=0.0, factor=1.0)
+
 
 def element_priors(
     parameters: Sequence[Parameter],
     labels: Labels,
     given: Mapping[str, Prior],
+    scales: Mapping[str, Scale],
     catalog: Catalog | None = None,
 ) -> list[Element]:
-    """Return every element's prior: the default, or the user's replacement in `given`."""
+    """Return every element's prior: the default, or the user's replacement in `given`.
+
+    `scales` has those of the variables that are not on the default, logarithmic one.
+    """
     unused = set(given)
     elements = []
-    for default in _default_priors(parameters, labels, catalog):
+    for default in _default_priors(parameters, labels, scales, catalog):
         forms = [default, default._replace(scale=None)] if default.scale else [default]
         unused -= {key for form in forms for key in (form.key, form.name)}
         # The prior of one element comes before that of the whole parameter.
@@ -242,7 +276,10 @@ def element_priors(
 
 
 def _default_priors(
-    parameters: Sequence[Parameter], labels: Labels, catalog: Catalog | None
+    parameters: Sequence[Parameter],
+    labels: Labels,
+    scales: Mapping[str, Scale],
+    catalog: Catalog | None,
 ) -> Iterator[Element]:
     for parameter in parameters:
         priors = parameter.prior
@@ -254,9 +291,24 @@ def _default_priors(
             prior = priors if isinstance(priors, Prior) else priors.get(label)
             if prior is None:
                 continue
+            scale = scales.get(each[-1]) if parameter.measures and each else None
+            if scale:
+                prior = parameter.linear_prior or prior
             if parameter.from_data and catalog is not None:
                 prior = prior.model_copy(update=parameter.from_data(catalog, *each))
-            yield Element(parameter, label, prior, parameter.scale, bool(parameter.from_data))
+            element = Element(parameter, label, prior, parameter.scale, bool(parameter.from_data))
+            yield _in_own_unit(element, scale) if scale else element
+
+
+def _in_own_unit(element: Element, scale: Scale) -> Element:
+    """Convert an element's default prior from dex to the unit of a variable on a linear scale."""
+    shift, factor = {
+        "position": (scale.origin, scale.step),
+        "difference": (0.0, scale.step),
+        "shape": (-2 * math.log10(scale.step), 1.0),
+    }[str(element.parameter.measures)]
+    prior = element.prior._moved(shift, factor)
+    return element._replace(prior=prior, from_data=True, shift=shift, factor=factor)
 
 
 def _replaced(default: Element, prior: Prior) -> Element:

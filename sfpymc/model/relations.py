@@ -61,11 +61,13 @@ def population(
             continue
         for name, value in term.expression(values, predictors, math).items():
             sums[name] = sums[name] + value if name in sums else value
+    lognormal = spec.chosen("lognormal")
     return Population(
         **sums,
         separate_zeros=spec.zeros == "separate",
-        lognormal=tuple(name in spec.chosen("lognormal") for name in spec.names),
+        lognormal=tuple(name in lognormal for name in spec.names),
         family=spec.family,
+        scales=spec.variable_scales,
     )
 
 

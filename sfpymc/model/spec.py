@@ -23,6 +23,7 @@ from sfpymc._errors import Fault, InputError, faults
 from sfpymc._settings import read_toml
 from sfpymc._types import PathLike
 from sfpymc.catalog import Catalog
+from sfpymc.catalog.scales import LOGARITHMIC, AnyScale, linear_advice
 from sfpymc.catalog.sizes import MAX_VARIABLES
 from sfpymc.likelihood.covariate import GaussianMixture
 from sfpymc.likelihood.marginals import Family, LogNormal, family_named
@@ -91,6 +92,9 @@ class ModelSpec(BaseModel):
         The set of priors. The paper's are uniform in each line's angle and distance.
     priors : dict of str to Prior, optional
         Replacements, by parameter (`peak_slope`) or by element (`peak_slope[SFR]`).
+    scales : sequence, optional
+        The variables that are on a linear scale, each with that scale. Leave this to `for_catalog`:
+        a variable's scale is set when the table is read.
 
     Raises
     ------
@@ -132,6 +136,7 @@ class ModelSpec(BaseModel):
     terms: tuple[_SavedTerm, ...] = ()
     defaults: Literal["weak", "paper"] = "weak"
     priors: _Priors = ()
+    scales: tuple[tuple[str, AnyScale], ...] = ()
 
     def __init__(self, /, **settings: Any) -> None:
         if settings.get("quiescent") is True:
@@ -159,12 +164,29 @@ class ModelSpec(BaseModel):
             for name in value if isinstance(value, tuple) else [value]:
                 if isinstance(name, str) and name not in self.variables:
                     raise ValueError(f"{setting} names {name!r}, not one of {self.variables}.")
+        self._check_linear()
         [(name, count)] = Counter(each.name for each in self.parameters).most_common(1)
         if count > 1:
             raise ValueError(f"Two terms have a parameter named {name!r}.")
         if not self.terms:  # the elements of a user's term may depend on the catalogue
             self.element_priors()
         return self
+
+    def _check_linear(self) -> None:
+        """Refuse what only a positive quantity can have, if a variable on a linear scale has it."""
+        with_outliers = self.outliers if isinstance(self.outliers, tuple) else ()
+        named = dict.fromkeys(with_outliers, "outliers")
+        named |= {getattr(self, role): role for role in STANDARD_ROLES}
+        if unsuited := [name for name in self.linear if name in named]:
+            raise ValueError(
+                f"{named[unsuited[0]]} names {unsuited[0]!r}, which is on a linear scale. That "
+                "setting is for positive quantities."
+            )
+        if self.linear and self.defaults == "paper":
+            raise ValueError(
+                f"The paper's priors are for an SFR and gas masses, but {self.linear[0]} is on a "
+                "linear scale. Use the default priors."
+            )
 
     @classmethod
     def read(cls, model: ModelLike) -> "ModelSpec":
@@ -231,8 +253,8 @@ class ModelSpec(BaseModel):
         Returns
         -------
         ModelSpec
-            A copy with its variables, each covariate's reference value, the places of the knots,
-            and the fitted mass prior.
+            A copy with its variables and their scales, each covariate's reference value, the
+            places of the knots, and the fitted mass prior.
 
         Raises
         ------
@@ -249,8 +271,25 @@ class ModelSpec(BaseModel):
             if mass_prior == "fitted":
                 mass_prior = GaussianMixture.fitted(catalog.lg_mass, errors)
         variables = self.variables or catalog.variables
+        found = dict(zip(catalog.variables, catalog.scales, strict=True))
+        scales = {
+            name: found[name] for name in variables if found.get(name, LOGARITHMIC) != LOGARITHMIC
+        }
+        if lost := [
+            name for name in self.linear if name in variables and found.get(name) == LOGARITHMIC
+        ]:
+            raise InputError(
+                f"The model has {lost[0]} on a linear scale, but {catalog.source} does not. "
+                f"{linear_advice(lost[0])}"
+            )
+        zeros = "none" if len(scales) == len(variables) else self.zeros  # nothing can be zero
         return self.replace(
-            variables=variables, covariates=covariates, knots=knots, mass_prior=mass_prior
+            variables=variables,
+            scales=tuple(scales.items()),
+            zeros=zeros,
+            covariates=covariates,
+            knots=knots,
+            mass_prior=mass_prior,
         )
 
     @property
@@ -259,16 +298,37 @@ class ModelSpec(BaseModel):
         return self.variables or tuple(STANDARD_ROLES.values())
 
     @property
+    def variable_scales(self) -> tuple[AnyScale, ...]:
+        """The scale of each variable."""
+        scales = dict(self.scales)
+        return tuple(scales.get(name, LOGARITHMIC) for name in self.names)
+
+    @property
+    def linear(self) -> tuple[str, ...]:
+        """The variables on a linear scale. They are Gaussian, with no outliers and no zeros."""
+        positive = self.positive
+        return tuple(name for name in self.names if name not in positive)
+
+    @property
+    def positive(self) -> tuple[str, ...]:
+        """The variables that are positive quantities."""
+        pairs = zip(self.names, self.variable_scales, strict=True)
+        return tuple(name for name, scale in pairs if scale.is_positive)
+
+    @property
     def roles(self) -> dict[str, str]:
         """The variable in each of the roles "sfr", "atomic" and "molecular" that one fills."""
         stated = {role: getattr(self, role) for role in STANDARD_ROLES if getattr(self, role)}
-        free = set(self.names) - set(stated.values())
+        free = set(self.positive) - set(stated.values())
         return {role: name for role, name in STANDARD_ROLES.items() if name in free} | stated
 
     @property
     def leading(self) -> int:
-        """The index of the variable that sets quiescent galaxies apart: the SFR, or the first."""
-        return self.names.index(self.roles.get("sfr", self.names[0]))
+        """The index of the variable that sets quiescent galaxies apart: the SFR, or the first.
+
+        A positive quantity comes before a variable on a linear scale.
+        """
+        return self.names.index(self.roles.get("sfr", (*self.positive, *self.names)[0]))
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -289,17 +349,26 @@ class ModelSpec(BaseModel):
         if self.zeros != "separate":
             return ()
         return tuple(
-            "+".join(name for k, name in enumerate(self.names) if mask >> k & 1)
-            for mask in range(1, 2 ** len(self.names))
+            "+".join(name for k, name in enumerate(self.positive) if mask >> k & 1)
+            for mask in range(1, 2 ** len(self.positive))
         )
 
     @property
     def families(self) -> dict[str, type[Family]]:
         """The family of each variable's main component."""
         other = family_named(self.family)
-        return {
-            name: LogNormal if name in self.chosen("lognormal") else other for name in self.names
+        lognormal = self.chosen("lognormal")
+        return {name: LogNormal if name in lognormal else other for name in self.names}
+
+    @property
+    def marginals(self) -> dict[str, str]:
+        """Each variable's distribution in a few words."""
+        with_outliers = self.chosen("outliers")
+        words = {
+            name: f"{family.label} {'with' if name in with_outliers else 'without'} outliers"
+            for name, family in self.families.items()
         }
+        return words | dict.fromkeys(self.linear, "Gaussian on a linear scale")
 
     @property
     def all_terms(self) -> list[Term]:
@@ -319,7 +388,8 @@ class ModelSpec(BaseModel):
                 )
             )
         if bending := self.chosen("bending"):
-            terms.append(built_in.Bend(bends={name: name in bending for name in self.names}))
+            bends = {name: name in bending for name in self.names}
+            terms.append(built_in.Bend(bends=bends, linear=self.linear))
         if chosen := self.chosen("peak_spline"):
             terms.append(PeakSpline(variables=self.names, chosen=chosen, knots=self.knots))
         if chosen := self.chosen("scatter_spline"):
@@ -334,7 +404,9 @@ class ModelSpec(BaseModel):
             pooled["zero_logit"] = zero_dims
         if self.quiescent:
             leading = self.names[self.leading]
-            terms.append(built_in.Quiescent(variables=self.names, leading=leading))
+            terms.append(
+                built_in.Quiescent(variables=self.names, leading=leading, linear=self.linear)
+            )
             pooled["quiescent_logit"] = ()
         terms[place:place] = covariate_terms(self.covariates, terms, self.names)
         if self.group:
@@ -360,7 +432,9 @@ class ModelSpec(BaseModel):
             The variables, in the model's order.
         """
         value = getattr(self, setting)
-        return tuple(name for name in self.names if value is True or name in (value or ()))
+        names = self.positive if setting == "outliers" else self.names
+        always = self.linear if setting == "lognormal" else ()
+        return tuple(name for name in names if value is True or name in (*(value or ()), *always))
 
     def labels(self, catalog: Catalog | None = None) -> Labels:
         """Return the labels along the parameters' dimensions.
@@ -393,7 +467,9 @@ class ModelSpec(BaseModel):
         list of Element
             Each has a `key`, such as "peak_slope[SFR]", and a `prior`.
         """
-        return element_priors(self.parameters, self.labels(catalog), dict(self.priors), catalog)
+        return element_priors(
+            self.parameters, self.labels(catalog), dict(self.priors), dict(self.scales), catalog
+        )
 
     def describe(self, catalog: Catalog | None = None) -> str:
         """Return the model and its priors in words.
@@ -410,13 +486,12 @@ class ModelSpec(BaseModel):
         """
         spec = self if catalog is None else self.for_catalog(catalog)
         lines = []
-        for name, family in spec.families.items():
-            tail = "with" if name in spec.chosen("outliers") else "without"
+        for name, marginal in spec.marginals.items():
             peak = "bending" if name in spec.chosen("bending") else "linear"
             if name in spec.chosen("peak_spline"):
                 peak = "spline" if peak == "linear" else "bending spline"
             scatter = ", spline scatter" if name in spec.chosen("scatter_spline") else ""
-            lines.append(f"{name}: {family.label} {tail} outliers, {peak} peak{scatter}")
+            lines.append(f"{name}: {marginal}, {peak} peak{scatter}")
         if spec.has_spline:
             lines.append(f"Knots of the splines in lg M*: {spec.knots}")
         lines.append(f"Zero components: {spec.zeros}")

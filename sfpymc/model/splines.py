@@ -75,6 +75,7 @@ class Spline(Term):
 
     changed: ClassVar[str]  # that parameter
     name: ClassVar[str]  # of the spline's own parameter
+    measures: ClassVar[Any] = None  # as for a `Parameter`
 
     variables: tuple[str, ...]  # all of the model's
     chosen: tuple[str, ...]  # those that have a spline
@@ -91,7 +92,11 @@ class Spline(Term):
             return {"sigma": _SLOPE_CHANGE * float(np.sqrt((after - before) / 2))}
 
         dims = ("knot", f"{self.name}_variable")
-        return [Parameter(self.name, normal(0, _SLOPE_CHANGE), dims, from_data=width)]
+        return [
+            Parameter(
+                self.name, normal(0, _SLOPE_CHANGE), dims, from_data=width, measures=self.measures
+            )
+        ]
 
     def declare(self, sample: Sample, earlier: Values, catalog: Catalog) -> Values:
         import pymc as pm
@@ -122,6 +127,7 @@ class PeakSpline(Spline):
 
     changed = "lg_peak"
     name = "peak_spline"
+    measures = "difference"
 
 
 class ScatterSpline(Spline):

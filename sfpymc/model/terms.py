@@ -3,6 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -18,6 +19,9 @@ type Values = Mapping[str, Any]  # arrays or PyTensor expressions, by name
 type Sample = Callable[[Parameter], Any]
 
 _GAP_TURN = 0.1  # dex over which the gap between the populations turns away from zero
+# The lg shape of a variable on a linear scale. Its scatter is probably from 1% to 10 times the
+# standard deviation of its values.
+_ANY_WIDTH = normal(0.7, 1.5)
 _TERMS: dict[str, type["Term"]] = {}
 
 
@@ -204,7 +208,7 @@ class Line(Term):
 
     def parameters(self) -> list[Parameter]:
         return [
-            Parameter(p.name, None if self.derived else p.prior, self.dims, from_data=p.from_data)
+            replace(p, prior=None if self.derived else p.prior, dims=self.dims)
             for p in (self.intercept, self.slope)
         ]
 
@@ -214,8 +218,9 @@ class Line(Term):
 
 
 def typical_lg(catalog: Catalog, name: str) -> float:
-    """Return the median lg of a variable's positive values and limits."""
-    values = catalog.measurements.value[:, catalog.variables.index(name)]
+    """Return the median lg of the positive values and limits that the likelihood gets."""
+    k = catalog.variables.index(name)
+    values = catalog.scales[k].to_positive(catalog.measurements.value[:, k])
     if not (values > 0).any():
         raise InputError(f"{catalog.source} has no positive value or limit of {name!r} to fit.")
     return float(np.median(np.log10(values[values > 0])))
@@ -225,15 +230,20 @@ class PeakLine(Line):
     """The sequence: lg peak against mass."""
 
     intercept = Parameter(
-        "lg_peak", normal(0, 1.5), from_data=lambda catalog, name: {"mu": typical_lg(catalog, name)}
+        "lg_peak",
+        normal(0, 1.5),
+        from_data=lambda catalog, name: {"mu": typical_lg(catalog, name)},
+        measures="position",
     )
-    slope = Parameter("peak_slope", normal(0.5, 1.5))
+    slope = Parameter(
+        "peak_slope", normal(0.5, 1.5), measures="difference", linear_prior=normal(0, 2)
+    )
 
 
 class ShapeLine(Line):
     """The scatter about the sequence: lg shape against mass."""
 
-    intercept = Parameter("lg_shape", normal(0.3, 0.7))
+    intercept = Parameter("lg_shape", normal(0.3, 0.7), measures="shape", linear_prior=_ANY_WIDTH)
     slope = Parameter("shape_slope", normal(0, 0.5))
 
 
@@ -354,19 +364,31 @@ class Outliers(Term):
 
 
 class Bend(Term):
-    """The peak flattens at high mass, as 1/(1 + (M*/M0)**−slope), but keeps its value at x = 0."""
+    """The peak flattens at high mass, as 1/(1 + (M*/M0)**−slope), but keeps its value at x = 0.
+
+    On a linear scale the slope has a unit and either sign, so it cannot be that exponent. There the
+    mean is the slope times the same curve with the exponent 1.
+    """
 
     bends: Mapping[str, bool]  # for each variable
+    linear: tuple[str, ...] = ()  # the variables on a linear scale
 
     def parameters(self) -> list[Parameter]:
         priors = {name: normal(10.5, 0.7) for name, bends in self.bends.items() if bends}
         return [Parameter("lg_bend_mass", priors, absent=PIVOT)]
 
     def expression(self, values: Values, galaxies: Predictors, math: Any) -> Values:
-        straight = values["peak_slope"] * galaxies.x
-        knee = LN10 * values["peak_slope"] * (values["lg_bend_mass"] - PIVOT)
+        exponent = values["peak_slope"]
+        factor: Any = 1.0
+        if self.linear:
+            is_linear = np.isin(list(self.bends), self.linear)
+            factor = math.where(is_linear, exponent, 1.0)
+            exponent = math.where(is_linear, 1.0, exponent)
+        straight = exponent * galaxies.x
+        knee = LN10 * exponent * (values["lg_bend_mass"] - PIVOT)
         bent = (math.logaddexp(0.0, knee) - math.logaddexp(0.0, knee - LN10 * straight)) / LN10
-        return {"lg_peak": math.where(np.array(list(self.bends.values())), bent - straight, 0.0)}
+        bends = np.array(list(self.bends.values()))
+        return {"lg_peak": math.where(bends, factor * (bent - straight), 0.0)}
 
 
 class Correlation(Term):
@@ -385,28 +407,44 @@ class Quiescent(Term):
 
     The gap between the two peaks is a line in mass, which turns smoothly where it would pass zero.
     In the `leading` variable it is at least 0.5 dex at x = 0. So the two cannot trade places.
+
+    On a linear scale the gap is a straight line of either sign. If every variable is on such a
+    scale, the quiescent population is the one whose share grows with mass.
     """
 
     variables: tuple[str, ...]
     leading: str
+    linear: tuple[str, ...] = ()  # the variables on a linear scale
 
     def parameters(self) -> list[Parameter]:
         gaps = dict.fromkeys(self.variables, normal(1.0, 0.8, lower=0))
         gaps[self.leading] = normal(1.5, 0.7, lower=0.5)
+        growth = normal(1, 1.5, lower=0) if self.leading in self.linear else normal(1, 1.5)
         return [
             Parameter("quiescent_logit", normal(-1, 1.5), ()),
-            Parameter("quiescent_slope", normal(1, 1.5), ()),
-            Parameter("quiescent_gap", gaps, domain=(0, math.inf)),
-            Parameter("quiescent_gap_slope", normal(0, 0.5)),
-            Parameter("quiescent_lg_shape", normal(0, 0.5)),
+            Parameter("quiescent_slope", growth, ()),
+            Parameter(
+                "quiescent_gap",
+                gaps,
+                domain=(-math.inf if self.linear else 0, math.inf),
+                measures="difference",
+                linear_prior=normal(0, 1),
+            ),
+            Parameter("quiescent_gap_slope", normal(0, 0.5), measures="difference"),
+            Parameter(
+                "quiescent_lg_shape", normal(0, 0.5), measures="shape", linear_prior=normal(0.7, 1)
+            ),
         ]
 
     def expression(self, values: Values, galaxies: Predictors, math: Any) -> Values:
         line = values["quiescent_gap"] + values["quiescent_gap_slope"] * galaxies.x
+        gap = _GAP_TURN * math.logaddexp(0.0, line / _GAP_TURN)
+        if self.linear:
+            gap = math.where(np.isin(self.variables, self.linear), line, gap)
         return {
             "quiescent_logit": values["quiescent_logit"]
             + values["quiescent_slope"] * galaxies.x[..., 0],
-            "quiescent_gap": _GAP_TURN * math.logaddexp(0.0, line / _GAP_TURN),
+            "quiescent_gap": gap,
             "quiescent_lg_shape": values["quiescent_lg_shape"],
         }
 
@@ -439,7 +477,14 @@ class Groups(Term):
     def _spread(self, name: str) -> Parameter:
         prior = Prior(distribution="LogNormal", mu=math.log(self._SCALES[name][0]), sigma=0.7)
         dims = tuple(dim for dim in self.pooled[name] if dim == "variable")
-        return Parameter(f"{name}_spread", prior, dims, domain=(0, math.inf), role="spread")
+        return Parameter(
+            f"{name}_spread",
+            prior,
+            dims,
+            domain=(0, math.inf),
+            role="spread",
+            measures="difference",
+        )
 
     def labels(self, catalog: Catalog | None) -> Labels:
         return {"group": () if catalog is None else group_index(catalog, self.column)[0]}
@@ -453,6 +498,11 @@ class Groups(Term):
         found = {}
         for name, dims in self.pooled.items():
             spread = sample(self._spread(name))
+            step: Any = 1.0
+            if "variable" in dims and catalog.linear:
+                steps = np.array([each.step for each in catalog.scales])
+                step = pm.Data(f"{name}_step", steps, shape=steps.shape)
+                spread = spread / step
             # The offsets are sampled in units of spread**power. The power is near 1 where a typical
             # group's data say little, and near 0 where they say much. That avoids either funnel.
             one_galaxy = self._SCALES[name][1]
@@ -461,7 +511,7 @@ class Groups(Term):
             shape = (*(len(pm.modelcontext(None).coords[dim]) for dim in dims), groups)
             sigma = (spread ** (1 - power))[..., None]
             offset = pm.ZeroSumNormal(f"{name}_offset", sigma, shape=shape, dims=(*dims, "group"))
-            value = earlier[name] + spread**power * offset.T
+            value = earlier[name] + step * spread**power * offset.T
             found[f"group_{name}"] = pm.Deterministic(f"group_{name}", value, dims=("group", *dims))
         return found
 

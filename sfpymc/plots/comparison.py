@@ -106,7 +106,8 @@ def galaxies(comparison: Comparison, model: str | None = None) -> Figure:
             unused.remove()
         for axes, name in zip(panels, names, strict=False):
             signs = table.get(f"l_{name}", pd.Series("", table.index))
-            x = table[name].where(table[name] > 0)
+            is_positive = f"l_{name}" in table and name not in comparison.linear
+            x = table[name].where(table[name] > 0) if is_positive else table[name]
             axes.axhline(0, color="0.7", linewidth=0.8)
             for sign, marker, colour in (("", "o", 0), ("<", "<", 1), (">", ">", 2)):
                 shown = signs == sign
@@ -114,9 +115,8 @@ def galaxies(comparison: Comparison, model: str | None = None) -> Figure:
             for row, label in drivers["ID"].items():
                 options = {"xytext": (3, 2), "textcoords": "offset points", "fontsize": "x-small"}
                 axes.annotate(literal(label), (x[row], gain[row]), **options)
-            is_value = f"l_{name}" in table
             axes.margins(y=0.1)
-            axes.set(xlabel=literal(name), xscale="log" if is_value else "linear")
+            axes.set(xlabel=literal(name), xscale="log" if is_positive else "linear")
         for first in panels[::columns]:
             first.set_ylabel("elpd difference")
         figure.suptitle(f"Above 0, {best} predicts a galaxy better than {other} does")

@@ -315,10 +315,12 @@ def checks(fit: Fit, *, check: Check | None = None) -> Figure:
     """
     check = check or analysis.predictive_check(fit)
     units = fitted.units(fit)
-    names = fitted.model_of(fit).names
-    figure, axes = wrapped_grid(len(names), stacked=2, height=2.7)
-    for (above, below), variable in zip(axes, names, strict=True):
-        population.plot_exceedance(above, check, variable=variable, unit=units[variable])
+    scales = fitted.scales(fit)
+    figure, axes = wrapped_grid(len(scales), stacked=2, height=2.7)
+    for (above, below), (variable, scale) in zip(axes, scales.items(), strict=True):
+        population.plot_exceedance(
+            above, check, variable=variable, unit=units[variable], scale=scale
+        )
         population.plot_censoring(below, check, variable=variable)
     marks.legend(axes[0, 0], "upper right")
     return figure

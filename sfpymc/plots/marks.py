@@ -8,6 +8,7 @@ from matplotlib.markers import MarkerStyle
 from matplotlib.path import Path
 
 from sfpymc._types import Bools, Floats
+from sfpymc.catalog.scales import Scale
 from sfpymc.plots.style import PALETTE, literal
 
 TRUE = PALETTE[0]
@@ -33,9 +34,10 @@ def name(variable: str) -> str:
     return _NAMES.get(variable, literal(variable))
 
 
-def lg_label(variable: str, unit: str) -> str:
-    """Return the label of an axis in lg of a variable."""
-    return f"lg {name(variable)}" + (f" [{_UNITS.get(unit, literal(unit))}]" if unit else "")
+def axis_label(variable: str, unit: str, scale: Scale) -> str:
+    """Return the label of an axis in a variable's coordinate, such as its lg."""
+    label = f"{scale.prefix}{name(variable)}"
+    return f"{label} [{_UNITS.get(unit, literal(unit))}]" if unit else label
 
 
 def thinned(rows: Bools) -> Bools:

@@ -14,6 +14,7 @@ from sfpymc.analysis.checks import Check
 from sfpymc.analysis.gas.planes import SHARES, Isosurfaces, plane_indices, plane_variables
 from sfpymc.analysis.sequence import Sequences
 from sfpymc.catalog import Catalog, Kind
+from sfpymc.catalog.scales import LOGARITHMIC, Scale
 from sfpymc.inference.result import Fit
 from sfpymc.plots import marks
 
@@ -51,8 +52,8 @@ def plot_data(ax: Axes, catalog: Catalog, *, variable: str) -> None:
     data = catalog.measurements[:, k]
     mass = catalog.lg_mass
     shown = marks.thinned(data.kind != Kind.MISSING)
-    positive = data.value > 0
-    lg = fitted.positive_lg(data.value)
+    lg = catalog.scales[k].coordinate(data.value)
+    positive = ~np.isnan(lg)
     found = shown & positive & (data.kind == Kind.DETECTED)
     upper = shown & positive & (data.kind == Kind.UPPER_LIMIT)
     lower = shown & positive & (data.kind == Kind.LOWER_LIMIT)
@@ -64,7 +65,8 @@ def plot_data(ax: Axes, catalog: Catalog, *, variable: str) -> None:
         ax.plot(
             mass[zero], np.full(zero.sum(), 0.02), "|", color="0.5", transform=bottom, label="≤ 0"
         )
-    ax.set(xlabel=marks.MASS_LABEL, ylabel=marks.lg_label(variable, catalog.units[k]))
+    label = marks.axis_label(variable, catalog.units[k], catalog.scales[k])
+    ax.set(xlabel=marks.MASS_LABEL, ylabel=label)
 
 
 def plot_sequence(ax: Axes, fit: Fit, *, variable: str) -> None:
@@ -104,7 +106,12 @@ def plot_sequence(ax: Axes, fit: Fit, *, variable: str) -> None:
         marks.band(ax, lines.lg_mass, peak, colour=marks.QUIESCENT, label="quiescent")
         edges = np.median([peak + scatter, peak - scatter], axis=1)
         ax.plot(lines.lg_mass, edges.T, "--", color=marks.QUIESCENT)
-    ax.set(xlabel=marks.MASS_LABEL, ylabel=marks.lg_label(variable, fitted.units(fit)[variable]))
+    ax.set(xlabel=marks.MASS_LABEL, ylabel=_label(fit, variable))
+
+
+def _label(fit: Fit, variable: str) -> str:
+    """Return the label of an axis in one of a fit's variables."""
+    return marks.axis_label(variable, fitted.units(fit)[variable], fitted.scales(fit)[variable])
 
 
 def plot_quiescent_fraction(ax: Axes, fit: Fit) -> None:
@@ -304,9 +311,10 @@ def plot_pair(
     >>> population.plot_pair(plt.subplot(), fit, x="MH2", y="SFR")
     """
     seen = views.mass_slice(fit, (x, y), lg_mass=lg_mass, width=width)
+    scales = [fitted.scales(fit)[name] for name in (x, y)]
     _draw_galaxies(ax, seen)
     for label, lg in (("true", seen.true), ("mock", seen.mock)):
-        density = views.density(lg)
+        density = views.density(lg, 0.3 * np.array([each.step for each in scales]))
         if density is not None and np.ptp(density.levels) > 0:
             colour, dashes = _LINES[label]
             ax.contour(
@@ -319,8 +327,7 @@ def plot_pair(
                 linewidths=[0.9, 1.7],
             )
             ax.plot([], [], dashes, color=colour, label=label)  # A contour has no legend entry.
-    units = fitted.units(fit)
-    ax.set(xlabel=marks.lg_label(x, units[x]), ylabel=marks.lg_label(y, units[y]))
+    ax.set(xlabel=_label(fit, x), ylabel=_label(fit, y))
     marks.legend(
         ax, "upper left", title=f"lg $M_\\star$ = {lg_mass:g} ± {width:g}", title_fontsize="small"
     )
@@ -333,9 +340,10 @@ def plot_pair(
     if marginals is not None:
         top, right = marginals
         _draw_marginal(top, seen, 0, span=ax.get_xlim())
-        top.set(xlim=ax.get_xlim(), ylabel="per dex")
+        across, up = ("per dex" if each.is_positive else "per unit" for each in scales)
+        top.set(xlim=ax.get_xlim(), ylabel=across)
         _draw_marginal(right, seen, 1, span=ax.get_ylim())
-        right.set(ylim=ax.get_ylim(), xlabel="per dex")
+        right.set(ylim=ax.get_ylim(), xlabel=up)
 
 
 def _draw_galaxies(ax: Axes, seen: views.Slice) -> None:
@@ -362,7 +370,9 @@ def _draw_marginal(ax: Axes, seen: views.Slice, k: int, *, span: tuple[float, fl
         ax.stairs(share, edges, orientation=orientation, fill=is_data, **style)
 
 
-def plot_exceedance(ax: Axes, check: Check, *, variable: str, unit: str = "") -> None:
+def plot_exceedance(
+    ax: Axes, check: Check, *, variable: str, unit: str = "", scale: Scale = LOGARITHMIC
+) -> None:
     """Draw the fraction of entries detected above each value, beside the mocks' 95% range.
 
     Parameters
@@ -375,6 +385,8 @@ def plot_exceedance(ax: Axes, check: Check, *, variable: str, unit: str = "") ->
         The variable's name.
     unit : str, optional
         The variable's unit, for the label.
+    scale : object, optional
+        Its entry in `Catalog.scales`, likewise. By default the label is that of a logarithm.
 
     Examples
     --------
@@ -391,7 +403,11 @@ def plot_exceedance(ax: Axes, check: Check, *, variable: str, unit: str = "") ->
         rows.lg_value, rows.q025, rows.q975, color=marks.MOCK, alpha=0.35, lw=0, label="mocks, 95%"
     )
     ax.plot(rows.lg_value, rows.data, color="0.1", label="data")
-    ax.set(xlabel=marks.lg_label(variable, unit), ylabel="fraction detected above", ylim=(0, 1))
+    ax.set(
+        xlabel=marks.axis_label(variable, unit, scale),
+        ylabel="fraction detected above",
+        ylim=(0, 1),
+    )
 
 
 def plot_censoring(ax: Axes, check: Check, *, variable: str) -> None:

@@ -7,10 +7,12 @@ import pandas as pd
 
 from sfpymc import analysis
 from sfpymc._progress import progress_bar
+from sfpymc._summary import decimals, rounded
 from sfpymc._types import PathLike
 from sfpymc.analysis import fitted
 from sfpymc.analysis.gas import depletion as gas_curves
 from sfpymc.analysis.gas.planes import plane_variables
+from sfpymc.analysis.tables import linear_note
 from sfpymc.inference.result import Fit
 from sfpymc.model.predictors import PIVOT
 from sfpymc.plots import adequacy, figures, marks
@@ -83,7 +85,10 @@ def write_report(
                 "Depletion times": _depletion(fit, cells),
                 "Predictive checks": _checks(fit),
             }
-        blocks["All values"] = ["Posterior medians, standard deviations and quantiles.", summary]
+        blocks["All values"] = [
+            "Posterior medians, standard deviations and quantiles.",
+            rounded(summary),
+        ]
         blocks["Models that were tried"] = _choice(fit)
         blocks |= {"Model and priors": _model(fit), "What to cite": _credits(fit)}
         sections = [Section(name, content) for name, content in blocks.items() if content]
@@ -123,7 +128,7 @@ def _data(fit: Fit) -> list[Block]:
 
 def _cell(median: float, sd: float) -> str:
     """Return "median ± sd", on one line."""
-    places = 3 if sd < 0.1 else 2 if sd < 1 else 1
+    places = decimals(sd, 3 if sd < 0.1 else 2 if sd < 1 else 1)
     return f"{median:.{places}f}\u00a0±\u00a0{sd:.{places}f}".replace("-", "−")
 
 
@@ -148,6 +153,10 @@ def _sequences(fit: Fit, cells: dict[str, str]) -> list[Block]:
     for name in spec.chosen("bending"):
         rows[name]["slope"] = cells.get(f"local_slope[{name}]")
         text += f" The sequence of {name} bends, so its slope is the local one."
+    for name in spec.linear:
+        rows[name]["zero fraction"] = None
+    if spec.linear:
+        text += f" {linear_note(spec.linear)}"
     if spec.group:
         text += " They are for the average group."
     if spec.covariates:

@@ -11,7 +11,6 @@ from sfpymc._constants import LN10
 from sfpymc._errors import InputError
 from sfpymc._types import Floats
 from sfpymc.analysis import fitted
-from sfpymc.analysis.gas import roles
 from sfpymc.analysis.interpolation import ln_quantiles
 from sfpymc.inference.result import Fit
 from sfpymc.likelihood.marginals import Mixture
@@ -197,10 +196,11 @@ def isosurfaces(fit: Fit, lg_mass: float = PIVOT) -> Isosurfaces:
 def plane_indices(fit: Fit) -> list[int]:
     """Return the places of the plane's three variables, or none if the fit has no plane.
 
-    Among more than three variables, they are the SFR and the two gas masses.
+    They are positive quantities. Among more than three, they are the SFR and the two gas masses.
     """
-    count = len(fitted.model_of(fit).names)
-    indices = list(range(count)) if count == 3 else sorted(roles.indices(fit).values())
+    spec = fitted.model_of(fit)
+    names = spec.positive if len(spec.positive) == 3 else spec.roles.values()
+    indices = sorted(map(spec.names.index, names))
     return indices if len(indices) == 3 else []
 
 
@@ -221,8 +221,8 @@ def _centred(fit: Fit, parameters: dict[str, Floats], lg_mass: float) -> _Joint:
     indices = plane_indices(fit)
     if not indices:
         raise InputError(
-            "The plane needs a fit of three variables, or of an SFR and both gas masses among "
-            "more. ModelSpec's sfr, atomic and molecular name those."
+            "The plane needs a fit of three positive variables, or of an SFR and both gas masses "
+            "among more. ModelSpec's sfr, atomic and molecular name those."
         )
     galaxies = fitted.at_masses(fit, parameters, float(lg_mass))
     galaxies = replace(galaxies, lg_peak=np.zeros_like(galaxies.lg_peak))

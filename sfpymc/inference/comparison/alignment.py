@@ -8,6 +8,7 @@ from scipy.optimize import linear_sum_assignment
 from sfpymc._errors import InputError
 from sfpymc._types import Floats, Ints
 from sfpymc.catalog import Kind, Measurements
+from sfpymc.catalog.scales import are_exact_zeros, with_scales
 from sfpymc.inference.result import Fit
 
 _ROUNDING = 1e-4  # relative, for a table that was converted and written as text again
@@ -22,15 +23,16 @@ class Alignment(NamedTuple):
         The position in this fit of each of the base's galaxies.
     log_jacobian : ndarray of shape (galaxy,), or float
         What to add to each of those log-likelihoods, for a density in the base's units.
-    lg_units : tuple of (str, float)
-        Each variable's name, and lg of the ratio of its values to the base's.
+    units : tuple of (str, float, float)
+        Each variable's name, a shift and a factor. Its coordinate, such as lg y, is the shift plus
+        the factor times the base's.
     same_proportions : bool
         Whether both fits take the same part of each error as proportional to the true value.
     """
 
     rows: Ints | slice = slice(None)
     log_jacobian: Floats | float = 0.0
-    lg_units: tuple[tuple[str, float], ...] = ()
+    units: tuple[tuple[str, float, float], ...] = ()
     same_proportions: bool = True
 
 
@@ -41,7 +43,10 @@ def measurements_of(fit: Fit) -> Measurements | None:
     if not set(names) <= set(observed.data_vars):
         return None
     saved = [name for name in (*names, "proportional") if name in observed]
-    return Measurements(*(observed[name].values for name in saved))
+    data = Measurements(*(observed[name].values for name in saved))
+    if fit.catalog is None or len(fit.catalog.scales) != data.value.shape[1]:
+        return data
+    return with_scales(data, fit.catalog.scales)
 
 
 def align(fit: Fit, base: Fit) -> Alignment:
@@ -69,18 +74,20 @@ def align(fit: Fit, base: Fit) -> Alignment:
     for rows in _row_orders(fit, base, len(data)):
         order = list(map(names.index, base_names)) if by_name else _best_order(data[rows], wanted)
         arranged = data[rows][:, order]
-        scales = _scales(arranged, wanted)
-        differs = ~_same(arranged, wanted, scales)
+        offsets, ratios = _conversions(arranged, wanted)
+        differs = ~_same(arranged, wanted, offsets, ratios)
         failures.append(differs)
         if not differs.any():
             _check_masses(fit, base, rows)
             # An exact zero has a probability, as a limit has; other detections a density.
-            exact_zero = (wanted.value == 0) & (wanted.error == 0)
-            density = (wanted.kind == Kind.DETECTED) & ~exact_zero
-            units = zip((names[k] for k in order), np.log10(scales), strict=True)
+            density = (wanted.kind == Kind.DETECTED) & ~are_exact_zeros(wanted)
+            is_linear = arranged.step.any(axis=0)
+            shifts = np.where(is_linear, offsets, np.log10(ratios))
+            factors = np.where(is_linear, ratios, 1.0)
+            units = zip((names[k] for k in order), shifts, factors, strict=True)
             same = np.isclose(arranged.proportional, wanted.proportional, atol=_ROUNDING)
             same_proportions = bool(same[wanted.kind != Kind.MISSING].all())
-            return Alignment(rows, density @ np.log(scales), tuple(units), same_proportions)
+            return Alignment(rows, density @ np.log(ratios), tuple(units), same_proportions)
     differs = min(failures, key=np.sum)
     row, k = np.argwhere(differs)[0]
     galaxy = row + 1 if base.catalog is None else base.catalog.ids[row]
@@ -119,21 +126,33 @@ def _best_order(data: Measurements, wanted: Measurements) -> list[int]:
     differing = np.empty((count, count))
     for k in range(count):
         repeated = wanted[:, [k] * count]
-        differing[k] = (~_same(data, repeated, _scales(data, repeated))).sum(axis=0)
+        differing[k] = (~_same(data, repeated, *_conversions(data, repeated))).sum(axis=0)
     return linear_sum_assignment(differing)[1].tolist()
 
 
-def _scales(data: Measurements, wanted: Measurements) -> Floats:
-    """Return the typical ratio of the two tables' values, for each variable."""
-    with np.errstate(divide="ignore", invalid="ignore"):
-        ratios = [x[(x > 0) & np.isfinite(x)] for x in (data.value / wanted.value).T]
-    return np.array([np.median(x) if x.size else 1.0 for x in ratios])
+def _conversions(data: Measurements, wanted: Measurements) -> tuple[Floats, Floats]:
+    """Return each variable's offset and ratio: `data` is about offset + ratio × `wanted`.
+
+    Only a linear scale can have another zero point, and so an offset.
+    """
+    offsets = np.zeros(data.value.shape[1])
+    ratios = np.ones(len(offsets))
+    for k, pair in enumerate(np.stack([data.value, wanted.value], axis=-1).swapaxes(0, 1)):
+        own, other = pair[np.isfinite(pair).all(axis=1)].T
+        is_linear = data.step[:, k].any() or wanted.step[:, k].any()
+        if is_linear and len(own) and np.ptp(own) and np.ptp(other):
+            ratios[k] = own.std() / other.std()
+            offsets[k] = np.median(own - ratios[k] * other)
+        elif (alike := own * other > 0).any():
+            ratios[k] = np.median(own[alike] / other[alike])
+    return offsets, ratios
 
 
-def _same(data: Measurements, wanted: Measurements, scales: Floats) -> np.ndarray:
+def _same(data: Measurements, wanted: Measurements, offsets: Floats, ratios: Floats) -> np.ndarray:
     """Return whether each entry is the same in both tables, once the units are."""
-    error = np.where(data.dex, data.error, data.error / scales)
-    close = np.isclose(data.value / scales, wanted.value, rtol=_ROUNDING, atol=0)
+    error = np.where(data.dex, data.error, data.error / ratios)
+    value = (data.value - offsets) / ratios
+    close = np.isclose(value, wanted.value, rtol=_ROUNDING, atol=_ROUNDING * wanted.step)
     close &= np.isclose(error, wanted.error, rtol=_ROUNDING, atol=0)
     close &= (data.dex == wanted.dex) | (wanted.error == 0)
     return (data.kind == wanted.kind) & (close | (wanted.kind == Kind.MISSING))

@@ -42,6 +42,8 @@ class Comparison:
         Each model's `Fit.quantities`, in common units, for `plots.comparison.posteriors`.
     problems : tuple of str
         The reasons not to trust the ranking, if any.
+    linear : tuple of str, optional
+        The variables that the first fit has on a linear scale.
 
     Examples
     --------
@@ -63,6 +65,7 @@ class Comparison:
     galaxies: pd.DataFrame
     posteriors: Mapping[str, Mapping[str, Floats]]
     problems: tuple[str, ...]
+    linear: tuple[str, ...] = ()
 
     @property
     def ranking(self) -> tuple[str, ...]:
@@ -232,7 +235,8 @@ def compare(
     table = _table(estimates)
     table["converged"] = [loaded[name].converged for name in table["model"]]
     posteriors = {name: _in_base_units(loaded[name], alignments[name]) for name in table["model"]}
-    return Comparison(table, _galaxies(base, estimates), posteriors, tuple(problems))
+    linear = () if base.catalog is None else base.catalog.linear
+    return Comparison(table, _galaxies(base, estimates), posteriors, tuple(problems), linear)
 
 
 def named_fits(fits: Mapping[str, Fit | PathLike] | Sequence[Fit | PathLike]) -> dict[str, Fit]:
@@ -314,11 +318,20 @@ def _galaxies(base: Fit, estimates: Mapping[str, Loo]) -> pd.DataFrame:
 
 
 def _in_base_units(fit: Fit, alignment: Alignment) -> dict[str, Floats]:
-    """Return a fit's `quantities`, with its peaks in the units of the first fit."""
+    """Return a fit's `quantities`, in the units of the first fit."""
+    measures: dict[str, str | None] = {"lg_peak": "position"}
+    if fit.spec is not None:
+        measures |= {each.name: each.measures for each in fit.spec.parameters}
     quantities = fit.quantities()
-    for variable, lg_unit in alignment.lg_units:
-        for name in quantities:
-            grouped = name.startswith("group_lg_peak[") and name.endswith(f",{variable}]")
-            if grouped or name == f"lg_peak[{variable}]":
-                quantities[name] = quantities[name] - lg_unit
+    for variable, shift, factor in alignment.units:
+        for name, draws in quantities.items():
+            if not name.endswith((f"[{variable}]", f",{variable}]")):
+                continue
+            match measures.get(name.partition("[")[0].removeprefix("group_")):
+                case "position":
+                    quantities[name] = (draws - shift) / factor
+                case "difference":
+                    quantities[name] = draws / factor
+                case "shape":
+                    quantities[name] = draws + 2 * np.log10(factor)
     return quantities

@@ -279,7 +279,7 @@ def _identity(target: Target) -> dict[str, Any]:
     """Describe the data and the model, as far as that is possible without evaluating them."""
     digest = hashlib.sha256()
     for table in target.quadrature.measurements():
-        arrays = table.to_dict()
+        arrays = table.reported()
         if not table.proportional.any():
             del arrays["proportional"]  # as in a checkpoint of format 1
         for values in arrays.values():

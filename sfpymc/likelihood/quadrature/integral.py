@@ -14,6 +14,7 @@ from sfpymc.likelihood.population import Population, flattened, take
 from sfpymc.likelihood.quadrature import tolerances
 from sfpymc.likelihood.quadrature.refinement import Trial, refine
 from sfpymc.likelihood.quadrature.rules import default_rule, needed_reach, place, surprise, zoom
+from sfpymc.likelihood.scaling import on_scales_of
 
 _FIRST_STEP = 1.7
 _CHUNK = 2000  # galaxies at a time, so that memory does not grow with the catalogue
@@ -62,6 +63,7 @@ def log_likelihood(measurements: Measurements, population: Population) -> Floats
     >>> np.exp(sf.likelihood.log_likelihood(limit, exponential)).round(3)
     array([0.632])
     """
+    population = on_scales_of(measurements, population)
     found = converge(measurements, flattened(population, measurements.value.shape))
     require_settled(found.settled)
     return found.logp

@@ -6,6 +6,7 @@ import numpy as np
 
 from sfpymc._types import Floats
 from sfpymc.catalog.measurements import Kind, Measurements
+from sfpymc.catalog.scales import for_likelihood
 from sfpymc.likelihood._kernel.lanes import padded
 from sfpymc.likelihood._kernel.rule import Feature, Plan, Rule
 from sfpymc.likelihood.noise import Responses
@@ -43,7 +44,7 @@ def default_rule(measurements: Measurements) -> Rule:
 
     # A lower limit, or a wide error in dex, does not confine y: cover the catalogue's own range.
     wide = (responses.kind == Kind.LOWER_LIMIT) | (logarithmic & (responses.sigma > 0.3))
-    typical = _typical_ln_y(measurements)
+    typical = _typical_ln_y(for_likelihood(measurements)[0])
     own = np.where(logarithmic & (responses.sigma > 3), typical, flat_below + np.log(5))
     low = np.where(wide, np.maximum(response_low, np.minimum(typical, own) - 25), low)
     high = np.where(wide, np.minimum(high, np.maximum(typical + 6, own + 4)), high)
