@@ -54,7 +54,7 @@ def edited(fit, group, name, index, value):
 def survey():
     """With a galaxy of exact zeros, whose likelihood has no units, and one with no data."""
     catalog = sf.synthetic_survey(60).with_variables(["SFR", "MHI"])
-    value, error, kind, dex, _ = (x.copy() for x in catalog.measurements.to_dict().values())
+    value, error, kind, dex, _ = (x.copy() for x in catalog.measurements.reported().values())
     value[0], error[0], kind[0] = 0, 0, Kind.DETECTED
     value[1], error[1], kind[1] = np.nan, np.nan, Kind.MISSING
     value[2], error[2], kind[2], dex[2] = [1, 3e9], 0.1, Kind.DETECTED, True
