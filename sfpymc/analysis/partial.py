@@ -68,10 +68,16 @@ def partial_correlations(
     for pair in combinations(free, 2):
         others = [k for k in free if k not in pair] if given is None else fixed
         chosen = [*pair, *others]
-        precision = np.linalg.inv(correlation[:, chosen][:, :, chosen])
-        row = _row(names, *pair, others)
-        rows[row] = -precision[:, 0, 1] / np.sqrt(precision[:, 0, 0] * precision[:, 1, 1])
+        partial = given_the_rest(correlation[:, chosen][:, :, chosen])
+        rows[_row(names, *pair, others)] = partial[:, 0, 1]
     return _table(rows)
+
+
+def given_the_rest(correlation: Floats) -> Floats:
+    """Return the partial correlations, off the diagonal of (draw, variable, variable) matrices."""
+    precision = np.linalg.inv(correlation)
+    roots = np.sqrt(np.diagonal(precision, axis1=1, axis2=2))
+    return -precision / (roots[:, :, None] * roots[:, None, :])
 
 
 def partial_slopes(

@@ -138,6 +138,12 @@ def sequences(
     )
 
 
+@fitted.cached_per_fit
+def over_fitted_masses(fit: Fit) -> Sequences:
+    """Return the sequences across the range of mass that was fitted."""
+    return sequences(fit, np.linspace(*fitted.mass_range(fit), 30), draws=200)
+
+
 def _scatter(galaxies: Population) -> Floats:
     """Return the scatter in dex, with the shape (up or down, ..., variable)."""
     scatters = [galaxies.marginal(k).main.scatter() for k in range(galaxies.shape[-1])]

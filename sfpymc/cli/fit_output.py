@@ -16,6 +16,7 @@ from sfpymc.model.demo import DEMO_PARAMETERS
 from sfpymc.model.spec import STANDARD_ROLES
 
 FILES = (FILE_NAME, "summary.csv", "report.html")
+_SHOWN = ("covariate_", "correlation[", "zero_fraction", "quiescent_fraction")  # on the screen
 _MOST_CORRELATIONS = 10  # on the screen
 
 
@@ -71,7 +72,7 @@ def show_fit(result: Fit, summary: pd.DataFrame) -> None:
     if weakest:
         console.print(f"  The {_MOST_CORRELATIONS} strongest correlations. The summary has all.")
     for quantity, cell in cells.items():
-        is_wanted = quantity.startswith(("correlation[", "zero_fraction", "quiescent_fraction"))
+        is_wanted = quantity.startswith(_SHOWN)
         if is_wanted and quantity not in weakest:
             console.print(f"  {quantity:<24} {cell}")
     for gas in ("H2", "gas"):

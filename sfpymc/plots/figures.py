@@ -14,7 +14,7 @@ from sfpymc.analysis.gas.depletion import Depletion
 from sfpymc.analysis.gas.planes import Isosurfaces
 from sfpymc.catalog import Catalog
 from sfpymc.inference.result import Fit
-from sfpymc.plots import depletion, marks, population
+from sfpymc.plots import depletion, marks, population, relations
 from sfpymc.plots.style import figure_grid, style, wrapped_grid
 
 
@@ -97,13 +97,86 @@ def sequences(fit: Fit) -> Figure:
     return figure
 
 
-def correlations(fit: Fit) -> Figure:
+@_styled
+def covariate(fit: Fit, name: str) -> Figure:
+    """Draw each variable's sequence at a covariate's 10th, 50th and 90th percentiles.
+
+    If the covariate affects the zeros or the quiescent share, one more panel shows that.
+
+    Parameters
+    ----------
+    fit : Fit
+        A fit of a `ModelSpec` that holds its galaxies.
+    name : str
+        The covariate's column.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        The figure, which `savefig` writes to a file.
+
+    Raises
+    ------
+    InputError
+        If the fit has no such covariate, or no galaxies.
+
+    Examples
+    --------
+    >>> from sfpymc import analysis
+    >>> from sfpymc.plots import figures
+    >>> figures.covariate(analysis.shipped_fit(), "z")
+    Traceback (most recent call last):
+    sfpymc...InputError: This needs a fit with the covariate 'z'...
+    """
+    spec = fitted.model_of(fit)
+    affected = {effect for each in spec.covariates if each.name == name for effect in each.affects}
+    has_share = bool(affected & {"zeros", "quiescent"})
+    figure, axes = wrapped_grid(len(spec.names) + has_share, height=3.4)
+    for k, variable in enumerate(spec.names):
+        relations.plot_covariate(axes.flat[k], fit, covariate=name, variable=variable)
+    if has_share:
+        relations.plot_passive_share(axes.flat[-1], fit, covariate=name)
+    marks.legend(axes[0, 0], "upper left")
+    return figure
+
+
+@_styled
+def slopes_and_scatters(fit: Fit) -> Figure:
+    """Draw each variable's local slope and scatter against mass, which shows what splines find.
+
+    Parameters
+    ----------
+    fit : Fit
+        A fit of a `ModelSpec`.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        The figure, which `savefig` writes to a file.
+
+    Examples
+    --------
+    >>> from sfpymc import analysis
+    >>> from sfpymc.plots import figures
+    >>> figure = figures.slopes_and_scatters(analysis.shipped_fit())
+    """
+    names = fitted.model_of(fit).names
+    figure, axes = wrapped_grid(len(names), stacked=2, height=2.7)
+    for (above, below), variable in zip(axes, names, strict=True):
+        relations.plot_local_slope(above, fit, variable=variable)
+        relations.plot_scatter(below, fit, variable=variable)
+    return figure
+
+
+def correlations(fit: Fit, *, partial: bool = False) -> Figure:
     """Draw the correlation of each pair of variables at fixed mass, as a coloured table.
 
     Parameters
     ----------
     fit : Fit
         A fit of a `ModelSpec`.
+    partial : bool, default False
+        Whether to hold all the other variables fixed for each pair, as well as the mass.
 
     Returns
     -------
@@ -124,7 +197,7 @@ def correlations(fit: Fit) -> Figure:
     count = len(fitted.model_of(fit).names)
     with style():
         figure = Figure(figsize=(1.5 + 0.65 * count, 0.8 + 0.5 * count), layout="constrained")
-        population.plot_correlations(figure.subplots(), fit)
+        population.plot_correlations(figure.subplots(), fit, partial=partial)
     return figure
 
 

@@ -12,7 +12,8 @@ from sfpymc._errors import InputError
 from sfpymc.analysis import fitted, views
 from sfpymc.analysis.checks import Check
 from sfpymc.analysis.gas.planes import SHARES, Isosurfaces, plane_indices, plane_variables
-from sfpymc.analysis.sequence import Sequences
+from sfpymc.analysis.partial import given_the_rest
+from sfpymc.analysis.sequence import over_fitted_masses
 from sfpymc.catalog import Catalog, Kind
 from sfpymc.catalog.scales import LOGARITHMIC, Scale
 from sfpymc.inference.result import Fit
@@ -93,7 +94,7 @@ def plot_sequence(ax: Axes, fit: Fit, *, variable: str) -> None:
     """
     if fit.catalog is not None:
         plot_data(ax, fit.catalog, variable=variable)
-    lines = _over_fitted_masses(fit)
+    lines = over_fitted_masses(fit)
     k = lines.variables.index(variable)
     peak = lines.lg_peak[..., k]
     marks.band(ax, lines.lg_mass, peak, colour=marks.TRUE, label="true sequence")
@@ -138,14 +139,14 @@ def plot_quiescent_fraction(ax: Axes, fit: Fit) -> None:
     Traceback (most recent call last):
     sfpymc...InputError: This fit has no quiescent population...
     """
-    lines = _over_fitted_masses(fit)
+    lines = over_fitted_masses(fit)
     if lines.quiescent_fraction is None:
         raise InputError("This fit has no quiescent population. Fit one with --model quiescent.")
     marks.band(ax, lines.lg_mass, lines.quiescent_fraction, colour=marks.QUIESCENT)
     ax.set(xlabel=marks.MASS_LABEL, ylabel="quiescent fraction", ylim=(0, 1))
 
 
-def plot_correlations(ax: Axes, fit: Fit) -> None:
+def plot_correlations(ax: Axes, fit: Fit, *, partial: bool = False) -> None:
     """Draw the copula's correlations as a coloured table: each one's median and standard deviation.
 
     Parameters
@@ -154,6 +155,8 @@ def plot_correlations(ax: Axes, fit: Fit) -> None:
         The axes to draw on.
     fit : Fit
         A fit of a `ModelSpec`.
+    partial : bool, default False
+        Whether to hold all the other variables fixed for each pair, as well as the mass.
 
     Raises
     ------
@@ -170,8 +173,11 @@ def plot_correlations(ax: Axes, fit: Fit) -> None:
     names = [marks.name(each) for each in fitted.model_of(fit).names]
     if len(names) < 2:
         raise InputError("Correlations need a fit of two variables or more.")
+    draws = fit.draws(fitted.ENOUGH_DRAWS)["correlation"]
+    if partial:
+        draws = given_the_rest(draws)
     # Each pair appears once, so the first variable needs no row and the last no column.
-    draws = fit.draws(fitted.ENOUGH_DRAWS)["correlation"][:, 1:, :-1]
+    draws = draws[:, 1:, :-1]
     median = np.median(draws, axis=0)
     sd = draws.std(axis=0)
     is_shown = np.tri(len(median), dtype=bool)
@@ -183,12 +189,6 @@ def plot_correlations(ax: Axes, fit: Fit) -> None:
     ax.set_xticks(range(len(median)), names[:-1], rotation=40, ha="right", rotation_mode="anchor")
     ax.set_yticks(range(len(median)), names[1:])
     ax.spines[:].set_visible(False)
-
-
-@fitted.cached_per_fit
-def _over_fitted_masses(fit: Fit) -> Sequences:
-    """Return the sequences across the range of mass that was fitted."""
-    return analysis.sequences(fit, np.linspace(*fitted.mass_range(fit), 30), draws=200)
 
 
 def plot_plane(

@@ -14,6 +14,7 @@ from sfpymc.analysis.gas import depletion as gas_curves
 from sfpymc.analysis.gas.planes import plane_variables
 from sfpymc.analysis.tables import linear_note
 from sfpymc.inference.result import Fit
+from sfpymc.model.covariates import EFFECTS
 from sfpymc.model.predictors import PIVOT
 from sfpymc.plots import adequacy, figures, marks
 from sfpymc.plots.page import Block, Picture, Preformatted, Section, Verdict, write_page
@@ -78,7 +79,10 @@ def write_report(
         if fit.spec is not None:
             blocks |= {
                 "Sequences": _sequences(fit, cells),
+                "Splines": _splines(fit),
+                "Covariates": _covariates(fit, summary),
                 "Correlations": _correlations(fit),
+                "What drives what": _drivers(fit),
                 "Does the model fit?": _adequacy(fit),
                 "The plane": _plane(fit, cells),
                 "Two variables": _pair(fit),
@@ -186,6 +190,59 @@ def _quiescent(fit: Fit, cells: dict[str, str]) -> list[Block]:
         f"At that mass, the quiescent fraction is {cells['quiescent_fraction']}. Those galaxies "
         "have their own sequences:",
         _table("quiescent", rows),
+    ]
+
+
+def _splines(fit: Fit) -> list[Block]:
+    """Return the section on the splines, if the model has any."""
+    if not fitted.model_of(fit).has_spline:
+        return []
+    caption = (
+        "The local slope and the scatter, with 95% bands. Ticks mark a spline's knots. The list of "
+        "all values has the numbers at those masses."
+    )
+    return [Picture(figures.slopes_and_scatters(fit), caption)]
+
+
+def _covariates(fit: Fit, summary: pd.DataFrame) -> list[Block]:
+    """Return each covariate's effects and its figure."""
+    spec = fitted.model_of(fit)
+    if not spec.covariates:
+        return []
+    changed = {effect.slope: effect.changed for effect in EFFECTS.values()}
+    rows: dict[str, dict[str, str | None]] = {
+        row.quantity: {"changes": changed[name], "by": _cell(row.median, row.sd)}
+        for row in summary.itertuples()
+        if (name := row.quantity.partition("[")[0]) in changed
+    }
+    text = "Each effect is the change of one parameter for each unit of a covariate."
+    if any(each.redshift and "peak" in each.affects for each in spec.covariates):
+        text += " For a redshift, covariate_slope is the exponent of 1 + z."
+    blocks: list[Block] = [text, _table("effect", rows)]
+    if fit.catalog is not None:
+        for each in spec.covariates:
+            caption = f"The main population at three values of {each.name}, with 95% bands."
+            blocks.append(Picture(figures.covariate(fit, each.name), caption))
+    return blocks
+
+
+def _drivers(fit: Fit) -> list[Block]:
+    """Return the partial correlations and slopes, if the fit has three variables or more."""
+    names = fitted.model_of(fit).names
+    if len(names) < 3:
+        return []
+    rows: dict[str, dict[str, str | None]] = {name: dict.fromkeys(names) for name in names}
+    for row in analysis.partial_slopes(fit, draws=400).itertuples():
+        rows[row.variable][row.other] = _cell(row.median, row.sd)
+    caption = (
+        "Partial correlations: each pair's, with the mass and all other variables held fixed. "
+        "A pair that is related only through the others has none."
+    )
+    return [
+        Picture(figures.correlations(fit, partial=True), caption),
+        "Each row gives one variable's slopes on all the others together: d lg y / d lg x, for the "
+        "main population's true values at 1e10 Msun.",
+        _table("slope of", rows),
     ]
 
 

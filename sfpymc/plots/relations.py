@@ -1,0 +1,196 @@
+"""Figures of flexible relations: how they change with a covariate, and with mass along a spline."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Normalize
+
+from sfpymc import analysis
+from sfpymc._errors import InputError
+from sfpymc._types import Floats
+from sfpymc.analysis import fitted
+from sfpymc.analysis.sequence import Sequences, over_fitted_masses
+from sfpymc.catalog import Kind
+from sfpymc.inference.result import Fit
+from sfpymc.plots import marks
+from sfpymc.plots.style import literal
+
+_SHOWN = (0.1, 0.5, 0.9)  # the quantiles of a covariate at which its relations are drawn
+
+
+def plot_covariate(ax: Axes, fit: Fit, *, covariate: str, variable: str) -> None:
+    """Draw a variable's sequence and scatter at a covariate's 10th, 50th and 90th percentiles.
+
+    The sequences have 95% bands. The detections are coloured by the covariate, and the limits are
+    grey arrows.
+
+    Parameters
+    ----------
+    ax : matplotlib.axes.Axes
+        The axes to draw on.
+    fit : Fit
+        A fit of a `ModelSpec` that holds its galaxies.
+    covariate : str
+        The covariate's column.
+    variable : str
+        The variable's name.
+
+    Raises
+    ------
+    InputError
+        If the fit has no such covariate, or no galaxies.
+
+    Examples
+    --------
+    >>> import matplotlib.pyplot as plt
+    >>> from sfpymc import analysis
+    >>> from sfpymc.plots import relations
+    >>> fit = analysis.shipped_fit()
+    >>> relations.plot_covariate(plt.subplot(), fit, covariate="z", variable="SFR")
+    Traceback (most recent call last):
+    sfpymc...InputError: This needs a fit with the covariate 'z'...
+    """
+    column, colours = _coloured(fit, covariate)
+    assert fit.catalog is not None
+    k = fit.catalog.variables.index(variable)
+    data = fit.catalog.measurements[:, k]
+    mass = fit.catalog.lg_mass
+    lg = fitted.positive_lg(data.value)
+    shown = marks.thinned(data.kind != Kind.MISSING)
+    found = shown & (data.kind == Kind.DETECTED)
+    ax.scatter(mass[found], lg[found], s=4, c=colours.to_rgba(column[found]), alpha=0.5, lw=0)
+    for kind, turn in ((Kind.UPPER_LIMIT, 0), (Kind.LOWER_LIMIT, 180)):
+        limits = shown & (data.kind == kind)
+        marks.arrows(ax, mass[limits], lg[limits], turn=turn, colour="0.8")
+    for lines, colour, label in _along(fit, covariate):
+        peak = lines.lg_peak[..., k]
+        marks.band(ax, lines.lg_mass, peak, colour=colour, label=label)
+        edges = [peak + lines.scatter_up[..., k], peak - lines.scatter_down[..., k]]
+        ax.plot(lines.lg_mass, np.median(edges, axis=1).T, "--", color=colour, lw=0.8)
+    ax.set(xlabel=marks.MASS_LABEL, ylabel=marks.lg_label(variable, fitted.units(fit)[variable]))
+
+
+def plot_passive_share(ax: Axes, fit: Fit, *, covariate: str) -> None:
+    """Draw the passive share against mass, at a covariate's 10th, 50th and 90th percentiles.
+
+    A passive galaxy is quiescent, or has exactly zero SFR. With no SFR, the first variable counts.
+
+    Parameters
+    ----------
+    ax : matplotlib.axes.Axes
+        The axes to draw on.
+    fit : Fit
+        A fit of a `ModelSpec` that holds its galaxies.
+    covariate : str
+        The covariate's column.
+
+    Raises
+    ------
+    InputError
+        If the fit has no such covariate, or no galaxies.
+
+    Examples
+    --------
+    >>> import matplotlib.pyplot as plt
+    >>> from sfpymc import analysis
+    >>> from sfpymc.plots import relations
+    >>> relations.plot_passive_share(plt.subplot(), analysis.shipped_fit(), covariate="z")
+    Traceback (most recent call last):
+    sfpymc...InputError: This needs a fit with the covariate 'z'...
+    """
+    for lines, colour, label in _along(fit, covariate):
+        share = lines.zero_fraction[..., fitted.model_of(fit).leading]
+        if lines.quiescent_fraction is not None:
+            share = share + lines.quiescent_fraction
+        marks.band(ax, lines.lg_mass, share, colour=colour, label=label)
+    ax.set(xlabel=marks.MASS_LABEL, ylabel="passive fraction", ylim=(0, 1))
+
+
+def _coloured(fit: Fit, covariate: str) -> tuple[Floats, ScalarMappable]:
+    """Return a covariate's column, and the colours of its values."""
+    if fit.catalog is None or covariate not in [c.name for c in fitted.model_of(fit).covariates]:
+        raise InputError(f"This needs a fit with the covariate {covariate!r}, and its galaxies.")
+    column = fit.catalog.columns[covariate].astype(float)
+    low, high = np.nanquantile(column, [0.02, 0.98])
+    # The palest colours are left out, since they would vanish on white.
+    return column, ScalarMappable(Normalize(low, high + 0.15 * (high - low)), "viridis")
+
+
+def _along(fit: Fit, covariate: str) -> Iterator[tuple[Sequences, Any, str]]:
+    """Yield the sequences at a few of a covariate's values, each with its colour and label."""
+    column, colours = _coloured(fit, covariate)
+    masses = np.linspace(*fitted.mass_range(fit), 30)
+    for value in np.unique(np.nanquantile(column, _SHOWN, method="nearest")):
+        lines = analysis.sequences(fit, masses, covariates={covariate: value}, draws=200)
+        yield lines, colours.to_rgba(value), f"{literal(covariate)} = {value:.3g}"
+
+
+def plot_local_slope(ax: Axes, fit: Fit, *, variable: str) -> None:
+    """Draw a sequence's local slope against mass, with a 95% band. Ticks mark a spline's knots.
+
+    Parameters
+    ----------
+    ax : matplotlib.axes.Axes
+        The axes to draw on.
+    fit : Fit
+        A fit of a `ModelSpec`.
+    variable : str
+        The variable's name.
+
+    Examples
+    --------
+    >>> import matplotlib.pyplot as plt
+    >>> from sfpymc import analysis
+    >>> from sfpymc.plots import relations
+    >>> relations.plot_local_slope(plt.subplot(), analysis.shipped_fit(), variable="SFR")
+    """
+    lines = over_fitted_masses(fit)
+    slope = lines.slope[..., lines.variables.index(variable)]
+    marks.band(ax, lines.lg_mass, slope, colour=marks.TRUE)
+    if variable in fitted.model_of(fit).chosen("peak_spline"):
+        _mark_knots(ax, fit)
+    ax.set(xlabel=marks.MASS_LABEL, ylabel=f"local slope of {marks.name(variable)}")
+
+
+def plot_scatter(ax: Axes, fit: Fit, *, variable: str) -> None:
+    """Draw a variable's scatter against mass, with 95% bands. Ticks mark a spline's knots.
+
+    Parameters
+    ----------
+    ax : matplotlib.axes.Axes
+        The axes to draw on.
+    fit : Fit
+        A fit of a `ModelSpec`.
+    variable : str
+        The variable's name.
+
+    Examples
+    --------
+    >>> import matplotlib.pyplot as plt
+    >>> from sfpymc import analysis
+    >>> from sfpymc.plots import relations
+    >>> relations.plot_scatter(plt.subplot(), analysis.shipped_fit(), variable="SFR")
+    """
+    lines = over_fitted_masses(fit)
+    k = lines.variables.index(variable)
+    up = lines.scatter_up[..., k]
+    down = lines.scatter_down[..., k]
+    if np.array_equal(up, down):
+        marks.band(ax, lines.lg_mass, up, colour=marks.TRUE)
+    else:
+        marks.band(ax, lines.lg_mass, up, colour=marks.TRUE, label="up")
+        marks.band(ax, lines.lg_mass, down, colour=marks.SECOND, label="down")
+        marks.legend(ax, "upper left")
+    if variable in fitted.model_of(fit).chosen("scatter_spline"):
+        _mark_knots(ax, fit)
+    ax.set(xlabel=marks.MASS_LABEL, ylabel=f"scatter of {marks.name(variable)} [dex]")
+    ax.set_ylim(bottom=0)
+
+
+def _mark_knots(ax: Axes, fit: Fit) -> None:
+    """Draw a tick above the mass axis at each knot."""
+    knots = np.asarray(fitted.model_of(fit).knots)
+    ax.plot(knots, np.full(len(knots), 0.03), "|", color="0.3", transform=ax.get_xaxis_transform())
