@@ -58,7 +58,8 @@ def plot_covariate(ax: Axes, fit: Fit, *, covariate: str, variable: str) -> None
     k = fit.catalog.variables.index(variable)
     data = fit.catalog.measurements[:, k]
     mass = fit.catalog.lg_mass
-    lg = fitted.positive_lg(data.value)
+    scale = fit.catalog.scales[k]
+    lg = scale.coordinate(data.value)
     shown = marks.thinned(data.kind != Kind.MISSING)
     found = shown & (data.kind == Kind.DETECTED)
     ax.scatter(mass[found], lg[found], s=4, c=colours.to_rgba(column[found]), alpha=0.5, lw=0)
@@ -70,7 +71,7 @@ def plot_covariate(ax: Axes, fit: Fit, *, covariate: str, variable: str) -> None
         marks.band(ax, lines.lg_mass, peak, colour=colour, label=label)
         edges = [peak + lines.scatter_up[..., k], peak - lines.scatter_down[..., k]]
         ax.plot(lines.lg_mass, np.median(edges, axis=1).T, "--", color=colour, lw=0.8)
-    ax.set(xlabel=marks.MASS_LABEL, ylabel=marks.lg_label(variable, fitted.units(fit)[variable]))
+    ax.set(xlabel=marks.MASS_LABEL, ylabel=marks.axis_label(variable, fit.catalog.units[k], scale))
 
 
 def plot_passive_share(ax: Axes, fit: Fit, *, covariate: str) -> None:
@@ -186,7 +187,8 @@ def plot_scatter(ax: Axes, fit: Fit, *, variable: str) -> None:
         marks.legend(ax, "upper left")
     if variable in fitted.model_of(fit).chosen("scatter_spline"):
         _mark_knots(ax, fit)
-    ax.set(xlabel=marks.MASS_LABEL, ylabel=f"scatter of {marks.name(variable)} [dex]")
+    unit = " [dex]" if fitted.scales(fit)[variable].is_positive else ""
+    ax.set(xlabel=marks.MASS_LABEL, ylabel=f"scatter of {marks.name(variable)}{unit}")
     ax.set_ylim(bottom=0)
 
 

@@ -241,7 +241,8 @@ def _drivers(fit: Fit) -> list[Block]:
     return [
         Picture(figures.correlations(fit, partial=True), caption),
         "Each row gives one variable's slopes on all the others together: d lg y / d lg x, for the "
-        "main population's true values at 1e10 Msun.",
+        "main population's true values at 1e10 Msun. A variable on a linear scale enters as it is, "
+        "in its own unit.",
         _table("slope of", rows),
     ]
 

@@ -105,7 +105,9 @@ def with_exact_zeros(catalog, spec):
     if spec.zeros == "none":
         return catalog
     more = catalog.subset([*range(len(catalog)), 0, 1])
-    value, error, kind, dex, proportional = (x.copy() for x in more.measurements.reported().values())
+    value, error, kind, dex, proportional = (
+        x.copy() for x in more.measurements.reported().values()
+    )
     for where in (np.s_[-1, :], np.s_[-2, :1] if spec.zeros == "separate" else np.s_[-2, :]):
         value[where], error[where], kind[where], dex[where] = 0, 0, Kind.DETECTED, False
     return more.with_measurements(Measurements(value, error, kind, dex, proportional))
