@@ -1,7 +1,8 @@
 """A slow, plain likelihood in NumPy and SciPy. It shares no code with sfpymc.
 
 Each variable gets a dense Gauss–Legendre grid in ln y, and the copula density is summed over the
-product of the grids. A galaxy takes a few milliseconds.
+product of the grids. A galaxy takes a few milliseconds. More than three variables must have the
+correlations of one common factor, given which they are independent.
 """
 
 import itertools
@@ -86,12 +87,35 @@ def nodes(entry, marginal, order):
     return z[kept], log_weight[kept]
 
 
+def one_factor_integral(grids, correlation):
+    """`log_integral` where each correlation is the product of two loadings."""
+    first = np.sqrt(correlation[0, 1] * correlation[0, 2] / correlation[1, 2])
+    loadings = np.append(first, correlation[0, 1:] / first)
+    own = 1 - loadings**2
+    np.testing.assert_allclose(np.outer(loadings, loadings) + np.diag(own), correlation)
+
+    def integrand(factor):
+        total = log_normal_pdf(factor)
+        for (z, log_weight), loading, variance in zip(grids, loadings, own, strict=True):
+            given = (z**2 - (z - loading * factor[:, None]) ** 2 / variance - np.log(variance)) / 2
+            total = total + special.logsumexp(log_weight + given, axis=1)
+        return total
+
+    coarse = np.arange(-10.0, 40.0, 0.5)
+    values = integrand(coarse)
+    kept = coarse[values > values.max() - 20]
+    step = np.sqrt(1 / (1 + (loadings**2 / own).sum()))
+    return special.logsumexp(integrand(np.arange(kept[0] - 1, kept[-1] + 1, step))) + np.log(step)
+
+
 def log_integral(grids, correlation):
-    """ln of the sum of weight × copula density over the product of up to three grids."""
+    """ln of the sum of weight × copula density over the product of the grids."""
     if not grids:
         return 0.0
     if any(len(z) == 0 for z, _ in grids):
         return -np.inf
+    if len(grids) > 3:
+        return one_factor_integral(grids, correlation)
     p = np.linalg.inv(correlation) - np.eye(len(grids))
     z = [z for z, _ in grids]
     # −p·a·b is written as −|p|(a ± b)²/2 + |p|(a² + b²)/2, so that no factor overflows.
@@ -141,6 +165,8 @@ def log_likelihood(
     quiescent_logit=None,
     quiescent_gap=None,
     quiescent_lg_shape=None,
+    scales=None,
+    never_zero=False,
     order=5,
 ):
     """Each galaxy's log-likelihood. The keywords are a Population's: pass `**vars(population)`.
@@ -148,6 +174,8 @@ def log_likelihood(
     `order` is the number of nodes in each panel of the grids. Raise it to check convergence.
     """
     assert family == "gamma"
+    assert not scales
+    assert not np.any(never_zero)
     n, d = measurements.value.shape
     if quiescent_logit is not None:
         low = log_likelihood(

@@ -4,7 +4,8 @@ from sfpymc._errors import InputError
 from sfpymc._types import Floats
 
 MAX_GALAXIES = 1_000_000
-MAX_VARIABLES = 3
+MAX_VARIABLES = 12
+MAX_SEPARATE_ZEROS = 6  # variables that can be zero on their own, in 2**6 patterns
 MAX_GROUPS = 200
 
 

@@ -86,6 +86,12 @@ class Responses:
         """Whether `centre` and `sigma` are in ln y."""
         return np.array([law.is_logarithmic.py_func() for law in ERROR_LAWS])[self.law]
 
+    @property
+    def is_gaussian(self) -> Bools:
+        """Whether the response is a Gaussian in ln y."""
+        laws = np.array([law.log_response is InDex.log_response for law in ERROR_LAWS])
+        return laws[self.law] & (self.kind == Kind.DETECTED)
+
     def window(self, reach: Floats | float) -> tuple[Floats, Floats]:
         """Return the range of ln y outside which g is below exp(−reach²/2) of its maximum."""
         low, high = np.empty((2, *self.kind.shape))

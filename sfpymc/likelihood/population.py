@@ -11,7 +11,7 @@ from sfpymc._constants import LN10
 from sfpymc._errors import InputError
 from sfpymc._types import Bools, Floats, Seed
 from sfpymc.catalog.scales import LOGARITHMIC, Scale
-from sfpymc.catalog.sizes import MAX_VARIABLES
+from sfpymc.catalog.sizes import MAX_SEPARATE_ZEROS, MAX_VARIABLES
 from sfpymc.likelihood._kernel.dispatch import FAMILIES
 from sfpymc.likelihood._kernel.layout import ZERO_LOGITS, Form, broadcast
 from sfpymc.likelihood.marginals import LogNormal, Mixture, family_named
@@ -40,7 +40,7 @@ class Population:
     separate_zeros : bool, default False
         Let each variable be zero on its own. `zero_logit` then has a last axis of length
         2**variables − 1. Its entry c − 1 is the log odds, against no zeros, that exactly the
-        variables in the bits of c are zero.
+        variables in the bits of c are zero. There can be at most six variables.
     quiescent_logit : array_like of shape (...), optional
         The log odds of belonging to a second, quiescent population. By default there is none.
         It is log-normal, with the same correlations, and with no outliers or zeros.
@@ -222,6 +222,11 @@ class Population:
         names = np.broadcast_to(np.where(self.lognormal, LogNormal.name, self.family), variables)
         families = tuple(family_named(str(name)).index for name in names)
         all_zero = int(2 ** np.arange(variables) @ ~np.broadcast_to(self.never_zero, variables))
+        if self.separate_zeros and all_zero.bit_count() > MAX_SEPARATE_ZEROS:
+            raise InputError(
+                f"At most {MAX_SEPARATE_ZEROS} variables can have separate zeros, since each set "
+                f"of them has its own share. There are {all_zero.bit_count()}: use joint zeros."
+            )
         masks = range(1 if self.separate_zeros else all_zero, all_zero + 1)
         zeros = tuple(mask for mask in masks if mask & all_zero == mask)
         return Form(
@@ -343,8 +348,10 @@ def from_blocks(blocks: Sequence[Floats], form: Form) -> Population:
     lg_peak, lg_shape, outlier_shape, outlier_mean, outlier_fraction, *rest = blocks
     pairs, logits, gap, quiescent_lg_shape, quiescent_logit = rest
     rows, columns = np.tril_indices(form.variables, -1)
-    correlation = np.ones((*pairs.shape[:-1], form.variables, form.variables))
-    correlation[..., rows, columns] = correlation[..., columns, rows] = pairs
+    distinct = _without_repeats(pairs, pairs.ndim - 1)
+    correlation = np.ones((*distinct.shape[:-1], form.variables, form.variables))
+    correlation[..., rows, columns] = correlation[..., columns, rows] = distinct
+    correlation = np.broadcast_to(correlation, (*pairs.shape[:-1], *correlation.shape[-2:]))
     if len(form.zeros) == 1:
         logits = logits[..., 0]
     return Population(
@@ -382,6 +389,11 @@ def take(flat: Population, rows: Any) -> Population:
 def mean_over_draws(flat: Population, galaxies: int) -> Population:
     """Return the mean parameters of a flat population that lists its galaxies draw after draw."""
     return _apply(lambda array: array.reshape(-1, galaxies, *array.shape[1:]).mean(axis=0), flat)
+
+
+def _without_repeats(array: Floats, axes: int) -> Floats:
+    """Undo any broadcasting along the first few axes, so that what is shared is stored once."""
+    return array[tuple(slice(None) if stride else slice(1) for stride in array.strides[:axes])]
 
 
 def _apply(function: Callable[[Floats], Floats], flat: Population) -> Population:

@@ -11,6 +11,10 @@ def _population(rng, n, d, *, lg_shapes=(-1, 2), strongest=0.9, **settings):
     r12 = partial[0] * partial[1] + partial[2] * np.sqrt(np.prod(1 - partial[:2] ** 2, axis=0))
     entries = np.stack([np.ones(n), partial[0], partial[1], r12], axis=-1)
     layout = np.array([[0, 1, 2], [1, 0, 3], [2, 3, 0]])[:d, :d]
+    correlation = entries[:, layout]
+    if d > 3:  # one common factor, which the plain version can integrate
+        loadings = np.sqrt(rng.uniform(0.1, strongest, (n, d))) * rng.choice([-1, 1, 1], (n, d))
+        correlation = np.where(np.eye(d), 1.0, loadings[:, None] * loadings[..., None])
     if settings.pop("quiescent", False):
         settings["quiescent_logit"] = rng.normal(0, 2, n)
         settings["quiescent_gap"] = rng.uniform(0, 3, (n, d))
@@ -22,7 +26,7 @@ def _population(rng, n, d, *, lg_shapes=(-1, 2), strongest=0.9, **settings):
         outlier_shape=10 ** rng.uniform(*lg_shapes, (n, d)),
         outlier_mean=10 ** rng.uniform(0, 1.2, (n, d)),
         outlier_fraction=10 ** rng.uniform(-3, -0.4, (n, d)),
-        correlation=entries[:, layout],
+        correlation=correlation,
         **{"zero_logit": rng.normal(-2, 1, (n, 2**d - 1) if separate else n)} | settings,
     )
 

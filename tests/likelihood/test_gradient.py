@@ -11,6 +11,7 @@ from sfpymc.likelihood.quadrature.rules import default_rule
 
 FORMS = [(1, {}), (2, {"lognormal": (False, True)}), (3, {}), (3, {"separate_zeros": True})]
 FORMS += [(2, {"quiescent": True})]
+MANY = [(4, {"separate_zeros": True}), (6, {"quiescent": True}), (12, {})]
 
 
 @pytest.mark.parametrize(("d", "settings"), FORMS)
@@ -38,7 +39,7 @@ def test_the_gradient_matches_finite_differences(
         assert (abs(change / 2e-6 - slope) < 1e-4 * (1 + abs(slope) + abs(logp))).all()
 
 
-@pytest.mark.parametrize(("d", "settings"), FORMS)
+@pytest.mark.parametrize(("d", "settings"), FORMS + MANY)
 def test_everything_stays_finite_far_from_the_data(random_population, random_survey, d, settings):
     rng = np.random.default_rng(10 + d)
     galaxies = random_population(rng, 3000, d, strongest=0.995, **settings)

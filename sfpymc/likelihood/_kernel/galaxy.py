@@ -1,4 +1,7 @@
-"""Compiled: one galaxy's log-likelihood and its gradient, summed over the zero patterns."""
+"""Compiled: the exact sum for a galaxy with up to three entries, and its gradient.
+
+Here the entries are numbered 0 to 2, whichever variables they belong to.
+"""
 
 import math
 
@@ -10,7 +13,6 @@ from sfpymc.likelihood._kernel.layout import (
     OUTLIER_FRACTION,
     OUTLIER_MEAN,
     OUTLIER_SHAPE,
-    determinant,
 )
 from sfpymc.likelihood._kernel.scores import (
     LOG_WEIGHT,
@@ -27,8 +29,8 @@ from sfpymc.likelihood._kernel.special import LOG2E
 BEGIN, END, FIRST, KEPT = range(4)
 ABSENT = 3
 
-# A node or a zero pattern is skipped when it cannot hold more than exp(−_NEGLIGIBLE) of the total.
-_NEGLIGIBLE = 22.0
+# A node or a zero pattern is skipped when it cannot hold more than exp(−NEGLIGIBLE) of the total.
+NEGLIGIBLE = 22.0
 _SLACK = 4.0  # by how much the first estimate of the log integral may be too high
 
 type Order = tuple[int, int, int]
@@ -92,11 +94,17 @@ def _collect(work: Array, slot: Array, first: int, count: int, w: float, scale: 
 
 
 @inline
+def rescale_nodes(work: Array, begin: int, end: int, factor: float) -> None:
+    """Multiply the PROBABILITY and the PULL of one entry's nodes by a factor."""
+    for j in range(begin, end, WIDTH):
+        store(work, (PROBABILITY, j), load(work, (PROBABILITY, j)) * factor)
+        store(work, (PULL, j), load(work, (PULL, j)) * factor)
+
+
+@inline
 def _rescale(work: Array, state: Array, by_correlation: Array, factor: float) -> None:
     for k in range(ABSENT):
-        for j in range(item(state, (k, BEGIN)), item(state, (k, END)), WIDTH):
-            store(work, (PROBABILITY, j), load(work, (PROBABILITY, j)) * factor)
-            store(work, (PULL, j), load(work, (PULL, j)) * factor)
+        rescale_nodes(work, item(state, (k, BEGIN)), item(state, (k, END)), factor)
         for other in range(ABSENT):
             by_correlation[k, other] *= factor
 
@@ -120,12 +128,12 @@ def add_pattern(
         if active >> k & 1:
             estimate += tops[k]
             ceiling = min(ceiling, tops[k] + _SLACK)
-    if base + ceiling < so_far - _NEGLIGIBLE or base == -math.inf:
+    if base + ceiling < so_far - NEGLIGIBLE or base == -math.inf:
         return -math.inf, so_far
 
     # Responses are at most 1, so a node's own weight bounds the sum of all terms that hold it.
     while True:
-        cut = max(estimate - _SLACK, so_far - base) - _NEGLIGIBLE
+        cut = max(estimate - _SLACK, so_far - base) - NEGLIGIBLE
         for k in range(ABSENT):
             if active >> k & 1:
                 _trim(work, state, k, min(cut, tops[k]))
@@ -138,7 +146,7 @@ def add_pattern(
         r01 = item(correlation, (a, b))
         r02 = item(correlation, (a, c))
         r12 = item(correlation, (b, c))
-        inverse = 1.0 / determinant(r01, r02, r12)
+        inverse = 1.0 / _determinant(r01, r02, r12)
         w00 = (1.0 - r12 * r12) * inverse
         w11 = (1.0 - r02 * r02) * inverse
         w22 = (1.0 - r01 * r01) * inverse
@@ -161,7 +169,7 @@ def add_pattern(
         estimate = value
 
     value += base
-    share, new_total = _accumulate(value, so_far)
+    share, new_total = accumulate(value, so_far)
     if gradient:
         if so_far > -math.inf:
             _rescale(work, state, by_correlation, 1.0 - share)
@@ -185,22 +193,28 @@ def add_point_mass(
     scratch: tuple[Array, ...], base: float, so_far: float, gradient: bool
 ) -> tuple[float, float]:
     """`add_pattern` for a pattern that leaves nothing to integrate."""
-    if base < so_far - _NEGLIGIBLE or base == -math.inf:
+    if base < so_far - NEGLIGIBLE or base == -math.inf:
         return -math.inf, so_far
-    share, new_total = _accumulate(base, so_far)
+    share, new_total = accumulate(base, so_far)
     if gradient:
         _rescale(scratch[0], scratch[1], scratch[4], 1.0 - share)
     return base, new_total
 
 
 @inline
-def _accumulate(value: float, so_far: float) -> tuple[float, float]:
+def accumulate(value: float, so_far: float) -> tuple[float, float]:
     """The share of exp(`value`) in its sum with exp(`so_far`), and the log of that sum."""
     if so_far == -math.inf:
         return 1.0, value
     lesser = math.exp(-abs(value - so_far))
     share = (1.0 if value > so_far else lesser) / (1.0 + lesser)
     return share, max(value, so_far) + math.log(1.0 + lesser)
+
+
+@inline
+def _determinant(r01: float, r02: float, r12: float) -> float:
+    """The determinant of a 3 × 3 correlation matrix."""
+    return 1.0 - r01 * r01 - r02 * r02 - r12 * r12 + 2.0 * r01 * r02 * r12
 
 
 @inline

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numba.extending
+import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import lower_builtin, models, register_model, type_callable
@@ -33,6 +34,14 @@ INLINE_OPTIONS: Any = {
     "_nrt": False,
 }
 inline: Callable[[Callable], Callable] = numba.njit(**INLINE_OPTIONS)
+# For a long function whose call costs nothing beside its work.
+routine: Callable[[Callable], Callable] = numba.njit(**INLINE_OPTIONS | {"forceinline": False})
+# For a function with one caller, which compiles faster as a part of it.
+pasted: Callable[[Callable], Callable] = numba.njit(**INLINE_OPTIONS | {"inline": "always"})
+
+# numba compiles a function anew for each plain integer that it is called with. So a counter that is
+# passed on starts from this, and not from 0.
+ZERO: Any = np.intp(0)
 
 _DOUBLES = ir.VectorType(ir.DoubleType(), WIDTH)
 _INTEGERS = ir.VectorType(ir.IntType(64), WIDTH)
@@ -242,6 +251,42 @@ def store(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
         builder.store(values[2], builder.bitcast(address, _DOUBLES.as_pointer()), align=8)
 
     return types.void(array, index, _lanes), emit
+
+
+def _cell(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    kind = signature.args[0]
+    array = context.make_array(kind)(context, builder, values[0])
+    index = [values[1], values[2], context.get_constant(types.intp, 0)]
+    shape = [*cgutils.unpack_tuple(builder, array.shape)[:2], index[2].type(WIDTH)]
+    address = cgutils.get_item_pointer2(context, builder, array.data, shape, None, "C", index)
+    return builder.bitcast(address, _DOUBLES.as_pointer())
+
+
+@intrinsic
+def get(typing: Any, table: Any, row: Any, column: Any) -> Any:
+    """`table[row, column, :]` of a contiguous table whose last axis is the lanes."""
+    return _lanes(table, types.intp, types.intp), lambda *call: call[1].load(_cell(*call), align=8)
+
+
+@intrinsic
+def put(typing: Any, table: Any, row: Any, column: Any, lanes: Any) -> Any:
+    """The reverse of `get`."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        builder.store(values[3], _cell(context, builder, signature, values), align=8)
+
+    return types.void(table, types.intp, types.intp, _lanes), emit
+
+
+@intrinsic
+def add(typing: Any, table: Any, row: Any, column: Any, lanes: Any) -> Any:
+    """`table[row, column, :] += lanes`, for the same kind of table."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        cell = _cell(context, builder, signature, values)
+        builder.store(builder.fadd(builder.load(cell, align=8), values[3], flags=_FUSE), cell, 8)
+
+    return types.void(table, types.intp, types.intp, _lanes), emit
 
 
 @numba.extending.register_jitable

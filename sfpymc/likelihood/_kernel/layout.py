@@ -2,9 +2,9 @@
 
 The parameters come as a matrix `theta`, with one column for each galaxy. Its rows are the blocks
 of `Population.blocks`, one after another. For d variables, the first five blocks have d rows each.
-Then come the correlations 01, 02 and 12, as far as there are any, and a logit for each zero
-pattern. A quiescent population adds d gaps, d shapes and a logit. The output has the derivatives in
-the same rows, and the log-likelihood in one more.
+Then come the correlations 01, 02, 12, 03 and so on, and a logit for each zero pattern. A quiescent
+population adds d gaps, d shapes and a logit. The output has the derivatives in the same rows, and
+the log-likelihood in one more. A sampled sum has no derivatives, but its standard error in row 0.
 
 A quadrature rule is two arrays: `entries[galaxy, variable]` and `nodes[:, node]`.
 """
@@ -16,7 +16,7 @@ import numpy as np
 
 from sfpymc._errors import InputError
 from sfpymc._types import Floats
-from sfpymc.likelihood._kernel.lanes import Array, inline, item, padded
+from sfpymc.likelihood._kernel.lanes import inline, padded
 
 MAX_NODES = 512  # for one entry
 
@@ -26,10 +26,17 @@ MARGINAL = 5
 ZERO_LOGITS = 6
 BLOCKS = 10
 
-# The last axis of `entries`: the first node, the number of nodes, ln max g, ln g(0), and whether
-# the nodes are placed anew at every evaluation.
-START, LENGTH, LOG_SCALE, LOG_AT_ZERO, MOVES = range(5)
-ENTRY_COLUMNS = 5
+VALUE, GRADIENT, NODE_POSTERIOR = range(3)  # what to compute; each includes those before it
+
+# The last axis of `entries`: the first node, the number of nodes, ln max g, ln g(0), whether the
+# nodes are placed anew at every evaluation, and the method. If the response is a Gaussian in ln y,
+# its centre and variance follow. Otherwise that variance is 0.
+START, LENGTH, LOG_SCALE, LOG_AT_ZERO, MOVES, METHOD, LN_CENTRE, LN_VARIANCE = range(8)
+ENTRY_COLUMNS = 8
+
+# The methods. By default the kernel chooses. An entry can be summed NODE_BY_NODE, with expectation
+# propagation over the others. Or it can be PROPAGATED even where the exact sum would be chosen.
+CHOSEN, NODE_BY_NODE, PROPAGATED = range(3)
 
 # The rows of `nodes`. LOG_RESPONSE is ln of the node's width in ln y times g(y) / max g.
 Y, LN_Y, LOG_RESPONSE = range(3)
@@ -41,9 +48,13 @@ NODE_ROWS = 3
 KIND, LAW, CENTRE, SIGMA, FLAT_BELOW, REACH, LOW, HIGH, PROPORTION = range(9)
 DESCRIPTION = 9
 
-# The families of the outliers and of the quiescent population: the first two that are defined.
+# The first two families that are defined. The quiescent population is log-normal.
 OUTLIER_FAMILY = 0
-QUIESCENT_FAMILY = 1
+LOGNORMAL_FAMILY = 1
+
+# In the place of the packed families: the nodes hold scores and log weights already, in the rows
+# LN_Y and LOG_RESPONSE. The node posterior then has the derivatives by the log weights and scores.
+GIVEN_SCORES = -1
 
 _FAMILY_BITS = 4
 
@@ -127,16 +138,7 @@ def all_of_family(family: int, d: int) -> int:
 
 
 @inline
-def correlations(theta: Array, column: int, d: int) -> tuple[float, float, float]:
-    """One galaxy's correlations 01, 02 and 12. Those of absent variables are 0."""
-    row = MARGINAL * d
-    r01 = item(theta, (row, column)) if d > 1 else 0.0
-    r02 = item(theta, (row + 1, column)) if d > 2 else 0.0
-    r12 = item(theta, (row + 2, column)) if d > 2 else 0.0
-    return r01, r02, r12
-
-
-@inline
-def determinant(r01: float, r02: float, r12: float) -> float:
-    """The determinant of a 3 × 3 correlation matrix."""
-    return 1.0 - r01 * r01 - r02 * r02 - r12 * r12 + 2.0 * r01 * r02 * r12
+def pair_of(k: int, other: int) -> int:
+    """The row of two variables' correlation, counted from the first correlation."""
+    later = max(k, other)
+    return (later * (later - 1) >> 1) + min(k, other)

@@ -2,18 +2,39 @@
 
 The kernel is compiled once and called by address, from Python and from PyTensor's compiled graphs
 alike. Graphs therefore compile quickly, and none can hold a stale copy of it.
+
+The galaxies go through it in blocks of eight, each in its own *lane* of the block. One with at most
+three entries is summed at once, by `galaxy`. The others wait for the end of the block, and go to
+`batches`. So does any galaxy with a Gaussian entry.
 """
 
 import math
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
 from numba import types
 
+from sfpymc._constants import LN10
+from sfpymc._types import Floats
 from sfpymc.catalog.sizes import MAX_VARIABLES
-from sfpymc.likelihood._kernel import quiescent
+from sfpymc.likelihood._kernel import batches, quiescent
+from sfpymc.likelihood._kernel.batches import (
+    BY_LN_NOISE,
+    BY_MEASURED_SCORE,
+    ERROR,
+    GAUSSIAN,
+    LOGP,
+    MEASURED_SCORE,
+    NOISE,
+    SUMMED,
+    WAITING,
+    Block,
+    Queue,
+    new_block,
+    new_queue,
+)
 from sfpymc.likelihood._kernel.copula import BLOCK, SLOT_ROWS
 from sfpymc.likelihood._kernel.dispatch import source_hash
 from sfpymc.likelihood._kernel.galaxy import (
@@ -25,47 +46,69 @@ from sfpymc.likelihood._kernel.galaxy import (
     add_point_mass,
     marginal_gradient,
 )
+from sfpymc.likelihood._kernel.gaussian import invert_correlations
 from sfpymc.likelihood._kernel.lanes import (
     INLINE_OPTIONS,
     WIDTH,
+    ZERO,
     Array,
+    Lanes,
     inline,
     item,
     largest,
     load,
     maximum,
     padded,
+    pasted,
     spread,
     store,
+    where,
 )
 from sfpymc.likelihood._kernel.layout import (
+    CHOSEN,
     DESCRIPTION,
     ENTRY_COLUMNS,
+    GIVEN_SCORES,
+    GRADIENT,
     LENGTH,
     LG_PEAK,
     LG_SHAPE,
+    LN_CENTRE,
+    LN_VARIANCE,
+    LN_Y,
     LOG_AT_ZERO,
+    LOG_RESPONSE,
     LOG_SCALE,
+    LOGNORMAL_FAMILY,
     MARGINAL,
     MAX_NODES,
+    METHOD,
     MOVES,
+    NODE_BY_NODE,
+    NODE_POSTERIOR,
     NODE_ROWS,
     OUTLIER_FRACTION,
     OUTLIER_MEAN,
     OUTLIER_SHAPE,
-    QUIESCENT_FAMILY,
     START,
+    Form,
     all_of_family,
-    correlations,
-    determinant,
     family_of,
+    pair_of,
+    widened,
 )
+from sfpymc.likelihood._kernel.linking import call_at
 from sfpymc.likelihood._kernel.placing import FITTED_FEATURES, follow
 from sfpymc.likelihood._kernel.scores import (
     CONSTANTS,
     FRACTION,
+    LN_PEAK,
     LOG_WEIGHT,
     PROBABILITY,
+    PULL,
+    SCORE,
+    SHAPE,
+    SHARE,
     WEIGHT_SLOPE,
     WORK_ROWS,
     component_parts,
@@ -74,31 +117,59 @@ from sfpymc.likelihood._kernel.scores import (
 )
 from sfpymc.likelihood._kernel.special import exp, log
 
-VALUE, GRADIENT, NODE_POSTERIOR = range(3)  # what to compute; each includes those before it
-
 _TOGETHER = 4  # galaxies whose nodes are scored in one go: as many as the fastest cache holds
 _FIRST_NODE = WIDTH  # in the work table; the node before stands in for absent variables
-_WORK_WIDTH = _TOGETHER * MAX_VARIABLES * MAX_NODES + 5 * WIDTH
+_WORK_WIDTH = WIDTH * MAX_VARIABLES * MAX_NODES + 5 * WIDTH
 
-# Seven sizes and settings, then the addresses of: zero patterns, theta, entries, nodes, output,
+# Nine sizes and settings, then the addresses of: zero patterns, theta, entries, nodes, output,
 # node posterior.
-SIGNATURE = types.void(*[types.intp] * 7, *[types.voidptr] * 6)
+SIGNATURE = types.void(*[types.intp] * 9, *[types.voidptr] * 6)
+
+
+class _Problem(NamedTuple):
+    """One population's arrays, as `layout` describes them, and what to compute."""
+
+    zeros: Array
+    theta: Array
+    entries: Array
+    nodes: Array
+    out: Array
+    posterior: Array
+    families: int
+    mode: int
+    effort: int  # above 0, the sums that are not exact are sampled
+    batches_at: int  # the address of `batches.compiled`, or 0 if it is not needed
+
+
+class _Parameters(NamedTuple):
+    """What follows from the parameters of one block. The last axis of each array is the lanes."""
+
+    valid: Array
+    constants: Array
+    priors: Array
+    inverse: Array
 
 
 @inline
-def _is_valid(theta: Array, column: int, d: int) -> bool:
-    """Whether one galaxy's parameters are in range. NaN fails every comparison."""
-    valid = True
+def _between(valid: Lanes, values: Lanes, low: float, high: float) -> Lanes:
+    """`valid` where the values are from `low` to below `high`, and else 0. NaN is never below."""
+    return where(values < high, where(values < low, 0.0, valid), 0.0)
+
+
+@inline
+def _in_range(theta: Array, first: int, d: int) -> Lanes:
+    """1 for those of eight galaxies whose marginals and logits are in range, and 0 for others."""
+    valid = spread(1.0)
+    above = 1.0 + 1e-15  # so that an upper bound itself is in range
     for k in range(d):
-        valid &= abs(item(theta, (LG_PEAK * d + k, column))) < 150.0
-        valid &= abs(item(theta, (LG_SHAPE * d + k, column))) <= 6.0
-        valid &= 1e-6 <= item(theta, (OUTLIER_SHAPE * d + k, column)) <= 1e6
-        valid &= 1e-30 <= item(theta, (OUTLIER_MEAN * d + k, column)) <= 1e30
-        valid &= 0.0 <= item(theta, (OUTLIER_FRACTION * d + k, column)) < 1.0
+        valid = _between(valid, load(theta, (LG_PEAK * d + k, first)), -150.0, 150.0)
+        valid = _between(valid, load(theta, (LG_SHAPE * d + k, first)), -6.0, 6.0 * above)
+        valid = _between(valid, load(theta, (OUTLIER_SHAPE * d + k, first)), 1e-6, 1e6 * above)
+        valid = _between(valid, load(theta, (OUTLIER_MEAN * d + k, first)), 1e-30, 1e30 * above)
+        valid = _between(valid, load(theta, (OUTLIER_FRACTION * d + k, first)), 0.0, 1.0)
     for logit in range(MARGINAL * d + d * (d - 1) // 2, len(theta)):
-        valid &= item(theta, (logit, column)) < 1e300
-    r01, r02, r12 = correlations(theta, column, d)
-    return valid and abs(r01) < 1.0 and determinant(r01, r02, r12) > 1e-14
+        valid = _between(valid, load(theta, (logit, first)), -math.inf, 1e300)
+    return valid
 
 
 @inline
@@ -118,117 +189,254 @@ def _pattern_priors(priors: Array, theta: Array, row: int, first: int) -> None:
 
 
 @inline
-def _run(
-    problem: tuple[Array, ...],
-    families: int,
-    mode: int,
-    scratch: tuple[Array, ...],
-    block: tuple[Array, ...],
+def _copy_given(work: Array, at: int, nodes: Array, start: int, count: int) -> None:
+    """Put an entry's given scores and log weights in the work table."""
+    for j in range(0, count, WIDTH):
+        store(work, (SCORE, at + j), load(nodes, (LN_Y, start + j)))
+        store(work, (LOG_WEIGHT, at + j), load(nodes, (LOG_RESPONSE, start + j)))
+        store(work, (PROBABILITY, at + j), spread(0.0))
+        store(work, (PULL, at + j), spread(0.0))
+
+
+@inline
+def _take_entries(
+    problem: _Problem,
+    parameters: _Parameters,
+    block: Block,
+    moving: tuple[Array, ...],
+    galaxy: int,
+    at: int,
+) -> int:
+    """Put a galaxy's nodes in the work table at `at`, and choose its method. Return their end."""
+    entries = problem.entries
+    constants = parameters.constants
+    moved, features, description = moving
+    d = entries.shape[1]
+    lane = galaxy % WIDTH
+    measured = gaussian = summed = entry_count = site_count = last_site = 0
+    is_chosen = True
+    for k in range(d):
+        start = int(item(entries, (galaxy, k, START)))
+        count = int(item(entries, (galaxy, k, LENGTH)))
+        family = family_of(problem.families, k)
+        measured |= (count > 0) << k
+        entry_count += count > 0
+        variance = item(entries, (galaxy, k, LN_VARIANCE)) if problem.batches_at else 0.0
+        if variance and family == LOGNORMAL_FAMILY and not item(constants, (k, 1, SHARE, lane)):
+            a = item(constants, (k, 0, SHAPE, lane))
+            offset = item(entries, (galaxy, k, LN_CENTRE)) - item(constants, (k, 0, LN_PEAK, lane))
+            block.gaussians[lane, k, MEASURED_SCORE] = offset * math.sqrt(a)
+            block.gaussians[lane, k, NOISE] = variance * a
+            block.gaussians[lane, k, BY_MEASURED_SCORE] = 0.0
+            block.gaussians[lane, k, BY_LN_NOISE] = 0.0
+            gaussian |= 1 << k
+            count = 0
+        elif problem.families == GIVEN_SCORES:
+            _copy_given(block.work, at, problem.nodes, start, count)
+        else:
+            source = problem.nodes
+            if item(entries, (galaxy, k, MOVES)):
+                for i in range(DESCRIPTION):
+                    description[i] = source[i // WIDTH, start + i % WIDTH]
+                theta = problem.theta
+                inverse = parameters.inverse
+                follow(moved, count, features, description, theta, inverse, galaxy, k, d, family)
+                source = moved
+                start = 0
+            component_parts(block.work, at, source, start, count, constants[k], lane, family)
+        block.spans[lane, k, BEGIN] = at
+        block.spans[lane, k, END] = at + count
+        at += padded(count)
+        if count > 1:
+            site_count += 1
+            last_site = k
+        method = item(entries, (galaxy, k, METHOD))
+        is_chosen &= method == CHOSEN or not problem.batches_at
+        summed |= (method == NODE_BY_NODE) << k
+
+    is_few = is_chosen and entry_count <= ABSENT
+    if is_few and site_count == 2:
+        summed = 1 << last_site  # then one site is left, for which expectation propagation is exact
+    block.masks[lane, WAITING] = 0 if is_few and not gaussian else measured
+    block.masks[lane, GAUSSIAN] = gaussian
+    block.masks[lane, SUMMED] = summed
+    return at
+
+
+@inline
+def _start_sum(problem: _Problem, priors: Array, block: Block, galaxy: int) -> None:
+    """Find the log of the factors outside the integral, for each of a galaxy's zero patterns."""
+    lane = galaxy % WIDTH
+    block.totals[lane, ERROR] = 0.0
+    for c in range(len(priors)):
+        zero = item(block.zeros, (c,))
+        base = item(priors, (c, 0, lane))
+        for k in range(problem.entries.shape[1]):
+            base += item(problem.entries, (galaxy, k, LOG_AT_ZERO if zero >> k & 1 else LOG_SCALE))
+        block.bases[lane, c] = base
+
+
+@pasted
+def _sum_few(
+    block: Block, scratch: tuple[Array, ...], variables: Array, galaxy: int, gradient: bool
 ) -> None:
-    zeros, theta, entries, nodes, out, posterior = problem
+    """Sum a galaxy of at most three entries. `variables` is space for their indices."""
     work, state, tops, correlation, by_correlation = scratch[:5]
-    constants, priors, terms, valid, moved, features, description = block
-    galaxies, d, _ = entries.shape
-    gradient = mode >= GRADIENT
-    logits = len(theta) - len(zeros)
-    at = 0
-    for galaxy in range(galaxies):
-        lane = galaxy % WIDTH
-        if lane == 0:
-            for k in range(d):
-                prepare(constants[k], theta, k, d, galaxy, family_of(families, k))
-            _pattern_priors(priors, theta, logits, galaxy)
-        if lane % _TOGETHER == 0:  # score the nodes of the next few galaxies
-            at = _FIRST_NODE
-            for ahead in range(min(_TOGETHER, galaxies - galaxy)):
-                row = galaxy + ahead
-                valid[ahead] = _is_valid(theta, row, d)
-                for k in range(d if valid[ahead] else 0):
-                    start = int(item(entries, (row, k, START)))
-                    count = int(item(entries, (row, k, LENGTH)))
-                    family = family_of(families, k)
-                    source = nodes
-                    if item(entries, (row, k, MOVES)):
-                        for i in range(DESCRIPTION):
-                            description[i] = nodes[i // WIDTH, start + i % WIDTH]
-                        follow(moved, count, features, description, theta, row, k, d, family)
-                        source = moved
-                        start = 0
-                    component_parts(
-                        work, at, source, start, count, constants[k], lane + ahead, family
-                    )
-                    at += padded(count)
-            score_nodes(work, _FIRST_NODE, at, gradient)
-            at = _FIRST_NODE
-        if not valid[lane % _TOGETHER]:
-            out[-1, galaxy] = -math.inf
+    lane = galaxy % WIDTH
+    count = 0
+    for k in range(block.spans.shape[1]):
+        begin = item(block.spans, (lane, k, BEGIN))
+        end = item(block.spans, (lane, k, END))
+        if begin == end:
             continue
+        variables[count] = k
+        state[count, BEGIN] = begin
+        state[count, END] = end
+        top = spread(-math.inf)
+        for j in range(begin, end, WIDTH):
+            top = maximum(top, load(work, (LOG_WEIGHT, j)))
+        tops[count] = largest(top)
+        for other in range(count):
+            r = item(block.correlations, (pair_of(k, item(variables, (other,))), galaxy))
+            correlation[count, other] = correlation[other, count] = r
+        count += 1
+    for unused in range(count, ABSENT):
+        state[unused, BEGIN] = state[unused, END] = 0
+    for k in range(ABSENT + 1):
+        for other in range(ABSENT + 1):
+            by_correlation[k, other] = 0.0
 
-        measured = 0
-        row = MARGINAL * d
-        for k in range(d):
-            count = int(item(entries, (galaxy, k, LENGTH)))
-            state[k, BEGIN] = at
-            state[k, END] = at + count
-            top = spread(-math.inf)
-            for j in range(at, at + count, WIDTH):
-                top = maximum(top, load(work, (LOG_WEIGHT, j)))
-            tops[k] = largest(top)
-            measured |= (count > 0) << k
-            at += padded(count)
-            for other in range(k):
-                correlation[k, other] = correlation[other, k] = item(theta, (row, galaxy))
-                row += 1
-        for k in range(ABSENT + 1):
-            for other in range(ABSENT + 1):
-                by_correlation[k, other] = 0.0
+    logp = -math.inf
+    for c in range(len(block.zeros)):
+        active = ZERO
+        for k in range(count):
+            active |= (~item(block.zeros, (c,)) >> item(variables, (k,)) & 1) << k
+        base = item(block.bases, (lane, c))
+        if active:
+            block.patterns[lane, c], logp = add_pattern(scratch, active, base, logp, gradient)
+        else:
+            block.patterns[lane, c], logp = add_point_mass(scratch, base, logp, gradient)
+    block.totals[lane, LOGP] = logp
+    for k in range(count if gradient else 0):
+        for other in range(k):
+            pair = pair_of(item(variables, (k,)), item(variables, (other,)))
+            block.by_correlation[pair, galaxy] = by_correlation[k, other] + by_correlation[other, k]
 
-        logp = -math.inf
-        for c in range(len(priors)):
-            zero = zeros[c - 1] if c else 0
-            base = item(priors, (c, 0, lane))
-            for k in range(d):
-                base += item(entries, (galaxy, k, LOG_AT_ZERO if zero >> k & 1 else LOG_SCALE))
-            if measured & ~zero:
-                terms[c], logp = add_pattern(scratch, measured & ~zero, base, logp, gradient)
-            else:
-                terms[c], logp = add_point_mass(scratch, base, logp, gradient)
-        out[-1, galaxy] = logp
-        if not (gradient and logp > -math.inf):
-            continue
 
-        row = MARGINAL * d
-        for k in range(d):
-            if measured >> k & 1:
-                marginal_gradient(out, theta, galaxy, k, d, work, state[k, BEGIN], state[k, END])
-            for other in range(k):
-                out[row, galaxy] = by_correlation[k, other] + by_correlation[other, k]
-                row += 1
-        for c in range(1, len(priors)):
-            out[logits + c - 1, galaxy] = math.exp(terms[c] - logp) - item(priors, (c, 1, lane))
-        if mode == NODE_POSTERIOR:
-            for k in range(d):
-                shift = int(entries[galaxy, k, START]) - state[k, BEGIN]
-                for j in range(state[k, BEGIN], state[k, END]):
-                    posterior[0, shift + j] = work[PROBABILITY, j]
-                    posterior[1, shift + j] = work[WEIGHT_SLOPE + 4, j] + work[FRACTION, j]
+@inline
+def _finish(problem: _Problem, parameters: _Parameters, block: Block, galaxy: int) -> None:
+    """Write the results of a galaxy that has been summed."""
+    _, theta, entries, _, out, posterior, families, mode, effort, _ = problem
+    work = block.work
+    d = entries.shape[1]
+    lane = galaxy % WIDTH
+    logp = item(block.totals, (lane, LOGP))
+    out[-1, galaxy] = logp
+    if effort and logp > -math.inf:
+        out[0, galaxy] = item(block.totals, (lane, ERROR))
+    if not (mode >= GRADIENT and logp > -math.inf):
+        return
+
+    for k in range(d):
+        begin = item(block.spans, (lane, k, BEGIN))
+        end = item(block.spans, (lane, k, END))
+        shift = int(item(entries, (galaxy, k, START))) - begin
+        if item(block.masks, (lane, GAUSSIAN)) >> k & 1:
+            by_score = item(block.gaussians, (lane, k, BY_MEASURED_SCORE))
+            by_ln_shape = 0.5 * by_score * item(block.gaussians, (lane, k, MEASURED_SCORE))
+            by_ln_shape += item(block.gaussians, (lane, k, BY_LN_NOISE))
+            a = item(parameters.constants, (k, 0, SHAPE, lane))
+            out[LG_PEAK * d + k, galaxy] = -LN10 * by_score * math.sqrt(a)
+            out[LG_SHAPE * d + k, galaxy] = LN10 * by_ln_shape
+        elif families == GIVEN_SCORES:
+            for j in range(begin, end):
+                posterior[0, shift + j] = work[PROBABILITY, j]
+                posterior[1, shift + j] = work[PULL, j]
+        elif begin < end:
+            marginal_gradient(out, theta, galaxy, k, d, work, begin, end)
+            for j in range(begin, end if mode == NODE_POSTERIOR else 0):
+                posterior[0, shift + j] = work[PROBABILITY, j]
+                posterior[1, shift + j] = work[WEIGHT_SLOPE + 4, j] + work[FRACTION, j]
+    logits = len(theta) - len(block.zeros)
+    for c in range(1, len(block.zeros)):
+        share = math.exp(item(block.patterns, (lane, c)) - logp)
+        out[logits + c, galaxy] = share - item(parameters.priors, (c, 1, lane))
+
+
+@inline
+def _run(
+    problem: _Problem,
+    parameters: _Parameters,
+    block: Block,
+    queue: Queue,
+    scratch: tuple[Array, ...],
+    variables: Array,
+    moving: tuple[Array, ...],
+) -> None:
+    theta = problem.theta
+    valid, constants, priors, inverse = parameters
+    galaxies, d, _ = problem.entries.shape
+    gradient = problem.mode >= GRADIENT
+    is_scored = problem.families == GIVEN_SCORES
+    for first in range(0, galaxies, WIDTH):
+        store(valid, (0,), _in_range(theta, first, d) * invert_correlations(inverse, theta, first))
+        for k in range(0 if is_scored else d):
+            prepare(constants[k], theta, k, d, first, family_of(problem.families, k))
+        _pattern_priors(priors, theta, len(theta) - len(problem.zeros), first)
+        for lane in range(WIDTH):
+            block.masks[lane, WAITING] = 0
+            block.totals[lane, LOGP] = -math.inf
+
+        block_end = min(first + WIDTH, galaxies)
+        finished = first
+        at = ZERO + _FIRST_NODE
+        waiting = 0
+        for group in range(first, block_end, _TOGETHER):
+            group_end = min(group + _TOGETHER, block_end)
+            begin = at
+            for galaxy in range(group, group_end):
+                if item(valid, (galaxy - first,)):
+                    at = _take_entries(problem, parameters, block, moving, galaxy, at)
+            if not is_scored:
+                score_nodes(block.work, begin, at, gradient)
+            for galaxy in range(group, group_end):
+                if item(valid, (galaxy - first,)):
+                    _start_sum(problem, priors, block, galaxy)
+                    waiting |= item(block.masks, (galaxy - first, WAITING))
+                    if not item(block.masks, (galaxy - first, WAITING)):
+                        _sum_few(block, scratch, variables, galaxy, gradient)
+            if waiting:
+                if group_end < block_end:
+                    continue
+                call_at(problem.batches_at, (block, queue, first, problem.mode, problem.effort))
+            for galaxy in range(finished, group_end):
+                _finish(problem, parameters, block, galaxy)
+            finished = group_end
+            at = ZERO + _FIRST_NODE
 
 
 @numba.njit(**INLINE_OPTIONS | {"forceinline": False, "_nrt": True})
-def _one_population(problem: tuple[Array, ...], families: int, mode: int) -> None:
+def _one_population(problem: _Problem) -> None:
     """Make the scratch space, and run the loop for a population with no quiescent part."""
-    zeros, _, entries = problem[:3]
-    galaxies, d, _ = entries.shape
-    patterns = len(zeros)
-    longest = 1
+    galaxies, d, _ = problem.entries.shape
+    patterns = len(problem.zeros) + 1
+    longest = ZERO + 1
     for galaxy in range(galaxies):
         for k in range(d):
-            longest = max(longest, int(entries[galaxy, k, LENGTH]))
+            longest = max(longest, int(item(problem.entries, (galaxy, k, LENGTH))))
     room = padded(longest) + WIDTH
+    work = np.empty((WORK_ROWS, _WORK_WIDTH))  # fixed strides are faster
+    for row in range(WORK_ROWS):
+        store(work, (row, 0), spread(0.0))
+    block = new_block(problem.zeros, d, work, problem.theta, problem.out)
+    parameters = _Parameters(
+        np.empty(WIDTH),
+        np.empty((d, 2, CONSTANTS, WIDTH)),
+        np.empty((patterns, 2, WIDTH)),
+        np.empty((d, d, WIDTH)),
+    )
     state = np.zeros((ABSENT + 1, 4), np.int64)
     state[ABSENT, KEPT] = 1
-    work = np.empty((WORK_ROWS, _WORK_WIDTH))  # fixed strides are faster
-    work[:, : _FIRST_NODE + _TOGETHER * d * padded(longest) + WIDTH] = 0.0
     scratch = (
         work,
         state,
@@ -238,16 +446,9 @@ def _one_population(problem: tuple[Array, ...], families: int, mode: int) -> Non
         np.empty((3, SLOT_ROWS, MAX_NODES + BLOCK + WIDTH)),
         np.empty((3, room, room)),
     )
-    block = (
-        np.zeros((d, 2, CONSTANTS, WIDTH)),
-        np.zeros((patterns + 1, 2, WIDTH)),
-        np.zeros(patterns + 1),
-        np.zeros(_TOGETHER, np.int64),
-        np.empty((NODE_ROWS, room)),
-        np.empty((FITTED_FEATURES, 3)),
-        np.empty(DESCRIPTION),
-    )
-    _run(problem, families, mode, scratch, block)
+    moving = (np.empty((NODE_ROWS, room)), np.empty((FITTED_FEATURES, 3)), np.empty(DESCRIPTION))
+    variables = np.empty(ABSENT, np.int64)
+    _run(problem, parameters, block, new_queue(d, longest), scratch, variables, moving)
 
 
 @cache
@@ -263,6 +464,8 @@ def compiled() -> Any:
         families: int,
         has_quiescent: int,
         mode: int,
+        effort: int,
+        batches_at: int,
         zeros_at: Any,
         theta_at: Any,
         entries_at: Any,
@@ -281,28 +484,54 @@ def compiled() -> Any:
         nodes = numba.carray(nodes_at, (NODE_ROWS, node_count), np.float64)
         out = numba.carray(out_at, (rows + 1, width), np.float64)
         posterior = numba.carray(posterior_at, (2, node_count), np.float64)
-        if not has_quiescent:
-            _one_population((zeros, theta, entries, nodes, out, posterior), families, mode)
-            return
-
         main_theta = theta[:main_rows]
-        main_out = np.zeros((main_rows + 1, width))
-        _one_population((zeros, main_theta, entries, nodes, main_out, posterior), families, mode)
+        main_out = np.zeros((main_rows + 1, width)) if has_quiescent else out
+        settings = (mode, effort, batches_at)
+        _one_population(
+            _Problem(zeros, main_theta, entries, nodes, main_out, posterior, families, *settings)
+        )
+        if not has_quiescent:
+            return
 
         low_theta = np.zeros((common_rows, width))
         low_out = np.zeros((common_rows + 1, width))
         low_posterior = np.zeros((2, node_count if mode == NODE_POSTERIOR else 0))
         quiescent.fill_parameters(low_theta, theta, d)
-        problem = (zeros[:0], low_theta, entries, nodes, low_out, low_posterior)
-        _one_population(problem, all_of_family(QUIESCENT_FAMILY, d), mode)
+        families = all_of_family(LOGNORMAL_FAMILY, d)
+        _one_population(
+            _Problem(
+                zeros[:0], low_theta, entries, nodes, low_out, low_posterior, families, *settings
+            )
+        )
 
         for galaxy in range(galaxies):
             logit = theta[-1, galaxy]
             share = quiescent.join(out, main_out, low_out, logit, galaxy, d)
             if mode == NODE_POSTERIOR:
                 quiescent.join_posteriors(posterior, low_posterior, entries[galaxy], share)
-            valid = _is_valid(main_theta, galaxy, d) and _is_valid(low_theta, galaxy, d)
-            if not (valid and abs(logit) < 1e300):
-                out[-1, galaxy] = -math.inf
+        for first in range(0, width, WIDTH):
+            valid = _in_range(main_theta, first, d) * _in_range(low_theta, first, d)
+            valid = _between(valid, load(theta, (rows - 1, first)), -1e300, 1e300)
+            store(out, (rows, first), where(valid > 0.0, load(out, (rows, first)), -math.inf))
 
     return numba.cfunc(SIGNATURE, cache=True, error_model="numpy")(entry)
+
+
+def call(
+    theta: Floats, entries: Floats, nodes: Floats, form: Form, families: int, mode: int, effort: int
+) -> tuple[Floats, Floats]:
+    """Run the kernel from Python. Return its output, and its node posterior if there is one."""
+    n, d, _ = entries.shape
+    theta = widened(theta)
+    out = np.zeros((len(theta) + 1, theta.shape[1]))
+    node_count = nodes.shape[1]
+    has_posterior = mode == NODE_POSTERIOR or families == GIVEN_SCORES
+    posterior = np.zeros((2, node_count if has_posterior else 0))
+    zeros = np.array(form.zeros, np.int64)
+    entries = np.ascontiguousarray(entries)
+    nodes = np.ascontiguousarray(nodes)
+    addresses = (array.ctypes.data for array in (zeros, theta, entries, nodes, out, posterior))
+    batches_at = batches.compiled().address if batches.is_needed(form, entries) else 0
+    settings = (len(zeros), node_count, families, form.quiescent, mode, effort, batches_at)
+    compiled().ctypes(n, d, *settings, *addresses)
+    return out[:, :n], posterior

@@ -7,6 +7,7 @@ import llvmlite.binding
 import numba
 import numpy as np
 import pytensor.tensor as pt
+from pytensor.compile import SharedVariable
 from pytensor.gradient import disconnected_type, grad_not_implemented
 from pytensor.graph import Apply, FunctionGraph, Op, Variable, ancestors
 from pytensor.graph.rewriting.basic import node_rewriter
@@ -15,11 +16,12 @@ from pytensor.tensor.rewriting.basic import register_specialize
 
 from sfpymc._types import Floats
 from sfpymc.catalog import Measurements
-from sfpymc.likelihood._kernel import loop
+from sfpymc.likelihood._kernel import batches, loop
 from sfpymc.likelihood._kernel.averaging import average, check_nodes
 from sfpymc.likelihood._kernel.dispatch import source_hash
 from sfpymc.likelihood._kernel.lanes import padded
-from sfpymc.likelihood._kernel.layout import BLOCKS, Form
+from sfpymc.likelihood._kernel.layout import BLOCKS, GRADIENT, VALUE, Form
+from sfpymc.likelihood._kernel.linking import linked_address
 from sfpymc.likelihood._kernel.rule import Rule
 from sfpymc.likelihood.population import Population, from_blocks
 
@@ -71,17 +73,23 @@ class CopulaLogp(Op):
     """Each galaxy's log-likelihood, as a function of `Inputs`.
 
     With `gradient`, a second output has the derivatives of each column's own log-likelihood.
-    For an average, a third has its derivative by each weight.
+    For an average, a third has its derivative by each weight. `has_batches` says whether compiled
+    graphs need that part of the kernel.
     """
 
-    __props__ = ("form", "gradient")
+    __props__ = ("form", "has_batches", "gradient")
 
-    def __init__(self, form: Form, gradient: bool = False) -> None:
+    def __init__(self, form: Form, has_batches: bool, gradient: bool = False) -> None:
         self.form = form
+        self.has_batches = has_batches
         self.gradient = gradient
 
     def __str__(self) -> str:
         return f"CopulaLogp{{gradient={self.gradient}}}"
+
+    def with_gradient(self) -> "CopulaLogp":
+        """Return the Op that gives the derivatives too."""
+        return CopulaLogp(self.form, self.has_batches, True)
 
     def make_node(self, *inputs: Any) -> Apply:
         outputs = [pt.dvector()]
@@ -125,7 +133,7 @@ class CopulaLogp(Op):
                 for i, (connected, *_) in enumerate(self.connection_pattern(outputs[0].owner))
             ]
         given = Inputs.of(inputs)
-        with_gradient: Any = CopulaLogp(self.form, True).make_node(*inputs).outputs
+        with_gradient: Any = self.with_gradient().make_node(*inputs).outputs
         by_column = cotangents[0]
         by_latent = []
         if given.latent:
@@ -145,7 +153,10 @@ class CopulaLogp(Op):
 
 def logp_of(form: Form, inputs: Inputs) -> Any:
     """Return the tensor of each galaxy's log-likelihood."""
-    return CopulaLogp(form)(*inputs.flat())
+    entries = inputs.rule[0]
+    is_known = isinstance(entries, SharedVariable)
+    has_batches = not is_known or batches.is_needed(form, entries.get_value(borrow=True))
+    return CopulaLogp(form, has_batches)(*inputs.flat())
 
 
 def likelihoods_in(graph: Variable) -> list[Apply]:
@@ -160,7 +171,7 @@ def value_from_gradient_pass(graph: FunctionGraph, node: Any) -> list[Variable] 
     """Run the kernel once where a graph needs both the value and the gradient."""
     if node.op.gradient:
         return None
-    with_gradient = CopulaLogp(node.op.form, True)
+    with_gradient = node.op.with_gradient()
     for other, _ in graph.clients[node.inputs[1]]:
         if other.op == with_gradient and other.inputs == node.inputs:
             return [other.outputs[0]]
@@ -184,12 +195,20 @@ def _fill(theta: Floats, first: int, rows: int, block: Floats, columns: int) -> 
     return first + rows
 
 
+@numba.njit
+def _no_address() -> int:
+    return 0
+
+
 @register_funcify_default_op_cache_key(CopulaLogp)
 def _funcify(op: CopulaLogp, node: Apply, **_: Any) -> tuple[Callable, int]:
     llvmlite.binding.add_symbol(_SYMBOL, loop.compiled().address)
+    batches_at: Callable[[], int] = _no_address
+    if op.has_batches:
+        batches_at = linked_address(f"{_SYMBOL}_batches", batches.compiled().address)
     d = op.form.variables
     families = op.form.packed_families
-    mode = loop.GRADIENT if op.gradient else loop.VALUE
+    mode = GRADIENT if op.gradient else VALUE
     total = sum(op.form.rows)
     rows = op.form.rows
     patterns = len(op.form.zeros)
@@ -215,7 +234,7 @@ def _funcify(op: CopulaLogp, node: Apply, **_: Any) -> tuple[Callable, int]:
         entries = np.ascontiguousarray(entries)
         nodes = np.ascontiguousarray(nodes)
         _linked_kernel(
-            *(n, d, patterns, nodes.shape[1], families, has_quiescent, mode),
+            *(n, d, patterns, nodes.shape[1], families, has_quiescent, mode, 0, batches_at()),
             *(zeros.ctypes, theta.ctypes, entries.ctypes, nodes.ctypes, out.ctypes, out.ctypes),
         )
         return out[total, :n], out[:total, :n]

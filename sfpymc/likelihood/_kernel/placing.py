@@ -15,7 +15,8 @@ from sfpymc._constants import LN10
 from sfpymc._types import Bools, Floats, Ints
 from sfpymc.catalog.measurements import Kind
 from sfpymc.likelihood._kernel.dispatch import ERROR_LAWS, FAMILIES
-from sfpymc.likelihood._kernel.lanes import INLINE_OPTIONS, padded
+from sfpymc.likelihood._kernel.gaussian import invert_correlations
+from sfpymc.likelihood._kernel.lanes import INLINE_OPTIONS, WIDTH, padded
 from sfpymc.likelihood._kernel.layout import (
     CENTRE,
     FLAT_BELOW,
@@ -35,8 +36,6 @@ from sfpymc.likelihood._kernel.layout import (
     REACH,
     SIGMA,
     Y,
-    correlations,
-    determinant,
     family_of,
 )
 
@@ -142,14 +141,6 @@ def _weigh(nodes: Floats, start: int, count: int, description: Floats) -> None:
 
 
 @scalar
-def _sharpness(theta: Floats, column: int, k: int, d: int) -> float:
-    """One over the standard deviation of variable k's score, given the others."""
-    r01, r02, r12 = correlations(theta, column, d)
-    between_others = (r12, r02, r01)[k]
-    return math.sqrt((1.0 - between_others * between_others) / determinant(r01, r02, r12))
-
-
-@scalar
 def _set_feature(feature: Floats, centre: float, spacing: float, stretch: float) -> None:
     feature[0] = centre
     feature[1] = spacing
@@ -158,14 +149,25 @@ def _set_feature(feature: Floats, centre: float, spacing: float, stretch: float)
 
 @scalar
 def _fit(
-    features: Floats, description: Floats, theta: Floats, column: int, k: int, d: int, family: int
+    features: Floats,
+    description: Floats,
+    theta: Floats,
+    inverse: Floats,
+    column: int,
+    k: int,
+    d: int,
+    family: int,
 ) -> tuple[float, float]:
-    """Fill in the features for the response and both components. Return the window in ln y."""
+    """Fill in the features for the response and both components. Return the window in ln y.
+
+    `inverse` is what `invert_correlations` gave for the eight columns that this one is among.
+    """
     _set_feature(features[_RESPONSE], description[CENTRE], description[SIGMA], 3.0)
     _set_feature(features[_FLAT_PART], description[FLAT_BELOW], 1.5, 1.5)
     low = math.inf
     high = -math.inf
-    sharpness = _sharpness(theta, column, k, d)
+    # One over the standard deviation of this variable's score, given the others.
+    sharpness = math.sqrt(-inverse[k, k, column % WIDTH])
     stretch = max(3.0, sharpness)  # so that the spacing holds across the component
     ln_peak = LN10 * theta[LG_PEAK * d + k, column]
     a = 10.0 ** theta[LG_SHAPE * d + k, column]
@@ -194,13 +196,14 @@ def follow(
     features: Floats,
     description: Floats,
     theta: Floats,
+    inverse: Floats,
     column: int,
     k: int,
     d: int,
     family: int,
 ) -> None:
     """Make `count` nodes for variable k of one column of `theta`. `features` is scratch space."""
-    low, high = _fit(features, description, theta, column, k, d, family)
+    low, high = _fit(features, description, theta, inverse, column, k, d, family)
     _march(nodes, 0, count, features, int(description[LAW]), low, high)
     _weigh(nodes, 0, count, description)
 
@@ -223,10 +226,14 @@ def fit_all(
     features = np.empty((n, d, FITTED_FEATURES, 3))
     low = np.empty((n, d))
     high = np.empty((n, d))
+    inverse = np.empty((d, d, WIDTH))
     for i in range(n):
+        if i % WIDTH == 0:
+            invert_correlations(inverse, theta, i)
         for k in range(d):
-            family = family_of(families, k)
-            low[i, k], high[i, k] = _fit(features[i, k], descriptions[i, k], theta, i, k, d, family)
+            low[i, k], high[i, k] = _fit(
+                features[i, k], descriptions[i, k], theta, inverse, i, k, d, family_of(families, k)
+            )
     return features, low, high
 
 

@@ -16,14 +16,22 @@ from sfpymc.likelihood._kernel import loop, placing
 from sfpymc.likelihood._kernel.dispatch import source_tag
 from sfpymc.likelihood._kernel.lanes import WIDTH, padded
 from sfpymc.likelihood._kernel.layout import (
+    CHOSEN,
     DESCRIPTION,
     ENTRY_COLUMNS,
+    GRADIENT,
     LENGTH,
+    LN_VARIANCE,
     LN_Y,
     LOG_RESPONSE,
+    METHOD,
     MOVES,
+    NODE_BY_NODE,
+    NODE_POSTERIOR,
     NODE_ROWS,
+    PROPAGATED,
     START,
+    VALUE,
     widened,
 )
 from sfpymc.likelihood.noise import Responses
@@ -64,7 +72,7 @@ class Plan:
         descriptions = _describe(responses, reach)
         found = []
         for part in parts(population):
-            theta = np.ascontiguousarray(part.matrix(shape))
+            theta = widened(part.matrix(shape))
             families = part.form(shape[1]).packed_families
             found.append(placing.fit_all(descriptions, theta, families, source_tag()))
         features, low, high = found[0]
@@ -105,7 +113,14 @@ class Plan:
             nodes, starts, counts.ravel(), hermite.ravel(), descriptions, *self._arguments()
         )
         columns = np.broadcast_arrays(
-            starts.reshape(counts.shape), counts, responses.log_scale, responses.log_at_zero, 0
+            starts.reshape(counts.shape),
+            counts,
+            responses.log_scale,
+            responses.log_at_zero,
+            False,
+            CHOSEN,
+            responses.centre,
+            np.where(responses.is_gaussian, responses.sigma**2, 0.0),
         )
         return Rule(np.stack(columns, axis=-1, dtype=float), nodes)
 
@@ -157,6 +172,11 @@ class Rule:
         return self.entries[..., MOVES] > 0
 
     @property
+    def summed(self) -> Bools:
+        """Whether each (galaxy, variable) is summed node by node, as `with_summed` sets."""
+        return self.entries[..., METHOD] == NODE_BY_NODE
+
+    @property
     def ln_y(self) -> Floats:
         """Each node's ln y."""
         return self.nodes[LN_Y]
@@ -187,6 +207,27 @@ class Rule:
         nodes[row, column] = _describe(responses, reach)[chosen]
         return type(self)(entries, nodes)
 
+    def with_summed(self, chosen: Bools | bool) -> Self:
+        """Return this rule with the `chosen` entries summed node by node.
+
+        Expectation propagation then runs over a galaxy's other entries once for each such node.
+        That is slower, and more accurate.
+        """
+        return self._with_column(METHOD, np.where(chosen, NODE_BY_NODE, CHOSEN))
+
+    def always_propagated(self) -> Self:
+        """Return this rule with no exact sums, to test expectation propagation against them."""
+        return self._with_column(METHOD, PROPAGATED)
+
+    def always_on_nodes(self) -> Self:
+        """Return this rule with Gaussian entries on their nodes too, which then get a posterior."""
+        return self._with_column(LN_VARIANCE, 0.0)
+
+    def _with_column(self, column: int, values: Floats | float) -> Self:
+        entries = self.entries.copy()
+        entries[..., column] = values
+        return replace(self, entries=entries)
+
     def by_entry(self, values: Floats, fill: float) -> Floats:
         """Arrange one value a node as (galaxy, variable, node), with `fill` after the last."""
         counts = self.counts
@@ -200,36 +241,36 @@ class Rule:
 
     def log_likelihood(self, population: Population) -> Floats:
         """Return each galaxy's log-likelihood. It is −∞ where the parameters are out of range."""
-        return self._run(population, loop.VALUE)[0][-1]
+        return self._run(population, VALUE)[0][-1]
 
     def gradient(self, population: Population) -> tuple[Floats, Floats]:
         """Return the log-likelihoods, and their derivatives in the shape of `Population.matrix`."""
-        out, _ = self._run(population, loop.GRADIENT)
+        out, _ = self._run(population, GRADIENT)
         return out[-1], out[:-1]
 
+    def sampled(self, population: Population, effort: int = 1) -> tuple[Floats, Floats]:
+        """Return the log-likelihoods by importance sampling, and their standard errors.
+
+        Sampling takes the place of expectation propagation only: exact sums stay as they are. It
+        aims at a standard error of 0.0015 / `effort`.
+        """
+        out, _ = self.with_summed(False)._run(population, VALUE, effort)
+        return out[-1], out[0]
+
     def posterior(self, population: Population) -> NodePosterior:
-        """Return the log-likelihoods, and the posterior over the nodes."""
-        out, posterior = self._run(population, loop.NODE_POSTERIOR)
+        """Return the log-likelihoods, and the posterior over the nodes that the sum uses."""
+        out, posterior = self._run(population, NODE_POSTERIOR)
         quiescent = np.zeros(len(self))
         if population.quiescent_logit is not None:
             # The derivative by the logit is the posterior probability less the prior one.
             quiescent = (out[-2] + expit(population.quiescent_logit)).clip(0, 1)
         return NodePosterior(out[-1], posterior[0], posterior[1], quiescent)
 
-    def _run(self, population: Population, mode: int) -> tuple[Floats, Floats]:
+    def _run(self, population: Population, mode: int, effort: int = 0) -> tuple[Floats, Floats]:
         n, d, _ = self.entries.shape
         form = population.form(d)
-        theta = widened(population.matrix((n, d)))
-        out = np.zeros((len(theta) + 1, theta.shape[1]))
-        node_count = self.nodes.shape[1]
-        posterior = np.zeros((2, node_count if mode == loop.NODE_POSTERIOR else 0))
-        zeros = np.array(form.zeros, np.int64)
-        entries = np.ascontiguousarray(self.entries)
-        nodes = np.ascontiguousarray(self.nodes)
-        addresses = (array.ctypes.data for array in (zeros, theta, entries, nodes, out, posterior))
-        settings = (len(zeros), node_count, form.packed_families, form.quiescent, mode)
-        loop.compiled().ctypes(n, d, *settings, *addresses)
-        return out[:, :n], posterior
+        theta = population.matrix((n, d))
+        return loop.call(theta, self.entries, self.nodes, form, form.packed_families, mode, effort)
 
 
 def in_range(population: Population, shape: tuple[int, ...]) -> Bools:

@@ -6,6 +6,7 @@ from sfpymc.likelihood._kernel.lanes import (
     WIDTH,
     Array,
     Lanes,
+    anywhere,
     inline,
     item,
     load,
@@ -67,10 +68,13 @@ def prepare(out: Array, theta: Array, k: int, d: int, first: int, family: int) -
     """Fill `out[component, constant, lane]` for variable `k` of `WIDTH` galaxies at once."""
     ln_peak = LN10 * load(theta, (LG_PEAK * d + k, first))
     ln_a = LN10 * load(theta, (LG_SHAPE * d + k, first))
-    outlier_a = load(theta, (OUTLIER_SHAPE * d + k, first))
-    ln_outlier_mean = ln_peak + log(load(theta, (OUTLIER_MEAN * d + k, first)))
     fraction = load(theta, (OUTLIER_FRACTION * d + k, first))
     _prepare_component(out[0], family, ln_peak, exp(ln_a), ln_a, 1.0 - fraction)
+    if not anywhere(fraction > 0.0):
+        store(out, (1, SHARE, 0), fraction)
+        return
+    outlier_a = load(theta, (OUTLIER_SHAPE * d + k, first))
+    ln_outlier_mean = ln_peak + log(load(theta, (OUTLIER_MEAN * d + k, first)))
     _prepare_component(out[1], OUTLIER_FAMILY, ln_outlier_mean, outlier_a, log(outlier_a), fraction)
 
 

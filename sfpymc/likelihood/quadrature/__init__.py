@@ -4,6 +4,7 @@
 - `refinement` is the one loop that adds nodes until a tolerance is met.
 - `rules` places the nodes, from the measurements alone or for known parameters.
 - `integral` is the converged integral at given parameters.
+- `sampled` checks expectation propagation, which sums more than three variables.
 - `latent` integrates over an uncertain covariate too, such as a stellar mass.
 - `conditional` gives each galaxy's true values, for predictions.
 - `searching` is the rule of a quick fit at the mode.

@@ -14,8 +14,10 @@ from sfpymc.likelihood.quadrature import tolerances
 from sfpymc.likelihood.quadrature.integral import converge
 from sfpymc.likelihood.quadrature.refinement import Trial, refine
 from sfpymc.likelihood.quadrature.rules import needed_reach, place
+from sfpymc.likelihood.quadrature.sampled import choose_summed
 
 _STEPS = (3.2, 2.4, 1.8, 1.3, 0.95, 0.7, 0.5, 0.35, 0.2)
+_CHOOSING_STEP = 1.3  # of the rule that is used to choose the entries to sum node by node
 _MOST_NODES = 256  # for one entry
 DRIFT = 6.0  # by how many of its widths a main component may shift under fixed nodes
 
@@ -83,15 +85,23 @@ def improve(
 
     The first draw should be the most typical, since fixed nodes are fitted to it. Other draws are
     passed over if they are out of range, where no sampler can go. An entry whose main component
-    shifts by more than `drift` of its widths gets moving nodes.
+    shifts by more than `drift` of its widths gets moving nodes. Where expectation propagation is
+    off, one or two of the galaxy's entries are summed node by node.
     """
     shape = measurements.value.shape
     draws = [draws[0], *(draw for draw in draws[1:] if in_range(draw, shape).all())]
-    references = (converge(measurements, draw, most=_MOST_NODES) for draw in draws)
-    exact, _, low, high = map(np.array, zip(*references, strict=True))
+    summed = rule.summed
+    exact, low, high, distrusted = _references(measurements, draws, summed.any(axis=1))
     responses = Responses.of(measurements)
     reach = needed_reach(responses, exact.min(axis=0), 10)
-    candidates = _Candidates.of(responses, draws, (low.min(axis=0), high.max(axis=0)), reach, drift)
+    candidates = _Candidates.of(responses, draws, (low, high), reach, drift)
+
+    rows = np.flatnonzero(distrusted)
+    if rows.size:
+        fine = candidates.rule(rows, _CHOOSING_STEP)
+        summed[rows] = choose_summed(fine, [take(draw, rows) for draw in draws], exact[:, rows])
+    # A sampled value has an error of its own, which no rule can remove.
+    noise = np.where(distrusted, tolerances.PROPAGATED, 0.0)
 
     def errors_of(rule: Rule, rows: slice | Ints) -> Floats:
         logp = np.array([rule.log_likelihood(take(draw, rows)) for draw in draws])
@@ -99,23 +109,53 @@ def improve(
 
     def attempt(level: int, rows: Ints) -> Trial:
         nonlocal rule
-        trial = candidates.rule(rows, _STEPS[level])
+        trial = candidates.rule(rows, _STEPS[level]).with_summed(summed[rows])
         errors = errors_of(trial, rows)
         better = abs(errors).max(axis=0) < abs(after[:, rows]).max(axis=0)
         rule = rule.with_rows(rows[better], trial[better])
         after[:, rows[better]] = errors[:, better]
-        return Trial(exact[:, rows] + errors, aim / 30, trial.counts.max(axis=1) >= _MOST_NODES)
+        is_finest = trial.counts.max(axis=1) >= _MOST_NODES
+        is_finest |= distrusted[rows] & (_STEPS[level] < _CHOOSING_STEP)
+        return Trial(exact[:, rows] + errors, aim / 30 + noise[rows] / 2, is_finest)
 
     before = errors_of(rule, slice(None))
     after = before.copy()
     # The margin allows for parameters other than the ones tried.
     margin = np.where(candidates.moves.any(axis=1), 30, 10)
     for aim in tolerances.GALAXY / np.array([1, 3, 9]):
-        rows = np.flatnonzero(abs(after).max(axis=0) > aim / margin)
+        rows = np.flatnonzero(abs(after).max(axis=0) > aim / margin + noise)
         refine(attempt, exact, levels=len(_STEPS), rows=rows, is_exact=True)
         if after.sum(axis=1).std() < tolerances.TOTAL / 2:
             break
     return Improved(rule, before, after)
+
+
+def _references(
+    measurements: Measurements, draws: list[Population], distrusted: Bools
+) -> tuple[Floats, Floats, Floats, Bools]:
+    """Return the (draw, galaxy) converged integrals, and the window that holds them all.
+
+    Also return which galaxies were `distrusted`, or were off by expectation propagation at any
+    draw. All their integrals are sampled.
+    """
+    exact = np.empty((len(draws), len(measurements)))
+    is_sampled = np.empty(exact.shape, bool)
+    low = np.full(measurements.value.shape, np.inf)
+    high = -low
+    for i, draw in enumerate(draws):
+        found = converge(measurements, draw, most=_MOST_NODES, distrusted=distrusted)
+        exact[i] = found.logp
+        is_sampled[i] = distrusted = found.is_sampled
+        low = np.minimum(low, found.low)
+        high = np.maximum(high, found.high)
+    for i, draw in enumerate(draws):
+        rows = np.flatnonzero(distrusted & ~is_sampled[i])
+        if rows.size:
+            again = converge(
+                measurements[rows], take(draw, rows), most=_MOST_NODES, distrusted=True
+            )
+            exact[i, rows] = again.logp
+    return exact, low, high, is_sampled.any(axis=0)
 
 
 def is_accurate(errors: Floats) -> bool:

@@ -88,7 +88,7 @@ def _rule(data: Measurements, probes: list[Population], mean: Population) -> tup
         low=np.stack([each.low for each in plans]).min(axis=0),
         high=np.stack([each.high for each in plans]).max(axis=0),
     )
-    rule, _ = place(plan, 2.0, 48)
+    rule = place(plan, 2.0, 48)[0].always_on_nodes()
     probability = np.stack([rule.posterior(each).probability for each in probes]).max(axis=0)
     plan = zoom(plan, rule, probability, _DEPTH + 0.3 * surprise(given, rough)[:, None])
 
@@ -96,6 +96,7 @@ def _rule(data: Measurements, probes: list[Population], mean: Population) -> tup
         nonlocal rule
         step = _FIRST_STEP * 0.7**level
         trial, _ = place(plan[rows], step, 128 + 32 * level, _FEWEST_NODES + 8 * level)
+        trial = trial.always_on_nodes()
         rule = rule.with_rows(rows, trial) if level else trial
         logp = trial.log_likelihood(take(probes[0], rows))
         # Tens of sigma from the model the integrand is a thin ridge, and only its place matters.

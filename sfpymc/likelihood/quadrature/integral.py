@@ -14,6 +14,7 @@ from sfpymc.likelihood.population import Population, flattened, take
 from sfpymc.likelihood.quadrature import tolerances
 from sfpymc.likelihood.quadrature.refinement import Trial, refine
 from sfpymc.likelihood.quadrature.rules import default_rule, needed_reach, place, surprise, zoom
+from sfpymc.likelihood.quadrature.sampled import EXACT_ENTRIES, checked
 from sfpymc.likelihood.scaling import on_scales_of
 
 _FIRST_STEP = 1.7
@@ -23,13 +24,15 @@ _CHUNK = 2000  # galaxies at a time, so that memory does not grow with the catal
 class Converged(NamedTuple):
     """The finest rules' log-likelihoods, and whether each agrees with the rule before.
 
-    `low` and `high` are the window in ln y that holds each entry's integrand.
+    `low` and `high` are the window in ln y that holds each entry's integrand. Where `is_sampled`,
+    importance sampling gave the log-likelihood in the place of expectation propagation.
     """
 
     logp: Floats
     settled: Bools
     low: Floats
     high: Floats
+    is_sampled: Bools
 
 
 def log_likelihood(measurements: Measurements, population: Population) -> Floats:
@@ -78,14 +81,31 @@ def require_settled(settled: Bools) -> None:
         )
 
 
-def converge(measurements: Measurements, flat: Population, *, most: int = MAX_NODES) -> Converged:
-    """Refine each galaxy's rule until two rules agree, with at `most` so many nodes an entry."""
+def converge(
+    measurements: Measurements,
+    flat: Population,
+    *,
+    most: int = MAX_NODES,
+    check: bool = True,
+    distrusted: Bools | bool = False,
+) -> Converged:
+    """Refine each galaxy's rule until two rules agree, with at `most` so many nodes an entry.
+
+    With `check`, importance sampling then checks each sum that is not exact. It replaces those that
+    are off, and those of the `distrusted` galaxies.
+    """
+    distrusted = np.broadcast_to(distrusted, len(measurements))
     chunks = (slice(first, first + _CHUNK) for first in range(0, len(measurements), _CHUNK))
-    parts = [_converge(measurements[rows], take(flat, rows), most) for rows in chunks]
+    parts = [
+        _converge(measurements[rows], take(flat, rows), most, check, distrusted[rows])
+        for rows in chunks
+    ]
     return Converged(*(np.concatenate(part) for part in zip(*parts, strict=True)))
 
 
-def _converge(measurements: Measurements, flat: Population, finest: int) -> Converged:
+def _converge(
+    measurements: Measurements, flat: Population, finest: int, check: bool, distrusted: Bools
+) -> Converged:
     if not in_range(flat, measurements.value.shape).all():
         raise InputError(
             "The parameters are out of range. They must be finite, with shapes from 1e-6 to 1e6, "
@@ -93,25 +113,33 @@ def _converge(measurements: Measurements, flat: Population, finest: int) -> Conv
             "definite correlation matrix."
         )
     responses = Responses.of(measurements)
-    rough = default_rule(measurements).log_likelihood(flat)
+    last_rule = default_rule(measurements)
+    rough = last_rule.log_likelihood(flat)
+    is_propagated = np.count_nonzero(last_rule.counts, axis=1) > EXACT_ENTRIES
     plan = Plan.fitted(responses, flat, needed_reach(responses, rough, 22))
     low = plan.low.copy()
     high = plan.high.copy()
     last_step = np.full(len(rough), np.inf)
 
     def attempt(level: int, rows: Ints) -> Trial:
+        nonlocal last_rule
         own = plan[rows]
         # Every entry gets more nodes, even one that lies far from all of its features.
         most = min(int(64 * 1.17**level), finest)
         least = min(int(4 * 1.7**level), most)
         rule, step = place(own, _FIRST_STEP * 0.65**level, most, least)
         found = rule.posterior(take(flat, rows))
+        if check and is_propagated[rows].any():
+            last_rule = last_rule.with_rows(rows, rule)
 
         narrow = zoom(own, rule, found.probability, 12.0)
         low[rows] = narrow.low
         high[rows] = narrow.high
         # A coarse rule can underrate a mode far from every feature, so the next one keeps more.
-        depth = 16 + step**2 * (1 + 0.05 * surprise(own.responses, found.logp))
+        far = surprise(own.responses, found.logp)
+        depth = 16 + step**2 * (1 + 0.05 * far)
+        # Expectation propagation sees only one mode. Sampling must still have nodes at any other.
+        depth += np.where(is_propagated[rows], np.minimum(10 + far, 100), 0.0)
         wide = zoom(own, rule, found.probability, depth[:, None])
         plan.low[rows] = wide.low
         plan.high[rows] = wide.high
@@ -123,5 +151,14 @@ def _converge(measurements: Measurements, flat: Population, finest: int) -> Conv
         return Trial(found.logp, np.where(can_agree, tolerance, -1.0))
 
     logp, settled = refine(attempt, rough, levels=14, rows=np.flatnonzero(np.isfinite(rough)))
+    is_sampled = np.zeros(len(logp), bool)
+    rows = np.flatnonzero(is_propagated & np.isfinite(logp))
+    if check and rows.size:
+        best = checked(last_rule[rows], take(flat, rows), logp[rows], distrusted[rows])
+        logp[rows] = best.logp
+        is_sampled[rows] = best.is_sampled
+        settled[rows] &= best.settled
+        low[is_sampled] = plan.low[is_sampled]
+        high[is_sampled] = plan.high[is_sampled]
     settled &= np.linalg.eigvalsh(flat.correlation)[:, 0] > tolerances.SMALLEST_EIGENVALUE
-    return Converged(logp, settled, low, high)
+    return Converged(logp, settled, low, high, is_sampled)

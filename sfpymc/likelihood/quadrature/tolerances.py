@@ -12,7 +12,13 @@ SEARCH = 0.3
 # How well two successive rules must agree for the finer one to count as the exact integral.
 CONVERGED = 3e-4
 
-# The same for two rules over an uncertain covariate: at given parameters, and inside a fit.
+# By how much expectation propagation may differ from importance sampling, and still be trusted.
+PROPAGATED = 0.004
+
+# The largest standard error with which importance sampling still counts as the exact integral.
+SAMPLING_ERROR = 0.003
+
+# How well two rules must agree over an uncertain covariate: at given parameters, and inside a fit.
 LATENT = 0.001
 LATENT_IN_FIT = 0.002
 
