@@ -1,5 +1,6 @@
 """From a user's table to a validated catalogue."""
 
+from sfpymc.catalog.axis import NO_X, STELLAR_MASS, Axis
 from sfpymc.catalog.catalog import Catalog
 from sfpymc.catalog.io.formats import read_table
 from sfpymc.catalog.io.table import Table
@@ -9,6 +10,9 @@ from sfpymc.catalog.read import read_catalog
 from sfpymc.catalog.xgass import join_xgass
 
 __all__ = [
+    "NO_X",
+    "STELLAR_MASS",
+    "Axis",
     "Catalog",
     "Kind",
     "Measurements",

@@ -12,6 +12,7 @@ import pandas as pd
 
 from sfpymc._errors import InputError
 from sfpymc._types import Floats, Ints
+from sfpymc.catalog.axis import NO_X, STELLAR_MASS, Axis
 from sfpymc.catalog.conventions import MASS, UNITS
 from sfpymc.catalog.measurements import Kind, Measurements
 from sfpymc.catalog.proportional import recognised_fraction
@@ -41,7 +42,7 @@ _DEFAULT: Any = None  # replaced in __post_init__, so that the attribute is neve
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Catalog:
-    """Galaxies with stellar masses and measurements of up to twelve variables.
+    """Galaxies with an x, by default stellar mass, and measurements of up to twelve variables.
 
     `read_catalog` makes one from a table. Its arrays are read-only.
 
@@ -49,12 +50,13 @@ class Catalog:
     ----------
     variables : sequence of str
         The variables' names.
-    lg_mass : array_like of shape (galaxy,)
-        The stellar masses, as lg(M*/Msun).
+    lg_mass : array_like of shape (galaxy,) or None
+        The stellar masses, as lg(M*/Msun), or the values of another `axis`. None means that there
+        is no x. The attribute then holds zeros.
     measurements : Measurements of shape (galaxy, variable)
         The detections, limits and gaps.
     lg_mass_error : array_like of shape (galaxy,), optional
-        The masses' errors in dex, NaN where unknown.
+        Their errors, in dex or in the unit of another x. They are NaN where unknown.
     columns : mapping of str to array_like of shape (galaxy,), optional
         Further columns, numeric (NaN where missing) or text ("" where missing).
     ids : array_like of shape (galaxy,), optional
@@ -67,6 +69,10 @@ class Catalog:
     scales : sequence of {"log", "linear"}, optional
         The scale on which each variable is fitted. By default it is "log", which suits a positive
         quantity. The attribute holds objects, whose `name` is one of these.
+    labels : mapping of str to str, optional
+        What figures and reports call some of the variables, in place of their names.
+    axis : Axis, optional
+        What x is, if it is not stellar mass. The attribute has its pivot and step filled in.
     source : str, optional
         The file's name, for messages.
     source_columns : mapping of str to str, optional
@@ -100,6 +106,8 @@ class Catalog:
     rows: Ints = _DEFAULT
     units: tuple[str, ...] = _DEFAULT
     scales: tuple[Any, ...] = _DEFAULT
+    labels: Mapping[str, str] = field(default_factory=dict)
+    axis: Axis = STELLAR_MASS
     source: str = "the catalogue"
     source_columns: Mapping[str, str] = field(default_factory=dict)
     cuts: Mapping[str, int] = field(default_factory=dict)
@@ -107,6 +115,9 @@ class Catalog:
 
     def __post_init__(self) -> None:
         names = (self.variables,) if isinstance(self.variables, str) else tuple(self.variables)
+        if self.lg_mass is None:
+            object.__setattr__(self, "lg_mass", np.zeros(len(self.measurements)))
+            object.__setattr__(self, "axis", NO_X)
         size = np.size(self.lg_mass)
         check_size(self.source, size, names)
 
@@ -129,6 +140,7 @@ class Catalog:
             "rows": rows,
             "units": tuple(map(str, units)),
             "source_columns": MappingProxyType(dict(self.source_columns)),
+            "labels": MappingProxyType(dict(self.labels)),
             "cuts": MappingProxyType(dict(self.cuts)),
             "notes": tuple(self.notes),
         }
@@ -137,6 +149,7 @@ class Catalog:
         for name, value in settled.items():
             object.__setattr__(self, name, value)
         self._check_shapes()
+        self._settle_axis()
         self._settle_scales()
         self._validate()
 
@@ -152,6 +165,15 @@ class Catalog:
         if self.scales is not None and len(self.scales) != shape[1]:
             raise InputError(f"Give one scale for each of the {shape[1]} variables.")
 
+    def _settle_axis(self) -> None:
+        """Refuse values that x cannot have, and give the axis its pivot and its step."""
+        if self.axis.is_mass and (bad := ~(np.abs(self.x) < 20)).any():
+            row = int(np.argmax(bad))
+            raise self.fail(row, MASS, f"{self.x[row]:g} is not a logarithm, lg(M*/Msun).")
+        if (bad := ~np.isfinite(self.x)).any():
+            raise self.fail(int(np.argmax(bad)), self.axis.label, "x is not a finite number.")
+        object.__setattr__(self, "axis", self.axis.for_values(self.x))
+
     def _settle_scales(self) -> None:
         """Turn the scales' names into scales, and pass them on to the measurements."""
         data = self.measurements
@@ -164,11 +186,8 @@ class Catalog:
         object.__setattr__(self, "measurements", with_scales(data, scales))
 
     def _validate(self) -> None:
-        """Refuse masses that are no logarithms, and entries that cannot be measurements."""
+        """Refuse entries that cannot be measurements."""
         data = self.measurements
-        if (bad := ~(np.abs(self.lg_mass) < 20)).any():
-            row = int(np.argmax(bad))
-            raise self.fail(row, MASS, f"{self.lg_mass[row]:g} is not a logarithm, lg(M*/Msun).")
         known = data.kind != Kind.MISSING
 
         def refuse(bad: np.ndarray, message: str) -> None:
@@ -212,6 +231,16 @@ class Catalog:
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
         self.__post_init__()
+
+    @property
+    def x(self) -> Floats:
+        """Each galaxy's x. It is `lg_mass`, under a name that suits any `axis`."""
+        return self.lg_mass
+
+    @property
+    def x_error(self) -> Floats | None:
+        """The errors of x. They are `lg_mass_error`, under a name that suits any `axis`."""
+        return self.lg_mass_error
 
     @property
     def linear(self) -> tuple[str, ...]:
@@ -402,6 +431,8 @@ class Catalog:
             "columns": list(self.columns),
             "units": self.units,
             "scales": [asdict(each) for each in self.scales],
+            "labels": dict(self.labels),
+            "axis": asdict(self.axis),
             "source": self.source,
             "source_columns": dict(self.source_columns),
             "cuts": dict(self.cuts),
@@ -436,6 +467,7 @@ class Catalog:
             {name: dataset[f"column_{i}"].values for i, name in enumerate(names)},
             ids=dataset["id"].values,
             rows=dataset["row"].values,
+            axis=Axis(**about.pop("axis")) if "axis" in about else STELLAR_MASS,
             **about,
         )
 
@@ -455,10 +487,9 @@ class Catalog:
 
     def _description(self) -> tuple[str, pd.DataFrame, list[str]]:
         """Return the title, the table of counts and the remarks that printing shows."""
-        title = (
-            f"{len(self):,} galaxies from {self.source}, "
-            f"lg M* {self.lg_mass.min():.2f} to {self.lg_mass.max():.2f}"
-        )
+        title = f"{len(self):,} galaxies from {self.source}"
+        if self.axis.exists:
+            title += f", {self.axis.span(self.x.min(), self.x.max())}"
         table = self.counts().rename_axis(None).assign(unit=self.units)
         cuts = [f"Cut {label}: {count:,} rows removed" for label, count in self.cuts.items()]
         return title, table, [*cuts, *self.notes]

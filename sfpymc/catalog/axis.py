@@ -1,0 +1,143 @@
+"""The x that relations are fitted against: stellar mass, any other quantity, or none."""
+
+import math
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Literal, Self
+
+import numpy as np
+
+from sfpymc._errors import InputError
+from sfpymc._types import Floats
+
+
+@dataclass(frozen=True)
+class Axis:
+    """What a catalogue's x is, what it is called, and where a fit's intercepts hold.
+
+    Slopes are per unit of x. Their default priors do not depend on that unit, nor on x's origin.
+    `STELLAR_MASS` and `NO_X` in `sfpymc.catalog` are ready instances.
+
+    Parameters
+    ----------
+    label : str, default "x"
+        The name of x as it is fitted, such as "lg σ". It is shown as plain text.
+    unit : str, optional
+        Its unit or, if x is a logarithm, that of the quantity itself.
+    pivot : float, optional
+        The x at which intercepts hold. By default a `Catalog` takes a round number near the median.
+    step : float, optional
+        The width of x that sets the default priors, as 1 dex does for stellar mass. By default a
+        `Catalog` takes twice the standard deviation.
+    kind : {"any", "mass", "none"}, default "any"
+        Whether x is any quantity, is lg(M*/Msun), or is absent.
+
+    Raises
+    ------
+    InputError
+        If the pivot is not a finite number, or the step is not a positive one.
+
+    Examples
+    --------
+    >>> from sfpymc.catalog import Axis
+    >>> print(Axis("lg σ", "km/s", pivot=2.3))
+    lg σ [km/s]
+    """
+
+    label: str = "x"
+    unit: str = ""
+    _: KW_ONLY
+    pivot: float = None  # type: ignore[assignment]  # until `for_values` has set it
+    step: float = None  # type: ignore[assignment]
+    kind: Literal["any", "mass", "none"] = "any"
+
+    def __post_init__(self) -> None:
+        if self.pivot is not None and not math.isfinite(self.pivot):
+            raise InputError(f"The pivot of {self.label} is not a finite number.")
+        if self.step is not None and not 0 < self.step < math.inf:
+            raise InputError(f"The step of {self.label} is not a positive number.")
+
+    def __str__(self) -> str:
+        return f"{self.label} [{self.unit}]" if self.unit else self.label
+
+    @property
+    def is_mass(self) -> bool:
+        """Whether x is lg(M*/Msun)."""
+        return self.kind == "mass"
+
+    @property
+    def exists(self) -> bool:
+        """Whether there is an x. Without one, nothing has a slope."""
+        return self.kind != "none"
+
+    @property
+    def noun(self) -> str:
+        """What a sentence calls x: "stellar mass", or its label."""
+        return "stellar mass" if self.is_mass else self.label
+
+    @property
+    def at_pivot(self) -> str:
+        """Where intercepts hold, to follow a word: " at 1e10 Msun". It is empty without an x."""
+        return " at 1e10 Msun" if self.is_mass else self.at(self.pivot)
+
+    def at(self, x: float) -> str:
+        """Return words that name one x, to follow another word.
+
+        Parameters
+        ----------
+        x : float
+            The value.
+
+        Returns
+        -------
+        str
+            Such as " at lg M* = 10.5". It is empty if there is no x.
+        """
+        digits = max(6, self._decimals(4) + len(f"{abs(x):.0f}"))
+        return f" at {self.label} = {x:.{min(digits, 15)}g}" if self.exists else ""
+
+    def span(self, low: float, high: float, *, decimals: int = 2) -> str:
+        """Return a range of x in words.
+
+        Parameters
+        ----------
+        low, high : float
+            Its ends.
+        decimals : int, default 2
+            The decimals that a stellar mass would get. Any other x is written as finely.
+
+        Returns
+        -------
+        str
+            Such as "lg M* 9.00 to 11.50".
+        """
+        places = self._decimals(decimals)
+        return f"{self.label} {low:.{places}f} to {high:.{places}f}"
+
+    def _decimals(self, for_mass: int) -> int:
+        """The decimals that resolve x as well as so many resolve lg M*."""
+        return max(0, for_mass - round(math.log10(self.step)))
+
+    def for_values(self, x: Floats) -> Self:
+        """Return the axis with a pivot and a step that suit some values, where it has none.
+
+        Parameters
+        ----------
+        x : ndarray of shape (galaxy,)
+            The values.
+
+        Returns
+        -------
+        Axis
+            The complete axis.
+        """
+        step = self.step or 2 * float(x.std())
+        if self.step is None and np.ptp(x) == 0:  # a fit refuses these, but a prediction need not
+            step = abs(float(x[0])) or 1.0
+        pivot = self.pivot
+        if pivot is None:
+            pivot = round(float(np.median(x)), -math.floor(math.log10(step / 4)))
+        return replace(self, pivot=float(pivot) + 0.0, step=float(step))  # never −0.0
+
+
+STELLAR_MASS = Axis("lg M*", "Msun", pivot=10.0, step=1.0, kind="mass")
+NO_X = Axis("x", pivot=0.0, step=1.0, kind="none")
