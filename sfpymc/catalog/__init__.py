@@ -7,6 +7,7 @@ from sfpymc.catalog.io.table import Table
 from sfpymc.catalog.measurements import Kind, Measurements
 from sfpymc.catalog.prepare import censor, impute_errors
 from sfpymc.catalog.read import read_catalog
+from sfpymc.catalog.shared import ErrorCorrelation, SharedError
 from sfpymc.catalog.xgass import join_xgass
 
 __all__ = [
@@ -14,8 +15,10 @@ __all__ = [
     "STELLAR_MASS",
     "Axis",
     "Catalog",
+    "ErrorCorrelation",
     "Kind",
     "Measurements",
+    "SharedError",
     "Table",
     "censor",
     "impute_errors",

@@ -12,6 +12,7 @@ import pandas as pd
 
 from sfpymc._errors import InputError
 from sfpymc._types import Floats, Ints
+from sfpymc.catalog import shared
 from sfpymc.catalog.axis import NO_X, STELLAR_MASS, Axis
 from sfpymc.catalog.conventions import MASS, UNITS
 from sfpymc.catalog.measurements import Kind, Measurements
@@ -25,6 +26,7 @@ from sfpymc.catalog.scales import (
     scale_from,
     with_scales,
 )
+from sfpymc.catalog.shared import ErrorCorrelation, SharedError
 from sfpymc.catalog.sizes import MAX_GROUPS, check_size
 
 if TYPE_CHECKING:
@@ -59,6 +61,11 @@ class Catalog:
         Their errors, in dex or in the unit of another x. They are NaN where unknown.
     columns : mapping of str to array_like of shape (galaxy,), optional
         Further columns, numeric (NaN where missing) or text ("" where missing).
+    shared_errors : sequence of SharedError, optional
+        Errors, such as the distance's, that move several quantities at once. They are not part of
+        the errors above.
+    error_correlations : sequence of ErrorCorrelation, optional
+        Correlations between the errors of two variables.
     ids : array_like of shape (galaxy,), optional
         The galaxies' names or numbers. By default they are the row numbers, from 1.
     rows : array_like of int of shape (galaxy,), optional
@@ -102,6 +109,8 @@ class Catalog:
     lg_mass_error: Floats | None = None
     columns: Mapping[str, np.ndarray] = field(default_factory=dict)
     _: KW_ONLY
+    shared_errors: Sequence[SharedError] = ()
+    error_correlations: Sequence[ErrorCorrelation] = ()
     ids: np.ndarray = _DEFAULT
     rows: Ints = _DEFAULT
     units: tuple[str, ...] = _DEFAULT
@@ -130,6 +139,9 @@ class Catalog:
             array.flags.writeable = False
             return array
 
+        def for_each_galaxy(name: str, values: Floats) -> Floats:
+            return column(name, values if values.ndim else np.full(size, values))
+
         rows = column("rows", np.arange(size) if self.rows is None else self.rows, np.int64)
         units = [UNITS.get(name, "") for name in names] if self.units is None else self.units
         settled = {
@@ -138,6 +150,14 @@ class Catalog:
             "columns": MappingProxyType({k: column(k, v) for k, v in self.columns.items()}),
             "ids": column("ids", rows + 1 if self.ids is None else self.ids),
             "rows": rows,
+            "shared_errors": tuple(
+                replace(each, error=for_each_galaxy("A shared error", each.error))
+                for each in self.shared_errors
+            ),
+            "error_correlations": tuple(
+                replace(each, value=for_each_galaxy("An error correlation", each.value))
+                for each in self.error_correlations
+            ),
             "units": tuple(map(str, units)),
             "source_columns": MappingProxyType(dict(self.source_columns)),
             "labels": MappingProxyType(dict(self.labels)),
@@ -152,6 +172,7 @@ class Catalog:
         self._settle_axis()
         self._settle_scales()
         self._validate()
+        self._validate_shared()
 
     def _check_shapes(self) -> None:
         """Refuse shapes that disagree."""
@@ -220,6 +241,27 @@ class Catalog:
                 name = self.variables[k]
                 reason = f"{rows.sum():,} values lie further below zero than their errors allow."
                 raise self.fail(int(rows.argmax()), name, f"{reason} {linear_advice(name)}")
+
+    def _validate_shared(self) -> None:
+        """Refuse shared errors and error correlations that cannot be."""
+        shared.check_names(self.variables, self.shared_errors, self.error_correlations)
+        for each in self.shared_errors:
+            if (bad := ~((each.error >= 0) & (each.error <= shared.MAX_SHARED_ERROR))).any():
+                row = int(np.argmax(bad))
+                reason = (
+                    f"a shared error is from 0 to {shared.MAX_SHARED_ERROR:g} dex, "
+                    f"not {each.error[row]:g}."
+                )
+                raise self.fail(row, shared.error_column(each.name), reason)
+        pairs = self.error_correlations
+        if pairs and (bad := shared.are_impossible(pairs)).any():
+            row = int(np.argmax(bad))
+            values = ", ".join(f"{x.value[row]:g} for {' and '.join(x.between)}" for x in pairs)
+            reason = (
+                f"no errors can have these correlations: {values}. Their matrix is not positive "
+                "definite."
+            )
+            raise self.fail(row, pairs[0].between[0], reason)
 
     def __len__(self) -> int:
         return len(self.lg_mass)
@@ -333,6 +375,8 @@ class Catalog:
             measurements=self.measurements[index],
             lg_mass_error=None if self.lg_mass_error is None else self.lg_mass_error[index],
             columns={name: values[index] for name, values in self.columns.items()},
+            shared_errors=[each[index] for each in self.shared_errors],
+            error_correlations=[each[index] for each in self.error_correlations],
             ids=self.ids[index],
             rows=self.rows[index],
             notes=(),
@@ -363,9 +407,12 @@ class Catalog:
             )
         index = [self.variables.index(name) for name in names]
         gone = tuple(f"{name}: " for name in self.variables if name not in names)
+        errors, pairs = shared.for_variables(names, self.shared_errors, self.error_correlations)
         return replace(
             self,
             variables=names,
+            shared_errors=errors,
+            error_correlations=pairs,
             measurements=self.measurements[:, index],
             units=tuple(self.units[k] for k in index),
             scales=tuple(self.scales[k] for k in index),
@@ -403,6 +450,7 @@ class Catalog:
             columns |= _standard_columns(name, self.measurements[:, k], self.lg_mass)
             if self.scales[k] != LOGARITHMIC:
                 columns[f"{name}_fit_scale"] = self.scales[k].name
+        columns |= shared.standard_columns(self.shared_errors, self.error_correlations)
         further = {name: values for name, values in self.columns.items() if name not in columns}
         frame = pd.DataFrame(columns | further)
         frame.attrs["units"] = dict(zip(self.variables, self.units, strict=True))
@@ -424,11 +472,15 @@ class Catalog:
             vectors["lg_mass_error"] = self.lg_mass_error
         # Numbered, because a user's column name need not be a legal name in netCDF.
         vectors |= {f"column_{i}": values for i, values in enumerate(self.columns.values())}
+        vectors |= {f"shared_error_{i}": x.error for i, x in enumerate(self.shared_errors)}
+        vectors |= {f"correlation_{i}": x.value for i, x in enumerate(self.error_correlations)}
         entries = self.measurements.reported()
         arrays: dict[str, Any] = {k: (("galaxy", "variable"), v) for k, v in entries.items()}
         arrays |= {name: ("galaxy", values) for name, values in vectors.items()}
         about = {
             "columns": list(self.columns),
+            "shared_errors": {each.name: each.powers for each in self.shared_errors},
+            "error_correlations": [each.between for each in self.error_correlations],
             "units": self.units,
             "scales": [asdict(each) for each in self.scales],
             "labels": dict(self.labels),
@@ -457,6 +509,14 @@ class Catalog:
         """
         about = json.loads(dataset.attrs["catalog"])
         names = about.pop("columns")
+        about["shared_errors"] = [
+            SharedError(name, dataset[f"shared_error_{i}"].values, powers)
+            for i, (name, powers) in enumerate(about.get("shared_errors", {}).items())
+        ]
+        about["error_correlations"] = [
+            ErrorCorrelation(between, dataset[f"correlation_{i}"].values)
+            for i, between in enumerate(about.get("error_correlations", ()))
+        ]
         return cls(
             tuple(dataset["variable"].values),
             dataset["lg_mass"].values,
@@ -492,7 +552,8 @@ class Catalog:
             title += f", {self.axis.span(self.x.min(), self.x.max())}"
         table = self.counts().rename_axis(None).assign(unit=self.units)
         cuts = [f"Cut {label}: {count:,} rows removed" for label, count in self.cuts.items()]
-        return title, table, [*cuts, *self.notes]
+        links = map(str, (*self.shared_errors, *self.error_correlations))
+        return title, table, [*cuts, *self.notes, *links]
 
 
 def _standard_columns(name: str, data: Measurements, lg_mass: Floats) -> dict[str, np.ndarray]:

@@ -4,6 +4,7 @@ import numpy as np
 
 from sfpymc._errors import InputError
 from sfpymc._types import Bools, Floats
+from sfpymc.catalog.included import without_included
 from sfpymc.catalog.io.table import Table
 from sfpymc.catalog.mapping import Variable
 from sfpymc.catalog.measurements import Kind, Measurements
@@ -15,11 +16,13 @@ from sfpymc.catalog.variables import MAX_LG, VariableReader, read_error
 class LinearReader(VariableReader):
     """Takes values, errors and limits as they are written. A 0 is a value like any other."""
 
-    def read(self) -> tuple[Measurements, str]:
+    def read(self, included: Floats | float = 0.0) -> tuple[Measurements, str]:
         self._refuse_settings()
         raw, upper, lower = self.values_and_limits()
         factor = self.spec.scale or 1.0
         error = factor * self._additive_errors(raw, upper | lower)
+        is_sharp = (upper | lower) & (error == 0)
+        error = without_included(self.table, self.error_column, error, included * ~is_sharp)
         self._note((error == 0) & ~(upper | lower), "exact")
         self.notes.append(f"{self.name}: on a linear scale")
         gaps = np.isnan(error)

@@ -11,8 +11,10 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    FiniteFloat,
     NonNegativeFloat,
     PositiveFloat,
+    StrictBool,
     ValidationError,
     field_validator,
     model_validator,
@@ -106,6 +108,43 @@ class Join(_Section):
     key: str | None = None
 
 
+class Shared(_Section):
+    """An error, such as the distance's, that moves several quantities by stated powers."""
+
+    error: NonNegativeFloat | str
+    error_in: Literal["linear", "dex", "fraction"]
+    column: str | None = None
+    powers: dict[str, FiniteFloat] = Field(min_length=1)
+    included: StrictBool | tuple[str, ...] = False
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (self.error_in == "linear") != (self.column is not None):
+            raise ValueError('error_in = "linear" goes with a `column` of the quantity itself')
+        if unknown := set(self.includers) - set(self.powers):
+            raise ValueError(f"`included` names {min(unknown)!r}, which is not in `powers`")
+        return self
+
+    @property
+    def includers(self) -> tuple[str, ...]:
+        """The quantities whose quoted errors already include this one."""
+        return tuple(self.powers) if self.included is True else self.included or ()
+
+
+class Correlation(_Section):
+    """The correlation between the errors of two variables."""
+
+    between: tuple[str, str]
+    value: float | str
+
+    @field_validator("value")
+    @classmethod
+    def _a_correlation(cls, value: float | str) -> float | str:
+        if isinstance(value, float) and not abs(value) < 1:
+            raise ValueError("give a number above -1 and below 1, or a column")
+        return value
+
+
 class ColumnMapping(BaseModel):
     """The whole mapping. Every section not named here describes a variable."""
 
@@ -117,6 +156,8 @@ class ColumnMapping(BaseModel):
     missing: OneOrMore[float] = ()
     mass: Mass = Mass()
     join: OneOrMore[Join] | None = None
+    shared_error: dict[str, Shared] = {}
+    error_correlation: OneOrMore[Correlation] = ()
 
     @field_validator("mass", mode="before")
     @classmethod
@@ -150,16 +191,24 @@ def _validated(name: str, settings: dict[str, Any]) -> ColumnMapping:
     except ValidationError as error:
         place, reason, kind = faults(error)[0]
         if kind == "extra_forbidden":
-            sections: dict[str, type[_Section]] = {"mass": Mass, "join": Join}
+            sections: dict[str, type[_Section]] = {
+                "mass": Mass,
+                "join": Join,
+                "shared_error": Shared,
+                "error_correlation": Correlation,
+            }
             section = sections.get(place[0], Variable)
             reason = f"no such setting. The settings are {', '.join(section.model_fields)}"
+        elif kind == "model_type" and place[0] == "shared_error":
+            reason = "a shared error has a section with its name, such as [shared_error.distance]"
         elif kind == "model_type":
             reason = (
                 'expected a section, such as [SFR] with column = "..." below it. Only id, '
                 "mass, missing and variables stand alone"
             )
         keys = [key for key in place if not key.isdecimal()]
-        raise InputError(f"{name}, {Fault(keys[:2], reason)}.") from error
+        depth = 3 if place[0] == "shared_error" else 2
+        raise InputError(f"{name}, {Fault(keys[:depth], reason)}.") from error
 
 
 def as_toml(value: Any) -> str:

@@ -12,6 +12,7 @@ from sfpymc._types import Floats, PathLike
 from sfpymc.catalog import conventions
 from sfpymc.catalog.catalog import Catalog
 from sfpymc.catalog.cuts import Selection, apply_cuts, parse_cuts
+from sfpymc.catalog.included import without_included
 from sfpymc.catalog.io.formats import read_table
 from sfpymc.catalog.io.table import LARGEST_EXACT, Table, fold, loosely
 from sfpymc.catalog.joins import join_tables
@@ -25,6 +26,14 @@ from sfpymc.catalog.placeholders import (
     refuse_placeholders,
     without_missing,
 )
+from sfpymc.catalog.read_shared import (
+    complete_shared,
+    included_error,
+    read_error_correlations,
+    read_shared_errors,
+    shared_columns,
+)
+from sfpymc.catalog.shared import MASS_KEY, for_variables
 from sfpymc.catalog.sizes import MAX_GROUPS, check_size
 from sfpymc.catalog.unread_limits import check_for_unread_limits
 from sfpymc.catalog.variables import refuse_idle_settings
@@ -97,10 +106,12 @@ def read_catalog(
     if variables is None:
         # A covariate with an error column, such as z beside e_z, is not a variable too.
         found = conventions.default_variables(whole, mapping)
-        kept = set(map(fold, keep))
+        kept = {fold(name) for name in keep}
+        kept |= {fold(name.removeprefix("e_")) for name in shared_columns(mapping)}
         declared = {*conventions.UNITS, *mapping.described, *(mapping.variables or ())}
         variables = [name for name in found if name in declared or fold(name) not in kept]
     specs = _variables(whole, mapping, variables, allow_absent=allow_absent)
+    mapping = complete_shared(whole, mapping, tuple(specs))
 
     select = select if isinstance(select, Mapping | str) else list(select or ())
     table, cuts = apply_cuts(whole, select, mapping.missing)
@@ -110,18 +121,19 @@ def read_catalog(
     refuse_mass_limits(table, mass)
 
     present = {name: spec for name, spec in specs.items() if spec}
-    taken = [str(mass.column), *mass.error_columns(), id_column or ""]
+    taken = [str(mass.column), *mass.error_columns(), id_column or "", *shared_columns(mapping)]
     groups = [*keep, *(cut.column for cut in parse_cuts(select))]
     notes += check_for_unread_limits(whole, table, present, mapping.missing, taken, groups)
     if errors == "as-quoted":
         present = {k: spec.model_copy(update={"proportional": 0.0}) for k, spec in present.items()}
+    shared = read_shared_errors(table, mapping)
     parts = []
     units = []
     for name in specs:
         if name in present:
             refuse_idle_settings(whole, name, present[name])
             reader = reader_for(table, name, present[name], mapping.missing, lg_mass)
-            entries, unit = reader.read()
+            entries, unit = reader.read(included_error(mapping, shared, name))
             notes += reader.notes
         else:
             gaps: Any = (np.full((len(table), 1), np.nan), np.nan, Kind.MISSING, False)
@@ -135,7 +147,13 @@ def read_catalog(
         parts.append(entries)
         units.append(unit)
 
+    measurements = Measurements.concatenate(parts, axis=1)
+    correlations = read_error_correlations(table, mapping, tuple(specs), measurements)
+
     mass_error = read_mass_errors(table, mass, mapping.missing)
+    if mass_error is not None and np.any(part := included_error(mapping, shared, MASS_KEY)):
+        [column, *_] = mass.error_columns() or [str(mass.column)]
+        mass_error = without_included(table, column, mass_error, part)
     if mass_error is not None and (count := np.isnan(mass_error).sum()):
         notes.append(f"stellar mass: {count:,} with no usable error")
     rows = table.frame.index.to_numpy()
@@ -147,9 +165,11 @@ def read_catalog(
     return Catalog(
         tuple(specs),
         lg_mass,
-        Measurements.concatenate(parts, axis=1),
+        measurements,
         mass_error,
         {name: _kept(table, name, mapping.missing) for name in keep},
+        shared_errors=for_variables(tuple(specs), shared, ())[0],
+        error_correlations=correlations,
         ids=ids,
         rows=rows,
         units=tuple(units),

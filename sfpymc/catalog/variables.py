@@ -8,6 +8,7 @@ from sfpymc._errors import InputError
 from sfpymc._types import Bools, Floats
 from sfpymc.catalog import logarithms
 from sfpymc.catalog.conventions import UNITS
+from sfpymc.catalog.included import own_errors
 from sfpymc.catalog.io.table import Table, fold
 from sfpymc.catalog.mapping import Condition, Quantity, Variable, as_toml
 from sfpymc.catalog.measurements import Kind, Measurements
@@ -81,8 +82,12 @@ class VariableReader:
         self.notes: list[str] = []
         self.is_imputed = np.zeros(len(table), bool)
 
-    def read(self) -> tuple[Measurements, str]:
-        """Return the entries, of shape (galaxy, 1), and their unit."""
+    def read(self, included: Floats | float = 0.0) -> tuple[Measurements, str]:
+        """Return the entries, of shape (galaxy, 1), and their unit.
+
+        `included` is a shared error to take out of the quoted errors: in dex or, on a linear
+        scale, in the variable's unit.
+        """
         spec = self.spec
         refuse_doubtful_brackets(self.table, self.name, spec)
         raw, upper, lower = self.values_and_limits()
@@ -108,6 +113,7 @@ class VariableReader:
         kind = np.select([gaps, upper, lower], kinds, Kind.DETECTED)
         value = np.where(gaps, np.nan, value)
         entries = Measurements(value, error, kind, dex & ~gaps)
+        entries = own_errors(self.table, self.error_column, entries, included)
         fractions, notes = read_fractions(
             self.table, self.name, spec, entries, self.lg_mass, self.is_imputed
         )
