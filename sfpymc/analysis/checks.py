@@ -137,8 +137,8 @@ def _data_and_mocks(
     tables = [catalog.measurements]
     for i in range(len(draws["lg_peak"])):
         parameters = {name: value[i] for name, value in draws.items()}
-        _, population = mocks.true_population(fit, catalog, parameters, rng)
-        tables.append(without_gaps.observe(catalog.lg_mass, population.draw(rng), seed=rng))
+        *_, seen = mocks.draw_galaxies(fit, without_gaps, catalog, parameters, rng)
+        tables.append(seen)
     values = np.stack([table.value for table in tables])
     kinds = np.stack([table.kind for table in tables])
     kinds = np.stack([each.scale.kinds(kinds[..., k]) for k, each in enumerate(errors)], axis=-1)

@@ -13,15 +13,17 @@ from sfpymc.analysis import fitted
 from sfpymc.catalog import Catalog, Kind, Measurements, read_catalog, read_table
 from sfpymc.catalog.conventions import MASS
 from sfpymc.catalog.io.table import MAX_ROWS
+from sfpymc.catalog.shared import MASS_KEY, for_variables, shared_shifts
 from sfpymc.catalog.sizes import MAX_GALAXIES
 from sfpymc.catalog.survey import Survey
 from sfpymc.inference.result import Fit
-from sfpymc.likelihood import Population
-from sfpymc.model.evaluation import true_masses
+from sfpymc.model.latents import draw_noise, draw_shifts, shifted, with_shared_errors
 from sfpymc.model.relations import checked_parameters, population
 
 PART = 100_000  # galaxies made at a time
 SOURCE = "a mock survey"
+_NO_GALAXIES = "Mocks of this model need the fitted galaxies, which the fit lacks."
+_NEIGHBOURS = 10  # on each side in mass, one of which lends a simulated galaxy its shared errors
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -122,6 +124,14 @@ def _concatenate(parts: list[Catalog]) -> Catalog:
         name: np.concatenate([part.columns[name] for part in parts]) for name in first.columns
     }
     measurements = Measurements.concatenate([part.measurements for part in parts])
+    arrays["shared_errors"] = [
+        replace(each, error=np.concatenate([part.shared_errors[i].error for part in parts]))
+        for i, each in enumerate(first.shared_errors)
+    ]
+    arrays["error_correlations"] = [
+        replace(each, value=np.concatenate([part.error_correlations[i].value for part in parts]))
+        for i, each in enumerate(first.error_correlations)
+    ]
     return replace(first, measurements=measurements, columns=columns, **arrays)
 
 
@@ -179,10 +189,9 @@ def mock_parts(
     rng = np.random.default_rng(seed)
     for start in range(0, size, PART):
         galaxies = _unobserved(fit, survey, np.arange(start, min(start + PART, size)), rng)
-        lg_mass, joint = true_population(fit, galaxies, values, rng)
-        true = joint.draw(rng)
-        others = joint.draw(rng) if independent_errors else None
-        seen = survey.observe(galaxies.lg_mass, true, errors_from=others, seed=rng)
+        lg_mass, true, seen = draw_galaxies(
+            fit, survey, galaxies, values, rng, independent_errors=independent_errors
+        )
         columns = {"ID": galaxies.ids, MASS: lg_mass}
         columns.update(zip(survey.variables, true.T, strict=True))
         yield Mock(pd.DataFrame(columns), galaxies.with_measurements(seen), values)
@@ -190,6 +199,8 @@ def mock_parts(
 
 def observe(fit: Fit, galaxies: Catalog, *, seed: Seed = None) -> Catalog:
     """Return simulated galaxies of your own as the fit's survey would report them.
+
+    Each gets the shared and correlated errors, if any, of a fitted galaxy of about its mass.
 
     Parameters
     ----------
@@ -236,37 +247,87 @@ def observe(fit: Fit, galaxies: Catalog, *, seed: Seed = None) -> Catalog:
     if invalid.any():
         row, k = np.argwhere(invalid)[0]
         raise galaxies.fail(row, k, "a true value cannot be a limit or negative.")
-    seen = survey.observe(galaxies.lg_mass, np.where(gaps, 0.0, data.value), seed=seed)
+    rng = np.random.default_rng(seed)
+    true = np.where(gaps, 0.0, data.value)
+    galaxies = _borrowing_errors(fit, galaxies, rng)
+    if galaxies.shared_errors:
+        moved = shared_shifts(galaxies.shared_errors, (MASS_KEY, *galaxies.variables))
+        errors = np.einsum("ge,geq->gq", rng.standard_normal(moved.shape[:2]), moved)
+        galaxies = replace(galaxies, lg_mass=galaxies.lg_mass + errors[:, 0])
+        true = with_shared_errors(galaxies, true, errors[:, 1:])
+    seen = survey.observe(galaxies.lg_mass, true, seed=rng, normal=draw_noise(galaxies, rng))
     return galaxies.with_measurements(seen.with_gaps(gaps))
 
 
-def true_population(
-    fit: Fit, galaxies: Catalog, parameters: Mapping[str, Floats], rng: np.random.Generator
-) -> tuple[Floats, Population]:
-    """Return the true masses, which are drawn if their errors are modelled, and the population."""
+def _fitted_galaxies(fit: Fit) -> Catalog | None:
+    """Return the fit's catalogue, which mocks cannot do without if it had shared errors."""
+    if fit.catalog is None and fitted.fitted_survey(fit).has_shared_errors:
+        raise InputError(_NO_GALAXIES)
+    return fit.catalog
+
+
+def _borrowing_errors(fit: Fit, galaxies: Catalog, rng: np.random.Generator) -> Catalog:
+    """Give galaxies the shared and correlated errors of fitted ones of about the same mass."""
+    source = _fitted_galaxies(fit)
+    if source is None or not (source.shared_errors or source.error_correlations):
+        return replace(galaxies, shared_errors=(), error_correlations=())
+    order = np.argsort(source.lg_mass)
+    ranks = np.searchsorted(source.lg_mass[order], galaxies.lg_mass)
+    ranks += rng.integers(-_NEIGHBOURS, _NEIGHBOURS, len(galaxies))
+    picks = order[ranks.clip(0, len(order) - 1)]
+    shared, pairs = for_variables(
+        galaxies.variables, source.shared_errors, source.error_correlations
+    )
+    return replace(
+        galaxies,
+        shared_errors=[each[picks] for each in shared],
+        error_correlations=[each[picks] for each in pairs],
+    )
+
+
+def draw_galaxies(
+    fit: Fit,
+    survey: Survey,
+    galaxies: Catalog,
+    parameters: Mapping[str, Floats],
+    rng: np.random.Generator,
+    *,
+    independent_errors: bool = False,
+) -> tuple[Floats, Floats, Measurements]:
+    """Draw the true masses and values of some galaxies, and what a survey reports of them."""
     spec = fitted.model_of(fit)
-    predictors = fitted.predictors(fit, galaxies)
-    if spec.mass_errors:
-        shifts = true_masses(galaxies, spec).draw(rng)
-        predictors = predictors._replace(lg_mass=galaxies.lg_mass + shifts)
-    return predictors.lg_mass, population(spec, parameters, predictors)
+    shifts = draw_shifts(galaxies, spec, rng)
+    predictors = shifted(fitted.predictors(fit, galaxies), shifts)
+    joint = population(spec, parameters, predictors)
+    true = joint.draw(rng)
+    others = None
+    if independent_errors:
+        others = with_shared_errors(galaxies, joint.draw(rng), shifts.peaks)
+    moved = with_shared_errors(galaxies, true, shifts.peaks)
+    normal = draw_noise(galaxies, rng)
+    seen = survey.observe(galaxies.lg_mass, moved, errors_from=others, seed=rng, normal=normal)
+    return predictors.lg_mass, true, seen
 
 
 def _unobserved(fit: Fit, survey: Survey, rows: np.ndarray, rng: np.random.Generator) -> Catalog:
     """Galaxies with masses and the model's further columns, but no measurements yet."""
     spec = fitted.model_of(fit)
-    source = fit.catalog
+    source = _fitted_galaxies(fit)
     empty = np.full((len(rows), len(survey.variables)), np.nan)
     errors = None
     columns = {}
+    shared = []
+    correlations = []
     if source is not None:
         picks = rng.integers(len(source), size=len(rows))
         lg_mass = source.lg_mass[picks]
         columns = {n: source.columns[n][picks] for n in spec.columns}
+        shared = [each[picks] for each in source.shared_errors]
+        correlations = [each[picks] for each in source.error_correlations]
         if spec.mass_errors and source.lg_mass_error is not None:
             errors = source.lg_mass_error[picks]
     elif spec.columns or spec.mass_errors:
-        raise InputError("Mocks of this model need the fitted galaxies, which the fit lacks.")
+        raise InputError(_NO_GALAXIES)
     else:
         lg_mass = survey.draw_masses(len(rows), seed=rng)
     gaps = Measurements(empty, empty, np.array(Kind.MISSING), np.array(False))
@@ -276,6 +337,8 @@ def _unobserved(fit: Fit, survey: Survey, rows: np.ndarray, rng: np.random.Gener
         gaps,
         errors,
         columns,
+        shared_errors=shared,
+        error_correlations=correlations,
         rows=rows,
         units=survey.units,
         scales=spec.variable_scales,

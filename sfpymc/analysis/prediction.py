@@ -8,21 +8,24 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import ndtr, ndtri
 
+from sfpymc._constants import LN10
 from sfpymc._cores import cores
 from sfpymc._errors import InputError
 from sfpymc._progress import progress_bar
 from sfpymc._summary import BANDS
 from sfpymc._types import Bools, Floats, Ints
 from sfpymc.analysis import fitted
-from sfpymc.analysis.interpolation import node_quantiles
+from sfpymc.analysis.posteriors import Posteriors
 from sfpymc.catalog import Catalog, Kind
 from sfpymc.catalog.conventions import MASS
 from sfpymc.catalog.scales import LOGARITHMIC
+from sfpymc.catalog.shared import for_variables
 from sfpymc.inference.result import Fit
+from sfpymc.likelihood.latents import Shifts
 from sfpymc.likelihood.quadrature.conditional import condition
 from sfpymc.likelihood.quadrature.latent import LatentNodes
-from sfpymc.model.evaluation import check_possible, with_uncertain_masses
-from sfpymc.model.relations import population
+from sfpymc.model.evaluation import check_possible
+from sfpymc.model.latents import shifted_population, with_latents
 
 QUANTILES = dict(sorted({**BANDS, "median": 0.5}.items(), key=lambda item: item[1]))
 _QUANTILES_KEPT = 41  # of each distribution, at evenly spaced normal scores
@@ -273,11 +276,12 @@ def predict(
     check_possible(galaxies, spec)
     predictors = fitted.predictors(fit, galaxies)
     parameters = fit.draws(draws)
-    uncertain = with_uncertain_masses(galaxies, spec, parameters, predictors)
-    counts = np.ones(len(galaxies), np.int64)
-    if spec.mass_errors:
-        counts = uncertain.counts(np.arange(len(galaxies)))
-    pieces = _pieces(counts, draws=len(parameters["lg_peak"]), variables=len(spec.names))
+    uncertain = with_latents(galaxies, spec, parameters, predictors)
+    latents = uncertain.latents
+    counts = uncertain.counts(np.arange(len(galaxies)))
+    pieces = _pieces(
+        counts.prod(axis=1), draws=len(parameters["lg_peak"]), variables=len(spec.names)
+    )
 
     scores = _even_scores(_QUANTILES_KEPT_OF_TWO_PEAKS if spec.quiescent else _QUANTILES_KEPT)
     ln_y = np.empty((*galaxies.measurements.value.shape, len(scores)))
@@ -285,23 +289,34 @@ def predict(
     quiescent = np.empty(len(galaxies))
     by_draw = {name: value[:, None] for name, value in parameters.items()}
 
+    def over_nodes(rows: Ints, nodes: LatentNodes) -> Posteriors:
+        """Average over latent nodes that only move the population, so one rule serves them all."""
+        place = np.arange(len(nodes.owner)).reshape(len(rows), -1).T
+        shifts = latents.shifts(rows[nodes.owner], nodes.offset)
+        shifts = Shifts(*(None if each is None else each[place] for each in shifts))
+        joint = shifted_population(spec, by_draw, predictors.take(rows), shifts)
+        weights = nodes.weight[place]
+        found = condition(galaxies.measurements[rows], joint, weights=weights, fitted=was_fitted)
+        return Posteriors.of(found, scores)
+
+    def node_by_node(rows: Ints, nodes: LatentNodes) -> Posteriors:
+        """Treat each latent node as a galaxy of its own, and then mix their posteriors."""
+        owner = rows[nodes.owner]
+        shifts = latents.shifts(owner, nodes.offset)
+        joint = shifted_population(spec, by_draw, predictors.take(owner), shifts)
+        entries = latents.entries(owner, nodes.offset)
+        found = condition(entries, joint, weights=np.ones((1, len(owner))), fitted=was_fitted)
+        scaled = Posteriors.of(found, scores)
+        lg_factor = shifts.peaks / latents.units[owner]
+        true = scaled._replace(ln_y=scaled.ln_y - LN10 * lg_factor[..., None])
+        return true.mixed(nodes.weight.reshape(len(rows), -1), scores)
+
     def fill(rows: Ints) -> Floats:
         """Store the predictions of one piece, and return its galaxies' log-likelihoods."""
-        nodes = LatentNodes.of(counts[rows], uncertain.true[rows])
-        offsets, weights = (x.reshape(len(rows), -1).T for x in (nodes.offset, nodes.weight))
-        joint = population(
-            spec, by_draw, predictors.take(rows, uncertain.true[rows].shift(offsets))
-        )
-        found = condition(galaxies.measurements[rows], joint, weights=weights, fitted=was_fitted)
-        quantiles = node_quantiles(
-            found.probability.reshape(found.counts.size, -1),
-            found.ln_y.reshape(found.counts.size, -1),
-            found.counts.ravel(),
-            ndtr(scores),
-        )
-        ln_y[rows] = quantiles.reshape(*found.counts.shape, -1)
-        positive = found.probability.sum(axis=-1)
-        zero[rows] = np.where(positive > 1 - 1e-9, 0.0, 1 - positive)
+        average = node_by_node if latents[rows].scales_variables.any() else over_nodes
+        found = average(rows, LatentNodes.of(counts[rows], latents[rows]))
+        ln_y[rows] = found.ln_y
+        zero[rows] = np.where(found.positive > 1 - 1e-9, 0.0, 1 - found.positive)
         outlier[rows] = found.outlier
         quiescent[rows] = found.quiescent
         return found.logp
@@ -329,7 +344,7 @@ def _even_scores(count: int) -> Floats:
 
 
 def _pieces(counts: Ints, *, draws: int, variables: int) -> list[Ints]:
-    """Split the rows into pieces of bounded work, whose galaxies have equally many mass nodes."""
+    """Split the rows into pieces of bounded work, whose galaxies have equal numbers of nodes."""
     pieces = []
     for count in np.unique(counts):
         rows = np.flatnonzero(counts == count)
@@ -340,6 +355,8 @@ def _pieces(counts: Ints, *, draws: int, variables: int) -> list[Ints]:
 
 def _completed(catalog: Catalog, names: tuple[str, ...]) -> Catalog:
     """The catalogue with exactly these variables; those that it lacks are missing throughout."""
+    shared, pairs = for_variables(names, catalog.shared_errors, catalog.error_correlations)
+    catalog = replace(catalog, shared_errors=shared, error_correlations=pairs)
     index = [catalog.variables.index(name) if name in catalog.variables else -1 for name in names]
     measurements = catalog.measurements[:, index].with_gaps(np.array(index) < 0)
     units = tuple((*catalog.units, "")[k] for k in index)

@@ -31,6 +31,7 @@ class SharedError:
     powers : mapping of str to float
         The power of the quantity in each variable that it moves. The key "mass" stands for the
         stellar mass. A distance has the power 2 in luminosities and masses, and 1 in sizes.
+        For a variable on a linear scale, give its change for each dex: −5 for a magnitude.
 
     Examples
     --------
@@ -170,6 +171,12 @@ def for_variables(
         if powers:
             kept.append(replace(each, powers=powers))
     return kept, [each for each in correlations if set(each.between) <= set(variables)]
+
+
+def shared_shifts(shared: Sequence[SharedError], names: Sequence[str]) -> Floats:
+    """Return the (galaxy, error, name) dex by which one standard deviation moves each quantity."""
+    powers = np.array([[each.powers.get(name, 0.0) for name in names] for each in shared])
+    return np.column_stack([each.error for each in shared])[..., None] * powers
 
 
 def correlation_matrices(

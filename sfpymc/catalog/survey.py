@@ -129,7 +129,12 @@ class ErrorModel(_Frozen):
         return cls(lg_floor=floor, lg_fraction=fraction, **found)
 
     def observe(
-        self, lg_mass: Floats, true: Floats, errors_from: Floats | None, seed: Seed
+        self,
+        lg_mass: Floats,
+        true: Floats,
+        errors_from: Floats | None,
+        seed: Seed,
+        normal: Floats | None = None,
     ) -> Measurements:
         """Measure `true` values. With `errors_from`, each error is fixed by that value instead."""
         rng = np.random.default_rng(seed)
@@ -137,7 +142,10 @@ class ErrorModel(_Frozen):
         zeros = np.zeros(true.shape)
         floor = zeros if self.lg_floor is None else self.lg_floor.draw_power(lg_mass, rng)
         fraction = zeros if self.lg_fraction is None else self.lg_fraction.draw_power(lg_mass, rng)
-        normal = rng.standard_normal(true.shape)
+        if normal is None:
+            normal = rng.standard_normal(true.shape)
+        else:
+            normal = normal * np.sign(self.scale.step)  # a mirrored scale turns the noise round
         if self.dex:
             value = true * 10 ** (fraction * normal).clip(-30, 30)
             value, kind = self._censored(lg_mass, value, floor, rng)
@@ -181,12 +189,15 @@ class Survey(_Frozen):
         One of each for every variable.
     mass_quantiles
         Evenly spaced quantiles of lg M*, from the least to the greatest.
+    has_shared_errors
+        Whether the catalogue had shared or correlated errors, which these regressions leave out.
     """
 
     variables: tuple[str, ...]
     units: tuple[str, ...]
     errors: tuple[ErrorModel, ...]
     mass_quantiles: tuple[float, ...]
+    has_shared_errors: bool = False
 
     @classmethod
     def of(cls, catalog: Catalog) -> Self:
@@ -200,6 +211,7 @@ class Survey(_Frozen):
             units=catalog.units,
             errors=tuple(errors),
             mass_quantiles=tuple(np.quantile(catalog.lg_mass, np.linspace(0, 1, 21)).round(3)),
+            has_shared_errors=bool(catalog.shared_errors or catalog.error_correlations),
         )
 
     def draw_masses(self, size: int, *, seed: Seed = None) -> Floats:
@@ -208,12 +220,19 @@ class Survey(_Frozen):
         return np.interp(np.random.default_rng(seed).random(size), levels, self.mass_quantiles)
 
     def observe(
-        self, lg_mass: Floats, true: Floats, *, errors_from: Floats | None = None, seed: Seed = None
+        self,
+        lg_mass: Floats,
+        true: Floats,
+        *,
+        errors_from: Floats | None = None,
+        seed: Seed = None,
+        normal: Floats | None = None,
     ) -> Measurements:
         """Add this survey's noise, upper limits and gaps to (galaxy, variable) true values.
 
         The noise grows with the true values, and its quoted error with the measured ones, as in a
-        real survey. With `errors_from`, both are what those values would have.
+        real survey. With `errors_from`, both are what those values would have. The noise is
+        independent, unless its standard `normal` draws are given.
         """
         lg_mass = np.asarray(lg_mass, float)
         true = np.asarray(true, float)
@@ -224,8 +243,9 @@ class Survey(_Frozen):
             raise InputError("Masses must be finite, and true values finite and not negative.")
         rng = np.random.default_rng(seed)
         others = [None] * len(self.errors) if errors_from is None else list(errors_from.T)
+        normals = [None] * len(self.errors) if normal is None else list(normal.T)
         parts = [
-            model.observe(lg_mass, true[:, k], others[k], rng)[:, None]
+            model.observe(lg_mass, true[:, k], others[k], rng, normals[k])[:, None]
             for k, model in enumerate(self.errors)
         ]
         return Measurements.concatenate(parts, axis=1)

@@ -22,7 +22,9 @@ from sfpymc._types import Bools, Floats, Ints
 from sfpymc.catalog import Catalog, Kind
 from sfpymc.catalog.scales import coordinates, for_likelihood
 from sfpymc.inference.pits import Pits, Transforms, transforms
+from sfpymc.likelihood.quadrature.latent import default_counts
 from sfpymc.model.choosing import MOST_OUTLIERS
+from sfpymc.model.latents import latents_of
 from sfpymc.model.spec import ModelSpec
 
 FALSE_ALARMS = 0.03  # the share of right models that may fail some test by chance
@@ -46,7 +48,6 @@ _LEAST_VARIANCE = 0.05  # of one entry's term. It allows for the priors, and for
 _MOST_DRAWS = 128
 _FEWEST_DRAWS = 4
 _DRAWS_TIMES_GALAXIES = 100_000
-_COST_OF_MASS_ERRORS = 5  # the usual number of latent nodes
 
 _MOST_MISFITS = 6  # that the verdict describes
 _NAMED = 5  # the most galaxies that the verdict names
@@ -80,7 +81,7 @@ class _Test(NamedTuple):
 
 def draws_needed(catalog: Catalog, spec: ModelSpec) -> int:
     """Return how many draws `judge` needs. One galaxy hardly moves a large sample's posterior."""
-    cost = len(catalog) * (_COST_OF_MASS_ERRORS if spec.mass_errors else 1)
+    cost = default_counts(latents_of(catalog, spec)).prod(axis=1).sum()
     cost *= max(len(spec.names) // 3, 1)  # each variable has tables of its own
     return int(np.clip(_DRAWS_TIMES_GALAXIES // cost, _FEWEST_DRAWS, _MOST_DRAWS))
 

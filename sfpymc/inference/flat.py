@@ -16,8 +16,9 @@ from sfpymc._cores import cores
 from sfpymc._errors import InputError
 from sfpymc._types import Floats
 from sfpymc.inference.compiling import compile_graph
-from sfpymc.likelihood.covariate import TrueValues
+from sfpymc.likelihood.quadrature.in_model import ModelNodes
 from sfpymc.model.build import SpecifiedModel
+from sfpymc.model.distribution import has_correlated_errors
 
 
 def _value(x: Variable, logp: Variable) -> list[Variable]:
@@ -79,13 +80,16 @@ class FlatModel:
             for variable, value, end in zip(model.value_vars, values, ends, strict=True)
         }
         self._functions: dict[tuple[Variable, ...], list[Callable]] = {}
-        self.latent_nodes: Sequence[Any] = ()
-        self.true_covariate: TrueValues | None = None
+        self.latent: ModelNodes | None = None
         if isinstance(model, SpecifiedModel):
-            self.latent_nodes = model.latent_nodes
-            self.true_covariate = model.true_masses
+            self.latent = model.latent
             for name, shift in model.sampling_shifts.items():
                 self._shift(name, shift)
+        elif any(map(has_correlated_errors, model.observed_RVs)):
+            raise InputError(
+                "This is a copy of a model with correlated errors, whose quadrature a fit cannot "
+                "refine. Fit the model that build_model returned."
+            )
         self.logp_graph = self.flatten([model.logp()])[0]
 
     def _shift(self, name: str, shift: Variable) -> None:

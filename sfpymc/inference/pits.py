@@ -17,11 +17,12 @@ from sfpymc._cores import cores
 from sfpymc._types import Bools, Floats, Ints
 from sfpymc.catalog import Catalog, Kind, Measurements
 from sfpymc.catalog.scales import are_exact_zeros, coordinates
+from sfpymc.likelihood.latents import Shifts
 from sfpymc.likelihood.noise import Proportional
 from sfpymc.likelihood.population import take
 from sfpymc.likelihood.quadrature.latent import LatentNodes, Uncertain, average
 from sfpymc.likelihood.quadrature.searching import SearchLikelihood
-from sfpymc.model.evaluation import with_uncertain_masses
+from sfpymc.model.latents import with_latents
 from sfpymc.model.predictors import Predictors
 from sfpymc.model.spec import ModelSpec
 
@@ -55,12 +56,10 @@ def transforms(catalog: Catalog, spec: ModelSpec, draws: Mapping[str, Floats]) -
     data = catalog.measurements
     predictors = Predictors.of(catalog, spec)
     means = {name: values.mean(axis=0, keepdims=True) for name, values in draws.items()}
-    typical = with_uncertain_masses(catalog, spec, means, predictors)
-    galaxies = with_uncertain_masses(catalog, spec, draws, predictors)
+    typical = with_latents(catalog, spec, means, predictors)
+    galaxies = with_latents(catalog, spec, draws, predictors)
     everyone = np.arange(len(catalog))
-    lg_peak = np.broadcast_to(
-        typical.population(everyone, np.zeros(len(catalog))).lg_peak[0], data.value.shape
-    )
+    lg_peak = np.broadcast_to(typical.population(everyone, Shifts()).lg_peak[0], data.value.shape)
 
     # The smaller tail is the one to integrate, since a far outlier's would be lost in rounding.
     is_point = (data.kind == Kind.DETECTED) & ~are_exact_zeros(data)
@@ -109,7 +108,9 @@ def _log_likelihoods(tables: list[Measurements], typical: Uncertain, galaxies: U
     """Return the (table, draw, galaxy) log-likelihoods of several tables of the same galaxies."""
     everyone = np.arange(len(tables[0]))
     counts = typical.counts(everyone)
-    batches = np.array_split(everyone, min(1 + int(counts.sum()) // _AT_ONCE, len(everyone)))
+    batches = np.array_split(
+        everyone, min(1 + int(counts.prod(axis=1).sum()) // _AT_ONCE, len(everyone))
+    )
     with ThreadPoolExecutor(cores()) as pool:
         found = pool.map(
             lambda rows: _batch(tables, typical, galaxies, rows, counts[rows]), batches
@@ -121,14 +122,15 @@ def _batch(
     tables: list[Measurements], typical: Uncertain, galaxies: Uncertain, rows: Ints, counts: Ints
 ) -> Floats:
     """Do that for a few galaxies, with one quadrature rule that suits the `typical` parameters."""
-    nodes = LatentNodes.of(counts, typical.true[rows])
+    nodes = LatentNodes.of(counts, typical.latents[rows])
     size = len(nodes.owner)
     node = np.tile(np.arange(size), len(tables))
     owner = nodes.owner[node] + len(rows) * np.repeat(np.arange(len(tables)), size)
     stacked = Measurements.concatenate([table[rows] for table in tables])
+    latents = replace(typical.latents[np.tile(rows, len(tables))], measurements=stacked)
     stacked_nodes = LatentNodes(owner, nodes.offset[node], nodes.weight[node])
     with np.errstate(invalid="ignore"):  # a tail may have no probability at all
-        likelihood = SearchLikelihood.of(stacked, stacked_nodes)
+        likelihood = SearchLikelihood.of(latents, stacked_nodes)
         rule = likelihood.adapted(take(typical.at(rows, nodes), node))[0].rule
     flat = galaxies.at(rows, nodes)
     found = []

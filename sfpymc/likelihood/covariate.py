@@ -1,4 +1,4 @@
-"""The true values of a covariate that is measured with Gaussian errors, such as a stellar mass.
+"""The true values of quantities that are measured with Gaussian errors: x, and the covariates.
 
 Errors widen the measured values' range, and so flatten any slope against them. Averaging over each
 error does not undo that. It takes a prior for the true values (Kelly 2007, ApJ 665, 1489).
@@ -12,11 +12,12 @@ from pydantic import BaseModel, ConfigDict, PositiveFloat, model_validator
 from scipy.optimize import minimize
 from scipy.special import log_ndtr, logsumexp, softmax
 
-from sfpymc._types import Floats
+from sfpymc._types import Bools, Floats, Ints
 
 _MOST_COMPONENTS = 4
 _VALUES_PER_COMPONENT = 25
-_MOST_FITTED = 5000  # values that the prior is fitted to
+_MOST_FITTED = 5000  # values that a prior is fitted to
+_LEAST_VARIANCE = 1e-4  # of a true covariate at a given x, in units of its measured variance
 
 
 class GaussianMixture(BaseModel):
@@ -131,6 +132,17 @@ class TrueValues:
     def __getitem__(self, rows: Any) -> Self:
         return type(self)(self.weights[rows], self.means[rows], self.sds[rows])
 
+    def updated(self, precision: Floats, pull: Floats) -> Self:
+        """Return the posterior after a further likelihood, exp(pull·shift − precision·shift²/2)."""
+        precision = precision[:, None]
+        pull = pull[:, None]
+        narrowing = 1 + precision * self.sds**2
+        means = (self.means + pull * self.sds**2) / narrowing
+        exponent = (pull * self.sds) ** 2 + (2 * pull - precision * self.means) * self.means
+        with np.errstate(divide="ignore"):
+            log_weights = np.log(self.weights) + (exponent / narrowing - np.log(narrowing)) / 2
+        return type(self)(softmax(log_weights, axis=1), means, self.sds / np.sqrt(narrowing))
+
     @property
     def mean(self) -> Floats:
         """Each galaxy's mean shift from its measured value."""
@@ -161,3 +173,124 @@ class TrueValues:
             return shifts[:, 0]
         chosen = (rng.random((len(shifts), 1)) > self.weights.cumsum(axis=1)[:, :-1]).sum(axis=1)
         return shifts[np.arange(len(shifts)), chosen]
+
+
+class CovariatePrior(BaseModel):
+    """A prior for the true covariates: a Gaussian, about a mean that is quadratic in the true x."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    names: tuple[str, ...]
+    pivot: float
+    coefficients: tuple[tuple[float, float, float], ...]  # of 1, x − pivot and its square
+    covariance: tuple[tuple[float, ...], ...]
+    is_fitted: bool = False  # to one catalogue, so that another needs its own
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        count = len(self.names)
+        if len(self.coefficients) != count or np.shape(self.covariance) != (count, count):
+            raise ValueError("coefficients and covariance need a row for each of the names")
+        if np.linalg.eigvalsh(self.covariance)[0] <= 0:
+            raise ValueError("the covariance must be positive definite")
+        return self
+
+    @classmethod
+    def fitted(
+        cls, names: tuple[str, ...], x: Floats, x_sd: Floats, measured: Floats, errors: Floats
+    ) -> Self:
+        """Fit (galaxy, covariate) measurements, given the mean and the width of each true x.
+
+        A gap has an infinite error.
+        """
+        is_known = np.isfinite(errors)
+        # Each covariate brings its own galaxies, so that one with many gaps keeps its values.
+        rows = np.unique(np.concatenate([_evenly(x, known) for known in is_known.T]))
+        values = np.where(is_known, measured, np.nan)
+        centre = np.nanmean(values, axis=0)
+        spread = np.nanstd(values, axis=0)
+        pivot = x.mean()
+        x_spread = max(x.std(), 1e-3)
+        coefficients, covariance = _fit_regression(
+            (x[rows] - pivot) / x_spread,
+            x_sd[rows] / x_spread,
+            np.nan_to_num((values[rows] - centre) / spread),
+            errors[rows] / spread,
+        )
+        coefficients = coefficients * spread / x_spread ** np.arange(3)[:, None]
+        coefficients[0] += centre
+        return cls(
+            names=names,
+            pivot=pivot,
+            coefficients=coefficients.T.tolist(),
+            covariance=(covariance * np.outer(spread, spread)).tolist(),
+            is_fitted=True,
+        )
+
+    def line(self, x: Floats) -> tuple[Floats, Floats]:
+        """Return the (galaxy, covariate) means at these x, and their slopes against x."""
+        intercept, slope, curvature = np.transpose(self.coefficients)
+        offset = (x - self.pivot)[:, None]
+        return intercept + (slope + curvature * offset) * offset, slope + 2 * curvature * offset
+
+    def precision(self, errors: Floats) -> Floats:
+        """Return the inverse covariance of each galaxy's measurements at a given true x."""
+        return _precision(np.array(self.covariance), errors)[0]
+
+    def __str__(self) -> str:
+        parts = zip(self.names, self.coefficients, np.diagonal(self.covariance), strict=True)
+        lines = (
+            f"{name} ~ Normal({a:.3g} {b:+.3g} u {c:+.3g} u², {np.sqrt(variance):.3g})"
+            for name, (a, b, c), variance in parts
+        )
+        return f"{', '.join(lines)}, with u = lg M* − {self.pivot:.2f}"
+
+
+def _evenly(x: Floats, among: Bools) -> Ints:
+    """Return as many of some rows as a prior is fitted to, taken evenly in x."""
+    rows = np.flatnonzero(among)
+    rows = rows[np.argsort(x[rows], kind="stable")]
+    return rows[np.linspace(0, len(rows) - 1, min(len(rows), _MOST_FITTED)).astype(int)]
+
+
+def _precision(covariance: Floats, errors: Floats) -> tuple[Floats, Floats]:
+    """Return the inverse and the log determinant of a covariance plus errors, without the gaps."""
+    is_known = np.isfinite(errors)
+    both_known = is_known[:, :, None] & is_known[:, None, :]
+    noise = np.where(is_known, errors, 1.0)[..., None] ** 2 * np.eye(errors.shape[1])
+    total = covariance * both_known + noise
+    return np.linalg.inv(total) * both_known, np.linalg.slogdet(total)[1]
+
+
+def _fit_regression(
+    x: Floats, x_sd: Floats, values: Floats, errors: Floats
+) -> tuple[Floats, Floats]:
+    """Return the (3, covariate) coefficients and the covariance that suit standardised values."""
+    count = values.shape[1]
+    powers = np.column_stack([np.ones_like(x), x, x**2])
+    # Multiplied by the coefficients, this is the scatter that the error of x adds.
+    widths = np.column_stack([np.zeros_like(x), x_sd, 2 * x * x_sd])
+    # A weak prior keeps a few values from bending the mean sharply.
+    prior_variances = np.array([[10.0], [3.0], [0.3]]) ** 2
+
+    def unpacked(parameters: Floats) -> tuple[Floats, Floats, Floats]:
+        coefficients, root = np.split(parameters.reshape(3 + count, count), [3])
+        return coefficients, root, root @ root.T + _LEAST_VARIANCE * np.eye(count)
+
+    def cost(parameters: Floats) -> tuple[float, Floats]:
+        coefficients, root, covariance = unpacked(parameters)
+        from_x = widths @ coefficients
+        precision, log_det = _precision(covariance + from_x[:, :, None] * from_x[:, None], errors)
+        residuals = values - powers @ coefficients
+        pulls = np.einsum("gij,gj->gi", precision, residuals)
+        by_covariance = precision - pulls[:, :, None] * pulls[:, None]  # twice the derivative
+        by_coefficients = widths.T @ np.einsum("gij,gj->gi", by_covariance, from_x)
+        by_coefficients += coefficients / prior_variances - powers.T @ pulls
+        total = (
+            np.sum(pulls * residuals) + log_det.sum() + np.sum(coefficients**2 / prior_variances)
+        )
+        return total / 2, np.vstack([by_coefficients, by_covariance.sum(axis=0) @ root]).ravel()
+
+    start = np.vstack([np.zeros((3, count)), np.eye(count)]).ravel()
+    coefficients, _, covariance = unpacked(minimize(cost, start, jac=True, method="L-BFGS-B").x)
+    return coefficients, covariance

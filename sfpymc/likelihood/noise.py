@@ -13,6 +13,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from sfpymc._constants import LN10
+from sfpymc._errors import InputError
 from sfpymc._types import Bools, Floats, Ints, Seed
 from sfpymc.catalog.measurements import Kind, Measurements
 from sfpymc.catalog.scales import for_likelihood
@@ -22,6 +23,7 @@ from sfpymc.likelihood._kernel.placing import log_shape, log_shapes, scalar
 _SHARP_LIMIT = 1e-5  # the relative width given to the edge of a limit with no error
 _EXACT_VALUE = 1e-9  # the same for a value with no error. It gets one node, so the width cancels
 _LEAST_FLOOR = 1e-3  # of a proportional error, as a fraction of the quoted error
+_LEAST_FACTOR = 0.1  # by which the known part of a proportional error can multiply a value
 _DETECTED = int(Kind.DETECTED)
 _LOWER_LIMIT = int(Kind.LOWER_LIMIT)
 _ROOT_2PI = math.sqrt(2 * math.pi)
@@ -143,6 +145,13 @@ class ErrorLaw(ABC):
         """Return what the survey would list for these entries if it had detected `seen`."""
         return replace(data, value=seen, kind=np.array(Kind.DETECTED))
 
+    @classmethod
+    def with_known_noise(
+        cls, data: Measurements, known: Floats, rest: Floats
+    ) -> tuple[Measurements, Floats]:
+        """Return what `with_known_noise` does, for a list of this law's entries."""
+        raise InputError(f"Errors that follow the law {cls.__name__} cannot be correlated.")
+
     @staticmethod
     @abstractmethod
     def is_logarithmic() -> bool:
@@ -190,6 +199,13 @@ class Additive(ErrorLaw):
     def add_noise(true: Floats, data: Measurements, normal: Floats) -> Floats:
         return true + data.error * normal
 
+    @classmethod
+    def with_known_noise(
+        cls, data: Measurements, known: Floats, rest: Floats
+    ) -> tuple[Measurements, Floats]:
+        left = replace(data, value=data.value - data.error * known, error=data.error * rest)
+        return left, np.zeros(len(data))
+
     @staticmethod
     @scalar
     def is_logarithmic() -> bool:
@@ -231,6 +247,12 @@ class InDex(ErrorLaw):
     @staticmethod
     def add_noise(true: Floats, data: Measurements, normal: Floats) -> Floats:
         return true * 10 ** np.clip(data.error * normal, -100, 100)
+
+    @classmethod
+    def with_known_noise(
+        cls, data: Measurements, known: Floats, rest: Floats
+    ) -> tuple[Measurements, Floats]:
+        return replace(data, error=data.error * rest), data.error * known
 
     @staticmethod
     def as_detected(seen: Floats, data: Measurements) -> Measurements:
@@ -299,6 +321,21 @@ class Proportional(Additive):
     def add_noise(cls, true: Floats, data: Measurements, normal: Floats) -> Floats:
         floor, c = cls.parts(data)
         return true + np.hypot(floor, c * true) * normal
+
+    @classmethod
+    def with_known_noise(
+        cls, data: Measurements, known: Floats, rest: Floats
+    ) -> tuple[Measurements, Floats]:
+        # The known noise is taken as linear in y, about the y that would give the measured value.
+        # Its constant part then shifts that value, and its slope is a factor on y.
+        floor, c = cls.parts(data)
+        y = np.maximum(data.value - np.hypot(floor, c * data.value) * known, 0.0)
+        sigma = np.hypot(floor, c * y)
+        value = data.value - floor**2 / sigma * known
+        factor = np.maximum(1 + c**2 * y / sigma * known, _LEAST_FACTOR)
+        c = c * rest / factor
+        error = np.hypot(floor * rest, c * np.where(data.kind == Kind.UPPER_LIMIT, 0.0, value))
+        return replace(data, value=value, error=error, proportional=c), np.log10(factor)
 
     @classmethod
     def as_detected(cls, seen: Floats, data: Measurements) -> Measurements:
@@ -374,13 +411,38 @@ def _by_law(laws: Ints) -> Iterator[tuple[type[ErrorLaw], Bools]]:
             yield law, entries
 
 
-def observe(true: Floats, like: Measurements, *, seed: Seed = None) -> Floats:
+def with_known_noise(
+    data: Measurements, known: Floats, rest: Floats
+) -> tuple[Measurements, Floats]:
+    """Take a known part out of the noise of (galaxy, variable) entries.
+
+    In units of each error, the noise is `known` plus `rest` times a standard normal. The first
+    result has that rest alone. It measures the true values times a factor, whose lg is the second.
+    """
+    arrays = {name: array.copy() for name, array in data.to_dict().items()}
+    lg_factor = np.zeros(data.value.shape)
+    for law, entries in _by_law(_laws_of(data)):
+        entries = entries & (rest < 1)
+        if entries.any():
+            left, lg_factor[entries] = law.with_known_noise(
+                data[entries], known[entries], rest[entries]
+            )
+            for name, array in left.to_dict().items():
+                arrays[name][entries] = array
+    return Measurements(**arrays), lg_factor
+
+
+def observe(
+    true: Floats, like: Measurements, *, seed: Seed = None, normal: Floats | None = None
+) -> Floats:
     """Measure (..., galaxy, variable) true values with the errors, limits and gaps of `like`.
 
     An entry that was a limit keeps its threshold: a noisy value beyond it comes back as the
-    limit itself, as from `pm.Censored`. Missing entries are NaN.
+    limit itself, as from `pm.Censored`. Missing entries are NaN. The noise is independent, unless
+    its standard `normal` draws are given.
     """
-    normal = np.random.default_rng(seed).standard_normal(np.shape(true))
+    if normal is None:
+        normal = np.random.default_rng(seed).standard_normal(np.shape(true))
     seen = np.empty(normal.shape)
     for law, entries in _by_law(_laws_of(like)):
         seen[..., entries] = law.add_noise(true[..., entries], like[entries], normal[..., entries])

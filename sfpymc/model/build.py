@@ -10,21 +10,21 @@ import pytensor.tensor as pt
 from pymc.logprob.transforms import Transform
 
 from sfpymc.catalog import Catalog
-from sfpymc.likelihood.covariate import GaussianMixture, TrueValues
-from sfpymc.likelihood.quadrature.latent import LatentNodes, default_counts
+from sfpymc.likelihood.covariate import GaussianMixture
+from sfpymc.likelihood.latents import Shifts
+from sfpymc.likelihood.quadrature.in_model import ModelNodes
 from sfpymc.likelihood.quadrature.policy import refine_in_advance
 from sfpymc.likelihood.symbolic import Inputs
 from sfpymc.model.distribution import CensoredCopula, correlation_matrix
 from sfpymc.model.evaluation import (
     check_detected,
     check_possible,
-    true_masses,
-    with_uncertain_masses,
 )
+from sfpymc.model.latents import are_needed, latents_of, shifted_population, with_latents
 from sfpymc.model.mode import find_modes
 from sfpymc.model.parameters import Element, Labels, Parameter, Prior, element_labels, from_scale
 from sfpymc.model.predictors import Predictors
-from sfpymc.model.relations import coordinates, population
+from sfpymc.model.relations import coordinates
 from sfpymc.model.spec import ModelLike, ModelSpec
 
 OBSERVED = "measurements"
@@ -44,9 +44,8 @@ class SpecifiedModel(pm.Model):
         The galaxies and the specification.
     built_in
         The names of the variables that the specification made. Any others are the user's.
-    true_masses, latent_nodes
-        With mass errors: what is known of each true mass, and the shared variables that hold its
-        `LatentNodes`.
+    latent
+        The nodes over the galaxies' latents, such as their true masses, if they have any.
     sampling_shifts
         What the terms ask a sampler to add to some parameters: see `Term.sampling_shifts`.
     """
@@ -54,8 +53,7 @@ class SpecifiedModel(pm.Model):
     catalog: Catalog
     spec: ModelSpec
     built_in: frozenset[str]
-    true_masses: TrueValues | None = None
-    latent_nodes: Sequence[Any] = ()
+    latent: ModelNodes | None = None
     sampling_shifts: dict[str, Any]
 
 
@@ -96,10 +94,15 @@ def build_model(catalog: Catalog, model: ModelLike = None) -> pm.Model:
         count = int(np.clip(_DRAWS_TIMES_GALAXIES // len(catalog), 2, _MOST_DRAWS))
         draws = mode.draws(count, widen=1.5, farthest=1.0)
         predictors = Predictors.of(built.catalog, mode.spec)
-        galaxies = with_uncertain_masses(built.catalog, mode.spec, draws, predictors)
-        inputs = Inputs.of(built[OBSERVED].owner.op.dist_params(built[OBSERVED].owner))
-        refine_in_advance(inputs, built.latent_nodes, galaxies)
+        galaxies = with_latents(built.catalog, mode.spec, draws, predictors)
+        refine_in_advance(_likelihood_inputs(built), built.latent, galaxies)
     return built
+
+
+def _likelihood_inputs(built: SpecifiedModel) -> Inputs:
+    """Return the inputs of a model's likelihood, which hold its rule."""
+    observed = built[OBSERVED].owner
+    return Inputs.of(observed.op.dist_params(observed))
 
 
 def specified_model(catalog: Catalog, model: ModelLike) -> SpecifiedModel:
@@ -107,11 +110,14 @@ def specified_model(catalog: Catalog, model: ModelLike) -> SpecifiedModel:
     spec = ModelSpec.read(model)
     if isinstance(spec.mass_prior, GaussianMixture) and spec.mass_prior.is_fitted:
         spec = spec.replace(mass_prior="fitted")  # it came from a fit, perhaps of other galaxies
+    if spec.covariate_prior and spec.covariate_prior.is_fitted:
+        spec = spec.replace(covariate_prior=None)
     spec = spec.for_catalog(catalog)
     catalog = catalog.with_variables(spec.names)
     check_possible(catalog, spec)
     check_detected(catalog, spec)
     predictors = Predictors.of(catalog, spec)
+    latents = latents_of(catalog, spec)
     labels = coordinates(spec, catalog)
     sample = partial(_sample, elements=spec.element_priors(catalog), labels=labels)
     coords = {**labels, "galaxy": range(len(catalog))}
@@ -126,20 +132,23 @@ def specified_model(catalog: Catalog, model: ModelLike) -> SpecifiedModel:
                     name += _STANDARDISED
                 built.sampling_shifts[name] = shift
         predictors = _as_data(predictors)
-        nodes = {}
-        if spec.mass_errors:
-            true = built.true_masses = true_masses(catalog, spec)
-            names = ("mass_owner", "mass_offset", "mass_weight")
-            built.latent_nodes = list(
-                map(pm.Data, names, LatentNodes.of(default_counts(true.sd), true))
-            )
-            owner, offset, weight = built.latent_nodes
-            shift = pm.Data("true_mass_shift", true.mean, dims="galaxy")[owner]
-            shift += offset * pm.Data("true_mass_sd", true.sd, dims="galaxy")[owner]
-            predictors = predictors.take(owner, shift)
-            nodes = {"weights": weight, "owner": owner}
-        galaxies = population(spec, parameters, predictors, math=pt)
-        CensoredCopula(OBSERVED, catalog, galaxies, dims=("galaxy", "variable"), **nodes)
+        shifts = Shifts()
+        options = {}
+        if are_needed(latents):
+            latent = built.latent = ModelNodes(latents, pm.Data)
+            shifts = latent.shifts
+            predictors = predictors.take(latent.owner)
+            options = {
+                "weights": latent.weight,
+                "owner": latent.owner,
+                "correlated_errors": latents.rest is not None,
+            }
+        galaxies = shifted_population(spec, parameters, predictors, shifts, math=pt)
+        CensoredCopula(
+            OBSERVED, catalog.measurements, galaxies, dims=("galaxy", "variable"), **options
+        )
+    if built.latent:
+        built.latent.attach(_likelihood_inputs(built))
     built.catalog = catalog
     built.spec = spec
     built.built_in = frozenset(built.named_vars)

@@ -15,9 +15,9 @@ from sfpymc._errors import InputError
 from sfpymc.catalog import Catalog
 from sfpymc.likelihood.population import parts
 from sfpymc.model.alternatives import Allowance, Headlines, allowance
-from sfpymc.model.evaluation import check_detected, check_possible, true_masses
-from sfpymc.model.mode import Job, Mode, Search, distinct, starts
-from sfpymc.model.predictors import Predictors
+from sfpymc.model.evaluation import check_detected, check_possible
+from sfpymc.model.mode import Job, Mode, Search, Values, distinct, starts
+from sfpymc.model.predictors import Predictors, true_masses
 from sfpymc.model.relations import population
 from sfpymc.model.spec import ModelSpec
 
@@ -38,6 +38,7 @@ MOST_OUTLIERS = 0.3
 _RULED_OUT = 1e9
 
 _ROUNDS = 6
+_MORE_NODES = 1.2  # a need for so many times the latent nodes is worth fitting the models again
 _HOPELESS = 8.0  # a change that loses by this much is not tried again
 
 type _Change = tuple[str, Any]  # a setting with a variable to switch, or "low" with its settings
@@ -77,7 +78,8 @@ def choose(catalog: Catalog) -> Choice:
 
     remark = ""
     try:
-        with_errors = trials.best.spec.replace(mass_errors=True).for_catalog(catalog)
+        with_errors = trials.best.spec.replace(mass_errors=True, mass_prior="fitted")
+        with_errors = with_errors.for_catalog(catalog)
     except InputError:
         if catalog.lg_mass_error is not None:
             remark = " Mass errors were left out, since not every mass has one of 0 to 1 dex."
@@ -87,6 +89,8 @@ def choose(catalog: Catalog) -> Choice:
             earlier = sorted(trials.modes.values(), key=_score)
             trials = _Trials(catalog, paper.replace(**errors))
             trials.add((each.spec.replace(**errors), each.values, None) for each in earlier)
+    if catalog.shared_errors or catalog.error_correlations:
+        trials = _with_enough_nodes(catalog, trials)
     trials.improve(lows)
     while _key(trials.best.spec) not in trials.started:
         trials.add_from_starts([trials.best.spec])
@@ -130,8 +134,8 @@ def _possible_lows(catalog: Catalog) -> tuple[ModelSpec, list[dict[str, Any]]]:
 class _Trials:
     """The quick fits so far. `modes` has the best one of each structure."""
 
-    def __init__(self, catalog: Catalog, spec: ModelSpec) -> None:
-        self.search = Search.of(catalog, spec)
+    def __init__(self, catalog: Catalog, spec: ModelSpec, values: Values | None = None) -> None:
+        self.search = Search.of(catalog, spec, values)
         self.found: list[Mode] = []
         self.modes: dict[tuple, Mode] = {}
         self.started: set[tuple] = set()  # the structures that were searched from every start
@@ -181,6 +185,15 @@ class _Trials:
                 alike = [m for m in self.modes.values() if m.spec.quiescent == spec.quiescent]
                 nearest = max(alike, key=_score)
                 yield spec, nearest.values, nearest.likelihood
+
+
+def _with_enough_nodes(catalog: Catalog, trials: _Trials) -> _Trials:
+    """Fit the models again with more latent nodes, if the best is too tight for the first ones."""
+    finer = _Trials(catalog, trials.best.spec, trials.best.values)
+    if finer.search.nodes_per_galaxy < _MORE_NODES * trials.search.nodes_per_galaxy:
+        return trials
+    finer.add((each.spec, each.values, None) for each in trials.modes.values())
+    return finer
 
 
 def _changed(spec: ModelSpec, changes: list[_Change]) -> ModelSpec:
@@ -246,10 +259,13 @@ def _mass_errors_matter(mode: Mode, catalog: Catalog, with_errors: ModelSpec) ->
 
     # The true mass is about intercept + (1 + tilt)·x, with some scatter.
     true = true_masses(catalog, with_errors)
+    shared = true_masses(catalog, mode.spec)  # from errors that the model already allows for
     x = Predictors(catalog.lg_mass).x[:, 0]
-    tilt, intercept = np.linalg.lstsq(np.column_stack([x, np.ones_like(x)]), true.mean)[0]
+    tilt, intercept = np.linalg.lstsq(
+        np.column_stack([x, np.ones_like(x)]), true.mean - shared.mean
+    )[0]
     slope = slopes[0] / max(1 + tilt, 0.1)
-    from_masses = slope * np.sqrt(np.mean(true.sd**2))
+    from_masses = slope * np.sqrt(max(np.mean(true.sd**2 - shared.sd**2), 0.0))
     narrower = np.sqrt(np.maximum(scatters[0] ** 2 - from_masses**2, 0.0))
     biases = abs(np.array([slope * intercept, slope * tilt, scatters[0] - narrower]))
     errors = np.std([peak, slopes, scatters], axis=1)

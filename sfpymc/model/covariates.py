@@ -4,17 +4,20 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, StrictBool, model_validator
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, StrictBool, model_validator
 
+from sfpymc._constants import LN10
 from sfpymc._errors import InputError
 from sfpymc._types import Floats
 from sfpymc.catalog import Catalog
+from sfpymc.likelihood.covariate import CovariatePrior
 from sfpymc.model.parameters import Labels, Parameter, element_labels, normal
-from sfpymc.model.predictors import Predictors, numeric_column
+from sfpymc.model.predictors import Predictors, numeric_column, true_masses
 from sfpymc.model.terms import Term, Values
 
 type Affected = Literal["peak", "slope", "bend", "scatter", "zeros", "quiescent", "gap"]
 
+_FEWEST_VALUES = 10  # of each covariate, to fit the prior of the true ones
 _HIGHEST_REDSHIFT = 30.0  # a column that goes beyond it holds something else, such as cz in km/s
 
 
@@ -64,6 +67,9 @@ class Covariate(BaseModel):
         What depends on it: any of "peak", "slope" (of the peak against mass), "bend" (its mass),
         "scatter", "zeros" (their share), "quiescent" (that population's share) and "gap" (between
         the two populations).
+    error : float or str, optional
+        The column's error, in its own units: one number, or another column. The relations then
+        depend on the true values. An empty cell of the covariate is a gap, with or without errors.
 
     Examples
     --------
@@ -81,6 +87,7 @@ class Covariate(BaseModel):
     reference: float | None = None
     redshift: StrictBool = False
     affects: tuple[Affected, ...] = Field(default=("peak",), min_length=1)
+    error: NonNegativeFloat | str | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -109,16 +116,16 @@ class Covariate(BaseModel):
         Returns
         -------
         ndarray of shape (galaxy,)
-            The column's values.
+            The column's values, with NaN in its gaps.
 
         Raises
         ------
         InputError
-            If the column is absent or has a gap, or a redshift is impossible.
+            If the column is absent or holds text, or a redshift is impossible.
         """
-        values = numeric_column(catalog, self.name)
-        if self.redshift and not _is_redshift(values).all():
-            row = int(np.argmin(_is_redshift(values)))
+        values = numeric_column(catalog, self.name, gaps=True)
+        if self.redshift and (bad := ~(_is_redshift(values) | np.isnan(values))).any():
+            row = int(np.argmax(bad))
             reason = (
                 f"a redshift lies between -1 and {_HIGHEST_REDSHIFT:g}, unlike {values[row]:g}."
             )
@@ -161,7 +168,10 @@ class Covariate(BaseModel):
         InputError
             If the column cannot be used, or is the same for every galaxy.
         """
-        values = self.column(catalog)
+        column = self.column(catalog)
+        values = column[~np.isnan(column)]
+        if not values.size:
+            raise InputError(f"{catalog.source} has no value of the covariate {self.name!r}.")
         if np.ptp(values) == 0:
             raise InputError(f"The covariate {self.name!r} is the same for every galaxy.")
         if self.reference is not None:
@@ -175,7 +185,56 @@ class Covariate(BaseModel):
         words = f"{self.label}, from {reference}"
         if self.affects != ("peak",):
             words += f"; affects {', '.join(self.affects)}"
+        if self.error is not None:
+            words += f"; error {self.error}"
         return words
+
+
+def measured_covariates(covariates: Sequence[Covariate], catalog: Catalog) -> tuple[Floats, Floats]:
+    """Return the (galaxy, covariate) values and their errors, which are infinite in a gap.
+
+    A redshift comes as lg(1 + z). A gap has the value at the reference, as in `Predictors`.
+    """
+    values = []
+    errors = []
+    for each in covariates:
+        column = each.column(catalog)
+        is_gap = np.isnan(column)
+        error: Any = each.error or 0.0
+        if isinstance(each.error, str):
+            error = numeric_column(catalog, each.error, gaps=True)
+            if (bad := ~(error >= 0) & ~is_gap).any():
+                reason = f"each value of {each.name!r} needs an error of 0 or more."
+                raise catalog.fail(int(np.argmax(bad)), each.error, reason)
+        if each.redshift:
+            error = error / (LN10 * (1 + column))
+        values.append(np.nan_to_num(each.offset(column)) - each.offset(0.0))
+        errors.append(np.where(is_gap, np.inf, error))
+    return np.column_stack(values), np.column_stack(errors)
+
+
+def covariate_prior(spec: Any, catalog: Catalog) -> CovariatePrior | None:
+    """Return a model's prior of the true covariates, which it needs if any has errors or gaps."""
+    if not spec.covariates:
+        return None
+    names = tuple(each.label for each in spec.covariates)
+    given = spec.covariate_prior
+    if given and given.names == names:
+        return given
+    if given and not given.is_fitted:
+        raise InputError(f"covariate_prior is for {given.names}, but the covariates are {names}.")
+    values, errors = measured_covariates(spec.covariates, catalog)
+    if not errors.any() and all(each.error is None for each in spec.covariates):
+        return None
+    counts = np.isfinite(errors).sum(axis=0)
+    if counts.min() < _FEWEST_VALUES:
+        raise InputError(
+            f"{catalog.source} has {counts.min()} values of the covariate "
+            f"{spec.covariates[counts.argmin()].name!r}. Allowing for gaps or errors takes "
+            f"{_FEWEST_VALUES} or more of each covariate."
+        )
+    masses = true_masses(catalog, spec)
+    return CovariatePrior.fitted(names, catalog.lg_mass + masses.mean, masses.sd, values, errors)
 
 
 def _is_redshift(values: Any) -> Any:
@@ -218,7 +277,7 @@ class Covariates(Term):
 
         def width(catalog: Catalog, label: str, *_: str) -> dict[str, float]:
             covariate = self.covariates[self._own[label]]
-            spread = np.std(covariate.offset(covariate.column(catalog)))
+            spread = np.nanstd(covariate.offset(covariate.column(catalog)))
             return {"sigma": effect.width / float(spread)}
 
         priors = {

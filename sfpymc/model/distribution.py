@@ -56,7 +56,8 @@ def copula_logp(
     Raises
     ------
     InputError
-        If the shapes do not fit the data, or the weights do not sum to 1.
+        If the shapes do not fit the data, the weights do not sum to 1, or the catalogue has shared
+        or correlated errors.
 
     Examples
     --------
@@ -72,7 +73,15 @@ def copula_logp(
 
 
 def _measurements(data: Catalog | Measurements) -> Measurements:
-    return data.measurements if isinstance(data, Catalog) else data
+    if not isinstance(data, Catalog):
+        return data
+    if data.shared_errors or data.error_correlations:
+        raise InputError(
+            f"{data.source} has shared or correlated errors, which a Population of your own cannot "
+            "take. Use build_model, with a Term for anything that its models lack. To treat the "
+            "errors as independent, pass catalog.measurements."
+        )
+    return data.measurements
 
 
 def _inputs(
@@ -153,16 +162,26 @@ def _joined(block: Any, grid: tuple[Any, int]) -> TensorVariable:
 class CensoredCopulaRV(RandomVariable):
     """The random variable behind `CensoredCopula`."""
 
-    __props__ = (*RandomVariable.__props__, "form")  # type: ignore[assignment]
+    __props__ = (*RandomVariable.__props__, "form", "correlated_errors")  # type: ignore[assignment]
     name = "censored_copula"
     dtype = "float64"
     _print_name = ("CensoredCopula", "\\operatorname{CensoredCopula}")
 
-    def __init__(self, form: Form, **properties: Any) -> None:
+    def __init__(self, form: Form, correlated_errors: bool, **properties: Any) -> None:
         self.form = form
+        self.correlated_errors = correlated_errors
         super().__init__(**properties)
 
+    def refuse_other_values(self) -> None:
+        """Refuse values other than the observed ones, if the latent nodes suit those alone."""
+        if self.correlated_errors:
+            raise InputError(
+                "With correlated errors, the PyMC model can give the likelihood of its own "
+                "catalogue only. For draws, use sfpymc.model.simulate or sfpymc.analysis.mock."
+            )
+
     def rng_fn(self, rng: np.random.Generator, *inputs: Any, **_: Any) -> Floats:
+        self.refuse_other_values()
         *arrays, size = inputs
         splits = [x.ndim - core for x, core in zip(arrays, self.ndims_params, strict=True)]
         if size is None:
@@ -191,10 +210,19 @@ class CensoredCopulaRV(RandomVariable):
         return observe(np.transpose(true), measurements, seed=rng)
 
 
-def _random_variable(form: Form, *inputs: Any, rng: Any = None, **options: Any) -> Any:
+def has_correlated_errors(variable: Variable) -> bool:
+    """Return whether a random variable is the likelihood of a catalogue with correlated errors."""
+    return isinstance(variable.owner.op, CensoredCopulaRV) and variable.owner.op.correlated_errors
+
+
+def _random_variable(
+    form: Form, *inputs: Any, rng: Any = None, correlated_errors: bool = False, **options: Any
+) -> Any:
     # A draw has the (galaxy, variable) shape of the packed data. The other inputs' axes are free.
     others = (",".join(f"axis{i}_{j}" for j in range(x.ndim)) for i, x in enumerate(inputs[1:]))
-    op = CensoredCopulaRV(form, signature=f"(f,n,d),({'),('.join(others)})->(n,d)")
+    op = CensoredCopulaRV(
+        form, correlated_errors, signature=f"(f,n,d),({'),('.join(others)})->(n,d)"
+    )
     return op(*inputs, rng=normalize_rng_param(rng), return_next_rng=True, **options)[1]
 
 
@@ -300,6 +328,7 @@ def _censored_copula_logp(
         raise NotImplementedError("The logp takes one (galaxy, variable) table at a time.")
     is_known = isinstance(value, TensorConstant) and hasattr(data, "get_value")
     if not (is_known and np.array_equal(value.data, data.get_value()[0], equal_nan=True)):
+        op.refuse_other_values()
         data, *rule = _RuleFor().make_node(data, value).outputs
         given = given._replace(data=data, rule=rule)
     return logp_of(op.form, given)

@@ -9,11 +9,17 @@ from sfpymc import likelihood
 from sfpymc._errors import InputError
 from sfpymc._types import Floats, Ints, Seed
 from sfpymc.catalog import Catalog, Kind
-from sfpymc.likelihood import Population
-from sfpymc.likelihood.covariate import GaussianMixture, TrueValues
+from sfpymc.likelihood.latents import Shifts
 from sfpymc.likelihood.noise import Responses, as_measurements, observe
 from sfpymc.likelihood.population import flattened
-from sfpymc.likelihood.quadrature.latent import Uncertain
+from sfpymc.model.latents import (
+    are_needed,
+    draw_noise,
+    draw_shifts,
+    shifted,
+    with_latents,
+    with_shared_errors,
+)
 from sfpymc.model.predictors import Predictors
 from sfpymc.model.relations import checked_parameters, population
 from sfpymc.model.spec import ModelLike, ModelSpec
@@ -61,41 +67,18 @@ def log_likelihood_of_draws(
     catalog: Catalog, draws: Mapping[str, Floats], *, model: ModelSpec, rows: Ints
 ) -> Floats:
     """Return the (draw, galaxy) log-likelihood of some `rows` of a catalogue."""
-    predictors = Predictors.of(catalog, model)
-    if not model.mass_errors:
-        shape = (len(draws["lg_peak"]), len(rows), len(model.names))
-        flat = flattened(population(model, draws, predictors.take(rows)), shape)
+    galaxies = with_latents(catalog, model, draws, Predictors.of(catalog, model))
+    if not are_needed(galaxies.latents):
+        shape = (galaxies.draws, len(rows), len(model.names))
+        flat = flattened(galaxies.population(rows, Shifts()), shape)
         repeated = catalog.measurements[np.tile(rows, shape[0])]
         return likelihood.log_likelihood(repeated, flat).reshape(shape[:2])
-    galaxies = with_uncertain_masses(catalog, model, draws, predictors)
     logp, settled = galaxies.log_likelihood(rows)
     if not settled.all():
-        reason = "the integral over this mass's error does not converge: the relation is too tight."
+        errors = "galaxy's errors" if galaxies.latents.members else "mass's error"
+        reason = f"the integral over this {errors} does not converge: the relation is too tight."
         raise catalog.fail(rows[~settled][0], "lgMstar", reason)
     return logp
-
-
-def true_masses(catalog: Catalog, spec: ModelSpec) -> TrueValues:
-    """Return what a model knows of each galaxy's true lg M*. A mass with no error is exact."""
-    errors = np.zeros(len(catalog))
-    if spec.mass_errors and catalog.lg_mass_error is not None:
-        errors = np.nan_to_num(catalog.lg_mass_error)
-    prior = spec.mass_prior if isinstance(spec.mass_prior, GaussianMixture) else None
-    return TrueValues.given(catalog.lg_mass, errors, prior)
-
-
-def with_uncertain_masses(
-    catalog: Catalog,
-    spec: ModelSpec,
-    draws: Mapping[str, Floats],
-    predictors: Predictors,
-) -> Uncertain:
-    """Return the galaxies at some posterior draws, with their uncertain masses."""
-
-    def at(rows: Ints, shift: Floats) -> Population:
-        return population(spec, draws, predictors.take(rows, shift))
-
-    return Uncertain(catalog.measurements, true_masses(catalog, spec), at, len(draws["lg_peak"]))
 
 
 def simulate(
@@ -133,13 +116,10 @@ def simulate(
     """
     catalog, spec, values = _checked(catalog, parameters, model)
     rng = np.random.default_rng(seed)
-    predictors = Predictors.of(catalog, spec)
-    if spec.mass_errors:
-        predictors = predictors._replace(
-            lg_mass=catalog.lg_mass + true_masses(catalog, spec).draw(rng)
-        )
-    true = population(spec, values, predictors).draw(rng)
-    seen = observe(true, catalog.measurements, seed=rng)
+    shifts = draw_shifts(catalog, spec, rng)
+    true = population(spec, values, shifted(Predictors.of(catalog, spec), shifts)).draw(rng)
+    moved = with_shared_errors(catalog, true, shifts.peaks)
+    seen = observe(moved, catalog.measurements, seed=rng, normal=draw_noise(catalog, rng))
     return catalog.with_measurements(as_measurements(seen, catalog.measurements))
 
 

@@ -18,20 +18,21 @@ from sfpymc._types import Floats
 from sfpymc.catalog import Catalog, Kind
 from sfpymc.catalog.scales import for_likelihood
 from sfpymc.likelihood import Population
+from sfpymc.likelihood.latents import Shifts
 from sfpymc.likelihood.quadrature import tolerances
 from sfpymc.likelihood.quadrature.latent import LatentNodes, default_counts
 from sfpymc.likelihood.quadrature.searching import SearchLikelihood
 from sfpymc.model.correlations import beta_shapes, from_partials, to_partials
-from sfpymc.model.evaluation import true_masses
+from sfpymc.model.latents import latents_of, shifted_population, with_latents
 from sfpymc.model.parameters import Element, element_labels, from_scale
 from sfpymc.model.predictors import PIVOT, Predictors
-from sfpymc.model.relations import population
 from sfpymc.model.spec import ModelSpec
 
 type Values = dict[str, Floats]
 type Job = tuple[ModelSpec, Values, SearchLikelihood | None]  # the arguments of `Search.mode`
 
 MOST_GALAXIES = 20_000  # in a quick fit. Of more, so many are taken evenly in mass
+_MOST_NODES = 340_000  # latent nodes in a quick fit, which likewise limit its galaxies
 _STEP = 1e-5  # in w, for the derivatives of the terms
 _GRID = np.linspace(-7, 7, 281)  # the range of w
 _ROUNDS = 4  # of searching, with the quadrature adapted in between
@@ -140,20 +141,38 @@ class Search:
     """Galaxies to which models that treat the stellar masses alike can be fitted quickly."""
 
     catalog: Catalog
-    predictors: Predictors  # at each latent node
+    predictors: Predictors  # of each latent node's galaxy
+    shifts: Shifts  # at each latent node
     likelihood: SearchLikelihood
 
     @classmethod
-    def of(cls, catalog: Catalog, spec: ModelSpec) -> "Search":
-        """Prepare for models with the variables, the columns and the mass errors of `spec`."""
-        if len(catalog) > MOST_GALAXIES:
-            ranks = np.linspace(0, len(catalog) - 1, MOST_GALAXIES).astype(int)
-            catalog = catalog.subset(np.argsort(catalog.lg_mass, kind="stable")[ranks])
-        true = true_masses(catalog, spec)
-        nodes = LatentNodes.of(default_counts(true.sd), true)
-        shifts = true[nodes.owner].shift(nodes.offset)
-        predictors = Predictors.of(catalog, spec).take(nodes.owner, shifts)
-        return cls(catalog, predictors, SearchLikelihood.of(catalog.measurements, nodes))
+    def of(cls, catalog: Catalog, spec: ModelSpec, values: Values | None = None) -> "Search":
+        """Prepare for models with the variables, the columns and the mass errors of `spec`.
+
+        If `values` of its parameters are given, the latent nodes resolve a relation that tight.
+        """
+        latents = latents_of(catalog, spec)
+        predictors = Predictors.of(catalog, spec)
+        counts = default_counts(latents)
+        if values is not None:
+            draws = {name: x[None] for name, x in values.items()}
+            counts = with_latents(catalog, spec, draws, predictors).counts(np.arange(len(catalog)))
+        rows = np.arange(len(catalog))
+        most = min(MOST_GALAXIES, int(_MOST_NODES / counts.prod(axis=1).mean()))
+        if len(catalog) > most:
+            ranks = np.linspace(0, len(catalog) - 1, most).astype(int)
+            rows = np.argsort(catalog.lg_mass, kind="stable")[ranks]
+            catalog = catalog.subset(rows)
+            latents = latents[rows]
+        nodes = LatentNodes.of(counts[rows], latents)
+        shifts = latents.shifts(nodes.owner, nodes.offset)
+        likelihood = SearchLikelihood.of(latents, nodes)
+        return cls(catalog, predictors.take(rows[nodes.owner]), shifts, likelihood)
+
+    @property
+    def nodes_per_galaxy(self) -> float:
+        """The mean number of latent nodes."""
+        return len(self.likelihood.nodes.owner) / len(self.catalog)
 
     def mode(
         self, spec: ModelSpec, start: Mapping[str, Any], likelihood: SearchLikelihood | None = None
@@ -163,10 +182,10 @@ class Search:
         steps = np.vstack([np.zeros(coordinates.size), _STEP * np.eye(coordinates.size)])
 
         def galaxies(w: Floats) -> Population:
-            return population(spec, coordinates.values(w), self.predictors)
+            return shifted_population(spec, coordinates.values(w), self.predictors, self.shifts)
 
         def alone(w: Floats) -> Population:
-            return population(spec, coordinates.one(w), self.predictors)
+            return shifted_population(spec, coordinates.one(w), self.predictors, self.shifts)
 
         def posterior(w: Floats) -> _Point:
             logp, changes = current.changes(galaxies(w + steps))

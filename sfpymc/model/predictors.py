@@ -8,6 +8,8 @@ import numpy as np
 from sfpymc._errors import InputError
 from sfpymc._types import Floats, Ints
 from sfpymc.catalog import Catalog
+from sfpymc.catalog.shared import MASS_KEY
+from sfpymc.likelihood.covariate import GaussianMixture, TrueValues
 
 PIVOT = 10.0  # lg(M*/Msun) at which a fit's intercepts hold
 UNLABELLED = "(none)"  # the group of the galaxies that have none
@@ -22,7 +24,7 @@ class Predictors(NamedTuple):
         The stellar masses, as lg(M*/Msun).
     covariates : array of shape (galaxy, covariate), optional
         Each covariate less its reference value, as `Covariate.offset` gives it. By default they
-        are at their references.
+        are at their references, and so is one that was not measured.
     group : array of shape (galaxy,), optional
         Indices into the groups. By default the relations are the average group's.
     columns : dict of str to array of shape (galaxy,), optional
@@ -68,11 +70,12 @@ class Predictors(NamedTuple):
         Raises
         ------
         InputError
-            If a column is absent or has a gap, or a galaxy's group is not one of `groups`.
+            If a column is absent, a term's column has a gap, or a galaxy's group is not one of
+            `groups`.
         """
         found: dict[str, Any] = {}
         if spec.covariates:
-            offsets = [each.offset(each.column(catalog)) for each in spec.covariates]
+            offsets = [np.nan_to_num(each.offset(each.column(catalog))) for each in spec.covariates]
             found["covariates"] = np.column_stack(offsets)
         if spec.group:
             found["group"] = _index_into(groups, catalog, spec.group)
@@ -102,12 +105,14 @@ class Predictors(NamedTuple):
         )
 
 
-def numeric_column(catalog: Catalog, name: str) -> Floats:
-    """Return a covariate's column, which must have a number for every galaxy."""
+def numeric_column(catalog: Catalog, name: str, *, gaps: bool = False) -> Floats:
+    """Return a column of numbers. It must have one for every galaxy, unless it may have `gaps`."""
     if name not in catalog.columns:
         raise InputError(f"The catalogue has no column {name!r}; read it with keep=[{name!r}].")
     values = catalog.columns[name]
-    bad = ~np.isfinite(values) if values.dtype.kind in "fiub" else np.ones(len(values), bool)
+    bad = np.ones(len(values), bool)
+    if values.dtype.kind in "fiub":
+        bad = np.isinf(values) if gaps else ~np.isfinite(values)
     if bad.any():
         raise catalog.fail(int(np.argmax(bad)), name, "a covariate needs a number in every row.")
     return values.astype(float)
@@ -146,3 +151,19 @@ def mass_errors(catalog: Catalog) -> Floats:
         )
         raise catalog.fail(row, "e_lgMstar", message)
     return errors
+
+
+def modelled_mass_errors(catalog: Catalog, spec: Any) -> Floats:
+    """Return the errors of lg M* that a model allows for, including the shared ones."""
+    errors = np.zeros(len(catalog))
+    if spec.mass_errors and catalog.lg_mass_error is not None:
+        errors = np.nan_to_num(catalog.lg_mass_error)
+    for each in catalog.shared_errors:
+        errors = np.hypot(errors, each.powers.get(MASS_KEY, 0.0) * each.error)
+    return errors
+
+
+def true_masses(catalog: Catalog, spec: Any) -> TrueValues:
+    """Return what a model knows of each galaxy's true lg M*. A mass with no error is exact."""
+    prior = spec.mass_prior if isinstance(spec.mass_prior, GaussianMixture) else None
+    return TrueValues.given(catalog.lg_mass, modelled_mass_errors(catalog, spec), prior)

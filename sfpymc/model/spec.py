@@ -25,12 +25,12 @@ from sfpymc._types import PathLike
 from sfpymc.catalog import Catalog
 from sfpymc.catalog.scales import LOGARITHMIC, AnyScale, linear_advice
 from sfpymc.catalog.sizes import MAX_VARIABLES
-from sfpymc.likelihood.covariate import GaussianMixture
+from sfpymc.likelihood.covariate import CovariatePrior, GaussianMixture
 from sfpymc.likelihood.marginals import Family, LogNormal, family_named
 from sfpymc.model import terms as built_in
-from sfpymc.model.covariates import Covariate, covariate_terms
+from sfpymc.model.covariates import Covariate, covariate_prior, covariate_terms
 from sfpymc.model.parameters import Element, Labels, Parameter, Prior, element_priors
-from sfpymc.model.predictors import mass_errors
+from sfpymc.model.predictors import mass_errors, modelled_mass_errors
 from sfpymc.model.splines import KNOTS, PeakSpline, ScatterSpline, checked_knots, even_knots
 from sfpymc.model.terms import Term, settings_of, term_from
 
@@ -83,9 +83,12 @@ class ModelSpec(BaseModel):
     mass_errors : bool, default False
         Integrate over each galaxy's true lg M*.
     mass_prior : {"fitted", "flat"} or GaussianMixture, default "fitted"
-        With mass errors, the distribution of the true lg M*. By default it is a mixture of
-        Gaussians fitted to the catalogue's masses. "flat" takes each true mass as Gaussian about
-        the catalogue's value.
+        With mass errors, or a shared error that moves the masses, the distribution of the true
+        lg M*. By default it is a mixture of Gaussians fitted to the catalogue's masses. "flat"
+        takes each true mass as Gaussian about the catalogue's value.
+    covariate_prior : CovariatePrior, optional
+        If a covariate has errors or gaps, the distribution of the true covariates at a given mass.
+        By default it is fitted to the catalogue.
     terms : sequence of Term, optional
         Further terms of your own.
     defaults : {"weak", "paper"}, default "weak"
@@ -133,6 +136,7 @@ class ModelSpec(BaseModel):
     group: str | None = None
     mass_errors: StrictBool = False
     mass_prior: Literal["fitted", "flat"] | GaussianMixture = "fitted"
+    covariate_prior: CovariatePrior | None = None
     terms: tuple[_SavedTerm, ...] = ()
     defaults: Literal["weak", "paper"] = "weak"
     priors: _Priors = ()
@@ -259,7 +263,7 @@ class ModelSpec(BaseModel):
         Raises
         ------
         InputError
-            If a covariate is absent, has a gap, or is the same for every galaxy.
+            If a covariate is absent, has too few values, or is the same for every galaxy.
         """
         covariates = [covariate.for_catalog(catalog) for covariate in self.covariates]
         knots = self.knots
@@ -267,9 +271,10 @@ class ModelSpec(BaseModel):
             knots = even_knots(catalog, knots)
         mass_prior = self.mass_prior
         if self.mass_errors:
-            errors = mass_errors(catalog)
-            if mass_prior == "fitted":
-                mass_prior = GaussianMixture.fitted(catalog.lg_mass, errors)
+            mass_errors(catalog)  # refuses a mass that has no usable error
+        errors = modelled_mass_errors(catalog, self)
+        if mass_prior == "fitted" and (self.mass_errors or errors.any()):
+            mass_prior = GaussianMixture.fitted(catalog.lg_mass, errors)
         variables = self.variables or catalog.variables
         found = dict(zip(catalog.variables, catalog.scales, strict=True))
         scales = {
@@ -283,7 +288,7 @@ class ModelSpec(BaseModel):
                 f"{linear_advice(lost[0])}"
             )
         zeros = "none" if len(scales) == len(variables) else self.zeros  # nothing can be zero
-        return self.replace(
+        spec = self.replace(
             variables=variables,
             scales=tuple(scales.items()),
             zeros=zeros,
@@ -291,6 +296,9 @@ class ModelSpec(BaseModel):
             knots=knots,
             mass_prior=mass_prior,
         )
+        if not (spec.covariates or spec.covariate_prior):
+            return spec
+        return spec.replace(covariate_prior=covariate_prior(spec, catalog))
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -334,6 +342,7 @@ class ModelSpec(BaseModel):
     def columns(self) -> tuple[str, ...]:
         """The further columns that the model needs: `keep` for `read_catalog`."""
         names = [covariate.name for covariate in self.covariates]
+        names += [each.error for each in self.covariates if isinstance(each.error, str)]
         if self.group:
             names.append(self.group)
         return tuple(dict.fromkeys([*names, *(c for term in self.terms for c in term.columns)]))
@@ -498,12 +507,18 @@ class ModelSpec(BaseModel):
         if spec.quiescent:
             lines.append("Quiescent population: log-normal, below the main one")
         lines += [f"Covariate: {each}" for each in spec.covariates]
+        if spec.covariate_prior:
+            lines.append(f"Prior of the true covariates: {spec.covariate_prior}")
         if spec.group:
             lines.append(f"Partially pooled by: {spec.group}")
         if spec.mass_errors:
             lines.append(
                 f"Stellar-mass errors: integrated out. Prior of the true masses: {spec.mass_prior}"
             )
+        elif isinstance(spec.mass_prior, GaussianMixture):
+            lines.append(f"Prior of the true masses: {spec.mass_prior}")
+        if catalog is not None:
+            lines += map(str, (*catalog.shared_errors, *catalog.error_correlations))
         lines += [f"Further term: {term!r}" for term in spec.terms]
         return "\n".join([*lines, "Priors:", *_prior_lines(spec, catalog)])
 

@@ -14,6 +14,7 @@ import sfpymc as sf
 from sfpymc.catalog import Kind, Measurements
 from sfpymc.inference import FlatModel
 from sfpymc.likelihood.covariate import GaussianMixture, TrueValues
+from sfpymc.likelihood.latents import Latents
 from sfpymc.likelihood.quadrature.latent import LatentNodes
 from sfpymc.model.build import specified_model
 from sfpymc.model.choosing import choose
@@ -170,8 +171,8 @@ def test_nodes_and_draws_follow_the_posterior_of_each_true_mass():
     density = stats.norm.pdf(9.7 + shifts[:, None], prior.means, prior.sds) @ prior.weights
     density *= stats.norm.pdf(shifts, 0, 0.3)
     cubed = np.average(shifts**3, weights=density)
-    nodes = LatentNodes.of(np.array([33]), true)
-    assert nodes.weight @ true[nodes.owner].shift(nodes.offset) ** 3 == pytest.approx(
+    nodes = LatentNodes.of(np.array([[33]]), Latents(sf.synthetic_survey(1).measurements, true))
+    assert nodes.weight @ true[nodes.owner].shift(nodes.offset[:, 0]) ** 3 == pytest.approx(
         cubed, abs=1e-5
     )
     draws = true[np.zeros(5000, int)].draw(np.random.default_rng(8))

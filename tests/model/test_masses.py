@@ -32,18 +32,19 @@ def on_a_fine_grid(parameters):
 
 @pytest.mark.parametrize("count", COUNTS[1:])
 def test_each_rule_has_the_moments_of_a_standard_normal(count):
-    owner, offset, weight = LatentNodes.of(np.array([count, 1, count]))
+    owner, offset, weight = LatentNodes.of(np.array([[count], [1], [count]]))
+    offset = offset[:, 0]
     moments = [np.bincount(owner, weight * offset**k)[[0, 2]] for k in range(5)]
     np.testing.assert_allclose(np.transpose(moments), [[1, 0, 1, 0, 3]] * 2, atol=1e-3)
 
 
 def test_nodes_are_added_only_where_two_rules_disagree():
     scale = np.array([0.0, 1.0, 1e9])
-    counts, found = settle(lambda rows, n: scale[rows] / n**2, np.full(3, 3), 0.01)
-    np.testing.assert_array_equal(counts, [3, 9, COUNTS[-2]])
+    counts, found = settle(lambda rows, n: scale[rows] / n[:, 0] ** 2, np.full((3, 1), 3), 0.01)
+    np.testing.assert_array_equal(counts[:, 0], [3, 9, COUNTS[-2]])
     np.testing.assert_array_equal(found.settled, [True, True, False])
     np.testing.assert_allclose(found.logp[1], 1 / 17**2)
-    _, again = settle(lambda rows, n: scale[rows] / n**2, counts, 0.01)
+    _, again = settle(lambda rows, n: scale[rows] / n[:, 0] ** 2, counts, 0.01)
     np.testing.assert_array_equal(again.settled, found.settled)
 
 
@@ -92,7 +93,7 @@ def test_nodes_so_far_out_that_the_shape_leaves_its_range_are_passed_over():
 
 def test_a_model_of_ones_own_may_use_the_names_of_the_nodes():
     with pm.Model() as model:
-        lg_peak = pm.Normal("mass_offset") + pm.Data("mass_weight", np.array([0, 9.5, 9]))
+        lg_peak = pm.Normal("latent_x") + pm.Data("latent_weight", np.array([0, 9.5, 9]))
         sf.CensoredCopula("measurements", SURVEY, sf.Population(lg_peak=lg_peak, lg_shape=0.0))
     with Quadrature(FlatModel(model)) as quadrature:
         quadrature.thin()
@@ -111,7 +112,7 @@ def test_a_fit_spends_nodes_on_the_poor_masses_alone():
     quadrature.thin()
     assert not quadrature.mend(start)
     assert quadrature.mend(start)
-    counts = np.bincount(model["mass_owner"].get_value())
+    counts = np.bincount(model["latent_owner"].get_value())
     assert counts[0] == 1
     assert counts[1:5].max() <= 5 < counts[-1]
     [[found]] = flat.evaluate(quadrature.nodes[0].outputs, start)

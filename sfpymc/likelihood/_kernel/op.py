@@ -35,9 +35,9 @@ class Inputs(NamedTuple):
     Parameters
     ----------
     data
-        The packed measurements. The kernel never reads them: they let a fit rebuild the rule.
+        The packed measurements. The kernel only counts them: they let a fit rebuild the rule.
     rule
-        The two arrays of a `Rule`.
+        The two arrays of a `Rule`, with a row for each galaxy or else for each latent node.
     blocks
         The transposes of `Population.blocks`, each (row, column) with broadcasting.
     latent
@@ -102,11 +102,11 @@ class CopulaLogp(Op):
     def perform(self, node: Apply, inputs: Sequence[Any], outputs: list[Any]) -> None:
         given = Inputs.of(inputs)
         rule = Rule(*given.rule)
-        galaxies = len(rule)
+        galaxies = given.data.shape[1]
         if given.latent:
             owner, weights = given.latent
             check_nodes(owner, weights, galaxies)
-            rule = rule.repeated(owner)
+            rule = rule.repeated(owner) if len(rule) == galaxies else rule
         population = population_of(given.blocks, self.form)
         if self.gradient:
             logp, gradient = rule.gradient(population)
@@ -242,9 +242,11 @@ def _funcify(op: CopulaLogp, node: Apply, **_: Any) -> tuple[Callable, int]:
     @numba_njit
     def averaged(data: Any, entries: Any, nodes: Any, *rest: Any) -> Any:
         owner, weights = rest[BLOCKS:]
-        check_nodes(owner, weights, len(entries))
-        each, gradient = plain(data, entries[owner], nodes, *rest[:BLOCKS])
-        logp, by_weight = average(each, owner, weights, len(entries))
+        galaxies = data.shape[1]
+        check_nodes(owner, weights, galaxies)
+        rows = owner if len(entries) == galaxies else np.arange(len(entries))
+        each, gradient = plain(data, entries[rows], nodes, *rest[:BLOCKS])
+        logp, by_weight = average(each, owner, weights, galaxies)
         return logp, gradient, by_weight
 
     run = averaged if Inputs.of(node.inputs).latent else plain

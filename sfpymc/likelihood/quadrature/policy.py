@@ -8,22 +8,20 @@
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import cycle
 from typing import Any, Protocol, Self
 
 import numpy as np
-from pytensor.graph import Apply, Variable, ancestors
+from pytensor.graph import Apply, Variable
 
 from sfpymc._types import Floats, Ints
 from sfpymc.catalog import Measurements
-from sfpymc.likelihood._kernel.averaging import average, pick
 from sfpymc.likelihood._kernel.op import Inputs, likelihoods_in, population_of
-from sfpymc.likelihood._kernel.rule import Rule
-from sfpymc.likelihood.covariate import TrueValues
-from sfpymc.likelihood.population import Population, flattened, take
+from sfpymc.likelihood.latents import Shifts
+from sfpymc.likelihood.population import Population, flattened, from_blocks
 from sfpymc.likelihood.quadrature import tolerances
-from sfpymc.likelihood.quadrature.checking import DRIFT, Improved, improve, is_accurate
-from sfpymc.likelihood.quadrature.latent import COUNTS, LatentNodes, Uncertain, least_counts, settle
+from sfpymc.likelihood.quadrature.checking import is_accurate
+from sfpymc.likelihood.quadrature.in_model import ModelNodes, improve_at_draws, rule_of, set_rule
+from sfpymc.likelihood.quadrature.latent import COUNTS, LatentNodes, Uncertain
 
 _MODE_SEARCHES = 4
 _RUNS = 3
@@ -32,16 +30,13 @@ _RUNS = 3
 _RANKS = np.array([0.2, 0.4, 0.6, 0.8, 0.9, 0.95, 0.98, 0.995])
 _MOST_EXTREMES = 50
 _FARTHER = 0.3  # how much farther from the mean a whole run gets than its warm-up
-# Of a galaxy's latent nodes, one is checked at each draw: the one at these quantiles, in turn.
-_QUANTILES = (0.5, 0.5, 0.25, 0.75, 0.5, 0.05, 0.95, 0.25, 0.75)
 
 
 class Posterior(Protocol):
     """What the policy needs of a model. `sfpymc.inference.FlatModel` has it."""
 
     logp_graph: Variable
-    latent_nodes: Sequence[Any]  # shared variables that hold `LatentNodes`, or nothing
-    true_covariate: TrueValues | None  # what those nodes integrate over
+    latent: ModelNodes | None
 
     def evaluate(self, graphs: Sequence[Variable], positions: Floats) -> list[Floats]:
         """Evaluate graphs at (draw, size) positions."""
@@ -82,8 +77,7 @@ class Quadrature[Flat: Posterior]:
         averaged = [node for node in self.nodes if Inputs.of(node.inputs).latent]
         self._over_latent = [node for node in averaged if self._has_our_nodes(node)]
         self.has_unchecked_nodes = len(averaged) > len(self._over_latent)
-        rules = (array for node in self.nodes for array in Inputs.of(node.inputs).rule)
-        self._shared = [*flat.latent_nodes, *rules]
+        self._rules = [array for node in self.nodes for array in Inputs.of(node.inputs).rule]
 
     def __enter__(self) -> Self:
         self._before = self.state()
@@ -166,15 +160,19 @@ class Quadrature[Flat: Posterior]:
             Whether the rules were accurate already.
         """
         chosen = _spanning(positions, extremes)
-        errors = [self._refine_latent(node, chosen) for node in self._over_latent]
-        errors += [self._refine_rule(node, chosen) for node in self.nodes]
+        errors = []
+        for node in self.nodes:
+            if self.flat.latent and node in self._over_latent:
+                errors += self._refine_latent(self.flat.latent, node, chosen)
+            else:
+                errors.append(self._refine_rule(node, chosen))
         self.error = max((float(abs(each).max()) for each in errors), default=0.0)
         return all(map(is_accurate, errors))
 
     def thin(self) -> None:
-        """Give each uncertain stellar mass the fewest nodes, for `mend` to add what it needs."""
-        if self._over_latent:
-            self._set_latent(np.minimum(self._latent_counts(), COUNTS[1]))
+        """Give each latent the fewest nodes, for `mend` to add what it needs."""
+        if latent := self.flat.latent:
+            latent.set_counts(np.minimum(latent.nodes.counts, COUNTS[1]))
 
     def state(self) -> list[Floats]:
         """Return the present rules.
@@ -184,7 +182,8 @@ class Quadrature[Flat: Posterior]:
         list of ndarray
             The arrays that make them up, for `restore`.
         """
-        return [variable.get_value(borrow=True) for variable in self._shared]
+        nodes: Any = self.flat.latent.nodes if self.flat.latent else ()
+        return [*nodes, *(variable.get_value(borrow=True) for variable in self._rules)]
 
     def restore(self, state: list[Floats]) -> None:
         """Set the rules to an earlier state.
@@ -194,7 +193,10 @@ class Quadrature[Flat: Posterior]:
         state : list of ndarray
             What `state` returned for the same model, in this process or another.
         """
-        for variable, value in zip(self._shared, state, strict=True):
+        if self.flat.latent:
+            owner, offset, weight, *state = state
+            self.flat.latent.restore(LatentNodes(owner.astype(np.int64), offset, weight))
+        for variable, value in zip(self._rules, state, strict=True):
             variable.set_value(value, borrow=True)
 
     def measurements(self) -> list[Measurements]:
@@ -208,8 +210,8 @@ class Quadrature[Flat: Posterior]:
         return [_data(node) for node in self.nodes]
 
     def _has_our_nodes(self, node: Apply) -> bool:
-        owner, _ = Inputs.of(node.inputs).latent
-        return not set(self.flat.latent_nodes).isdisjoint(ancestors([owner]))
+        latent = self.flat.latent
+        return latent is not None and Inputs.of(node.inputs).rule[0] is latent.inputs.rule[0]
 
     def _populations(self, node: Apply, positions: Floats) -> Iterator[tuple[Population, Any]]:
         """At each position, the flat population, and the owner and weight of any latent nodes."""
@@ -225,92 +227,37 @@ class Quadrature[Flat: Posterior]:
     def _refine_rule(self, node: Apply, positions: Floats) -> Floats:
         """Add nodes in the true values. Return the (position, galaxy) errors that there were."""
         inputs = Inputs.of(node.inputs)
-        rule = _rule(inputs)
-        improved = _improve(rule, _data(node), self._populations(node, positions))
-        _set_rule(inputs, improved.rule)
+        improved = improve_at_draws(
+            rule_of(inputs), _data(node), self._populations(node, positions)
+        )
+        set_rule(inputs, improved.rule)
         return improved.before
 
-    def _latent_counts(self) -> Ints:
-        return np.bincount(self.flat.latent_nodes[0].get_value(borrow=True))
+    def _refine_latent(self, latent: ModelNodes, node: Apply, positions: Floats) -> list[Floats]:
+        """Add latent nodes, and nodes in the true values. Return the errors of each kind."""
+        graphs = Inputs.of(node.inputs).blocks
 
-    def _set_latent(self, counts: Ints) -> None:
-        _set_nodes(self.flat.latent_nodes, LatentNodes.of(counts, self.flat.true_covariate))
+        def population(rows: Ints, shifts: Shifts) -> Population:
+            latent.place(rows, shifts)
+            blocks = self.flat.evaluate(graphs, positions)
+            return from_blocks([block.swapaxes(1, 2) for block in blocks], node.op.form)
 
-    def _refine_latent(self, node: Apply, positions: Floats) -> Floats:
-        """Add latent nodes. Return the (position, galaxy) errors that there were."""
-        before = self._latent_counts()
-
-        def logp(rows: Ints, counts: Ints) -> Floats:
-            all_counts = np.ones_like(before)
-            all_counts[rows] = counts
-            self._set_latent(all_counts)
-            return self.flat.evaluate(node.outputs, positions)[0][:, rows]
-
-        self._set_latent(np.full_like(before, 3))
-        least = [least_counts(_data(node), flat) for flat, _ in self._populations(node, positions)]
-        counts, refined = settle(logp, np.max([before, *least], axis=0), tolerances.LATENT_IN_FIT)
-        errors = logp(np.arange(len(before)), before) - refined.logp
-        self._set_latent(counts)
-        return np.nan_to_num(errors, posinf=0.0, neginf=0.0)
+        try:
+            return latent.refine(Uncertain(latent.latents, population, len(positions)))
+        finally:
+            latent.restore(latent.nodes)
 
 
-def refine_in_advance(inputs: Inputs, latent_nodes: Sequence[Any], galaxies: Uncertain) -> None:
+def refine_in_advance(inputs: Inputs, latent: ModelNodes | None, galaxies: Uncertain) -> None:
     """Refine the shared rule of one likelihood, and its latent nodes if any, at some draws."""
-    rows = np.arange(len(galaxies.measurements))
-    counts = galaxies.counts(rows) if latent_nodes else np.ones_like(rows)
-
-    def populations(rows: Ints, counts: Ints) -> Iterator[tuple[Population, Any]]:
-        owner, _, weight = nodes = LatentNodes.of(counts, galaxies.true[rows])
-        flat = galaxies.at(rows, nodes)
-        for columns in np.split(np.arange(galaxies.draws * len(owner)), galaxies.draws):
-            yield take(flat, columns), (owner, weight) if latent_nodes else ()
-
-    rule = _improve(_rule(inputs), galaxies.measurements, populations(rows, counts)).rule
-    _set_rule(inputs, rule)
-    if not latent_nodes:
+    everyone = np.arange(len(galaxies.latents))
+    counts = galaxies.counts(everyone)
+    if latent:
+        latent.set_counts(counts)
+        latent.refine(galaxies)
         return
-
-    def logp(rows: Ints, counts: Ints) -> Floats:
-        return np.array([_averaged(rule[rows], *each)[0] for each in populations(rows, counts)])
-
-    counts, _ = settle(logp, counts, tolerances.LATENT_IN_FIT)
-    _set_nodes(latent_nodes, LatentNodes.of(counts, galaxies.true))
-
-
-def _improve(rule: Rule, data: Measurements, draws: Iterator[tuple[Population, Any]]) -> Improved:
-    """Improve a rule at flat populations, each with the owners and weights of any latent nodes."""
-    chosen = []
-    drift = DRIFT
-    for (flat, latent), quantile in zip(draws, cycle(_QUANTILES)):
-        if latent:
-            flat = take(flat, pick(latent[0], _averaged(rule, flat, latent)[1], quantile))
-        if latent or flat.quiescent_logit is not None:
-            # The errors or the main population bound the range, which fixed nodes cover cheaply.
-            # With one variable they are cheaper still, since no other nodes multiply them.
-            drift = DRIFT * (12 if data.value.shape[1] == 1 else 3)
-        chosen.append(flat)
-    return improve(rule, data, chosen, drift=drift)
-
-
-def _averaged(rule: Rule, flat: Population, latent: Any) -> tuple[Floats, Floats]:
-    """Each galaxy's log-likelihood, and each of its latent nodes' share of that."""
-    owner, weights = latent
-    logp, by_weight = average(rule.repeated(owner).log_likelihood(flat), owner, weights, len(rule))
-    return logp, weights * by_weight
-
-
-def _rule(inputs: Inputs) -> Rule:
-    return Rule(*(array.get_value(borrow=True) for array in inputs.rule))
-
-
-def _set_rule(inputs: Inputs, rule: Rule) -> None:
-    for variable, array in zip(inputs.rule, (rule.entries, rule.nodes), strict=True):
-        variable.set_value(array, borrow=True)
-
-
-def _set_nodes(variables: Sequence[Any], nodes: LatentNodes) -> None:
-    for variable, array in zip(variables, nodes, strict=True):
-        variable.set_value(array.astype(variable.dtype))
+    draws = ((flat, ()) for flat in galaxies.each_draw(everyone, LatentNodes.of(counts)))
+    set_rule(inputs, improve_at_draws(rule_of(inputs), galaxies.latents.measurements, draws).rule)
 
 
 def _data(node: Apply) -> Measurements:

@@ -6,10 +6,10 @@ from typing import Self
 import numpy as np
 
 from sfpymc._types import Floats
-from sfpymc.catalog import Measurements
 from sfpymc.likelihood._kernel.averaging import average
 from sfpymc.likelihood._kernel.layout import split
 from sfpymc.likelihood._kernel.rule import Plan, Rule
+from sfpymc.likelihood.latents import Latents
 from sfpymc.likelihood.noise import Responses
 from sfpymc.likelihood.population import Population, from_blocks
 from sfpymc.likelihood.quadrature import tolerances
@@ -34,23 +34,26 @@ class SearchLikelihood:
     rule: Rule
 
     @classmethod
-    def of(cls, measurements: Measurements, nodes: LatentNodes) -> Self:
+    def of(cls, latents: Latents, nodes: LatentNodes) -> Self:
         """Start with the rule that the measurements alone give."""
-        rule = default_rule(measurements).repeated(nodes.owner)
-        return cls(nodes, Responses.of(measurements)[nodes.owner], rule, rule)
+        row, entries = nodes.rule_rows(latents)
+        rule = default_rule(entries).repeated(row)
+        return cls(nodes, Responses.of(entries)[row], rule, rule)
 
     def adapted(self, population: Population) -> tuple[Self, float]:
         """Return a copy whose rule suits this population, and the present rule's total error."""
         rough = self.default.log_likelihood(population)
         present = rough if self.rule is self.default else self.rule.log_likelihood(population)
-        plan = Plan.fitted(
-            self.responses, population, needed_reach(self.responses, present, _DEPTH)
-        )
-        fitted, _ = place(plan, _STEP, _MOST_NODES, least=6)
+        fitted = self.fitted_rule(population, present)
         fine = fitted.log_likelihood(population)
         rows = np.flatnonzero(~np.isclose(rough, fine, rtol=0, atol=tolerances.GALAXY / 2))
         error = self._average(present)[0].sum() - self._average(fine)[0].sum()
         return replace(self, rule=self.default.with_rows(rows, fitted[rows])), error
+
+    def fitted_rule(self, population: Population, rough: Floats) -> Rule:
+        """Return a fine rule for this population, given each node's `rough` log-likelihood."""
+        plan = Plan.fitted(self.responses, population, needed_reach(self.responses, rough, _DEPTH))
+        return place(plan, _STEP, _MOST_NODES, least=6)[0]
 
     def changes(self, population: Population) -> tuple[Floats, Floats]:
         """Return each galaxy's log-likelihood under the first of several populations.

@@ -18,7 +18,7 @@ PROPAGATED = 0.004
 # The largest standard error with which importance sampling still counts as the exact integral.
 SAMPLING_ERROR = 0.003
 
-# How well two rules must agree over an uncertain covariate: at given parameters, and inside a fit.
+# How well two rules must agree along one axis of the latents: at given parameters, and in a fit.
 LATENT = 0.001
 LATENT_IN_FIT = 0.002
 
