@@ -31,6 +31,7 @@ _ROUNDING = 1e-6  # an axis that shifts nothing by more than this is an artefact
 # Guesses of the dex by which an axis moves a relation, for the number of nodes to start with.
 _DEX_OF_A_GAP = 0.15
 _MOST_RELATIVE_NOISE = 0.3
+_LEAST_REST = 0.1  # of a precise entry's variance that is its own, relative to a noisy entry's
 
 
 class Shifts(NamedTuple):
@@ -240,12 +241,14 @@ def correlated_noise(latents: Latents, correlation: Floats) -> Latents:
     if not links.any():
         return latents
     _, labels = connected_components(links.any(axis=0))
+    relative = np.clip(Responses.of(data).width, 1e-3, _MOST_RELATIVE_NOISE)
     rest = np.ones((n, d))
     factors = []
     for label in np.unique(labels[links.any(axis=(0, 1))]):
         linked = np.flatnonzero(labels == label)
         loadings = np.zeros((n, len(linked) - 1, d))
-        loadings[..., linked], rest[:, linked] = _common_factors(links[:, linked][..., linked])
+        own = links[:, linked][..., linked]
+        loadings[..., linked], rest[:, linked] = _common_factors(own, relative[:, linked])
         factors.append(loadings)
     loadings = np.concatenate(factors, axis=1)
 
@@ -256,19 +259,32 @@ def correlated_noise(latents: Latents, correlation: Floats) -> Latents:
     latents = latents.with_factors(Latent.of(in_dex, np.linalg.norm(in_dex, axis=-1)))
 
     loadings = loadings * ~is_in_dex
-    relative = np.clip(Responses.of(data).width, 1e-3, _MOST_RELATIVE_NOISE)
     noise = Latent.of(loadings, np.linalg.norm(loadings * relative[:, None], axis=-1) / LN10)
     members = {**latents.members, "noise": noise} if noise.sizes.size else latents.members
     return replace(latents, members=members, rest=rest)
 
 
-def _common_factors(links: Floats) -> tuple[Floats, Floats]:
-    """Return the loadings and the rests that give correlations with a diagonal of zeros."""
-    common = -np.linalg.eigvalsh(links)[:, :1] * links.any(axis=1)
-    variances, directions = np.linalg.eigh(links + common[..., None] * np.eye(links.shape[1]))
+def _common_factors(links: Floats, relative: Floats) -> tuple[Floats, Floats]:
+    """Return the loadings and the rests that give correlations with a diagonal of zeros.
+
+    The entries with the smallest `relative` errors get the largest loadings. The factors then move
+    the galaxy least within its population, and need the fewest nodes.
+    """
+    identity = np.eye(links.shape[1])
+    is_linked = links.any(axis=1)
+    noisiest = np.max(relative * is_linked, axis=1, keepdims=True, initial=1e-3)
+    shares = np.where(is_linked, np.maximum((relative / noisiest) ** 2, _LEAST_REST), 1.0)
+    whitened = (links + identity) / np.sqrt(shares[:, :, None] * shares[:, None])
+    own = np.where(is_linked, shares * np.linalg.eigvalsh(whitened)[:, :1], 1.0)
+    common = links + (1 - own)[..., None] * identity
+    return _principal_axes(common)[:, :-1], np.sqrt(own)
+
+
+def _principal_axes(covariance: Floats) -> Floats:
+    """Return the (galaxy, axis, quantity) loadings that give a covariance, the largest first."""
+    variances, directions = np.linalg.eigh(covariance)
     lengths = np.sqrt(np.where(variances > 1e-10, variances, 0.0))
-    # The eigenvalues rise, and the first is zero.
-    return (directions * lengths[:, None]).swapaxes(1, 2)[:, :0:-1], np.sqrt(1 - common)
+    return (directions * lengths[:, None]).swapaxes(1, 2)[:, ::-1]
 
 
 def uncertain_covariates(
@@ -293,11 +309,10 @@ def uncertain_covariates(
     sd = np.sqrt(scatter.diagonal())
     covariance = (scatter - gain @ scatter) / np.outer(sd, sd)
     covariance *= is_uncertain[:, :, None] * is_uncertain[:, None, :]
-    variances, directions = np.linalg.eigh(covariance)
-    lengths = np.sqrt(np.where(variances > 1e-10, variances, 0.0))
+    loadings = _principal_axes(covariance)
     member = Latent.of(
-        (directions * lengths[:, None]).swapaxes(1, 2)[:, ::-1] * sd,
-        _DEX_OF_A_GAP * lengths[:, ::-1],
+        loadings * sd,
+        _DEX_OF_A_GAP * np.linalg.norm(loadings, axis=-1),
         mean=is_uncertain * (np.einsum("gij,gj->gi", gain, surprise) - surprise),
         with_x=is_uncertain * (slope - np.einsum("gij,gj->gi", gain, slope)),
     )
