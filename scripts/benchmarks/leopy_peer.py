@@ -31,6 +31,9 @@ def leopy_likelihood(catalog: sf.Catalog, population: Population) -> Callable[[]
             f"c_v{k}": limit,
             f"l_v{k}": np.where(limit, value, -np.inf),
         }
+    for each in catalog.error_correlations:
+        j, k = map(catalog.variables.index, each.between)
+        columns[f"r_v{j}_v{k}"] = each.value
     observation = leopy.Observation(pd.DataFrame(columns), "benchmark", verbosity=0)
     likelihood = leopy.Likelihood(
         observation, p_true=leopy.stats.gamma_gamma, p_cond="norm", verbosity=-1
