@@ -26,7 +26,7 @@ _MOST_NODES = 5000  # of one galaxy
 COUNTS = np.array([1, 3, 5, 9, 17, 33, 65, 129, 257, 513, 1025])
 # The largest error in dex that each resolves, under sequences as broad as xGASS's.
 _ERRORS = (0.0, 0.04, 0.12, 0.18, 0.3, 0.7)
-_MOST_AT_FIRST = 65  # nodes of a galaxy before any parameters are known, unless each axis has three
+_MOST_AT_FIRST = 15  # nodes of a galaxy with several axes, until the parameters ask for more
 # The largest (error / width of the likelihood)² that each integrates to 1%.
 _PRECISIONS = (0.0, 0.55, 1.3, 3.0, 5.6, 18.0, 54.0, 153.0, 440.0)
 _AT_ONCE = 200_000  # draws × nodes, which bounds the memory
@@ -96,7 +96,10 @@ def latent_rule(count: int) -> tuple[Floats, Floats]:
 
 def default_counts(latents: Latents) -> Ints:
     """Return the number of nodes on each (galaxy, axis), from the errors alone."""
-    return _at_most(COUNTS[np.searchsorted(_ERRORS, latents.sizes)], _MOST_AT_FIRST)
+    counts = COUNTS[np.searchsorted(_ERRORS, latents.sizes)]
+    has_several = np.count_nonzero(counts > 1, axis=1) > 1
+    counts[has_several] = _at_most(counts[has_several], _MOST_AT_FIRST)
+    return counts
 
 
 def _at_most(counts: Ints, most: int) -> Ints:
