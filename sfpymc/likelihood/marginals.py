@@ -16,8 +16,7 @@ from sfpymc._constants import LN10
 from sfpymc._errors import InputError
 from sfpymc._types import Floats
 from sfpymc.likelihood._kernel.dispatch import FAMILIES
-from sfpymc.likelihood._kernel.lanes import Lanes, inline, maximum, spread, where
-from sfpymc.likelihood._kernel.placing import scalar
+from sfpymc.likelihood._kernel.lanes import Lanes, inline, maximum, scalar, spread, where
 from sfpymc.likelihood._kernel.quantiles import transform
 from sfpymc.likelihood._kernel.special import HALF_LN_2PI, gamma_norm, gamma_switch, gamma_tail, log
 

@@ -18,7 +18,8 @@ from sfpymc._types import Bools, Floats, Ints, Seed
 from sfpymc.catalog.measurements import Kind, Measurements
 from sfpymc.catalog.scales import for_likelihood
 from sfpymc.likelihood._kernel.dispatch import ERROR_LAWS
-from sfpymc.likelihood._kernel.placing import log_shape, log_shapes, scalar
+from sfpymc.likelihood._kernel.lanes import scalar
+from sfpymc.likelihood._kernel.placing import log_shape, log_shapes
 
 _SHARP_LIMIT = 1e-5  # the relative width given to the edge of a limit with no error
 _EXACT_VALUE = 1e-9  # the same for a value with no error. It gets one node, so the width cancels
@@ -90,9 +91,9 @@ class Responses:
 
     @property
     def is_gaussian(self) -> Bools:
-        """Whether the response is a Gaussian in ln y."""
+        """Whether the noise is Gaussian in ln y."""
         laws = np.array([law.log_response is InDex.log_response for law in ERROR_LAWS])
-        return laws[self.law] & (self.kind == Kind.DETECTED)
+        return laws[self.law]
 
     def window(self, reach: Floats | float) -> tuple[Floats, Floats]:
         """Return the range of ln y outside which g is below exp(−reach²/2) of its maximum."""

@@ -11,8 +11,7 @@ from scipy import integrate, stats
 
 import sfpymc as sf
 from sfpymc.catalog import Kind, Measurements
-from sfpymc.likelihood._kernel.lanes import inline, spread, where
-from sfpymc.likelihood._kernel.placing import scalar
+from sfpymc.likelihood._kernel.lanes import inline, scalar, spread, where
 from sfpymc.likelihood._kernel.special import exp, log1p
 from sfpymc.likelihood.marginals import Family
 from sfpymc.likelihood.noise import Additive

@@ -131,7 +131,7 @@ def test_gaussian_entries_are_exact_with_any_rule(d):
     np.testing.assert_allclose(log_likelihood(survey, galaxies), exact, rtol=1e-9)
 
 
-@pytest.mark.parametrize(("d", "limits"), [(2, 1), (3, 2), (7, 5)])
+@pytest.mark.parametrize(("d", "limits"), [(2, 1), (2, 2), (3, 2), (5, 1), (7, 5)])
 def test_limits_among_gaussian_entries_give_the_normal_distribution_function(d, limits):
     rng = np.random.default_rng(d)
     galaxies, lg, error, covariance = gaussian_case(rng, 9, d)
@@ -142,11 +142,51 @@ def test_limits_among_gaussian_entries_give_the_normal_distribution_function(d, 
         slopes = between @ np.linalg.inv(matrix[limits:, limits:])
         rest = matrix[:limits, :limits] - slopes @ between.T
         below = stats.multivariate_normal(slopes @ x[limits:], rest, seed=0).cdf(x[:limits])
-        density = stats.multivariate_normal(cov=matrix[limits:, limits:]).logpdf(x[limits:])
-        exact.append(np.log(below) + density)
+        exact.append(np.log(below))
+        if limits < d:
+            exact[-1] += stats.multivariate_normal(cov=matrix[limits:, limits:]).logpdf(x[limits:])
     exact -= np.log(10 ** lg[:, limits:] * LN10).sum(axis=1)
     found = log_likelihood(Measurements(10**lg, error, kind, True), galaxies)
     np.testing.assert_allclose(found, exact, atol=0.005 if d > 3 else 5e-4, rtol=0)
+
+
+@pytest.mark.parametrize("kind", [Kind.UPPER_LIMIT, Kind.LOWER_LIMIT])
+def test_a_lone_gaussian_limit_is_exact_however_far_out(kind):
+    # The second value is at the peak, so given it the first has the mean 0 and this variance.
+    r = 1 - 1e-7
+    variance = 0.01**2 + 1 - r**2 / (1 + 0.001**2)
+    lg = np.stack([np.linspace(-3, 3, 41) ** 3, np.zeros(41)], axis=1)
+    survey = Measurements(10**lg, [0.01, 0.001], [kind, Kind.DETECTED], True)
+    correlation = np.array([[1, r], [r, 1]])
+    lg_shape = -2 * np.log10(LN10)
+    galaxies = Population(lg_peak=0.0, lg_shape=lg_shape, correlation=correlation, lognormal=True)
+    below = lg[:, 0] / np.sqrt(variance) * (1 if kind == Kind.UPPER_LIMIT else -1)
+    exact = stats.norm.logcdf(below) + stats.norm.logpdf(0, scale=np.hypot(1, 0.001) * LN10)
+    np.testing.assert_allclose(log_likelihood(survey, galaxies), exact, rtol=1e-7)
+    by_peak = default_rule(survey).gradient(galaxies)[1][0]
+    hazard = np.exp(stats.norm.logpdf(below) - stats.norm.logcdf(below)) / np.sqrt(variance)
+    np.testing.assert_allclose(abs(by_peak), hazard, rtol=1e-6, atol=1e-9)
+
+
+def test_a_second_mode_that_propagation_misses_is_found():
+    # A narrow main component and broad outliers each explain the third value, in different ways.
+    correlation = np.eye(4)
+    correlation[:3, :3] = [[1, -0.77, 0.8], [-0.77, 1, -0.87], [0.8, -0.87, 1]]
+    parameters = {
+        "lg_peak": np.array([5.89, 8.22, -2.468, 0]),
+        "lg_shape": np.array([-0.9, -0.9, 1.91, 0]),
+        "outlier_shape": np.array([0.11, 0.49, 13.9, 1]),
+        "outlier_mean": np.array([5.3, 2.4, 1.37, 1]),
+        "outlier_fraction": np.array([0.16, 0.14, 0.005, 0]),
+    }
+    kind = [Kind.UPPER_LIMIT, Kind.DETECTED, Kind.DETECTED, Kind.DETECTED]
+    survey = Measurements([[1.5e6, -9.5e7, 0.0086, 1]], [3e4, 2.4e7, 0.0009, 0.2], kind, False)
+    galaxies = Population(**parameters, correlation=correlation)
+    # The fourth variable is independent, so the integral is the product of two exact sums.
+    is_last = np.arange(4) == 3
+    exact = sum(log_likelihood(survey.with_gaps(gaps), galaxies) for gaps in (is_last, ~is_last))
+    assert abs(fine_rule(survey, galaxies).log_likelihood(galaxies) - exact) > 0.1
+    np.testing.assert_allclose(log_likelihood(survey, galaxies), exact, atol=0.005)
 
 
 def test_gaussian_entries_have_a_posterior_of_their_true_values():
@@ -166,6 +206,7 @@ def test_gaussian_entries_have_a_posterior_of_their_true_values():
     [
         (2, {"lognormal": True, "outlier_fraction": 0.0}, 0),
         (3, {"quiescent_logit": -1.0, "quiescent_gap": 0.5, "quiescent_lg_shape": 0.3}, 0),
+        (3, {"lognormal": True, "outlier_fraction": 0.0, "zero_logit": -1.0}, 0),
         (4, {"zero_logit": np.full(15, -2.0), "separate_zeros": True}, 0),
         (5, {"lognormal": True, "outlier_fraction": 0.0, "zero_logit": -1.0}, 1),
         (6, {"zero_logit": -1.0}, 0),
@@ -174,9 +215,10 @@ def test_gaussian_entries_have_a_posterior_of_their_true_values():
 def test_the_gradient_is_that_of_the_corrected_sum(d, settings, summed):
     rng = np.random.default_rng(d)
     galaxies = sequence(d, 0.85, **settings)
-    survey = with_limits(rng, galaxies, 19, d // 2 + 1)
-    in_dex = Measurements(abs(survey.value) + 0.1, survey.error * (survey.error > 0.05), 1, True)
-    rule = default_rule(survey.replaced(rng.random((19, d)) < 0.3, in_dex))
+    survey = with_limits(rng, galaxies, 19, min(d // 2 + 1, d - 1))
+    error = np.where((survey.error < 0.05) & (survey.kind == Kind.DETECTED), 0.0, survey.error)
+    in_dex = Measurements(abs(survey.value) + 0.1, error, survey.kind, True)
+    rule = default_rule(survey.replaced(rng.random((19, d)) < 0.7, in_dex))
     rule = rule.with_summed(np.arange(d) < summed)
     theta = galaxies.matrix((19, d))
     form = galaxies.form(d)

@@ -2,7 +2,8 @@
 
 A galaxy's likelihood is a sum of *terms*: one for each zero pattern, and within that one for each
 node of any entry that is summed node by node. In a term, a score is *known* if its entry is
-Gaussian or has one node. Its other entries are the sites of expectation propagation.
+Gaussian or has one node. (A Gaussian limit counts as such if no other is left.) The other
+entries are the sites of expectation propagation.
 
 Terms wait in a queue until each lane has one. A lane with fewer known scores or sites than another
 is filled up with independent standard normals, which change nothing.
@@ -27,7 +28,7 @@ from sfpymc.likelihood._kernel.galaxy import (
     accumulate,
     rescale_nodes,
 )
-from sfpymc.likelihood._kernel.gaussian import condition, extend_derivatives
+from sfpymc.likelihood._kernel.gaussian import condition, extend_derivatives, make_limit
 from sfpymc.likelihood._kernel.lanes import (
     INLINE_OPTIONS,
     WIDTH,
@@ -73,15 +74,15 @@ from sfpymc.likelihood._kernel.special import log
 # none WAITING. For one that is, they are all that were measured.
 WAITING, GAUSSIAN, SUMMED = range(3)
 
-# Columns of `gaussians[galaxy, variable]`: the measured score and the variance of its noise, and
-# the log-likelihood's derivatives by that score and by the log of that variance.
-MEASURED_SCORE, NOISE, BY_MEASURED_SCORE, BY_LN_NOISE = range(4)
+# Columns of `gaussians[galaxy, variable]`: the measured score, the variance of its noise and its
+# SIDE as a limit; and the log-likelihood's derivatives by that score and by ln of that variance.
+MEASURED_SCORE, NOISE, LIMIT_SIDE, BY_MEASURED_SCORE, BY_LN_NOISE = range(5)
 
 # Columns of `totals[galaxy]`: the log-likelihood, and the standard error of a sampled one.
 LOGP, ERROR = range(2)
 
-# Columns of `Queue.terms[lane]`.
-_GALAXY, _PATTERN, _KNOWN, _SITES = range(4)
+# Columns of `Queue.terms[lane]`. _LIMIT is the slot of the known score that is a limit, or else −1.
+_GALAXY, _PATTERN, _KNOWN, _SITES, _LIMIT = range(5)
 
 # Columns of `Queue.known[lane, slot]` and `Queue.sites[lane, slot]`: a variable, and its nodes in
 # the work table. A Gaussian entry has none.
@@ -137,7 +138,7 @@ def new_block(zeros: Array, d: int, work: Array, theta: Array, out: Array) -> Bl
         work,
         np.empty((WIDTH, d, 2), np.int64),
         np.empty((WIDTH, 3), np.int64),
-        np.zeros((WIDTH, d, 4)),
+        np.zeros((WIDTH, d, 5)),
         np.empty((WIDTH, len(all_zeros))),
         np.empty((WIDTH, len(all_zeros))),
         np.empty((WIDTH, 2)),
@@ -149,7 +150,7 @@ def new_block(zeros: Array, d: int, work: Array, theta: Array, out: Array) -> Bl
 @_allocating
 def new_queue(d: int, longest: int) -> Queue:
     """Make the space for d variables with at most `longest` nodes each."""
-    square = np.empty((8, d + 1, d + 1, WIDTH))
+    square = np.empty((9, d + 1, d + 1, WIDTH))
     joint = np.empty((2, 2 * d + 1, 2 * d + 1, WIDTH))
     slots = np.empty((2, WIDTH, d, 3), np.int64)
     tables = Sites(
@@ -159,17 +160,17 @@ def new_queue(d: int, longest: int) -> Queue:
         square[0],
     )
     return Queue(
-        np.empty((WIDTH, 4), np.int64),
+        np.empty((WIDTH, 5), np.int64),
         slots[0],
         slots[1],
         np.empty((1, 3, WIDTH)),
         np.empty((d, 1, WIDTH)),
         joint[0],
         joint[1],
-        square[7],
+        square[8],
         tables,
         Correction(np.empty((d, TERM_COLUMNS, WIDTH)), square[1], square[2], square[3], square[4]),
-        Guide(np.empty(d, np.int64), square[5], square[6], np.empty((d, 1, WIDTH))),
+        Guide(np.empty(d, np.int64), square[5], square[6], square[7], np.empty((d, 1, WIDTH))),
     )
 
 
@@ -190,6 +191,7 @@ def _enqueue(block: Block, queue: Queue, lane: int, galaxy: int, pattern: int, c
     base = 0.0
     ceiling = 0.0  # responses are at most 1, so the weight of any of its nodes bounds a term
     known = sites = ZERO
+    queue.terms[lane, _LIMIT] = -1
     for k in range(block.spans.shape[1]):
         if not active >> k & 1:
             continue
@@ -202,6 +204,8 @@ def _enqueue(block: Block, queue: Queue, lane: int, galaxy: int, pattern: int, c
             ceiling = min(ceiling, item(block.work, (LOG_WEIGHT, first)))
         if count == 1:
             base += item(block.work, (LOG_WEIGHT, first)) + 0.5 * block.work[SCORE, first] ** 2
+        if count == 0 and item(block.gaussians, (galaxy, k, LIMIT_SIDE)):
+            queue.terms[lane, _LIMIT] = known
         if count <= 1:
             _set_slot(queue.known, lane, known, k, first, count)
             known += 1
@@ -330,7 +334,9 @@ def _collect(
         else:
             k = item(queue.known, (lane, slot, _VARIABLE))
             curvature = item(derivatives, (slot, slot, lane)) + by_mean * by_mean
-            by_ln_noise = 0.5 * (1.0 + item(queue.noise, (slot, 0, lane)) * curvature)
+            by_ln_noise = 0.5 * item(queue.noise, (slot, 0, lane)) * curvature
+            if slot != item(queue.terms, (lane, _LIMIT)):
+                by_ln_noise += 0.5
             block.gaussians[galaxy, k, BY_MEASURED_SCORE] -= share * by_mean
             block.gaussians[galaxy, k, BY_LN_NOISE] += share * by_ln_noise
     nodes = queue.tables.nodes
@@ -353,11 +359,20 @@ def _integrate(block: Block, queue: Queue, used: int, first: int, mode: int, eff
     values = queue.values
     _fill_joint(block, queue, used, first, known, size)
     value = get(values, 0, _BASE) + condition(queue.joint, known, size)
+    # A detection's response has the height 1, so its area is in proportion to its width.
     for slot in range(known):
         noise = get(queue.noise, slot, 0)
         value += 0.5 * log(where(noise > 0.0, noise, 1.0))
     put(values, 0, _VALUE, value)
     put(values, 0, _STANDARD_ERROR, spread(0.0))
+
+    for lane in range(used):
+        slot = item(queue.terms, (lane, _LIMIT))
+        if slot >= 0:
+            k = item(queue.known, (lane, slot, _VARIABLE))
+            side = item(block.gaussians, (item(queue.terms, (lane, _GALAXY)), k, LIMIT_SIDE))
+            change = make_limit(queue.joint, size, slot, lane, side)
+            values[0, _VALUE, lane] += change - 0.5 * math.log(queue.noise[slot, 0, lane])
 
     if sites:
         _fill_sites(block, queue, used, known, size)

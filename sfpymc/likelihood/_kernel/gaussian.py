@@ -1,12 +1,15 @@
 """Compiled: normal scores that are measured with Gaussian noise, or with none.
 
 Such entries need no nodes. Given them, the other scores are still Gaussian, with a new mean and
-covariance. Each function works on eight integrals at once, one in each lane.
+covariance. If only a limit is left, its probability is a closed form too. The functions on tables
+work on eight integrals at once, one in each lane.
 
 The `joint` table has the `known` scores first and the others after them, `size` in all. It starts
 as their correlation matrix, with each known score's noise variance added on the diagonal. One more
 row and column hold the measured scores, and then zeros.
 """
+
+import math
 
 from sfpymc.likelihood._kernel.lanes import (
     Array,
@@ -21,7 +24,7 @@ from sfpymc.likelihood._kernel.lanes import (
     where,
 )
 from sfpymc.likelihood._kernel.layout import MARGINAL, pair_of
-from sfpymc.likelihood._kernel.special import log
+from sfpymc.likelihood._kernel.special import HALF_LN_2PI, log, log_upper_tail
 
 
 @inline
@@ -77,6 +80,39 @@ def condition(joint: Array, known: int, size: int) -> Lanes:
     for k in range(known):
         log_determinant += log(sweep(joint, size + 1, k))
     return 0.5 * (get(joint, size, size) - log_determinant)
+
+
+@routine
+def make_limit(joint: Array, size: int, k: int, lane: int, side: float) -> float:
+    """Turn known score k of one lane into an upper limit (`side` 1) or a lower one (`side` −1).
+
+    All of that lane's scores must be known, and swept. The derivatives in `joint` are changed to
+    match. Returns the change of the log density.
+    """
+    curvature = joint[k, k, lane]
+    slope = joint[size, k, lane]
+    sd = 1.0 / math.sqrt(-curvature)  # of this score, given all the others
+    excess = -side * slope * sd
+    log_probability = log_upper_tail(excess)
+    hazard = math.exp(-0.5 * excess * excess - HALF_LN_2PI - log_probability)
+    lead = hazard - excess
+    if excess > 100.0:  # where those differences lose their digits
+        lead = (1.0 - 2.0 / excess**2) / excess
+        hazard = excess + lead
+    new_slope = -side * hazard / sd
+
+    # The other scores act through this one's mean, so their derivatives change in proportion.
+    for i in range(size):
+        if i != k:
+            share = joint[k, i, lane] / curvature
+            joint[size, i, lane] += (new_slope - slope) * share
+            for j in range(size):
+                if j != k:
+                    joint[i, j, lane] += (hazard * lead - 1.0) * share * joint[k, j, lane]
+    for i in range(size):
+        joint[i, k, lane] = joint[k, i, lane] = hazard * lead * joint[k, i, lane]
+    joint[size, k, lane] = new_slope
+    return log_probability + 0.5 * excess * excess + math.log(sd)
 
 
 @routine

@@ -36,6 +36,10 @@ INLINE_OPTIONS: Any = {
 inline: Callable[[Callable], Callable] = numba.njit(**INLINE_OPTIONS)
 # For a long function whose call costs nothing beside its work.
 routine: Callable[[Callable], Callable] = numba.njit(**INLINE_OPTIONS | {"forceinline": False})
+# For a function of plain numbers, which keeps to the order of its operations.
+scalar: Callable[[Callable], Callable] = numba.njit(
+    **INLINE_OPTIONS | {"forceinline": False, "fastmath": False}
+)
 # For a function with one caller, which compiles faster as a part of it.
 pasted: Callable[[Callable], Callable] = numba.njit(**INLINE_OPTIONS | {"inline": "always"})
 

@@ -29,10 +29,11 @@ BLOCKS = 10
 VALUE, GRADIENT, NODE_POSTERIOR = range(3)  # what to compute; each includes those before it
 
 # The last axis of `entries`: the first node, the number of nodes, ln max g, ln g(0), whether the
-# nodes are placed anew at every evaluation, and the method. If the response is a Gaussian in ln y,
-# its centre and variance follow. Otherwise that variance is 0.
-START, LENGTH, LOG_SCALE, LOG_AT_ZERO, MOVES, METHOD, LN_CENTRE, LN_VARIANCE = range(8)
-ENTRY_COLUMNS = 8
+# nodes are placed anew at every evaluation, and the method. If the noise is Gaussian in ln y, the
+# reported ln y and the noise's variance follow. Otherwise that variance is 0. SIDE is 1 for an
+# upper limit, −1 for a lower one, and else 0.
+START, LENGTH, LOG_SCALE, LOG_AT_ZERO, MOVES, METHOD, LN_CENTRE, LN_VARIANCE, SIDE = range(9)
+ENTRY_COLUMNS = 9
 
 # The methods. By default the kernel chooses. An entry can be summed NODE_BY_NODE, with expectation
 # propagation over the others. Or it can be PROPAGATED even where the exact sum would be chosen.

@@ -25,6 +25,7 @@ from sfpymc.likelihood._kernel.batches import (
     BY_MEASURED_SCORE,
     ERROR,
     GAUSSIAN,
+    LIMIT_SIDE,
     LOGP,
     MEASURED_SCORE,
     NOISE,
@@ -90,6 +91,7 @@ from sfpymc.likelihood._kernel.layout import (
     OUTLIER_FRACTION,
     OUTLIER_MEAN,
     OUTLIER_SHAPE,
+    SIDE,
     START,
     Form,
     all_of_family,
@@ -199,6 +201,43 @@ def _copy_given(work: Array, at: int, nodes: Array, start: int, count: int) -> N
 
 
 @inline
+def _is_few(problem: _Problem, galaxy: int) -> bool:
+    """Whether a galaxy is to be summed exactly, as one with at most three entries is."""
+    entries = problem.entries
+    if not problem.batches_at:
+        return True
+    count = 0
+    for k in range(entries.shape[1]):
+        count += item(entries, (galaxy, k, LENGTH)) > 0
+        if item(entries, (galaxy, k, METHOD)) != CHOSEN:
+            return False
+    return count <= ABSENT
+
+
+@inline
+def _without_nodes(problem: _Problem, constants: Array, galaxy: int, is_few: bool) -> int:
+    """The bit mask of a galaxy's Gaussian entries that need no nodes.
+
+    A limit is one of them if all other scores are known. In an exact sum one other entry may have
+    nodes, since that entry is then summed node by node.
+    """
+    entries = problem.entries
+    detections = limit = remain = 0
+    for k in range(entries.shape[1]):
+        is_gaussian = (
+            item(entries, (galaxy, k, LN_VARIANCE)) > 0.0
+            and family_of(problem.families, k) == LOGNORMAL_FAMILY
+            and item(constants, (k, 1, SHARE, galaxy % WIDTH)) == 0.0
+        )
+        if is_gaussian and not item(entries, (galaxy, k, SIDE)):
+            detections |= 1 << k
+        else:
+            limit = 1 << k if is_gaussian else limit
+            remain += item(entries, (galaxy, k, LENGTH)) > 1
+    return detections | limit if remain <= (2 if is_few else 1) else detections
+
+
+@inline
 def _take_entries(
     problem: _Problem,
     parameters: _Parameters,
@@ -213,23 +252,23 @@ def _take_entries(
     moved, features, description = moving
     d = entries.shape[1]
     lane = galaxy % WIDTH
-    measured = gaussian = summed = entry_count = site_count = last_site = 0
-    is_chosen = True
+    is_few = _is_few(problem, galaxy)
+    gaussian = _without_nodes(problem, constants, galaxy, is_few) if problem.batches_at else 0
+    measured = summed = remain = last_site = 0
     for k in range(d):
         start = int(item(entries, (galaxy, k, START)))
         count = int(item(entries, (galaxy, k, LENGTH)))
         family = family_of(problem.families, k)
         measured |= (count > 0) << k
-        entry_count += count > 0
-        variance = item(entries, (galaxy, k, LN_VARIANCE)) if problem.batches_at else 0.0
-        if variance and family == LOGNORMAL_FAMILY and not item(constants, (k, 1, SHARE, lane)):
+        if gaussian >> k & 1:
             a = item(constants, (k, 0, SHAPE, lane))
             offset = item(entries, (galaxy, k, LN_CENTRE)) - item(constants, (k, 0, LN_PEAK, lane))
             block.gaussians[lane, k, MEASURED_SCORE] = offset * math.sqrt(a)
-            block.gaussians[lane, k, NOISE] = variance * a
+            block.gaussians[lane, k, NOISE] = a * item(entries, (galaxy, k, LN_VARIANCE))
+            block.gaussians[lane, k, LIMIT_SIDE] = item(entries, (galaxy, k, SIDE))
             block.gaussians[lane, k, BY_MEASURED_SCORE] = 0.0
             block.gaussians[lane, k, BY_LN_NOISE] = 0.0
-            gaussian |= 1 << k
+            remain += item(entries, (galaxy, k, SIDE)) != 0.0
             count = 0
         elif problem.families == GIVEN_SCORES:
             _copy_given(block.work, at, problem.nodes, start, count)
@@ -248,15 +287,12 @@ def _take_entries(
         block.spans[lane, k, END] = at + count
         at += padded(count)
         if count > 1:
-            site_count += 1
+            remain += 1
             last_site = k
-        method = item(entries, (galaxy, k, METHOD))
-        is_chosen &= method == CHOSEN or not problem.batches_at
-        summed |= (method == NODE_BY_NODE) << k
+        summed |= (item(entries, (galaxy, k, METHOD)) == NODE_BY_NODE) << k
 
-    is_few = is_chosen and entry_count <= ABSENT
-    if is_few and site_count == 2:
-        summed = 1 << last_site  # then one site is left, for which expectation propagation is exact
+    if is_few and remain == 2:
+        summed = 1 << last_site  # that leaves one site or one Gaussian limit, and either is exact
     block.masks[lane, WAITING] = 0 if is_few and not gaussian else measured
     block.masks[lane, GAUSSIAN] = gaussian
     block.masks[lane, SUMMED] = summed

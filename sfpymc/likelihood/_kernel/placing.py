@@ -6,7 +6,6 @@ such a coordinate, and far tails cost few nodes. A table of features has the col
 """
 
 import math
-from collections.abc import Callable
 
 import numba
 import numpy as np
@@ -16,18 +15,20 @@ from sfpymc._types import Bools, Floats, Ints
 from sfpymc.catalog.measurements import Kind
 from sfpymc.likelihood._kernel.dispatch import ERROR_LAWS, FAMILIES
 from sfpymc.likelihood._kernel.gaussian import invert_correlations
-from sfpymc.likelihood._kernel.lanes import INLINE_OPTIONS, WIDTH, padded
+from sfpymc.likelihood._kernel.lanes import WIDTH, padded, scalar
 from sfpymc.likelihood._kernel.layout import (
     CENTRE,
     FLAT_BELOW,
     HIGH,
     KIND,
     LAW,
+    LENGTH,
     LG_PEAK,
     LG_SHAPE,
     LN_Y,
     LOG_RESPONSE,
     LOW,
+    NODE_ROWS,
     OUTLIER_FAMILY,
     OUTLIER_FRACTION,
     OUTLIER_MEAN,
@@ -35,9 +36,11 @@ from sfpymc.likelihood._kernel.layout import (
     PROPORTION,
     REACH,
     SIGMA,
+    START,
     Y,
     family_of,
 )
+from sfpymc.likelihood._kernel.special import log_upper_tail
 
 # The features of a rule that is fitted to known parameters.
 _RESPONSE, _FLAT_PART, MAIN, _OUTLIERS = range(4)
@@ -49,9 +52,6 @@ _DETECTED = int(Kind.DETECTED)
 _UPPER = int(Kind.UPPER_LIMIT)
 _LOWER = int(Kind.LOWER_LIMIT)
 
-scalar: Callable[[Callable], Callable] = numba.njit(
-    **INLINE_OPTIONS | {"forceinline": False, "fastmath": False}
-)
 _loop = numba.njit(cache=True, nogil=True, error_model="numpy")
 
 _is_logarithmic = ERROR_LAWS.method("is_logarithmic")
@@ -65,12 +65,7 @@ def log_shape(kind: int, excess: float) -> float:
     """ln g, up to a constant, for a true value `excess` standard deviations above the reported."""
     if kind != _UPPER and kind != _LOWER:
         return -0.5 * excess * excess if kind == _DETECTED else 0.0
-    x = excess if kind == _UPPER else -excess
-    if x < 35.0:
-        return math.log(0.5 * math.erfc(x / math.sqrt(2.0)))
-    w = 1.0 / (x * x)
-    series = math.log1p(-w * (1.0 - 3.0 * w * (1.0 - 5.0 * w)))
-    return series - 0.5 * x * x - math.log(x * math.sqrt(2.0 * math.pi))
+    return log_upper_tail(excess if kind == _UPPER else -excess)
 
 
 @scalar
@@ -267,3 +262,22 @@ def place_all(
         if counts[e] and not given[e]:
             _march(nodes, starts[e], counts[e], features[e], laws[e], low[e], high[e])
         _weigh(nodes, starts[e], counts[e], descriptions[e])
+
+
+@_loop
+def copy_nodes(
+    target: Floats,
+    target_entries: Floats,
+    source: Floats,
+    source_entries: Floats,
+    rows: Ints,
+    source_tag: np.ndarray,
+) -> None:
+    """Copy the nodes of some galaxies. An index array would take as much memory as they do."""
+    for galaxy in rows:
+        for k in range(target_entries.shape[1]):
+            to = int(target_entries[galaxy, k, START])
+            start = int(source_entries[galaxy, k, START])
+            for row in range(NODE_ROWS):
+                for j in range(padded(int(target_entries[galaxy, k, LENGTH]))):
+                    target[row, to + j] = source[row, start + j]

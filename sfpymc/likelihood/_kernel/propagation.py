@@ -24,6 +24,7 @@ from sfpymc.likelihood._kernel.lanes import (
     routine,
     spread,
     sqrt,
+    where,
 )
 from sfpymc.likelihood._kernel.special import LOG2E, log, quick_exp2
 
@@ -44,9 +45,16 @@ MOMENT_COUNT = HIGHEST_ORDER + 3
 SITE_COLUMNS = MOMENTS + MOMENT_COUNT
 
 _TOLERANCE = 1e-3  # the largest change in the last round, in standard deviations
-_UNDAMPED_ROUNDS = 8
-_MOST_ROUNDS = 60
+
+# After the first rounds the steps are damped. A sum can fail to settle all the same, if a tilted
+# distribution is wider than its cavity and so leaves another cavity with no peak. From round
+# _RESTRICTED on, such a sum gets no factors of negative precision.
+_UNDAMPED = 8
 _DAMPING = 0.5
+_RESTRICTED = 24
+_MOST_ROUNDS = 80
+_UNSETTLED = 0.03
+
 _LEAST_VARIANCE = 1e-8  # a cavity is the difference of two precisions, which must not be too large
 
 
@@ -85,7 +93,9 @@ def relative_weight(exponent: Lanes) -> Lanes:
 
 
 @inline
-def _match(tables: Sites, size: int, k: int, damping: float) -> tuple[Lanes, Lanes]:
+def _match(
+    tables: Sites, size: int, k: int, damping: float, is_restricted: Lanes
+) -> tuple[Lanes, Lanes]:
     """Move the Gaussian towards the tilted mean and variance of site k.
 
     Returns the factor by which the covariance's determinant grew, and the square of the mismatch.
@@ -103,6 +113,9 @@ def _match(tables: Sites, size: int, k: int, damping: float) -> tuple[Lanes, Lan
     inverse_mass = 1.0 / mass
     step = first * inverse_mass
     tilted_variance = maximum(second * inverse_mass - step * step, _LEAST_VARIANCE)
+    cavity_precision = get(sites, k, CAVITY_PRECISION)
+    is_too_wide = is_restricted * cavity_precision * tilted_variance > 1.0
+    tilted_variance = where(is_too_wide, 1.0 / cavity_precision, tilted_variance)
     old_variance = get(covariance, k, k)
     inverse = 1.0 / old_variance
     growth = tilted_variance * inverse - 1.0
@@ -111,7 +124,6 @@ def _match(tables: Sites, size: int, k: int, damping: float) -> tuple[Lanes, Lan
     step *= damping
     variance = damping * tilted_variance + (1.0 - damping) * old_variance
     ratio = variance * inverse
-    cavity_precision = get(sites, k, CAVITY_PRECISION)
     cavity_slope = get(sites, k, CAVITY_SLOPE) - cavity_precision * step
     for i in range(size):
         put(sites, i, _COLUMN, get(covariance, max(i, k), min(i, k)))
@@ -162,12 +174,15 @@ def propagate(tables: Sites, size: int) -> Lanes:
         put(sites, k, PRECISION, spread(0.0))
         put(sites, k, CAVITY_SLOPE, spread(0.0))
     determinant_ratio = spread(1.0)
+    worst = is_restricted = spread(0.0)
     for count in range(_MOST_ROUNDS if size > 1 else 1):
-        damping = 1.0 if count < _UNDAMPED_ROUNDS else _DAMPING
+        damping = 1.0 if count < _UNDAMPED else _DAMPING
+        if count >= _RESTRICTED:
+            is_restricted = where(worst > _UNSETTLED**2, 1.0, is_restricted)
         worst = spread(0.0)
         # The last sites have the fewest nodes. They are the most precise, so they go first.
         for k in range(size - 1, -1, -1):
-            ratio, mismatch = _match(tables, size, k, damping)
+            ratio, mismatch = _match(tables, size, k, damping, is_restricted)
             determinant_ratio *= ratio
             worst = maximum(worst, mismatch)
         if not anywhere(worst > _TOLERANCE**2):

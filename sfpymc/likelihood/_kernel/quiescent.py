@@ -6,7 +6,7 @@ once for each. The functions here make its parameters, and join the two results.
 
 import math
 
-from sfpymc.likelihood._kernel.lanes import Array
+from sfpymc.likelihood._kernel.lanes import Array, scalar
 from sfpymc.likelihood._kernel.layout import (
     LENGTH,
     LG_PEAK,
@@ -16,7 +16,6 @@ from sfpymc.likelihood._kernel.layout import (
     OUTLIER_SHAPE,
     START,
 )
-from sfpymc.likelihood._kernel.placing import scalar
 
 
 @scalar

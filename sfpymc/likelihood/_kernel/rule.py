@@ -24,12 +24,14 @@ from sfpymc.likelihood._kernel.layout import (
     LN_VARIANCE,
     LN_Y,
     LOG_RESPONSE,
+    LOGNORMAL_FAMILY,
     METHOD,
     MOVES,
     NODE_BY_NODE,
     NODE_POSTERIOR,
     NODE_ROWS,
     PROPAGATED,
+    SIDE,
     START,
     VALUE,
     widened,
@@ -121,6 +123,9 @@ class Plan:
             CHOSEN,
             responses.centre,
             np.where(responses.is_gaussian, responses.sigma**2, 0.0),
+            np.select(
+                [responses.kind == Kind.UPPER_LIMIT, responses.kind == Kind.LOWER_LIMIT], [1, -1]
+            ),
         )
         return Rule(np.stack(columns, axis=-1, dtype=float), nodes)
 
@@ -154,12 +159,19 @@ class Rule:
         return f"<Rule: {self.counts.sum()} nodes for {len(self)} galaxies>"
 
     def __getitem__(self, rows: Ints | Bools) -> Self:
-        entries = self.entries[rows].copy()
+        entries = self.entries[rows]
+        chosen = self._with_room(entries.copy())
+        placing.copy_nodes(
+            chosen.nodes, chosen.entries, self.nodes, entries, np.arange(len(entries)), source_tag()
+        )
+        return chosen
+
+    @classmethod
+    def _with_room(cls, entries: Floats) -> Self:
+        """A rule with room for the nodes of these entries, whose starts are changed to suit it."""
         room = padded(entries[..., LENGTH].astype(np.int64)).ravel()
-        starts = np.cumsum(room) - room
-        shift = np.repeat(entries[..., START].astype(np.int64).ravel() - starts, room)
-        entries[..., START] = starts.reshape(entries.shape[:2])
-        return type(self)(entries, self.nodes.take(np.arange(len(shift)) + shift, axis=1))
+        entries[..., START] = (np.cumsum(room) - room).reshape(entries.shape[:2])
+        return cls(entries, np.empty((NODE_ROWS, room.sum())))
 
     @property
     def counts(self) -> Ints:
@@ -181,6 +193,17 @@ class Rule:
         """Each node's ln y."""
         return self.nodes[LN_Y]
 
+    def uses_nodes(self, flat: Population) -> Bools:
+        """Return which (galaxy, variable) entries may need their nodes, for a flat population.
+
+        Gaussian detections do not. Nor does a limit of that kind, if no other entry has nodes.
+        """
+        families = flat.form(self.counts.shape[1]).families
+        is_lognormal = np.equal(families, LOGNORMAL_FAMILY) & (flat.outlier_fraction == 0)
+        is_gaussian = is_lognormal & (self.entries[..., LN_VARIANCE] > 0)
+        remain = (self.counts > 0) & ~(is_gaussian & (self.entries[..., SIDE] == 0))
+        return remain & ~(is_gaussian & (remain.sum(axis=1, keepdims=True) == 1))
+
     def repeated(self, owner: Ints) -> Self:
         """Return the rule of galaxy `owner[i]` in row i, without copying any nodes."""
         return replace(self, entries=self.entries[owner])
@@ -189,8 +212,17 @@ class Rule:
         """Return this rule with the galaxies `rows` taken from `other`, which has only those."""
         entries = self.entries.copy()
         entries[rows] = other.entries
-        entries[rows, :, START] += self.nodes.shape[1]
-        return type(self)(entries, np.hstack([self.nodes, other.nodes]))[np.arange(len(self))]
+        old = entries.copy()
+        is_kept = np.ones(len(self), bool)
+        is_kept[rows] = False
+        new = self._with_room(entries)
+        placing.copy_nodes(
+            new.nodes, new.entries, self.nodes, old, np.flatnonzero(is_kept), source_tag()
+        )
+        placing.copy_nodes(
+            new.nodes, new.entries, other.nodes, old, np.flatnonzero(~is_kept), source_tag()
+        )
+        return new
 
     def with_moving(self, chosen: Bools, responses: Responses, reach: Floats) -> Self:
         """Return this rule with the `chosen` entries' nodes placed anew at every evaluation.

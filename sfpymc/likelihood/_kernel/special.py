@@ -16,6 +16,7 @@ from sfpymc.likelihood._kernel.lanes import (
     inline,
     maximum,
     polynomial,
+    scalar,
     spread,
     sqrt,
     where,
@@ -97,6 +98,16 @@ def normal_score(r: Lanes, ln_r: Lanes) -> tuple[Lanes, Lanes]:
     shortfall = ln_r + 0.5 * m * m + polynomial(w, _PSI)
     slope = 1.0 + w * w * (shortfall - 1.0 + m * (m - w) + w * polynomial(w, _PSI_SLOPE))
     return r - shortfall * w, slope * w
+
+
+@scalar
+def log_upper_tail(x: float) -> float:
+    """ln Φ(−x) for one number, however far out."""
+    if x < 35.0:
+        return math.log(0.5 * math.erfc(x / math.sqrt(2.0)))
+    w = 1.0 / (x * x)
+    series = math.log1p(-w * (1.0 - 3.0 * w * (1.0 - 5.0 * w)))
+    return series - 0.5 * x * x - math.log(x * math.sqrt(2.0 * math.pi))
 
 
 @inline

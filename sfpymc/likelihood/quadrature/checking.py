@@ -18,6 +18,7 @@ from sfpymc.likelihood.quadrature.sampled import choose_summed
 
 _STEPS = (3.2, 2.4, 1.8, 1.3, 0.95, 0.7, 0.5, 0.35, 0.2)
 _CHOOSING_STEP = 1.3  # of the rule that is used to choose the entries to sum node by node
+_SAMPLED_EVERY = 4  # draws. The error of expectation propagation changes little between them
 _MOST_NODES = 256  # for one entry
 DRIFT = 6.0  # by how many of its widths a main component may shift under fixed nodes
 
@@ -143,9 +144,11 @@ def _references(
     low = np.full(measurements.value.shape, np.inf)
     high = -low
     for i, draw in enumerate(draws):
-        found = converge(measurements, draw, most=_MOST_NODES, distrusted=distrusted)
+        check = i % _SAMPLED_EVERY == 0
+        found = converge(measurements, draw, most=_MOST_NODES, check=check, distrusted=distrusted)
         exact[i] = found.logp
-        is_sampled[i] = distrusted = found.is_sampled
+        is_sampled[i] = found.is_sampled
+        distrusted = distrusted | found.is_sampled
         low = np.minimum(low, found.low)
         high = np.maximum(high, found.high)
     for i, draw in enumerate(draws):

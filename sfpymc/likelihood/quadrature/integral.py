@@ -91,8 +91,8 @@ def converge(
 ) -> Converged:
     """Refine each galaxy's rule until two rules agree, with at `most` so many nodes an entry.
 
-    With `check`, importance sampling then checks each sum that is not exact. It replaces those that
-    are off, and those of the `distrusted` galaxies.
+    With `check`, importance sampling then checks each sum that is not exact, and replaces those
+    that are off. It replaces those of the `distrusted` galaxies in any case.
     """
     distrusted = np.broadcast_to(distrusted, len(measurements))
     chunks = (slice(first, first + _CHUNK) for first in range(0, len(measurements), _CHUNK))
@@ -115,10 +115,14 @@ def _converge(
     responses = Responses.of(measurements)
     last_rule = default_rule(measurements)
     rough = last_rule.log_likelihood(flat)
-    is_propagated = np.count_nonzero(last_rule.counts, axis=1) > EXACT_ENTRIES
+    on_nodes = last_rule.uses_nodes(flat).sum(axis=1)
+    is_propagated = (on_nodes > 1) & (np.count_nonzero(last_rule.counts, axis=1) > EXACT_ENTRIES)
+    is_checked = is_propagated & (check | distrusted)
     plan = Plan.fitted(responses, flat, needed_reach(responses, rough, 22))
     low = plan.low.copy()
     high = plan.high.copy()
+    whole_low = plan.low.copy()
+    whole_high = plan.high.copy()
     last_step = np.full(len(rough), np.inf)
 
     def attempt(level: int, rows: Ints) -> Trial:
@@ -129,7 +133,7 @@ def _converge(
         least = min(int(4 * 1.7**level), most)
         rule, step = place(own, _FIRST_STEP * 0.65**level, most, least)
         found = rule.posterior(take(flat, rows))
-        if check and is_propagated[rows].any():
+        if is_checked[rows].any():
             last_rule = last_rule.with_rows(rows, rule)
 
         narrow = zoom(own, rule, found.probability, 12.0)
@@ -141,8 +145,10 @@ def _converge(
         # Expectation propagation sees only one mode. Sampling must still have nodes at any other.
         depth += np.where(is_propagated[rows], np.minimum(10 + far, 100), 0.0)
         wide = zoom(own, rule, found.probability, depth[:, None])
-        plan.low[rows] = wide.low
-        plan.high[rows] = wide.high
+        # If it misled the last zoom, the integrand now reaches an end of the window. Open that end.
+        may_err = is_propagated[rows, None]
+        plan.low[rows] = np.where(may_err & (narrow.low == own.low), whole_low[rows], wide.low)
+        plan.high[rows] = np.where(may_err & (narrow.high == own.high), whole_high[rows], wide.high)
 
         # Agreement with a rule that was too coarse counts for nothing.
         can_agree = (last_step[rows] < _FIRST_STEP + 0.01) & np.isfinite(found.logp)
@@ -150,15 +156,17 @@ def _converge(
         tolerance = tolerances.CONVERGED + 1e-8 * abs(found.logp)
         return Trial(found.logp, np.where(can_agree, tolerance, -1.0))
 
-    logp, settled = refine(attempt, rough, levels=14, rows=np.flatnonzero(np.isfinite(rough)))
+    rows = np.flatnonzero(np.isfinite(rough) & (on_nodes > 0))
+    logp, settled = refine(attempt, rough, levels=14, rows=rows)
     is_sampled = np.zeros(len(logp), bool)
-    rows = np.flatnonzero(is_propagated & np.isfinite(logp))
-    if check and rows.size:
+    rows = np.flatnonzero(is_checked & np.isfinite(logp))
+    if rows.size:
         best = checked(last_rule[rows], take(flat, rows), logp[rows], distrusted[rows])
         logp[rows] = best.logp
         is_sampled[rows] = best.is_sampled
         settled[rows] &= best.settled
         low[is_sampled] = plan.low[is_sampled]
         high[is_sampled] = plan.high[is_sampled]
-    settled &= np.linalg.eigvalsh(flat.correlation)[:, 0] > tolerances.SMALLEST_EIGENVALUE
+    is_regular = np.linalg.eigvalsh(flat.correlation)[:, 0] > tolerances.SMALLEST_EIGENVALUE
+    settled &= is_regular | (on_nodes == 0)
     return Converged(logp, settled, low, high, is_sampled)

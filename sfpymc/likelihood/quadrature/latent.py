@@ -17,6 +17,7 @@ from sfpymc.likelihood.population import Population, flattened, from_blocks, par
 from sfpymc.likelihood.quadrature import tolerances
 from sfpymc.likelihood.quadrature.integral import converge, require_settled
 from sfpymc.likelihood.quadrature.refinement import Refined, Trial, refine
+from sfpymc.likelihood.quadrature.sampled import EXACT_ENTRIES
 
 MAX_AXES = 5  # of one galaxy
 MAX_TOTAL_NODES = 20_000_000  # of all galaxies, to start with
@@ -223,12 +224,18 @@ class Uncertain(NamedTuple):
     def log_likelihood(self, rows: Ints) -> tuple[Floats, Bools]:
         """Return the (draw, row) log-likelihood, and whether each row's integral converged."""
 
-        def logp(chosen: Ints, counts: Ints) -> Floats:
+        def logp(chosen: Ints, counts: Ints, check: bool = False) -> Floats:
             return np.hstack(
-                [self._averaged(rows[chosen[i]], counts[i]) for i in self.batches(counts)]
+                [self._averaged(rows[chosen[i]], counts[i], check) for i in self.batches(counts)]
             )
 
-        return settle(logp, self.counts(rows), tolerances.LATENT)[1]
+        counts, (found, settled) = settle(logp, self.counts(rows), tolerances.LATENT)
+        # Sampling comes last, since its noise would keep two rules from agreeing.
+        entries = (self.latents.measurements.kind[rows] != Kind.MISSING).sum(axis=1)
+        many = np.flatnonzero((entries > EXACT_ENTRIES) & np.isfinite(found).all(axis=0))
+        if many.size:
+            found[:, many] += logp(many, counts[many], True) - logp(many, counts[many])
+        return found, settled
 
     def batches(self, counts: Ints) -> list[Ints]:
         """Split galaxies with these numbers of nodes into batches that fit in memory."""
@@ -256,7 +263,7 @@ class Uncertain(NamedTuple):
     def _shape(self, nodes: LatentNodes) -> tuple[int, int]:
         return len(nodes.owner), self.latents.measurements.value.shape[1]
 
-    def _averaged(self, rows: Ints, counts: Ints) -> Floats:
+    def _averaged(self, rows: Ints, counts: Ints, check: bool) -> Floats:
         """The (draw, row) log-likelihood, averaged over `counts` nodes."""
         nodes = LatentNodes.of(counts, self.latents[rows])
         flat = self.at(rows, nodes)
@@ -265,7 +272,7 @@ class Uncertain(NamedTuple):
         # Far out, a slope can carry a shape out of range. As in a fit, that node is left out.
         is_central = abs(nodes.offset).max(axis=1) < 3
         kept = in_range(flat, data.value.shape) | np.tile(is_central, self.draws)
-        found = converge(data[kept], take(flat, kept))
+        found = converge(data[kept], take(flat, kept), check=check)
         each = np.full(len(kept), -np.inf)
         each[kept] = found.logp
         owner = (nodes.owner + len(rows) * np.arange(self.draws)[:, None]).ravel()
