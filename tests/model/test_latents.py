@@ -76,7 +76,7 @@ def censored_gaussian(mean, covariance, values, kinds):
     return logp
 
 
-def given_the_mass(catalog, i, mass_errors):
+def given_the_mass(catalog, i, mass_errors, width=WIDTH):
     """The Gaussian of one galaxy's measured lg y, given its measured mass."""
     with_x = np.r_[1, SLOPE]
     covariance = 0.5**2 * np.outer(with_x, with_x)
@@ -85,7 +85,7 @@ def given_the_mass(catalog, i, mass_errors):
     for each in catalog.error_correlations:
         j, k = map(NAMES.index, each.between)
         noise[j, k] = noise[k, j] = each.value[i]
-    covariance[1:, 1:] += CORRELATION * np.outer(WIDTH, WIDTH) + noise * np.outer(errors, errors)
+    covariance[1:, 1:] += CORRELATION * np.outer(width, width) + noise * np.outer(errors, errors)
     covariance[0, 0] += catalog.lg_mass_error[i] ** 2 if mass_errors else 0.0
     for each in catalog.shared_errors:
         moved = each.error[i] * np.array([each.powers.get(name, 0) for name in ("mass", *NAMES)])
@@ -118,6 +118,28 @@ def test_gaussian_galaxies_agree_with_the_closed_form(shared, pairs, mass_errors
         for i, kinds in enumerate(KINDS)
     ]
     np.testing.assert_allclose(sf.log_likelihood(catalog, GAUSSIAN, model=spec), exact, atol=0.002)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_random_errors_about_tight_relations_agree_with_the_closed_form(seed):
+    rng = np.random.default_rng(seed)
+    width = WIDTH * rng.uniform(0.1, 0.5)
+    values = GAUSSIAN | {"lg_shape": -2 * np.log10(LN10 * width)}
+    powers = dict(zip(("mass", *NAMES), rng.integers(-1, 3, 4), strict=True))
+    design = few_galaxies(
+        shared_errors=[SharedError("random", rng.uniform(0, 0.1, 6), powers)],
+        error_correlations=[
+            ErrorCorrelation(rng.permutation(NAMES)[:2], rng.uniform(-0.97, 0.97, 6))
+        ],
+    )
+    spec = PLAIN.replace(mass_prior=MASS_PRIOR)
+    catalog = sf.model.simulate(design, values, model=spec, seed=rng)
+    data = catalog.measurements
+    exact = [
+        censored_gaussian(*given_the_mass(catalog, i, False, width), np.log10(data.value[i]), kinds)
+        for i, kinds in enumerate(data.kind)
+    ]
+    np.testing.assert_allclose(sf.log_likelihood(catalog, values, model=spec), exact, atol=0.003)
 
 
 def test_a_variable_on_a_linear_scale_has_the_likelihood_of_a_logarithm():
@@ -331,9 +353,9 @@ def censored(lg_mass, lg_y, error, limits, **more):
 
 def test_a_shared_distance_error_makes_no_correlation_and_flattens_no_slope():
     rng = np.random.default_rng(3)
-    x = rng.normal(0, 0.35, 800)
-    lg_y = x[:, None] * [0.3, 0.4] + rng.normal(0, 0.15, (800, 2))
-    delta = rng.normal(0, 0.15 / LN10, 800)
+    x = rng.normal(0, 0.35, 600)
+    lg_y = x[:, None] * [0.3, 0.4] + rng.normal(0, 0.15, (600, 2))
+    delta = rng.normal(0, 0.15 / LN10, 600)
     seen = rng.normal(lg_y + 2 * delta[:, None], 0.04)
     distance = SharedError("distance", 0.15 / LN10, {"mass": 2, "A": 2, "B": 2})
     catalog = censored(10 + x + 2 * delta, seen, 0.04, -0.2, shared_errors=[distance])
@@ -410,6 +432,13 @@ def test_uncertain_covariates_agree_with_the_closed_form():
         exact.append(censored_gaussian(mean[-3:], covariance[-3:, -3:], lg_y, kinds))
     found = sf.log_likelihood(catalog, GAUSSIAN | {"covariate_slope": slopes}, model=spec)
     np.testing.assert_allclose(found, exact, atol=0.002)
+
+    flat = FlatModel(sf.build_model(catalog, spec))
+    position = flat.position(GAUSSIAN | {"covariate_slope": slopes})[None]
+    quadrature = Quadrature(flat)
+    quadrature.mend(position)
+    [[found]] = flat.evaluate(quadrature.nodes[0].outputs, position)
+    np.testing.assert_allclose(found, exact, atol=0.01)
 
 
 def test_errors_and_gaps_in_a_covariate_do_not_flatten_its_slope():
