@@ -327,13 +327,16 @@ class Proportional(Additive):
     def with_known_noise(
         cls, data: Measurements, known: Floats, rest: Floats
     ) -> tuple[Measurements, Floats]:
-        # The known noise is taken as linear in y, about the y that would give the measured value.
+        # The known noise is taken as a line in y, over the y that could give the measured value.
         # Its constant part then shifts that value, and its slope is a factor on y.
         floor, c = cls.parts(data)
-        y = np.maximum(data.value - np.hypot(floor, c * data.value) * known, 0.0)
-        sigma = np.hypot(floor, c * y)
-        value = data.value - floor**2 / sigma * known
-        factor = np.maximum(1 + c**2 * y / sigma * known, _LEAST_FACTOR)
+        curvature = 1 + (c * rest) ** 2 / 2  # lifts the tangent to the mean over those y
+        y = np.maximum(data.value, 0.0)
+        for _ in range(4):  # Newton's method, for the middle of those y
+            sigma = np.hypot(floor, c * y)
+            value = data.value - curvature * floor**2 / sigma * known
+            factor = np.maximum(1 + c**2 * y / sigma * known, _LEAST_FACTOR)
+            y = np.maximum(value / factor, rest * floor / 2)
         c = c * rest / factor
         error = np.hypot(floor * rest, c * np.where(data.kind == Kind.UPPER_LIMIT, 0.0, value))
         return replace(data, value=value, error=error, proportional=c), np.log10(factor)

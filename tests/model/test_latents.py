@@ -12,6 +12,7 @@ from sfpymc.catalog import ErrorCorrelation, Kind, Measurements, SharedError
 from sfpymc.inference import FlatModel, Quadrature
 from sfpymc.inference.pits import transforms
 from sfpymc.likelihood.quadrature.latent import LatentNodes, default_counts
+from sfpymc.model.build import specified_model
 from sfpymc.model.choosing import choose
 from sfpymc.model.latents import latents_of
 from sfpymc.model.mode import find_modes
@@ -246,7 +247,8 @@ def plain_integral(catalog, i, x, lg_factors=(0.0, 0.0)):
         (0.6, 0, False, 0.002),
         (-0.9, 0, False, 0.002),
         (0.7, 0, True, 0.002),
-        (0.6, 0.2, False, 0.01),
+        (0.6, 0.2, False, 0.005),
+        (0.9, 0.3, False, 0.015),
     ],
 )
 def test_correlated_linear_errors_agree_with_a_plain_integral(rho, c, dex, tolerance):
@@ -433,7 +435,7 @@ def test_uncertain_covariates_agree_with_the_closed_form():
     found = sf.log_likelihood(catalog, GAUSSIAN | {"covariate_slope": slopes}, model=spec)
     np.testing.assert_allclose(found, exact, atol=0.002)
 
-    flat = FlatModel(sf.build_model(catalog, spec))
+    flat = FlatModel(specified_model(catalog, spec))
     position = flat.position(GAUSSIAN | {"covariate_slope": slopes})[None]
     quadrature = Quadrature(flat)
     quadrature.mend(position)
