@@ -14,11 +14,15 @@ from .inference import Fit as Fit
 from .inference import compare as compare
 from .inference import fit as fit
 from .inference import load as load
+from .likelihood import GeneralPopulation as GeneralPopulation
+from .likelihood import LgSkewNormal as LgSkewNormal
+from .likelihood import LgStudentT as LgStudentT
 from .likelihood import Population as Population
 from .model import CensoredCopula as CensoredCopula
 from .model import GammaMixture as GammaMixture
 from .model import ModelSpec as ModelSpec
 from .model import Prior as Prior
+from .model import PyMCMarginal as PyMCMarginal
 from .model import ZeroInflatedGammaMixture as ZeroInflatedGammaMixture
 from .model import build_model as build_model
 from .model import copula_logp as copula_logp

@@ -20,6 +20,7 @@ from sfpymc.catalog import Catalog
 from sfpymc.inference.result import Fit
 from sfpymc.inference.storage import FORMAT_VERSION
 from sfpymc.inference.target import Chains, Target
+from sfpymc.likelihood.general.op import general_likelihoods_in
 from sfpymc.likelihood.symbolic import likelihoods_in
 from sfpymc.model.build import SpecifiedModel
 
@@ -130,7 +131,7 @@ def _log_likelihood(target: Target, chains: Chains) -> xr.Dataset:
     graphs = {}
     by_galaxy = set()
     for term, graph in zip(terms, flat.flatten(model.logp(terms, sum=False)), strict=True):
-        if graph.type.ndim == 1 and likelihoods_in(graph):
+        if graph.type.ndim == 1 and (likelihoods_in(graph) or general_likelihoods_in(graph)):
             by_galaxy.add(term.name)
         if term in model.observed_RVs or term.name in by_galaxy:
             graphs[term.name] = graph

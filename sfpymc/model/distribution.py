@@ -18,7 +18,9 @@ from sfpymc._errors import InputError
 from sfpymc._types import Floats
 from sfpymc.catalog import Catalog, Measurements
 from sfpymc.catalog.scales import scales_of
-from sfpymc.likelihood import Population
+from sfpymc.likelihood import GeneralPopulation, Population
+from sfpymc.likelihood.general.op import GeneralInputs, GeneralLogp, Structure, general_inputs
+from sfpymc.likelihood.general.population import draw
 from sfpymc.likelihood.noise import as_measurements, observe
 from sfpymc.likelihood.population import flattened, take
 from sfpymc.likelihood.quadrature.rules import default_rule
@@ -26,9 +28,15 @@ from sfpymc.likelihood.scaling import of_positive_values, on_scales_of
 from sfpymc.likelihood.symbolic import Form, Inputs, check_nodes, logp_of, pack, pick, population_of
 from sfpymc.model.correlations import beta_shapes, from_partials
 
+type AnyPopulation = Population | GeneralPopulation
+
 
 def copula_logp(
-    data: Catalog | Measurements, population: Population, *, weights: Any = None, owner: Any = None
+    data: Catalog | Measurements,
+    population: AnyPopulation,
+    *,
+    weights: Any = None,
+    owner: Any = None,
 ) -> TensorVariable:
     """Return each galaxy's log-likelihood, with its true values integrated out.
 
@@ -38,7 +46,7 @@ def copula_logp(
     ----------
     data : Catalog or Measurements
         The galaxies' detections, limits and gaps.
-    population : Population
+    population : Population or GeneralPopulation
         Its parameters are any PyTensor expressions that broadcast to (galaxy, variable).
     weights : array of shape (node,) or (node, galaxy), optional
         Average the likelihood over a leading axis of the parameters with these weights, which
@@ -69,6 +77,13 @@ def copula_logp(
     ...     potential = pm.Potential("likelihood", sf.copula_logp(catalog, population))
     """
     form, *inputs = _inputs(data, population, weights, owner)
+    return _logp(form, inputs)
+
+
+def _logp(form: Form | Structure, inputs: Sequence[Any]) -> Any:
+    """Each galaxy's log-likelihood, given what `_inputs` returns."""
+    if isinstance(form, Structure):
+        return GeneralLogp(form)(*inputs)
     return logp_of(form, Inputs.of(inputs))
 
 
@@ -85,10 +100,18 @@ def _measurements(data: Catalog | Measurements) -> Measurements:
 
 
 def _inputs(
-    data: Catalog | Measurements, population: Population, weights: Any, owner: Any
+    data: Catalog | Measurements, population: AnyPopulation, weights: Any, owner: Any
 ) -> list[Any]:
-    """The form, then the inputs of `CopulaLogp`, which the random variable shares."""
+    """The form, then the inputs of the likelihood's Op, which the random variable shares."""
     measurements = _measurements(data)
+    if isinstance(population, GeneralPopulation):
+        if weights is not None or owner is not None:
+            raise InputError(
+                "A GeneralPopulation takes no weights or owner. Call copula_logp for each node, "
+                "and average the results with pm.math.logsumexp."
+            )
+        structure, inputs = general_inputs(measurements, population)
+        return [structure, *inputs]
     n, d = measurements.value.shape
     population = of_positive_values(on_scales_of(measurements, population), _shared)
     form = population.form(d)
@@ -167,7 +190,7 @@ class CensoredCopulaRV(RandomVariable):
     dtype = "float64"
     _print_name = ("CensoredCopula", "\\operatorname{CensoredCopula}")
 
-    def __init__(self, form: Form, correlated_errors: bool, **properties: Any) -> None:
+    def __init__(self, form: Form | Structure, correlated_errors: bool, **properties: Any) -> None:
         self.form = form
         self.correlated_errors = correlated_errors
         super().__init__(**properties)
@@ -191,11 +214,15 @@ class CensoredCopulaRV(RandomVariable):
         arrays = [
             np.broadcast_to(x, (*size, *x.shape[at:])) for x, at in zip(arrays, splits, strict=True)
         ]
-        draws = [self._draw(rng, Inputs.of([x[i] for x in arrays])) for i in np.ndindex(*size)]
+        draws = [self._draw(rng, [x[i] for x in arrays]) for i in np.ndindex(*size)]
         return np.reshape(draws, (*size, *arrays[0].shape[-2:]))
 
-    def _draw(self, rng: np.random.Generator, inputs: Inputs) -> Floats:
-        measurements = Measurements(*inputs.data)
+    def _draw(self, rng: np.random.Generator, arrays: list[Floats]) -> Floats:
+        measurements = Measurements(*arrays[0])
+        if isinstance(self.form, Structure):
+            drawn = draw(self.form.form, GeneralInputs(*arrays).theta, rng)
+            return observe(drawn, measurements, seed=rng)
+        inputs = Inputs.of(arrays)
         n, d = measurements.value.shape
         population = population_of(inputs.blocks, self.form)
         if inputs.latent:
@@ -216,7 +243,11 @@ def has_correlated_errors(variable: Variable) -> bool:
 
 
 def _random_variable(
-    form: Form, *inputs: Any, rng: Any = None, correlated_errors: bool = False, **options: Any
+    form: Form | Structure,
+    *inputs: Any,
+    rng: Any = None,
+    correlated_errors: bool = False,
+    **options: Any,
 ) -> Any:
     # A draw has the (galaxy, variable) shape of the packed data. The other inputs' axes are free.
     others = (",".join(f"axis{i}_{j}" for j in range(x.ndim)) for i, x in enumerate(inputs[1:]))
@@ -240,7 +271,7 @@ class CensoredCopula(pm.distributions.distribution.Continuous):
     data : Catalog or Measurements
         The galaxies' detections, limits and gaps. The variable is observed at them, unless
         `observed=None` is given.
-    population : Population
+    population : Population or GeneralPopulation
         Its parameters are any PyTensor expressions that broadcast to (galaxy, variable).
     **options
         `weights` and `owner`, as for `copula_logp`, and PyMC's own, such as `dims`.
@@ -262,7 +293,7 @@ class CensoredCopula(pm.distributions.distribution.Continuous):
     rv_op = staticmethod(_random_variable)
 
     def __new__(
-        cls, name: str, data: Catalog | Measurements, population: Population, **options: Any
+        cls, name: str, data: Catalog | Measurements, population: AnyPopulation, **options: Any
     ) -> Any:
         # A constant, because PyMC would impute the gaps of an array.
         options.setdefault("observed", pt.constant(_measurements(data).value))
@@ -272,7 +303,7 @@ class CensoredCopula(pm.distributions.distribution.Continuous):
     def dist(  # type: ignore[override]
         cls,
         data: Catalog | Measurements,
-        population: Population,
+        population: AnyPopulation,
         *,
         weights: Any = None,
         owner: Any = None,
@@ -284,7 +315,7 @@ class CensoredCopula(pm.distributions.distribution.Continuous):
         ----------
         data : Catalog or Measurements
             The galaxies' errors, limits and gaps.
-        population : Population
+        population : Population or GeneralPopulation
             The distribution of their true values.
         weights, owner : array, optional
             Nodes to average over, as for `copula_logp`.
@@ -322,16 +353,17 @@ def _censored_copula_logp(
     op: CensoredCopulaRV, values: Any, rng: Any, size: Any, *inputs: Any, **_: Any
 ) -> TensorVariable:
     [value] = values
-    given = Inputs.of(inputs)
-    data = given.data
+    data = inputs[0]
     if value.ndim != 2 or data.ndim != 3:
         raise NotImplementedError("The logp takes one (galaxy, variable) table at a time.")
     is_known = isinstance(value, TensorConstant) and hasattr(data, "get_value")
-    if not (is_known and np.array_equal(value.data, data.get_value()[0], equal_nan=True)):
-        op.refuse_other_values()
-        data, *rule = _RuleFor().make_node(data, value).outputs
-        given = given._replace(data=data, rule=rule)
-    return logp_of(op.form, given)
+    if is_known and np.array_equal(value.data, data.get_value()[0], equal_nan=True):
+        return _logp(op.form, inputs)
+    op.refuse_other_values()
+    data, *rule = _RuleFor().make_node(data, value).outputs
+    if isinstance(op.form, Structure):
+        return _logp(op.form, GeneralInputs(*inputs)._replace(data=data))
+    return logp_of(op.form, Inputs.of(inputs)._replace(data=data, rule=rule))
 
 
 @_support_point.register(CensoredCopulaRV)

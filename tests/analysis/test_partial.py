@@ -1,12 +1,15 @@
 """Partial correlations and slopes, against closed forms and galaxies drawn through SciPy."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
-from fabricated import fabricate
+from fabricated import about, fabricate
 from scipy import stats
 
 import sfpymc as sf
 from sfpymc import analysis
+from sfpymc.catalog import Kind, Measurements
 
 R = np.array(sf.model.DEMO_PARAMETERS["correlation"])
 TIGHT = np.array([[1, -0.6, 0.97], [-0.6, 1, -0.7], [0.97, -0.7, 1]])
@@ -56,6 +59,22 @@ def test_slopes_of_gammas_with_outliers_are_those_of_least_squares(correlation):
     brute = [np.linalg.lstsq(np.delete(lg, k, axis=1), lg[:, k])[0] for k in range(3)]
     found = analysis.partial_slopes(fit)["median"]
     np.testing.assert_allclose(found, np.ravel(brute), atol=0.005)
+
+
+def test_a_chain_of_twelve_variables_shows_only_its_links():
+    """Each variable is 0.8 times the one before, plus its own scatter."""
+    names = tuple("ABCDEFGHIJKL")
+    data = Measurements(np.ones((3, 12)), 0.1, Kind.DETECTED, False)
+    catalog = sf.Catalog(names, np.array([9.0, 10.0, 11.0]), data)
+    spec = sf.ModelSpec(lognormal=True, outliers=False, zeros="none").for_catalog(catalog)
+    truth = dict.fromkeys(("lg_peak", "peak_slope", "lg_shape", "shape_slope"), np.zeros(12))
+    truth["correlation"] = 0.8 ** abs(np.arange(12) - np.arange(12)[:, None])
+    fit = about(truth, spec, catalog)
+    linked = analysis.partial_correlations(fit).query("abs(median) > 1e-9")
+    assert (linked["variable"] + linked["other"]).tolist() == [a + b for a, b in pairwise(names)]
+    slopes = analysis.partial_slopes(fit, "L")["median"]
+    assert slopes.tolist() == pytest.approx([0] * 10 + [0.8], abs=1e-9)
+    assert medians(analysis.partial_correlations(fit, "F"))["A", "L"] == pytest.approx(0)
 
 
 def test_the_intervals_are_the_posteriors():

@@ -9,6 +9,8 @@ from sfpymc._types import Bools, Floats, Ints
 from sfpymc.catalog.measurements import Measurements
 from sfpymc.likelihood._kernel.layout import MAX_NODES
 from sfpymc.likelihood._kernel.rule import Plan, in_range
+from sfpymc.likelihood.general.integral import general_log_likelihood
+from sfpymc.likelihood.general.population import GeneralPopulation
 from sfpymc.likelihood.noise import Responses
 from sfpymc.likelihood.population import Population, flattened, take
 from sfpymc.likelihood.quadrature import tolerances
@@ -35,14 +37,16 @@ class Converged(NamedTuple):
     is_sampled: Bools
 
 
-def log_likelihood(measurements: Measurements, population: Population) -> Floats:
+def log_likelihood(
+    measurements: Measurements, population: Population | GeneralPopulation
+) -> Floats:
     """Return each galaxy's log-likelihood, refining the quadrature until it has converged.
 
     Parameters
     ----------
     measurements : Measurements
         The detections, limits and gaps, of shape (galaxy, variable).
-    population : Population
+    population : Population or GeneralPopulation
         The true values' distribution. Its parameters are arrays that broadcast to that shape.
 
     Returns
@@ -66,6 +70,8 @@ def log_likelihood(measurements: Measurements, population: Population) -> Floats
     >>> np.exp(sf.likelihood.log_likelihood(limit, exponential)).round(3)
     array([0.632])
     """
+    if isinstance(population, GeneralPopulation):
+        return general_log_likelihood(measurements, population)
     population = on_scales_of(measurements, population)
     found = converge(measurements, flattened(population, measurements.value.shape))
     require_settled(found.settled)

@@ -16,6 +16,7 @@ from pytensor.graph import Apply, Variable
 from sfpymc._types import Floats, Ints
 from sfpymc.catalog import Measurements
 from sfpymc.likelihood._kernel.op import Inputs, likelihoods_in, population_of
+from sfpymc.likelihood.general.op import GeneralInputs, general_likelihoods_in, refine_general
 from sfpymc.likelihood.latents import Shifts
 from sfpymc.likelihood.population import Population, flattened, from_blocks
 from sfpymc.likelihood.quadrature import tolerances
@@ -78,6 +79,8 @@ class Quadrature[Flat: Posterior]:
         self._over_latent = [node for node in averaged if self._has_our_nodes(node)]
         self.has_unchecked_nodes = len(averaged) > len(self._over_latent)
         self._rules = [array for node in self.nodes for array in Inputs.of(node.inputs).rule]
+        self._general = general_likelihoods_in(flat.logp_graph)
+        self._rules += [GeneralInputs(*node.inputs).levels for node in self._general]
 
     def __enter__(self) -> Self:
         self._before = self.state()
@@ -166,6 +169,9 @@ class Quadrature[Flat: Posterior]:
                 errors += self._refine_latent(self.flat.latent, node, chosen)
             else:
                 errors.append(self._refine_rule(node, chosen))
+        for node in self._general:
+            [draws] = self.flat.evaluate([GeneralInputs(*node.inputs).theta], chosen)
+            errors.append(refine_general(node, draws))
         self.error = max((float(abs(each).max()) for each in errors), default=0.0)
         return all(map(is_accurate, errors))
 
@@ -207,7 +213,7 @@ class Quadrature[Flat: Posterior]:
         list of Measurements
             One for each copula likelihood.
         """
-        return [_data(node) for node in self.nodes]
+        return [_data(node) for node in (*self.nodes, *self._general)]
 
     def _has_our_nodes(self, node: Apply) -> bool:
         latent = self.flat.latent
@@ -261,7 +267,8 @@ def refine_in_advance(inputs: Inputs, latent: ModelNodes | None, galaxies: Uncer
 
 
 def _data(node: Apply) -> Measurements:
-    return Measurements(*Inputs.of(node.inputs).data.get_value(borrow=True))
+    data: Any = node.inputs[0]
+    return Measurements(*data.get_value(borrow=True))
 
 
 def _spanning(positions: Floats, extremes: bool) -> Floats:
