@@ -1,6 +1,7 @@
 """Predictive checks: the catalogue beside mocks of it."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,7 @@ import pandas as pd
 from sfpymc._errors import InputError
 from sfpymc._types import Floats, Ints, Seed
 from sfpymc.analysis import fitted, mocks
-from sfpymc.catalog import Catalog, Kind
+from sfpymc.catalog import STELLAR_MASS, Axis, Catalog, Kind
 from sfpymc.catalog.scales import coordinates
 from sfpymc.inference.result import Fit
 
@@ -34,6 +35,10 @@ class Check:
     exceedance : pandas.DataFrame
         For each `variable`, the fraction of entries detected above each `lg_value`. A limit counts
         as no detection, in the data and in the mocks.
+    axis : sfpymc.catalog.Axis, optional
+        What the bins are of.
+    labels : mapping of str to str, optional
+        The user's labels of the variables.
 
     Examples
     --------
@@ -47,6 +52,8 @@ class Check:
 
     bins: pd.DataFrame
     exceedance: pd.DataFrame
+    axis: Axis = STELLAR_MASS
+    labels: Mapping[str, str] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         return f"<Check: {self.bins.outside.sum()} of {len(self.bins)} outside the mocks' 95%>"
@@ -67,7 +74,7 @@ def predictive_check(
     catalog : Catalog, optional
         The galaxies to compare. By default the fitted ones.
     bins : int, default 4
-        The number of equally wide bins in lg M*.
+        The number of equally wide bins in lg M*, or in the fit's own x.
     replicates : int, default 80
         The number of mocks.
     seed : int or numpy.random.Generator or None, default 0
@@ -120,7 +127,9 @@ def predictive_check(
     names = ["variable", "statistic", "low", "high", "count", "data", "q025", "median", "q975"]
     table = pd.DataFrame(rows, columns=names)
     table["outside"] = (table.data < table.q025 - 1e-9) | (table.data > table.q975 + 1e-9)
-    return Check(table, pd.concat(curves, ignore_index=True))
+    return Check(
+        table, pd.concat(curves, ignore_index=True), catalog.axis, dict(fitted.labels(fit))
+    )
 
 
 def _data_and_mocks(

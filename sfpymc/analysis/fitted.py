@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import wraps
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from sfpymc._errors import InputError
 from sfpymc._types import Floats
-from sfpymc.catalog import Catalog, Kind
+from sfpymc.catalog import Axis, Catalog, Kind, Table
 from sfpymc.catalog.scales import AnyScale
 from sfpymc.catalog.survey import Survey
 from sfpymc.inference.result import Fit
@@ -88,6 +89,39 @@ def units(fit: Fit) -> dict[str, str]:
     return dict(zip(source.variables, source.units, strict=True))
 
 
+def axis(fit: Fit) -> Axis:
+    """Return what the fit's x is."""
+    return model_of(fit).axis
+
+
+def labels(fit: Fit) -> Mapping[str, str]:
+    """Return the labels that the user gave to some of the variables."""
+    if fit.catalog is not None:
+        return fit.catalog.labels
+    return fitted_survey(fit).labels if "survey" in fit.tree.attrs else {}
+
+
+def require_mass(fit: Fit, what: str) -> None:
+    """Refuse an analysis that makes sense only at fixed stellar mass, if the fit has another x."""
+    if not axis(fit).is_mass:
+        own = f"is against {axis(fit)}" if axis(fit).exists else "has no x"
+        raise InputError(f"For {what}, fit against stellar mass. This fit {own}.")
+
+
+def x_mapping(fit: Fit, table: Table) -> dict[str, Any]:
+    """Return the part of a column mapping that reads the fit's x from a column of its name.
+
+    That is the column `x`, or one that is called like the axis's label.
+    """
+    own = axis(fit)
+    if not own.exists:
+        return {"x": False}
+    column = table.find(own.label) or table.find(own.column)
+    if own.is_mass or column is None:
+        return {}
+    return {"x": {"column": column, "label": own.label}}
+
+
 def scales(fit: Fit) -> dict[str, AnyScale]:
     """Return each variable's scale."""
     spec = model_of(fit)
@@ -95,7 +129,7 @@ def scales(fit: Fit) -> dict[str, AnyScale]:
 
 
 def mass_range(fit: Fit) -> tuple[float, float]:
-    """Return the least and the greatest lg M* that was fitted."""
+    """Return the least and the greatest x that was fitted."""
     masses = fitted_survey(fit).mass_quantiles if fit.catalog is None else fit.catalog.lg_mass
     return float(np.min(masses)), float(np.max(masses))
 
@@ -157,26 +191,36 @@ def predictors(fit: Fit, catalog: Catalog) -> Predictors:
 def at_masses(
     fit: Fit,
     parameters: Mapping[str, Floats],
-    lg_mass: ArrayLike,
+    lg_mass: ArrayLike | None = None,
     covariates: Mapping[str, float] | None = None,
 ) -> Population:
     """Return the (..., mass, variable) population of the average group.
 
-    Each covariate is at its reference, unless `covariates` gives its column another value.
+    By default x is the pivot. Each covariate is at its reference, unless `covariates` gives its
+    column another value.
     """
-    masses = np.atleast_1d(np.asarray(lg_mass, float))
-    if masses.ndim > 1 or not np.all(abs(masses) < 20):
-        raise InputError("Give lg(M*/Msun) as one number or a list, such as 10 for 1e10 Msun.")
     spec = model_of(fit)
     offsets = offsets_at(spec.covariates, covariates) if covariates else None
-    return population(spec, parameters, Predictors(masses, offsets))
+    return population(spec, parameters, Predictors(x_values(fit, lg_mass), offsets))
+
+
+def x_values(fit: Fit, given: ArrayLike | None) -> Floats:
+    """Return a user's values of x as a list, or the pivot if there are none."""
+    own = axis(fit)
+    x = np.atleast_1d(np.asarray(own.pivot if given is None else given, float))
+    if own.is_mass and (x.ndim > 1 or not np.all(abs(x) < 20)):
+        raise InputError("Give lg(M*/Msun) as one number or a list, such as 10 for 1e10 Msun.")
+    if x.ndim > 1 or not np.isfinite(x).all():
+        raise InputError(f"Give {own.label} as one number or a list.")
+    return x
 
 
 def in_units_of(fit: Fit, catalog: Catalog) -> Catalog:
-    """Return a catalogue of some of the fit's variables, converted to the fit's units.
+    """Return a catalogue of some of the fit's variables, in the fit's units and on its axis.
 
     Where either unit is unknown, the two are taken to be the same.
     """
+    catalog = catalog.on_axis(axis(fit))
     wanted = units(fit)
     own_scales = [scales(fit)[name] for name in catalog.variables]
     _check_scales(catalog, own_scales)

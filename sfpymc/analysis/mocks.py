@@ -11,7 +11,6 @@ from sfpymc._errors import InputError
 from sfpymc._types import Floats, Seed
 from sfpymc.analysis import fitted
 from sfpymc.catalog import Catalog, Kind, Measurements, read_catalog, read_table
-from sfpymc.catalog.conventions import MASS
 from sfpymc.catalog.io.table import MAX_ROWS
 from sfpymc.catalog.shared import MASS_KEY, for_variables, shared_shifts
 from sfpymc.catalog.sizes import MAX_GALAXIES
@@ -35,7 +34,7 @@ class Mock:
     Parameters
     ----------
     true : pandas.DataFrame
-        Each galaxy's ID, true lgMstar and true values, which are linear and in the fit's units.
+        Each galaxy's ID, true lgMstar or x, and true values: linear, and in the fit's units.
     apparent : Catalog
         What the survey reports, ready for `fit`.
     parameters : mapping of str to ndarray
@@ -192,7 +191,9 @@ def mock_parts(
         lg_mass, true, seen = draw_galaxies(
             fit, survey, galaxies, values, rng, independent_errors=independent_errors
         )
-        columns = {"ID": galaxies.ids, MASS: lg_mass}
+        columns = galaxies.identifiers()
+        if galaxies.axis.exists:
+            columns[galaxies.axis.column] = lg_mass
         columns.update(zip(survey.variables, true.T, strict=True))
         yield Mock(pd.DataFrame(columns), galaxies.with_measurements(seen), values)
 
@@ -342,12 +343,14 @@ def _unobserved(fit: Fit, survey: Survey, rows: np.ndarray, rng: np.random.Gener
         rows=rows,
         units=survey.units,
         scales=spec.variable_scales,
+        labels=survey.labels,
+        axis=spec.axis,
         source=SOURCE,
     )
 
 
 def read_simulation(fit: Fit, source: Any, *, columns: Any = None) -> Catalog:
-    """Read true values for `observe`: lgMstar and any of the fit's variables, without errors.
+    """Read true values for `observe`: lgMstar or x, and any of the fit's variables, without errors.
 
     Parameters
     ----------
@@ -389,4 +392,5 @@ def read_simulation(fit: Fit, source: Any, *, columns: Any = None) -> Catalog:
         }
         if not columns:
             raise InputError(f"{table.name} has none of the columns {', '.join(names)}.")
+        columns |= fitted.x_mapping(fit, table)
     return read_catalog(source, columns=columns)

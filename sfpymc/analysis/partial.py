@@ -12,7 +12,6 @@ from sfpymc._types import Floats
 from sfpymc.analysis import fitted
 from sfpymc.inference.result import Fit
 from sfpymc.likelihood import Population
-from sfpymc.model.predictors import PIVOT
 
 # The normal scores on which each variable is expanded in Hermite polynomials, and their number.
 _SCORES = np.linspace(-8.5, 8.5, 681)
@@ -63,7 +62,7 @@ def partial_correlations(
     free = [k for k in range(len(names)) if k not in fixed]
     if len(free) < 2:
         raise InputError("A partial correlation needs two variables that are not held fixed.")
-    correlation = fitted.at_masses(fit, fit.draws(draws), PIVOT).correlation[:, 0]
+    correlation = fitted.at_masses(fit, fit.draws(draws)).correlation[:, 0]
     rows = {}
     for pair in combinations(free, 2):
         others = [k for k in free if k not in pair] if given is None else fixed
@@ -85,7 +84,7 @@ def partial_slopes(
     variable: str | None = None,
     on: str | Sequence[str] | None = None,
     *,
-    lg_mass: float = PIVOT,
+    lg_mass: float | None = None,
     draws: int | None = 1000,
 ) -> pd.DataFrame:
     """Return the slopes of a variable on others at fixed mass: d lg y / d lg x for each other x.
@@ -103,8 +102,8 @@ def partial_slopes(
     on : str or sequence of str, optional
         The variables x. Each one's slope holds with the rest of them fixed. By default they are
         all but y.
-    lg_mass : float, default 10
-        The stellar mass, as lg(M*/Msun).
+    lg_mass : float, optional
+        The stellar mass, as lg(M*/Msun), or the fit's own x. By default it is the pivot.
     draws : int or None, default 1000
         How many posterior draws to use. None uses all.
 
@@ -136,7 +135,7 @@ def partial_slopes(
     has_no_x = len(names) < 2 if on is None else not drivers
     if has_no_x or not targets or set(targets) & set(drivers):
         raise InputError("A slope is of one variable on one or more others, which must differ.")
-    covariance = _covariance(fitted.at_masses(fit, fit.draws(draws), float(lg_mass)))
+    covariance = _covariance(fitted.at_masses(fit, fit.draws(draws), lg_mass))
     rows = {}
     for y in targets:
         xs = drivers or [k for k in range(len(names)) if k != y]

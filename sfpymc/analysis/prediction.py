@@ -17,7 +17,6 @@ from sfpymc._types import Bools, Floats, Ints
 from sfpymc.analysis import fitted
 from sfpymc.analysis.posteriors import Posteriors
 from sfpymc.catalog import Catalog, Kind
-from sfpymc.catalog.conventions import MASS
 from sfpymc.catalog.scales import LOGARITHMIC
 from sfpymc.catalog.shared import for_variables
 from sfpymc.inference.result import Fit
@@ -184,15 +183,11 @@ class Prediction:
         Returns
         -------
         pandas.DataFrame
-            A row for each galaxy, with `ID`, `lgMstar` and `extrapolated`. Each variable X has the
-            quantiles `X_q025` to `X_q975`, and the probabilities `X_p_zero` and `X_p_outlier`.
+            A row for each galaxy, with `ID`, `lgMstar` or `x`, and `extrapolated`. Each variable X
+            has the quantiles `X_q025` to `X_q975`, and the chances `X_p_zero` and `X_p_outlier`.
             A model with a quiescent population adds the probability `p_quiescent`.
         """
-        columns = {
-            "ID": self.catalog.ids,
-            MASS: self.catalog.lg_mass,
-            "extrapolated": self.extrapolated,
-        }
+        columns = self.catalog.identifiers() | {"extrapolated": self.extrapolated}
         if self.quiescent is not None:
             columns["p_quiescent"] = self.quiescent
         for k, name in enumerate(self.catalog.variables):
@@ -334,7 +329,8 @@ def predict(
                 raise galaxies.fail(row, first_entry, reason)
             update(advance=1)
     low, high = fitted.mass_range(fit)
-    beyond = (galaxies.lg_mass < low - 0.01) | (galaxies.lg_mass > high + 0.01)
+    margin = 0.01 * spec.axis.step
+    beyond = (galaxies.x < low - margin) | (galaxies.x > high + margin)
     return Prediction(galaxies, zero, outlier, beyond, ln_y, quiescent if spec.quiescent else None)
 
 

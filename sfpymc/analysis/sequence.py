@@ -12,10 +12,9 @@ from sfpymc.catalog import Catalog
 from sfpymc.catalog.scales import coordinates
 from sfpymc.inference.result import Fit
 from sfpymc.likelihood.population import Population, parts
-from sfpymc.model.predictors import PIVOT
 from sfpymc.model.relations import population
 
-_STEP = 1e-4  # in lg M*, for the local slope
+_STEP = 1e-4  # in steps of x, for the local slope
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,7 +30,7 @@ class Sequences:
     variables : tuple of str
         The names along the last axis.
     lg_mass : ndarray of shape (mass,)
-        The stellar masses, as lg(M*/Msun).
+        The stellar masses, as lg(M*/Msun), or the values of the fit's own x.
     lg_peak : ndarray of shape (draw, mass, variable)
         The logarithm of the main component's peak, in the catalogue's units.
     slope : ndarray of shape (draw, mass, variable)
@@ -70,12 +69,12 @@ class Sequences:
 
     def __repr__(self) -> str:
         draws, masses, _ = self.lg_peak.shape
-        return f"<Sequences of {', '.join(self.variables)}: {draws} draws at {masses} masses>"
+        return f"<Sequences of {', '.join(self.variables)}: {draws} draws at {masses} values of x>"
 
 
 def sequences(
     fit: Fit,
-    lg_mass: ArrayLike = PIVOT,
+    lg_mass: ArrayLike | None = None,
     *,
     covariates: Mapping[str, float] | None = None,
     draws: int | None = None,
@@ -86,8 +85,9 @@ def sequences(
     ----------
     fit : Fit
         A fit of a `ModelSpec`.
-    lg_mass : float or array_like of shape (mass,), default 10
-        The stellar masses, as lg(M*/Msun).
+    lg_mass : float or array_like of shape (mass,), optional
+        The stellar masses, as lg(M*/Msun), or the values of the fit's own x. By default it is the
+        pivot, which for stellar mass is 10.
     covariates : dict of str to float, optional
         The values of some covariates' columns, such as `{"z": 2.0}`. By default each covariate is
         at its reference.
@@ -109,19 +109,20 @@ def sequences(
     >>> from sfpymc import analysis
     >>> fit = analysis.shipped_fit()
     >>> analysis.sequences(fit, [9.5, 10.5], draws=20)
-    <Sequences of SFR, MHI, MH2: 20 draws at 2 masses>
+    <Sequences of SFR, MHI, MH2: 20 draws at 2 values of x>
     """
     parameters = fit.draws(draws)
-    masses = np.atleast_1d(np.asarray(lg_mass, float))
+    masses = fitted.x_values(fit, lg_mass)
+    step = _STEP * fitted.axis(fit).step
     here = fitted.at_masses(fit, parameters, masses, covariates)
-    below = fitted.at_masses(fit, parameters, masses - _STEP, covariates)
-    above = fitted.at_masses(fit, parameters, masses + _STEP, covariates)
+    below = fitted.at_masses(fit, parameters, masses - step, covariates)
+    above = fitted.at_masses(fit, parameters, masses + step, covariates)
     up, down = _scatter(here)
     main = Sequences(
         variables=fitted.model_of(fit).names,
         lg_mass=masses,
         lg_peak=here.lg_peak,
-        slope=(above.lg_peak - below.lg_peak) / (2 * _STEP),
+        slope=(above.lg_peak - below.lg_peak) / (2 * step),
         scatter_up=up,
         scatter_down=down,
         zero_fraction=here.zero_probability(),
@@ -133,15 +134,22 @@ def sequences(
         main,
         quiescent_fraction=here.quiescent_probability(),
         quiescent_lg_peak=here_low.lg_peak,
-        quiescent_slope=(above_low.lg_peak - below_low.lg_peak) / (2 * _STEP),
+        quiescent_slope=(above_low.lg_peak - below_low.lg_peak) / (2 * step),
         quiescent_scatter=_scatter(here_low)[0],
     )
 
 
 @fitted.cached_per_fit
 def over_fitted_masses(fit: Fit) -> Sequences:
-    """Return the sequences across the range of mass that was fitted."""
-    return sequences(fit, np.linspace(*fitted.mass_range(fit), 30), draws=200)
+    """Return the sequences across the range of x that was fitted."""
+    return sequences(fit, shown_x(fit), draws=200)
+
+
+def shown_x(fit: Fit) -> Floats:
+    """Return the x at which figures draw curves. With no x, that is the galaxies' numbers."""
+    if fitted.axis(fit).exists:
+        return np.linspace(*fitted.mass_range(fit), 30)
+    return np.array([1.0, len(fit.catalog or ())])
 
 
 def _scatter(galaxies: Population) -> Floats:
@@ -181,6 +189,6 @@ def offsets(fit: Fit, catalog: Catalog) -> Floats:
     (50, 3)
     """
     spec = fitted.model_of(fit)
-    value = fitted.in_units_of(fit, catalog.with_variables(spec.names)).measurements.value
+    catalog = fitted.in_units_of(fit, catalog.with_variables(spec.names))
     peaks = population(spec, fitted.typical_parameters(fit), fitted.predictors(fit, catalog))
-    return coordinates(value, spec.variable_scales) - peaks.lg_peak
+    return coordinates(catalog.measurements.value, spec.variable_scales) - peaks.lg_peak

@@ -26,9 +26,10 @@ _TEX = {c: f"\\{c}" for c in "&%$#_{}"} | {
 
 
 def summary(fit: Fit) -> pd.DataFrame:
-    """Return the parameters, then whichever derived quantities apply, at 1e10 Msun.
+    """Return the parameters, then whichever derived quantities apply, at the pivot.
 
     This is the table in summary.csv. The manual's page on analysis lists its rows.
+    The pivot is 1e10 Msun, or `fit.spec.axis.pivot` for another x.
     The intervals include `Fit.allowance`, for the other models that may be right.
 
     Parameters
@@ -69,7 +70,7 @@ def _sequence_rows(fit: Fit) -> dict[str, Floats]:
         "scatter_down": (lines.scatter_down, spec.names),
         "zero_fraction": (lines.zero_fraction, spec.positive if spec.zeros == "separate" else ()),
         "quiescent_lg_peak": (lines.quiescent_lg_peak, spec.names),
-        "quiescent_peak_slope": (lines.quiescent_slope, spec.names),
+        "quiescent_peak_slope": (lines.quiescent_slope, spec.names if spec.axis.exists else ()),
         "quiescent_scatter": (lines.quiescent_scatter, spec.names),
     }
     rows = {

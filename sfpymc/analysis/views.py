@@ -41,7 +41,7 @@ class Slice(NamedTuple):
 
 
 def mass_slice(fit: Fit, variables: tuple[str, str], *, lg_mass: float, width: float) -> Slice:
-    """Return the data and a large mock within `width` of a mass."""
+    """Return the data and a large mock within `width` of an x."""
     survey = fitted.fitted_survey(fit)
     columns = [survey.variables.index(name) for name in variables]
     scales = [fitted.scales(fit)[name] for name in variables]

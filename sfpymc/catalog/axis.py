@@ -2,7 +2,8 @@
 
 import math
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Literal, Self
+from numbers import Real
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -46,14 +47,14 @@ class Axis:
     label: str = "x"
     unit: str = ""
     _: KW_ONLY
-    pivot: float = None  # type: ignore[assignment]  # until `for_values` has set it
-    step: float = None  # type: ignore[assignment]
+    pivot: Any = None  # both are floats once `for_values` has set them
+    step: Any = None
     kind: Literal["any", "mass", "none"] = "any"
 
     def __post_init__(self) -> None:
-        if self.pivot is not None and not math.isfinite(self.pivot):
+        if self.pivot is not None and not _is_finite(self.pivot):
             raise InputError(f"The pivot of {self.label} is not a finite number.")
-        if self.step is not None and not 0 < self.step < math.inf:
+        if self.step is not None and not (_is_finite(self.step) and self.step > 0):
             raise InputError(f"The step of {self.label} is not a positive number.")
 
     def __str__(self) -> str:
@@ -75,6 +76,11 @@ class Axis:
         return "stellar mass" if self.is_mass else self.label
 
     @property
+    def column(self) -> str:
+        """The name of x's column in the tables that sfpymc makes: "lgMstar" or "x"."""
+        return "lgMstar" if self.is_mass else "x"
+
+    @property
     def at_pivot(self) -> str:
         """Where intercepts hold, to follow a word: " at 1e10 Msun". It is empty without an x."""
         return " at 1e10 Msun" if self.is_mass else self.at(self.pivot)
@@ -92,7 +98,7 @@ class Axis:
         str
             Such as " at lg M* = 10.5". It is empty if there is no x.
         """
-        digits = max(6, self._decimals(4) + len(f"{abs(x):.0f}"))
+        digits = max(6, self.decimals(4) + len(f"{abs(x):.0f}"))
         return f" at {self.label} = {x:.{min(digits, 15)}g}" if self.exists else ""
 
     def span(self, low: float, high: float, *, decimals: int = 2) -> str:
@@ -110,12 +116,38 @@ class Axis:
         str
             Such as "lg M* 9.00 to 11.50".
         """
-        places = self._decimals(decimals)
+        places = self.decimals(decimals)
         return f"{self.label} {low:.{places}f} to {high:.{places}f}"
 
-    def _decimals(self, for_mass: int) -> int:
-        """The decimals that resolve x as well as so many resolve lg M*."""
+    def decimals(self, for_mass: int) -> int:
+        """Return the decimals that resolve x as well as some number of them resolve lg M*.
+
+        Parameters
+        ----------
+        for_mass : int
+            That number.
+
+        Returns
+        -------
+        int
+            The decimals, 0 or more.
+        """
         return max(0, for_mass - round(math.log10(self.step)))
+
+    def like_mass(self, x: Floats) -> Floats:
+        """Return values of x moved to the range of lg M*, for rules of thumb made for that range.
+
+        Parameters
+        ----------
+        x : ndarray
+            The values.
+
+        Returns
+        -------
+        ndarray
+            10 at the pivot, and 1 more for each step. Stellar masses are unchanged.
+        """
+        return x if self.is_mass else STELLAR_MASS.pivot + (x - self.pivot) / self.step
 
     def for_values(self, x: Floats) -> Self:
         """Return the axis with a pivot and a step that suit some values, where it has none.
@@ -137,6 +169,11 @@ class Axis:
         if pivot is None:
             pivot = round(float(np.median(x)), -math.floor(math.log10(step / 4)))
         return replace(self, pivot=float(pivot) + 0.0, step=float(step))  # never −0.0
+
+
+def _is_finite(number: Any) -> bool:
+    """Whether a setting is one finite number."""
+    return isinstance(number, Real) and math.isfinite(number)
 
 
 STELLAR_MASS = Axis("lg M*", "Msun", pivot=10.0, step=1.0, kind="mass")

@@ -14,7 +14,7 @@ from sfpymc._errors import InputError
 from sfpymc._types import Floats, Ints
 from sfpymc.catalog import shared
 from sfpymc.catalog.axis import NO_X, STELLAR_MASS, Axis
-from sfpymc.catalog.conventions import MASS, UNITS
+from sfpymc.catalog.conventions import MASS, UNITS, axis_columns
 from sfpymc.catalog.measurements import Kind, Measurements
 from sfpymc.catalog.proportional import recognised_fraction
 from sfpymc.catalog.scales import (
@@ -193,6 +193,8 @@ class Catalog:
             raise self.fail(row, MASS, f"{self.x[row]:g} is not a logarithm, lg(M*/Msun).")
         if (bad := ~np.isfinite(self.x)).any():
             raise self.fail(int(np.argmax(bad)), self.axis.label, "x is not a finite number.")
+        if self.axis.kind == "any" and self.axis.column in map(str.lower, self.variables):
+            raise InputError("A variable cannot be called x, which is what it is fitted against.")
         object.__setattr__(self, "axis", self.axis.for_values(self.x))
 
     def _settle_scales(self) -> None:
@@ -245,6 +247,8 @@ class Catalog:
     def _validate_shared(self) -> None:
         """Refuse shared errors and error correlations that cannot be."""
         shared.check_names(self.variables, self.shared_errors, self.error_correlations)
+        if not self.axis.exists and any(shared.MASS_KEY in x.powers for x in self.shared_errors):
+            raise InputError(f"A shared error moves x, but {self.source} has no x.")
         for each in self.shared_errors:
             if (bad := ~((each.error >= 0) & (each.error <= shared.MAX_SHARED_ERROR))).any():
                 row = int(np.argmax(bad))
@@ -289,6 +293,21 @@ class Catalog:
         """The variables that are on a linear scale."""
         pairs = zip(self.variables, self.scales, strict=True)
         return tuple(name for name, scale in pairs if not scale.is_positive)
+
+    def label(self, variable: str) -> str:
+        """Return what figures and reports call a variable.
+
+        Parameters
+        ----------
+        variable : str
+            The variable's name.
+
+        Returns
+        -------
+        str
+            Its entry in `labels`, or else that name.
+        """
+        return self.labels.get(variable, variable)
 
     def counts(self) -> pd.DataFrame:
         """Count the detections, limits and gaps.
@@ -419,6 +438,39 @@ class Catalog:
             notes=tuple(note for note in self.notes if not note.startswith(gone)),
         )
 
+    def on_axis(self, axis: Axis) -> Self:
+        """Return the same galaxies with the pivot and the step of a fit's axis.
+
+        Parameters
+        ----------
+        axis : Axis
+            The fit's axis. If it is `NO_X`, this catalogue's x is dropped.
+
+        Returns
+        -------
+        Catalog
+            The galaxies on that axis.
+
+        Raises
+        ------
+        InputError
+            If this catalogue's x has another label or unit, and so may be another quantity.
+        """
+        own = self.axis
+        if own == axis:
+            return self
+        if not axis.exists:
+            errors = shared.without_x(self.shared_errors)
+            return replace(self, lg_mass=_DEFAULT, lg_mass_error=None, shared_errors=errors)
+        units_differ = own.unit and axis.unit and own.unit != axis.unit
+        if (own.kind, own.label) != (axis.kind, axis.label) or units_differ:
+            found = own if own.exists else "no x"
+            raise InputError(
+                f"The fit is against {axis}, but {self.source} has {found}. Read its x as the "
+                "fit's was read, with the same label and unit."
+            )
+        return replace(self, axis=axis)
+
     def with_measurements(self, measurements: Measurements) -> Self:
         """Return the same galaxies with other measurements, such as simulated ones.
 
@@ -434,22 +486,37 @@ class Catalog:
         """
         return replace(self, measurements=measurements, notes=())
 
+    def identifiers(self) -> dict[str, np.ndarray]:
+        """Return the columns with which every table of these galaxies starts.
+
+        Returns
+        -------
+        dict of str to ndarray of shape (galaxy,)
+            `ID`, and then `lgMstar` or `x` if there is an x.
+        """
+        return {"ID": self.ids, self.axis.column: self.x} if self.axis.exists else {"ID": self.ids}
+
     def to_frame(self) -> pd.DataFrame:
         """Return the standard columns, which `read_catalog` reads back without a mapping.
 
         Returns
         -------
         pandas.DataFrame
-            A row for each galaxy. The columns `X_is_lower`, `X_in_dex`, `X_proportional` and
-            `X_fit_scale` are there only if needed, and the units are in ``attrs["units"]``.
+            A row for each galaxy. The columns `X_is_lower`, `X_in_dex`, `X_proportional`,
+            `X_fit_scale` and `X_label` are there only if needed, and the units are in
+            ``attrs["units"]``. Any other x than `lgMstar` is in `x`, with `x_label`, `x_unit` and
+            `x_pivot`.
         """
-        columns: dict[str, Any] = {"ID": self.ids, MASS: self.lg_mass}
-        if self.lg_mass_error is not None:
-            columns[f"e_{MASS}"] = self.lg_mass_error
+        columns: dict[str, Any] = self.identifiers()
+        if self.x_error is not None:
+            columns[f"e_{self.axis.column}"] = self.x_error
+        columns |= axis_columns(self.axis)
         for k, name in enumerate(self.variables):
-            columns |= _standard_columns(name, self.measurements[:, k], self.lg_mass)
+            columns |= _standard_columns(name, self.measurements[:, k], self.axis.like_mass(self.x))
             if self.scales[k] != LOGARITHMIC:
                 columns[f"{name}_fit_scale"] = self.scales[k].name
+            if name in self.labels:
+                columns[f"{name}_label"] = self.labels[name]
         columns |= shared.standard_columns(self.shared_errors, self.error_correlations)
         further = {name: values for name, values in self.columns.items() if name not in columns}
         frame = pd.DataFrame(columns | further)
@@ -552,7 +619,8 @@ class Catalog:
             title += f", {self.axis.span(self.x.min(), self.x.max())}"
         table = self.counts().rename_axis(None).assign(unit=self.units)
         cuts = [f"Cut {label}: {count:,} rows removed" for label, count in self.cuts.items()]
-        links = map(str, (*self.shared_errors, *self.error_correlations))
+        links = [each.describe(self.axis) for each in self.shared_errors]
+        links += map(str, self.error_correlations)
         return title, table, [*cuts, *self.notes, *links]
 
 

@@ -254,6 +254,8 @@ class ColumnReader:
         missing: Sequence[float] = (),
     ) -> None:
         self.mapping = load_mapping(columns)
+        if self.mapping.x is not None:
+            raise InputError("x in a column mapping is for `sfpymc fit`. Use [mass] here.")
         self.missing = (*self.mapping.missing, *missing)
         self._sections = {fold(name): spec for name, spec in self.mapping.described.items()}
         mass = self.mapping.mass.model_dump(include=set(Variable.model_fields))

@@ -1,14 +1,22 @@
 """The standard column names and units, which need no mapping."""
 
 from sfpymc._errors import InputError
+from sfpymc.catalog.axis import STELLAR_MASS, Axis
 from sfpymc.catalog.io.table import Table, fold
-from sfpymc.catalog.mapping import ColumnMapping, Mass, Quantity, Variable
+from sfpymc.catalog.mapping import ColumnMapping, Mass, Quantity, Variable, X
 from sfpymc.catalog.scales import SCALES
 from sfpymc.catalog.units import declares_logarithms
 
-MASS = "lgMstar"
+MASS = STELLAR_MASS.column
 UNITS = {"SFR": "Msun/yr", "MHI": "Msun", "MH2": "Msun"}
 HELIUM = 1.36  # neutral gas with its helium, over MHI; MH2 includes its own
+X_SECTION = (
+    "[x]",
+    'column = "..."',
+    'label = "..."  # optional, as are unit, pivot and error',
+    'fit_scale = "linear"  # or "log", to take the logarithm',
+)
+_NO_X = "(no x)"  # in the column x_label
 _IDS = ("ID", "name", "galaxy", "GASS", "AGC", "objID", "specObjID", "AGCNr")
 
 
@@ -25,16 +33,41 @@ def complete_mass(table: Table, mass: Mass) -> Mass:
         column = table.column(mass.column or MASS)
     except InputError as error:
         raise InputError(
-            f"{error} Name the stellar mass in a column mapping; `sfpymc inspect` prints one."
+            f"{error} Name the stellar mass in a column mapping; `sfpymc inspect` prints one. "
+            "To fit against nothing, put x = false at its top. To fit against another column, "
+            "write:\n  " + "\n  ".join(X_SECTION)
         ) from error
-    found = _errors(table, column, mass)
+    found = error_settings(table, column, mass)
     return mass.model_copy(update={"column": column, "log": mass.log is not False, **found})
+
+
+def axis_columns(axis: Axis) -> dict[str, object]:
+    """Return the standard columns that describe an x which is not the stellar mass."""
+    if axis.is_mass:
+        return {}
+    if not axis.exists:
+        return {"x_label": _NO_X}
+    return {"x_label": axis.label, "x_unit": axis.unit, "x_pivot": axis.pivot}
+
+
+def complete_x(table: Table, mapping: ColumnMapping) -> ColumnMapping:
+    """Add what the columns of `axis_columns` say to a mapping that names no x and no mass."""
+    is_named = mapping.x is not None or "mass" in mapping.model_fields_set
+    if is_named or table.find(MASS) or not (table.find("x_label") and len(table)):
+        return mapping
+    label = table.text("x_label").iloc[0]
+    if label == _NO_X:
+        return mapping.model_copy(update={"x": False})
+    unit = table.text("x_unit").iloc[0] if table.find("x_unit") else None
+    pivot = table.numbers("x_pivot")[0] if table.find("x_pivot") else None
+    section = X(column="x", label=label, unit=unit, pivot=pivot, missing=())
+    return mapping.model_copy(update={"x": section})
 
 
 def complete_variable(table: Table, name: str, variable: Variable) -> Variable:
     """Fill in a variable's columns from the standard names, and `log` from its unit."""
     column = table.column(variable.column or name)
-    found = {"column": column, **_errors(table, column, variable)}
+    found = {"column": column, **error_settings(table, column, variable)}
     scale = found["fit_scale"] = variable.fit_scale or _stated_scale(table, column)
     if (
         scale == "log"
@@ -42,6 +75,8 @@ def complete_variable(table: Table, name: str, variable: Variable) -> Variable:
         and declares_logarithms(table, column, variable.unit)
     ):
         found["log"] = True
+    if variable.label is None and (labels := table.find(f"{column}_label")) and len(table):
+        found["label"] = table.text(labels).iloc[0] if table.text(labels).nunique() == 1 else None
     if variable.lower is None:
         found["lower"] = table.find(f"{column}_is_lower")
     if variable.proportional is None:
@@ -73,7 +108,7 @@ def _stated_scale(table: Table, column: str) -> str:
     return str(words.iloc[0])
 
 
-def _errors(table: Table, column: str, quantity: Quantity) -> dict[str, object]:
+def error_settings(table: Table, column: str, quantity: Quantity) -> dict[str, object]:
     """Return the settings for a column's errors, from the standard names."""
     if quantity.error is not None or quantity.percentiles:
         return {}
@@ -92,7 +127,8 @@ def default_variables(table: Table, mapping: ColumnMapping) -> tuple[str, ...]:
     described = mapping.described
     names = {fold(name) for name in table.frame.columns}
     found = {table.column(v.column or name): name for name, v in described.items()}
-    taken = {fold(name) for name in (*found, *described, mapping.mass.column or MASS, MASS)}
+    x = mapping.x.column if mapping.x else mapping.mass.column or MASS
+    taken = {fold(name) for name in (*found, *described, x, MASS)}
     standard = {fold(name): name for name in UNITS}
     # Whoever maps columns has a table of another convention, where e_Dist is no variable's error.
     mapped = any(v.column for v in described.values())

@@ -73,9 +73,25 @@ class Mass(Quantity):
     drop_missing: bool = False
 
 
+class X(Mass):
+    """Where x is, if it is not the stellar mass."""
+
+    column: str
+    label: str | None = None
+    fit_scale: Literal["log", "linear"] | None = None
+    pivot: FiniteFloat | None = None
+
+    @model_validator(mode="after")
+    def _every_error_counts(self) -> Self:
+        if self.max_error:
+            raise ValueError("max_error is not for x. Leave rows out with a cut on the errors")
+        return self
+
+
 class Variable(Quantity):
     """Where one variable's measurements and limits are."""
 
+    label: str | None = None
     fit_scale: Literal["log", "linear"] | None = None
     per_mass: bool = False
     upper: Condition | Literal[False] | None = None
@@ -155,14 +171,21 @@ class ColumnMapping(BaseModel):
     variables: tuple[str, ...] | None = None
     missing: OneOrMore[float] = ()
     mass: Mass = Mass()
+    x: X | Literal[False] | None = None
     join: OneOrMore[Join] | None = None
     shared_error: dict[str, Shared] = {}
     error_correlation: OneOrMore[Correlation] = ()
 
-    @field_validator("mass", mode="before")
+    @field_validator("mass", "x", mode="before")
     @classmethod
     def _only_a_column(cls, value: Any) -> Any:
         return {"column": value} if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _one_x(self) -> Self:
+        if self.x is not None and "mass" in self.model_fields_set:
+            raise ValueError("x takes the place of [mass]: give only one of them")
+        return self
 
     @property
     def described(self) -> dict[str, Variable]:
@@ -190,9 +213,12 @@ def _validated(name: str, settings: dict[str, Any]) -> ColumnMapping:
         return ColumnMapping.model_validate(settings)
     except ValidationError as error:
         place, reason, kind = faults(error)[0]
+        if place[:1] == ["x"]:
+            del place[1:2]  # pydantic's name for one of the forms that x can take
         if kind == "extra_forbidden":
             sections: dict[str, type[_Section]] = {
                 "mass": Mass,
+                "x": X,
                 "join": Join,
                 "shared_error": Shared,
                 "error_correlation": Correlation,
@@ -204,10 +230,10 @@ def _validated(name: str, settings: dict[str, Any]) -> ColumnMapping:
         elif kind == "model_type":
             reason = (
                 'expected a section, such as [SFR] with column = "..." below it. Only id, '
-                "mass, missing and variables stand alone"
+                "mass, missing, variables and x stand alone"
             )
         keys = [key for key in place if not key.isdecimal()]
-        depth = 3 if place[0] == "shared_error" else 2
+        depth = 3 if place[:1] == ["shared_error"] else 2
         raise InputError(f"{name}, {Fault(keys[:depth], reason)}.") from error
 
 

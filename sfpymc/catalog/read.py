@@ -1,4 +1,4 @@
-"""`read_catalog`: joins and cuts, then masses, variables and further columns."""
+"""`read_catalog`: joins and cuts, then x, variables and further columns."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -17,8 +17,7 @@ from sfpymc.catalog.io.formats import read_table
 from sfpymc.catalog.io.table import LARGEST_EXACT, Table, fold, loosely
 from sfpymc.catalog.joins import join_tables
 from sfpymc.catalog.linear import reader_for
-from sfpymc.catalog.mapping import ColumnMapping, Mass, Variable, load_mapping
-from sfpymc.catalog.masses import check_masses, read_mass_errors, read_masses, refuse_mass_limits
+from sfpymc.catalog.mapping import ColumnMapping, Variable, load_mapping
 from sfpymc.catalog.measurements import Kind, Measurements
 from sfpymc.catalog.placeholders import (
     among,
@@ -33,6 +32,7 @@ from sfpymc.catalog.read_shared import (
     read_shared_errors,
     shared_columns,
 )
+from sfpymc.catalog.read_x import XReader, x_reader
 from sfpymc.catalog.shared import MASS_KEY, for_variables
 from sfpymc.catalog.sizes import MAX_GROUPS, check_size
 from sfpymc.catalog.unread_limits import check_for_unread_limits
@@ -53,14 +53,15 @@ def read_catalog(
     """Read and check a table of galaxies.
 
     A table needs no mapping when it has `lgMstar` and, for each variable X, the columns `X` and
-    `e_X`, with `X_censored` and `X_limit` where there are upper limits.
+    `e_X`, with `X_censored` and `X_limit` where there are upper limits. A mapping's `[x]`
+    puts any other column in the place of the stellar mass.
 
     Parameters
     ----------
     source : str, Path, pandas.DataFrame or astropy.table.Table
         A path, a URL or a table in memory; see `read_table`.
     mass_range : tuple of two floats, optional
-        The range of lg(M*/Msun) to keep, ends included.
+        The range of lg(M*/Msun), or of another x, to keep, ends included.
     select : dict, str or sequence of str, optional
         The rows to keep: values, as in ``{"in_C18": True}``, or cuts, as in
         ``["conf_prob<0.1", "env!=cluster"]``.
@@ -102,7 +103,8 @@ def read_catalog(
     main = read_table(source)
     id_column = conventions.id_column(main, mapping)
     whole, notes = join_tables(main, mapping)
-    mass = conventions.complete_mass(whole, mapping.mass)
+    mapping = conventions.complete_x(whole, mapping)
+    x_source = x_reader(whole, mapping)
     if variables is None:
         # A covariate with an error column, such as z beside e_z, is not a variable too.
         found = conventions.default_variables(whole, mapping)
@@ -115,13 +117,14 @@ def read_catalog(
 
     select = select if isinstance(select, Mapping | str) else list(select or ())
     table, cuts = apply_cuts(whole, select, mapping.missing)
-    table, lg_mass, mass_cuts = _cut_by_mass(table, mass, mapping.missing, mass_range)
+    table, x, x_cuts = _cut_by_x(table, x_source, mass_range)
     check_size(table.name, len(table), tuple(specs))
-    check_masses(table, mass, lg_mass)
-    refuse_mass_limits(table, mass)
+    x_source.check(table, x)
+    axis = x_source.axis.for_values(x)
 
     present = {name: spec for name, spec in specs.items() if spec}
-    taken = [str(mass.column), *mass.error_columns(), id_column or "", *shared_columns(mapping)]
+    _refuse_with_x(x_source, present)
+    taken = [*x_source.columns, id_column or "", *shared_columns(mapping)]
     groups = [*keep, *(cut.column for cut in parse_cuts(select))]
     notes += check_for_unread_limits(whole, table, present, mapping.missing, taken, groups)
     if errors == "as-quoted":
@@ -132,7 +135,7 @@ def read_catalog(
     for name in specs:
         if name in present:
             refuse_idle_settings(whole, name, present[name])
-            reader = reader_for(table, name, present[name], mapping.missing, lg_mass)
+            reader = reader_for(table, name, present[name], mapping.missing, axis.like_mass(x))
             entries, unit = reader.read(included_error(mapping, shared, name))
             notes += reader.notes
         else:
@@ -150,12 +153,11 @@ def read_catalog(
     measurements = Measurements.concatenate(parts, axis=1)
     correlations = read_error_correlations(table, mapping, tuple(specs), measurements)
 
-    mass_error = read_mass_errors(table, mass, mapping.missing)
-    if mass_error is not None and np.any(part := included_error(mapping, shared, MASS_KEY)):
-        [column, *_] = mass.error_columns() or [str(mass.column)]
-        mass_error = without_included(table, column, mass_error, part)
-    if mass_error is not None and (count := np.isnan(mass_error).sum()):
-        notes.append(f"stellar mass: {count:,} with no usable error")
+    x_error = x_source.errors(table)
+    if x_error is not None and np.any(part := included_error(mapping, shared, MASS_KEY)):
+        x_error = without_included(table, x_source.columns[-1], x_error, part)
+    if x_error is not None and (count := np.isnan(x_error).sum()):
+        notes.append(f"{axis.noun}: {count:,} with no usable error")
     rows = table.frame.index.to_numpy()
     ids = rows + 1
     if id_column:
@@ -164,9 +166,9 @@ def read_catalog(
             notes.append(f"{id_column}: {count:,} rows have the same ID as an earlier row")
     return Catalog(
         tuple(specs),
-        lg_mass,
+        x,
         measurements,
-        mass_error,
+        x_error,
         {name: _kept(table, name, mapping.missing) for name in keep},
         shared_errors=for_variables(tuple(specs), shared, ())[0],
         error_correlations=correlations,
@@ -174,9 +176,11 @@ def read_catalog(
         rows=rows,
         units=tuple(units),
         scales=tuple(spec.fit_scale if spec else "log" for spec in specs.values()),
+        labels={name: spec.label for name, spec in present.items() if spec.label},
+        axis=axis,
         source=table.name,
         source_columns={name: str(spec.column) for name, spec in present.items()},
-        cuts=cuts | mass_cuts,
+        cuts=cuts | x_cuts,
         notes=tuple(notes),
     )
 
@@ -205,33 +209,54 @@ def _variables(
     return specs
 
 
-def _cut_by_mass(
-    table: Table, mass: Mass, missing: tuple[float, ...], mass_range: tuple[float, float] | None
+def _cut_by_x(
+    table: Table, reader: XReader, x_range: tuple[float, float] | None
 ) -> tuple[Table, Floats, dict[str, int]]:
-    """Return the rows that pass, their masses, and how many rows each cut removed in turn."""
-    lg_mass = read_masses(table, mass, missing)
-    rows = ~np.isnan(lg_mass)
+    """Return the rows that pass, their x, and how many rows each cut removed in turn."""
+    x = reader.values(table)
+    axis = reader.axis
+    column = reader.spec.column
+    rows = ~np.isnan(x)
     cuts = {}
-    if mass.drop_missing:
-        cuts["stellar mass given"] = int(np.count_nonzero(~rows))
+    if reader.spec.drop_missing:
+        cuts[f"{axis.noun} given"] = int(np.count_nonzero(~rows))
         if not rows.any():
-            raise InputError(f"{table.name}, column {mass.column!r}: no row has a stellar mass.")
-    if mass_range is not None:
-        if np.shape(mass_range) != (2,) or not mass_range[0] <= mass_range[1]:
-            raise InputError(f"The mass range must be (low, high) in lg Msun, not {mass_range}.")
-        low, high = mass_range
-        slack = 1e-6 if table.frame[str(mass.column)].dtype == np.float32 else 0  # 10.1 is inexact
-        inside = (lg_mass >= low - slack) & (lg_mass <= high + slack)
-        label = f"{low:g} <= lg M* <= {high:g}"
+            raise InputError(f"{table.name}, column {column!r}: no row has a {axis.noun}.")
+    if x_range is not None:
+        if not axis.exists:
+            raise InputError("A range of x was given, but the column mapping has x = false.")
+        if np.shape(x_range) != (2,) or not x_range[0] <= x_range[1]:
+            what = "mass range" if axis.is_mass else "range"
+            unit = "lg Msun" if axis.is_mass else axis.label
+            raise InputError(f"The {what} must be (low, high) in {unit}, not {x_range}.")
+        low, high = x_range
+        is_single = table.frame[str(column)].dtype == np.float32  # in which 10.1 is inexact
+        slack = 1e-7 * np.abs(x) if is_single else 0
+        inside = (x >= low - slack) & (x <= high + slack)
+        label = f"{low:g} <= {axis.label} <= {high:g}"
         if not inside.any():
+            span = axis.for_values(x[rows]).span(x[rows].min(), x[rows].max())
             raise InputError(
-                f"{table.name}: no rows are left after the cut {label}. The column "
-                f"{mass.column!r} spans lg M* = {lg_mass[rows].min():.2f} to "
-                f"{lg_mass[rows].max():.2f}."
+                f"{table.name}: no rows are left after the cut {label}. The column {column!r} "
+                f"spans {span}."
             )
         cuts[label] = int(np.count_nonzero(rows & ~inside))
         rows = inside
-    return (table if rows.all() else table.take(rows)), lg_mass[rows], cuts
+    return (table if rows.all() else table.take(rows)), x[rows], cuts
+
+
+def _refuse_with_x(reader: XReader, specs: Mapping[str, Variable]) -> None:
+    """Refuse variables that need a stellar mass where x is none, or that are x itself."""
+    if reader.axis.is_mass:
+        return
+    for name, spec in specs.items():
+        if spec.per_mass:
+            raise InputError(
+                f"per_mass under [{name}] in the column mapping multiplies by the stellar mass, "
+                "which only [mass] gives. Remove it, to fit the ratio itself."
+            )
+        if spec.column == reader.spec.column:
+            raise InputError(f"The column {spec.column!r} cannot be both x and a variable.")
 
 
 def _ids(table: Table, column: str) -> np.ndarray:

@@ -50,7 +50,7 @@ def complete_shared(
         if MASS_KEY in between:
             raise InputError(
                 f"Under {where} in the column mapping, both names must be variables. Give an "
-                "error that the stellar mass shares with a variable as a [shared_error.NAME]."
+                "error that the mass or x shares with a variable as a [shared_error.NAME]."
             )
         pairs.append(pair.model_copy(update={"between": between}))
     declared = [set(pair.between) for pair in pairs]
@@ -68,6 +68,8 @@ def _spelled(
     """Return a name as the catalogue spells it. It may be a variable that is not being read."""
     known = {fold(each): each for each in (*mapping.described, *variables, MASS_KEY)}
     known |= {fold(MASS): MASS_KEY, fold(mapping.mass.column or MASS): MASS_KEY}
+    if mapping.x:
+        known |= {"x": MASS_KEY, fold(mapping.x.column): MASS_KEY}
     if fold(name) in known:
         return known[fold(name)]
     # Any other column would be passed over in silence, so it must look like a variable.

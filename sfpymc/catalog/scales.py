@@ -6,6 +6,7 @@ log-normal y = 10**((t − origin)/step), whose errors are in dex. No result dep
 and step, and users never see y.
 """
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -33,15 +34,12 @@ class Scale(ABC):
     is_positive : bool
         Whether true values are never negative. Only such a variable can be exactly zero, follow a
         gamma distribution, or have a component of outliers.
-    prefix : str
-        What stands before the variable's name in a label of its coordinate.
     """
 
     name: str
     origin: Any
     step: Any
     is_positive: ClassVar[bool]
-    prefix: ClassVar[str]
 
     @classmethod
     @abstractmethod
@@ -91,7 +89,6 @@ class Logarithmic(Scale):
     origin: ClassVar[float] = 0.0  # type: ignore[misc]
     step: ClassVar[float] = 1.0  # type: ignore[misc]
     is_positive = True
-    prefix = "lg "
 
     @classmethod
     def of(cls, entries: Measurements) -> Self:
@@ -131,7 +128,6 @@ class Linear(Scale):
     name: Literal["linear"] = "linear"
 
     is_positive = False
-    prefix = ""
 
     @classmethod
     def of(cls, entries: Measurements) -> Self:
@@ -218,6 +214,11 @@ def for_likelihood(data: Measurements) -> tuple[Measurements, Floats | float]:
     log_jacobian = np.log(positive.value) + np.log(np.log(10) / scale.step)
     has_density = linear & (data.kind == Kind.DETECTED)
     return data.replaced(linear, positive), np.where(has_density, log_jacobian, 0.0)
+
+
+def lg_of(label: str) -> str:
+    """Return the label of a quantity's logarithm. One that starts with lg or log is kept."""
+    return label if re.match("(?i)lg|log", label) else f"lg {label}"
 
 
 def coordinates(values: Floats, scales: Sequence[Scale]) -> Floats:

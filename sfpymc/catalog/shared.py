@@ -8,6 +8,7 @@ import numpy as np
 
 from sfpymc._errors import InputError
 from sfpymc._types import Bools, Floats
+from sfpymc.catalog.axis import STELLAR_MASS, Axis
 from sfpymc.catalog.conventions import MASS
 
 MASS_KEY = "mass"  # stands for the stellar mass among a shared error's powers
@@ -30,8 +31,9 @@ class SharedError:
         Its error in dex, from 0 to 1.
     powers : mapping of str to float
         The power of the quantity in each variable that it moves. The key "mass" stands for the
-        stellar mass. A distance has the power 2 in luminosities and masses, and 1 in sizes.
-        For a variable on a linear scale, give its change for each dex: −5 for a magnitude.
+        stellar mass, or any x. A distance has the power 2 in luminosities and masses,
+        and 1 in sizes.
+        For a quantity that is no logarithm, give its change for each dex: −5 for a magnitude.
 
     Examples
     --------
@@ -58,7 +60,23 @@ class SharedError:
         return replace(self, error=self.error[rows])
 
     def __str__(self) -> str:
-        powers = ", ".join(f"{power:g} in {name}" for name, power in self.powers.items())
+        return self.describe(STELLAR_MASS)
+
+    def describe(self, axis: Axis) -> str:
+        """Return the error and its powers in words.
+
+        Parameters
+        ----------
+        axis : Axis
+            The x that the key "mass" stands for.
+
+        Returns
+        -------
+        str
+            One line.
+        """
+        names = {} if axis.is_mass else {MASS_KEY: axis.label}
+        powers = ", ".join(f"{x:g} in {names.get(name, name)}" for name, x in self.powers.items())
         return f"{self.name}: a shared error of {_range(self.error)} dex, with the power {powers}"
 
 
@@ -171,6 +189,12 @@ def for_variables(
         if powers:
             kept.append(replace(each, powers=powers))
     return kept, [each for each in correlations if set(each.between) <= set(variables)]
+
+
+def without_x(shared: Sequence[SharedError]) -> list[SharedError]:
+    """Return what is left of these errors in a catalogue that has no x."""
+    left = [(each, {k: x for k, x in each.powers.items() if k != MASS_KEY}) for each in shared]
+    return [replace(each, powers=powers) for each, powers in left if powers]
 
 
 def shared_shifts(shared: Sequence[SharedError], names: Sequence[str]) -> Floats:

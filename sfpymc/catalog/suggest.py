@@ -19,6 +19,7 @@ from sfpymc.catalog.masses import HEAVIEST
 from sfpymc.catalog.names import is_error_of
 from sfpymc.catalog.placeholders import find_placeholders, outlying_placeholders
 from sfpymc.catalog.read import read_catalog
+from sfpymc.catalog.read_x import x_reader
 from sfpymc.catalog.sizes import MAX_VARIABLES
 from sfpymc.catalog.units import error_form, stated_unit
 from sfpymc.catalog.unread_limits import as_lines, find_suspects
@@ -92,7 +93,9 @@ def _roles(table: Table, mapping: ColumnMapping) -> Iterator[tuple[str, str]]:
     with suppress(InputError):
         yield conventions.id_column(table, mapping) or "", "ID"
     with suppress(InputError):
-        quantities["stellar mass"] = conventions.complete_mass(table, mapping.mass)
+        mapping = conventions.complete_x(table, mapping)
+        if (x := x_reader(table, mapping)).axis.exists:
+            quantities["stellar mass" if x.axis.is_mass else f"x ({x.axis})"] = x.spec
     with suppress(InputError):
         for name in conventions.default_variables(table, mapping):
             spec = mapping.described.get(name, Variable())
@@ -147,6 +150,9 @@ def suggest_mapping(table: Table) -> str:
             lines += ["", f"[{as_key(name)}]", *guesses[name].lines()]
         elif name in ("mass", "SFR"):
             lines += ["", f"# [{name}]", '# column = "..."  # no likely column was found']
+        if name == "mass" and name not in guesses:
+            lines += ["", "# Or, to fit against any other column:"]
+            lines += [f"# {line}" for line in conventions.X_SECTION]
     further = _further_variables(table, taken | set(found))
     if further:
         lines += ["", f"# These have errors too. A fit takes up to {MAX_VARIABLES} variables."]

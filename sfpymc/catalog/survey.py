@@ -9,6 +9,7 @@ from scipy.special import ndtr
 
 from sfpymc._errors import InputError
 from sfpymc._types import Bools, Floats, Ints, Seed
+from sfpymc.catalog.axis import STELLAR_MASS, Axis
 from sfpymc.catalog.catalog import Catalog
 from sfpymc.catalog.measurements import Kind, Measurements
 from sfpymc.catalog.proportional import has_linear_error, recognised_fraction
@@ -191,6 +192,9 @@ class Survey(_Frozen):
         Evenly spaced quantiles of lg M*, from the least to the greatest.
     has_shared_errors
         Whether the catalogue had shared or correlated errors, which these regressions leave out.
+    axis, labels
+        The catalogue's. For any x, the quantiles are of x, and the regressions are in
+        `axis.like_mass(x)`.
     """
 
     variables: tuple[str, ...]
@@ -198,20 +202,26 @@ class Survey(_Frozen):
     errors: tuple[ErrorModel, ...]
     mass_quantiles: tuple[float, ...]
     has_shared_errors: bool = False
+    axis: Axis = STELLAR_MASS
+    labels: dict[str, str] = {}
 
     @classmethod
     def of(cls, catalog: Catalog) -> Self:
         """Fit the regressions to a catalogue."""
+        axis = catalog.axis
+        quantiles = np.quantile(catalog.x, np.linspace(0, 1, 21)).round(axis.decimals(3))
         errors = (
-            ErrorModel.of(catalog.lg_mass, catalog.measurements[:, k], scale)
+            ErrorModel.of(axis.like_mass(catalog.x), catalog.measurements[:, k], scale)
             for k, scale in enumerate(catalog.scales)
         )
         return cls(
             variables=catalog.variables,
             units=catalog.units,
             errors=tuple(errors),
-            mass_quantiles=tuple(np.quantile(catalog.lg_mass, np.linspace(0, 1, 21)).round(3)),
+            mass_quantiles=tuple(quantiles),
             has_shared_errors=bool(catalog.shared_errors or catalog.error_correlations),
+            axis=axis,
+            labels=dict(catalog.labels),
         )
 
     def draw_masses(self, size: int, *, seed: Seed = None) -> Floats:
@@ -234,7 +244,7 @@ class Survey(_Frozen):
         real survey. With `errors_from`, both are what those values would have. The noise is
         independent, unless its standard `normal` draws are given.
         """
-        lg_mass = np.asarray(lg_mass, float)
+        lg_mass = self.axis.like_mass(np.asarray(lg_mass, float))
         true = np.asarray(true, float)
         if true.shape != (shape := (lg_mass.size, len(self.variables))):
             raise InputError(f"The true values have the shape {true.shape}, not {shape}.")
@@ -252,7 +262,8 @@ class Survey(_Frozen):
 
     def __repr__(self) -> str:
         low, *_, high = self.mass_quantiles
-        return f"<Survey of {', '.join(self.variables)}, lg M* {low:.2f} to {high:.2f}>"
+        span = [self.axis.span(low, high)] if self.axis.exists else []
+        return f"<Survey of {', '.join([*self.variables, *span])}>"
 
 
 def _chosen(share: Trend | None, lg_mass: Floats, rng: np.random.Generator) -> Bools:

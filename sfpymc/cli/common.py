@@ -33,7 +33,7 @@ Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier re
 Seed = Annotated[int | None, typer.Option(min=0, help="Seed, for repeatable results.")]
 MassRange = Annotated[
     tuple[float, float] | None,
-    typer.Option(metavar="LOW HIGH", help="Range of lg(M*/Msun), ends included."),
+    typer.Option(metavar="LOW HIGH", help="Range of lg(M*/Msun) or of x, ends included."),
 ]
 Select = Annotated[
     list[str] | None,

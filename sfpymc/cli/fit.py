@@ -69,7 +69,7 @@ def fit(
     ] = False,
     overwrite: Overwrite = False,
 ) -> None:
-    """Fit the joint distribution of SFR and gas masses against stellar mass.
+    """Fit the joint distribution of SFR and gas masses against stellar mass, or any x.
 
     Writes posterior.nc, summary.csv and report.html. A fit that fails its checks is saved too,
     and the exit status is 1. So are the draws so far, on Ctrl-C or SIGTERM.

@@ -9,6 +9,7 @@ from rich.table import Table
 from sfpymc import analysis
 from sfpymc._files import remove_earlier, write_csv
 from sfpymc._summary import decimals
+from sfpymc.analysis import fitted
 from sfpymc.analysis.tables import HEADING, linear_note
 from sfpymc.cli.common import console, errors
 from sfpymc.inference.result import FILE_NAME, Fit
@@ -56,13 +57,17 @@ def show_fit(result: Fit, summary: pd.DataFrame) -> None:
         "scatter_up": "scatter up",
         "scatter_down": "scatter down",
     }
+    axis = result.spec.axis
+    if not axis.exists:
+        del titles["peak_slope"]
     if result.choice:
         console.print(result.choice, end="\n\n", soft_wrap=True)
-    table = Table("", *titles.values(), title="Sequences at 1e10 Msun", box=box.SIMPLE_HEAD)
+    table = Table("", *titles.values(), title=f"Sequences{axis.at_pivot}", box=box.SIMPLE_HEAD)
     for name in result.spec.names:
         row = {key: cells.get(f"{key}[{name}]", "fixed") for key in titles}
-        row["peak_slope"] = cells.get(f"local_slope[{name}]", row["peak_slope"])
-        table.add_row(name, *row.values())
+        if local := cells.get(f"local_slope[{name}]"):
+            row["peak_slope"] = local
+        table.add_row(fitted.labels(result).get(name, name), *row.values())
     if bending := result.spec.chosen("bending"):
         table.caption = f"The slope is the local one for {' and '.join(bending)}, which bends."
     console.print(table)

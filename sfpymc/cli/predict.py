@@ -14,7 +14,9 @@ def predict(
     out: Out,
     table: Annotated[
         str | None,
-        typer.Argument(help="Galaxies, with at least lgMstar. By default the fitted ones."),
+        typer.Argument(
+            help="Galaxies, with at least lgMstar or the fit's x. By default the fitted ones."
+        ),
     ] = None,
     fit: FitSource = "representative",
     limit: Annotated[
@@ -51,6 +53,7 @@ def predict(
     from sfpymc import analysis, read_catalog
     from sfpymc._files import prepare_folder, write_csv
     from sfpymc.analysis import fitted
+    from sfpymc.catalog import read_table
 
     result = analysis.open_fit(fit)
     spec = fitted.model_of(result)
@@ -66,11 +69,12 @@ def predict(
         raise InputError("--sigma is a number above zero, and goes with --limit.")
     catalog = None
     if table is not None:
+        cells = read_table(table)
         catalog = read_catalog(
-            table,
+            cells,
             mass_range=mass_range,
             select=select,
-            columns=columns,
+            columns=columns or fitted.x_mapping(result, cells),
             variables=spec.names,
             keep=[*spec.columns, *limit_columns],
             allow_absent=True,
@@ -100,8 +104,8 @@ def predict(
         )
     write_csv(frame, out / FILE)
     if count := prediction.extrapolated.sum():
-        low, high = fitted.mass_range(result)
-        warning = f"{count:,} galaxies lie outside the fitted lg M* of {low:.2f} to {high:.2f}."
+        span = spec.axis.span(*fitted.mass_range(result))
+        warning = f"{count:,} galaxies lie outside the fitted range, {span}."
         console.print(f"{warning} They are marked as extrapolated.", style="yellow", soft_wrap=True)
     console.print(f"Saved {len(frame):,} galaxies in {out / FILE}", soft_wrap=True)
 

@@ -46,11 +46,11 @@ def report(
         protected.append("summary.tex")
     prepare_folder(folder, protected, overwrite=overwrite)
 
-    from sfpymc.plots.report import TITLE, write_report
+    from sfpymc.plots.report import write_report
 
     summary = analysis.summary(result)
     written = ["report.html"]
-    write_report(result, folder / "report.html", summary=summary, title=title or TITLE)
+    write_report(result, folder / "report.html", summary=summary, title=title)
     if overwrite or not (folder / "summary.csv").exists():
         write_csv(summary, folder / "summary.csv")
         written.append("summary.csv")

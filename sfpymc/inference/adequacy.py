@@ -99,7 +99,7 @@ def judge(
         # uniform only if they are given those.
         if measured[:, k].mean() < 1 - _FEW_GAPS:
             judged[k] = found.in_turn[k]
-            earlier = [catalog.variables[j] for j in found.order[:place]]
+            earlier = [catalog.label(catalog.variables[j]) for j in found.order[:place]]
             given[catalog.variables[k]] = (
                 " and ".join(earlier) if place <= 2 else f"{place} other variables"
             )
@@ -112,7 +112,7 @@ def judge(
     tests["fails"] = _fails(tests)
 
     failed = tests[tests["fails"]]
-    if problems := _crowded(outliers) + _misfits(failed, given):
+    if problems := _crowded(outliers) + _misfits(failed, given, catalog):
         adequate = False
         sentences = ["INADEQUATE: the model does not describe these galaxies.", *problems]
         sentences += _advice(failed, spec, was_chosen)
@@ -230,31 +230,28 @@ def _crowded(outliers: pd.Series) -> list[str]:
     ]
 
 
-def _misfits(failed: pd.DataFrame, given: Mapping[str, str]) -> list[str]:
+def _misfits(failed: pd.DataFrame, given: Mapping[str, str], catalog: Catalog) -> list[str]:
     """Return a sentence for the clearest misfit of each variable, and of each pair."""
     failed = failed.assign(sigma=failed["misfit"].abs() / failed["error"])
     clearest = failed.sort_values("sigma", ascending=False).drop_duplicates(["variable", "other"])
     sentences = []
     for test in clearest.head(_MOST_MISFITS).itertuples():
         is_positive = test.misfit > 0
-        subject = (
-            f"{test.variable}, given {given[test.variable]},"
-            if given[test.variable]
-            else test.variable
-        )
+        label = catalog.label(test.variable)
+        subject = f"{label}, given {given[test.variable]}," if given[test.variable] else label
         if test.other:
             side = "higher" if is_positive else "lower"
-            what = f"The correlation of {test.other} and {test.variable} is {side} than the model's"
+            pair = f"{catalog.label(test.other)} and {label}"
+            what = f"The correlation of {pair} is {side} than the model's"
         elif test.degree == 1:
             what = f"{subject} lies {'higher' if is_positive else 'lower'} than the model predicts"
         elif test.degree == 2:
             what = f"{subject} scatters {'more' if is_positive else 'less'} than the model predicts"
         else:
             what = f"{subject} has a distribution of another shape than the model's"
-        sentences.append(
-            f"{what} at lg M* {test.lg_mass_low:.1f} to {test.lg_mass_high:.1f} "
-            f"(a misfit of {abs(test.misfit):.2f} ± {test.error:.2f})."
-        )
+        if catalog.axis.exists:
+            what += f" at {catalog.axis.span(test.lg_mass_low, test.lg_mass_high, decimals=1)}"
+        sentences.append(f"{what} (a misfit of {abs(test.misfit):.2f} ± {test.error:.2f}).")
     if len(clearest) > _MOST_MISFITS:
         sentences.append(
             f"These are the clearest {_MOST_MISFITS} of {len(clearest)} misfits. The report and "
@@ -281,9 +278,11 @@ def _advice(failed: pd.DataFrame, spec: ModelSpec, was_chosen: bool) -> list[str
         alternative = f", or try {' or '.join(settings)}" if settings else ""
         advice.append(f"Name no model, so that the data choose one{alternative}.")
     if was_chosen or spec.quiescent:
+        x = "mass" if spec.axis.is_mass else spec.axis.label
+        narrower = f"a narrower range of {x}, or " if spec.axis.exists else ""
         advice.append(
-            "Check the errors, the limits and the sample's selection. Try a narrower range of "
-            "mass, or a group or a covariate that tells different kinds of galaxies apart."
+            f"Check the errors, the limits and the sample's selection. Try {narrower}a group or a "
+            "covariate that tells different kinds of galaxies apart."
         )
     return advice
 
@@ -302,7 +301,7 @@ def _suspects(catalog: Catalog, found: Transforms) -> list[str]:
     places = np.argwhere(is_suspect)[np.argsort(found.chance[is_suspect], kind="stable")]
     names = []
     for i, k in places[:_NAMED]:
-        entry = catalog.variables[k]
+        entry = catalog.label(catalog.variables[k])
         if data.kind[i, k] != Kind.DETECTED:
             entry = f"the limit on {entry}"
         where = "0 or less"

@@ -147,22 +147,17 @@ class Fit:
         """Each entry's leave-one-out probability integral transform; None if there are none.
 
         There is a row for each entry that is not missing, with the galaxy's `ID`, `row` and
-        `lgMstar`, and the `variable`. The PIT lies from `pit_low` to `pit_high`, which are equal
-        for a detection. It is conditional on the variables in `given`. `chance` is the probability
-        of an entry so far out in either tail, whatever the other variables are.
+        `lgMstar` or `x`, and the `variable`. The PIT lies from `pit_low` to `pit_high`, which are
+        equal for a detection. It is conditional on the variables in `given`. `chance` is the
+        probability of an entry so far out in either tail, whatever the other variables are.
         """
         if "adequacy" not in self._judged or self.catalog is None:
             return None
         details = self._judged["adequacy"].to_dataset()
         galaxy, k = np.nonzero(np.isfinite(details["chance"].values))
-        table = pd.DataFrame(
-            {
-                "ID": self.catalog.ids[galaxy],
-                "row": self.catalog.rows[galaxy] + 1,
-                "lgMstar": self.catalog.lg_mass[galaxy],
-                "variable": pd.Categorical.from_codes(k, pd.Index(self.catalog.variables)),
-            }
-        )
+        table = pd.DataFrame({name: x[galaxy] for name, x in self.catalog.identifiers().items()})
+        table.insert(1, "row", self.catalog.rows[galaxy] + 1)
+        table["variable"] = pd.Categorical.from_codes(k, pd.Index(self.catalog.variables))
         table["given"] = np.array(json.loads(details.attrs["given"]), object)[k]
         for name in ("pit_low", "pit_high", "chance"):
             table[name] = details[name].values[galaxy, k]

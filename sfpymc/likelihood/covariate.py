@@ -37,16 +37,17 @@ class GaussianMixture(BaseModel):
         return self
 
     @classmethod
-    def fitted(cls, measured: Floats, errors: Floats) -> Self:
+    def fitted(cls, measured: Floats, errors: Floats, *, step: float = 1.0) -> Self:
         """Fit the true values' distribution, with as many Gaussians as BIC asks for.
 
         The sample is taken to be cut at its lowest and highest measured value. That is right if a
         cut was made, wherever it was made, and it loses almost nothing if none was.
+        A thousandth of `step` counts as no spread at all.
         """
         order = np.lexsort((errors, measured))
         chosen = order[np.linspace(0, len(order) - 1, min(len(order), _MOST_FITTED)).astype(int)]
         centre = measured.mean()
-        spread = max(measured.std(), np.median(errors), 1e-3)
+        spread = max(measured.std(), np.median(errors), 1e-3 * step)
         x = (measured[chosen] - centre) / spread
         noise = errors[chosen] / spread
         best = _fit_mixture(x, noise, 1)
@@ -66,7 +67,7 @@ class GaussianMixture(BaseModel):
     def __str__(self) -> str:
         parts = zip(self.weights, self.means, self.sds, strict=True)
         return " + ".join(
-            f"{weight:.2f} Normal({mean:.2f}, {sd:.2f})" for weight, mean, sd in parts
+            f"{weight:.2f} Normal({mean:.4g}, {sd:.2g})" for weight, mean, sd in parts
         )
 
 
@@ -197,11 +198,18 @@ class CovariatePrior(BaseModel):
 
     @classmethod
     def fitted(
-        cls, names: tuple[str, ...], x: Floats, x_sd: Floats, measured: Floats, errors: Floats
+        cls,
+        names: tuple[str, ...],
+        x: Floats,
+        x_sd: Floats,
+        measured: Floats,
+        errors: Floats,
+        *,
+        step: float = 1.0,
     ) -> Self:
         """Fit (galaxy, covariate) measurements, given the mean and the width of each true x.
 
-        A gap has an infinite error.
+        A gap has an infinite error. A thousandth of `step` counts as no spread in x at all.
         """
         is_known = np.isfinite(errors)
         # Each covariate brings its own galaxies, so that one with many gaps keeps its values.
@@ -210,7 +218,7 @@ class CovariatePrior(BaseModel):
         centre = np.nanmean(values, axis=0)
         spread = np.nanstd(values, axis=0)
         pivot = x.mean()
-        x_spread = max(x.std(), 1e-3)
+        x_spread = max(x.std(), 1e-3 * step)
         coefficients, covariance = _fit_regression(
             (x[rows] - pivot) / x_spread,
             x_sd[rows] / x_spread,
@@ -243,7 +251,7 @@ class CovariatePrior(BaseModel):
             f"{name} ~ Normal({a:.3g} {b:+.3g} u {c:+.3g} u², {np.sqrt(variance):.3g})"
             for name, (a, b, c), variance in parts
         )
-        return f"{', '.join(lines)}, with u = lg M* − {self.pivot:.2f}"
+        return f"{', '.join(lines)}, with u = x − {self.pivot:.4g}"
 
 
 def _evenly(x: Floats, among: Bools) -> Ints:

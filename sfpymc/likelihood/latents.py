@@ -90,12 +90,15 @@ class Latents:
     rest
         With correlated errors: the fraction of each entry's error that is left once the latents
         are known.
+    x_step
+        The change in x that moves a relation by roughly 1 dex.
     """
 
     measurements: Measurements
     x: TrueValues
     members: Mapping[Effect, Latent] = field(default_factory=dict)
     rest: Floats | None = None
+    x_step: float = 1.0
 
     def __len__(self) -> int:
         return len(self.measurements)
@@ -106,6 +109,7 @@ class Latents:
             self.x[rows],
             {effect: each[rows] for effect, each in self.members.items()},
             None if self.rest is None else self.rest[rows],
+            self.x_step,
         )
 
     @cached_property
@@ -116,9 +120,10 @@ class Latents:
     @property
     def sizes(self) -> Floats:
         """Roughly the dex by which each (galaxy, axis) moves a relation. It is 0 for no shift."""
-        along_x = self.x.sd
+        slope: Any = 1 / self.x_step
         if "peaks" in self.members:
-            along_x = along_x * np.maximum(abs(self.members["peaks"].with_x).max(axis=1), 1.0)
+            slope = np.maximum(abs(self.members["peaks"].with_x).max(axis=1), slope)
+        along_x = self.x.sd * slope
         return np.column_stack([along_x, *(each.sizes for each in self.members.values())])
 
     @property

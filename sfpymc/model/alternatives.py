@@ -14,14 +14,14 @@ from scipy.special import ndtr, ndtri
 from sfpymc._summary import BANDS
 from sfpymc._types import Floats
 from sfpymc.model.mode import Mode
-from sfpymc.model.predictors import PIVOT, Predictors
+from sfpymc.model.predictors import Predictors
 from sfpymc.model.relations import population
 
 type Allowance = dict[str, dict[str, float]]  # by the summary's row, and then by its column
 
 LEAST_PROBABILITY = 0.003  # of a model that counts as an alternative
 _DRAWS = 200
-_STEP = 0.01  # in lg M*, for the local slope
+_STEP = 0.01  # in steps of x, for the local slope
 
 
 class Headlines(NamedTuple):
@@ -35,12 +35,13 @@ class Headlines(NamedTuple):
     @classmethod
     def of(cls, mode: Mode) -> Self:
         """Draw from the Gaussian about a mode."""
-        masses = PIVOT + np.array([-_STEP, 0.0, _STEP])
-        galaxies = population(mode.spec, mode.draws(_DRAWS), Predictors(masses))
+        step = _STEP * mode.spec.axis.step
+        x = mode.spec.axis.pivot + np.array([-step, 0.0, step])
+        galaxies = population(mode.spec, mode.draws(_DRAWS), Predictors(x))
         below, peak, above = np.moveaxis(galaxies.lg_peak, 1, 0)
         scatters = [galaxies.marginal(k).main.scatter() for k in range(len(mode.spec.names))]
         up, down = np.stack(scatters, axis=-1)[:, :, 1]
-        return cls(peak, (above - below) / (2 * _STEP), up, down)
+        return cls(peak, (above - below) / (2 * step), up, down)
 
 
 def allowance(modes: Sequence[Mode], probabilities: Floats) -> Allowance:
@@ -62,7 +63,8 @@ def allowance(modes: Sequence[Mode], probabilities: Floats) -> Allowance:
     for k, name in enumerate(spec.names):
         slope = "local_slope" if name in spec.chosen("bending") else "peak_slope"
         for q, quantity in enumerate(("lg_peak", slope, "scatter_up", "scatter_down")):
-            found[f"{quantity}[{name}]"] = widening(centres[:, q, k], widths[:, q, k], weights)
+            if spec.axis.exists or quantity != slope:
+                found[f"{quantity}[{name}]"] = widening(centres[:, q, k], widths[:, q, k], weights)
     return found
 
 

@@ -9,7 +9,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.logprob.transforms import Transform
 
-from sfpymc.catalog import Catalog
+from sfpymc.catalog import Axis, Catalog
 from sfpymc.likelihood.covariate import GaussianMixture
 from sfpymc.likelihood.latents import Shifts
 from sfpymc.likelihood.quadrature.in_model import ModelNodes
@@ -17,6 +17,7 @@ from sfpymc.likelihood.quadrature.policy import refine_in_advance
 from sfpymc.likelihood.symbolic import Inputs
 from sfpymc.model.distribution import CensoredCopula, correlation_matrix
 from sfpymc.model.evaluation import (
+    check_axis,
     check_detected,
     check_possible,
 )
@@ -116,6 +117,7 @@ def specified_model(catalog: Catalog, model: ModelLike) -> SpecifiedModel:
     catalog = catalog.with_variables(spec.names)
     check_possible(catalog, spec)
     check_detected(catalog, spec)
+    check_axis(catalog)
     predictors = Predictors.of(catalog, spec)
     latents = latents_of(catalog, spec)
     labels = coordinates(spec, catalog)
@@ -131,7 +133,7 @@ def specified_model(catalog: Catalog, model: ModelLike) -> SpecifiedModel:
                     shift = shift / built[f"{name}_factor"]
                     name += _STANDARDISED
                 built.sampling_shifts[name] = shift
-        predictors = _as_data(predictors)
+        predictors = _as_data(predictors, spec.axis)
         shifts = Shifts()
         options = {}
         if are_needed(latents):
@@ -155,14 +157,15 @@ def specified_model(catalog: Catalog, model: ModelLike) -> SpecifiedModel:
     return built
 
 
-def _as_data(predictors: Predictors) -> Predictors:
+def _as_data(predictors: Predictors, axis: Axis) -> Predictors:
     """Put the predictors in `pm.Data`, so that compiled code serves every catalogue."""
-    covariates, group, columns = predictors[1:]
+    covariates, group, columns = predictors[1:4]
     return Predictors(
-        pm.Data("lg_mass", predictors.lg_mass, dims="galaxy"),
+        pm.Data("lg_mass" if axis.is_mass else "x", predictors.lg_mass, dims="galaxy"),
         None if covariates is None else pm.Data("covariates", covariates),
         None if group is None else pm.Data("group_index", group),
         {name: pm.Data(f"column_{i}", x) for i, (name, x) in enumerate((columns or {}).items())},
+        None if axis.is_mass else pm.Data("pivot", axis.pivot),
     )
 
 
@@ -213,7 +216,7 @@ def _random_variable(
 
 
 def _standardised(name: str, elements: Sequence[Element], shape: tuple[int, ...], dims: Any) -> Any:
-    """Sample numbers of order 1, whatever the units of the variables on a linear scale are.
+    """Sample numbers of order 1, whatever the units of x and of the variables are.
 
     A prior with a bound needs no such help, since its transform takes out the unit.
     """

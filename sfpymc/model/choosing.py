@@ -2,6 +2,7 @@
 
 Candidates are compared by their evidence: the probability of the data, in Laplace's approximation.
 Each departure from Feldmann's (2020) structure must raise the log evidence by a fixed margin.
+Against any x but stellar mass, the departures are from a plain log-normal with a straight line.
 """
 
 import json
@@ -15,7 +16,7 @@ from sfpymc._errors import InputError
 from sfpymc.catalog import Catalog
 from sfpymc.likelihood.population import parts
 from sfpymc.model.alternatives import Allowance, Headlines, allowance
-from sfpymc.model.evaluation import check_detected, check_possible
+from sfpymc.model.evaluation import check_axis, check_detected, check_possible
 from sfpymc.model.mode import Job, Mode, Search, Values, distinct, starts
 from sfpymc.model.predictors import Predictors, true_masses
 from sfpymc.model.relations import population
@@ -72,6 +73,7 @@ def choose(catalog: Catalog) -> Choice:
     """Choose each variable's family, outliers and bend, the low population, and mass errors."""
     paper, lows = _possible_lows(catalog)
     check_detected(catalog, paper)
+    check_axis(catalog)
     trials = _Trials(catalog, paper)
     first = [paper.replace(lognormal=family, **low) for low in lows for family in (False, True)]
     trials.add_from_starts(first)
@@ -81,6 +83,8 @@ def choose(catalog: Catalog) -> Choice:
         with_errors = trials.best.spec.replace(mass_errors=True, mass_prior="fitted")
         with_errors = with_errors.for_catalog(catalog)
     except InputError:
+        if catalog.lg_mass_error is not None and not catalog.axis.is_mass:
+            raise
         if catalog.lg_mass_error is not None:
             remark = " Mass errors were left out, since not every mass has one of 0 to 1 dex."
     else:
@@ -89,7 +93,8 @@ def choose(catalog: Catalog) -> Choice:
             earlier = sorted(trials.modes.values(), key=_score)
             trials = _Trials(catalog, paper.replace(**errors))
             trials.add((each.spec.replace(**errors), each.values, None) for each in earlier)
-    if catalog.shared_errors or catalog.error_correlations:
+    may_be_tight = trials.best.spec.mass_errors and not catalog.axis.is_mass
+    if catalog.shared_errors or catalog.error_correlations or may_be_tight:
         trials = _with_enough_nodes(catalog, trials)
     trials.improve(lows)
     while _key(trials.best.spec) not in trials.started:
@@ -100,21 +105,35 @@ def choose(catalog: Catalog) -> Choice:
     ranked = sorted(trials.modes.values(), key=_score, reverse=True)
     probabilities = softmax([_standing(each) for each in ranked])
     candidates = [
-        Candidate(_name(each), each.log_evidence - baseline, _margin(each.spec), float(probability))
+        Candidate(
+            _name(each),
+            each.log_evidence - baseline,
+            _margin(each.spec) - _margin(paper),
+            float(probability),
+        )
         for each, probability in zip(ranked, probabilities, strict=True)
     ]
     modes = distinct(each for each in trials.found if _key(each.spec) == _key(ranked[0].spec))
     modes[1:] = [rival for rival in modes[1:] if not _faults(rival)]
-    summary = _summary(candidates, paper_is_possible=not _faults(trials.modes[_key(paper)]))
+    summary = _summary(
+        candidates, baseline_name(paper), paper_is_possible=not _faults(trials.modes[_key(paper)])
+    )
     added = allowance(ranked, probabilities)
     if added:
         remark += " The summary's intervals allow for the other probable models."
     return Choice(modes, summary + remark, candidates, added)
 
 
+def baseline_name(spec: ModelSpec) -> str:
+    """Return what a sentence calls the model that the others are measured against."""
+    return "the paper's structure" if spec.axis.is_mass else "the plainest model"
+
+
 def _possible_lows(catalog: Catalog) -> tuple[ModelSpec, list[dict[str, Any]]]:
     """The paper's model, and the kinds of low population that can give the data's exact zeros."""
     paper = ModelSpec().for_catalog(catalog)
+    if not catalog.axis.is_mass:
+        paper = paper.replace(lognormal=True, outliers=False)
     for zeros in ("none", "joint", "separate"):
         try:
             check_possible(catalog, paper.replace(zeros=zeros))
@@ -123,8 +142,10 @@ def _possible_lows(catalog: Catalog) -> tuple[ModelSpec, list[dict[str, Any]]]:
         break
     if not paper.positive:
         kinds = [("none", False), ("none", True)]
-    elif zeros == "none":
+    elif zeros == "none" and catalog.axis.is_mass:
         kinds = [("joint", False), ("none", False), ("none", True)]
+    elif zeros == "none":
+        kinds = [("none", False), ("joint", False), ("none", True)]
     else:
         kinds = [(zeros, False), (zeros, True)]
     lows = [{"zeros": zeros, "quiescent": quiescent} for zeros, quiescent in kinds]
@@ -161,7 +182,7 @@ class _Trials:
         """Try each single change to the best model, until none of them is better."""
         spec = self.best.spec
         changes: list[_Change] = [(s, n) for s in ("lognormal", "outliers") for n in spec.positive]
-        changes += [("bending", name) for name in spec.names]
+        changes += [("bending", name) for name in spec.names if spec.axis.exists]
         changes += [("low", low) for low in lows]
         for _ in range(_ROUNDS):
             best = self.best
@@ -221,7 +242,10 @@ def _margin(spec: ModelSpec) -> float:
     lognormal = set(spec.chosen("lognormal"))
     gammas = MARGIN * (len(spec.positive) - len(set(spec.chosen("outliers")) - lognormal))
     lognormals = MARGIN * (len(spec.names) - len(lognormal))
-    if spec.quiescent:
+    if not spec.axis.is_mass:
+        margin = lognormals + MARGIN * (len(spec.chosen("outliers")) + (spec.zeros != "none"))
+        margin += QUIESCENT_MARGIN * spec.quiescent
+    elif spec.quiescent:
         margin = QUIESCENT_MARGIN + min(gammas, lognormals)
     elif spec.zeros == "none" and spec.positive:
         margin = min(MARGIN + gammas, LOGNORMAL_MARGIN + lognormals)
@@ -249,7 +273,9 @@ def _faults(mode: Mode) -> list[str]:
         main, quiescent = (part.marginal(mode.spec.leading).main for part in parts(typical))
         overlap = main.lg_peak - main.scatter()[1] < quiescent.lg_peak + quiescent.scatter()[0]
         if overlap and typical.quiescent_probability() > 0.5:
-            faults.append("its main population is only the upper tail of the quiescent one")
+            faults.append(
+                f"its main population is only the upper tail of the {mode.spec.second} one"
+            )
     return faults
 
 
@@ -260,7 +286,7 @@ def _mass_errors_matter(mode: Mode, catalog: Catalog, with_errors: ModelSpec) ->
     # The true mass is about intercept + (1 + tilt)·x, with some scatter.
     true = true_masses(catalog, with_errors)
     shared = true_masses(catalog, mode.spec)  # from errors that the model already allows for
-    x = Predictors(catalog.lg_mass).x[:, 0]
+    x = catalog.x - catalog.axis.pivot
     tilt, intercept = np.linalg.lstsq(
         np.column_stack([x, np.ones_like(x)]), true.mean - shared.mean
     )[0]
@@ -270,6 +296,7 @@ def _mass_errors_matter(mode: Mode, catalog: Catalog, with_errors: ModelSpec) ->
     biases = abs(np.array([slope * intercept, slope * tilt, scatters[0] - narrower]))
     errors = np.std([peak, slopes, scatters], axis=1)
     smallest = np.outer(_SMALLEST_BIAS, [each.step for each in catalog.scales])
+    smallest[1] /= catalog.axis.step
     return bool(np.any((biases > _MATTERS[:, None] * errors) & (biases > smallest)))
 
 
@@ -285,27 +312,25 @@ def _name(mode: Mode) -> str:
         for words, names in variables.items()
     ]
     if spec.quiescent:
-        phrases.append("a quiescent population")
+        phrases.append(f"a {spec.second} population")
     if spec.zeros != "none" or (spec.positive and not spec.quiescent):
         phrases.append(
             {"joint": "zeros", "separate": "separate zeros", "none": "no zeros"}[spec.zeros]
         )
     if spec.mass_errors:
-        phrases.append("mass errors")
+        phrases.append("mass errors" if spec.axis.is_mass else "errors in x")
     remark = "".join(f" (ruled out: {fault})" for fault in _faults(mode)[-1:])
     return "; ".join(phrases) + remark
 
 
-def _summary(candidates: list[Candidate], *, paper_is_possible: bool) -> str:
+def _summary(candidates: list[Candidate], baseline: str, *, paper_is_possible: bool) -> str:
     best, runner_up, *_ = candidates
     if best.margin:
         side = "above" if best.gain > 0 else "below"
-        reason = f"Its log evidence is {abs(best.gain):.1f} {side} that of the paper's structure"
+        reason = f"Its log evidence is {abs(best.gain):.1f} {side} that of {baseline}"
         if not paper_is_possible:
             reason += ", whose outliers would be no minority"
     else:
         short = runner_up.margin - runner_up.gain
-        reason = (
-            f"That is the paper's structure. The next best fell {short:.1f} short of its margin"
-        )
+        reason = f"That is {baseline}. The next best fell {short:.1f} short of its margin"
     return f"Chosen from the data: {best.model}. {reason}."

@@ -13,7 +13,7 @@ from sfpymc.catalog import Catalog
 from sfpymc.likelihood.covariate import CovariatePrior
 from sfpymc.model.parameters import Labels, Parameter, element_labels, normal
 from sfpymc.model.predictors import Predictors, numeric_column, true_masses
-from sfpymc.model.terms import Term, Values
+from sfpymc.model.terms import Bend, Term, Values
 
 type Affected = Literal["peak", "slope", "bend", "scatter", "zeros", "quiescent", "gap"]
 
@@ -33,7 +33,7 @@ class Effect(NamedTuple):
 
 EFFECTS: dict[Affected, Effect] = {
     "peak": Effect("lg_peak", "covariate_slope", "covariate", 1.0),
-    "slope": Effect("peak_slope", "covariate_tilt", "tilt_covariate", 0.3),
+    "slope": Effect("peak_slope", "covariate_tilt", "tilt_covariate", 0.3, "an x in the mapping"),
     "bend": Effect("lg_bend_mass", "covariate_bend_slope", "bend_covariate", 0.5, "bending = true"),
     "scatter": Effect("lg_shape", "covariate_shape_slope", "shape_covariate", 0.5),
     "zeros": Effect("zero_logit", "covariate_zero_slope", "zero_covariate", 1.5, 'zeros = "joint"'),
@@ -64,7 +64,7 @@ class Covariate(BaseModel):
         The column is a redshift z, and the covariate is lg(1 + z). `covariate_slope` is then the
         exponent of 1 + z. The reference is still given as a redshift.
     affects : sequence of str, default ("peak",)
-        What depends on it: any of "peak", "slope" (of the peak against mass), "bend" (its mass),
+        What depends on it: any of "peak", "slope" (of the peak against x), "bend" (its place),
         "scatter", "zeros" (their share), "quiescent" (that population's share) and "gap" (between
         the two populations).
     error : float or str, optional
@@ -234,7 +234,9 @@ def covariate_prior(spec: Any, catalog: Catalog) -> CovariatePrior | None:
             f"{_FEWEST_VALUES} or more of each covariate."
         )
     masses = true_masses(catalog, spec)
-    return CovariatePrior.fitted(names, catalog.lg_mass + masses.mean, masses.sd, values, errors)
+    return CovariatePrior.fitted(
+        names, catalog.lg_mass + masses.mean, masses.sd, values, errors, step=catalog.axis.step
+    )
 
 
 def _is_redshift(values: Any) -> Any:
@@ -265,6 +267,7 @@ class Covariates(Term):
     affected: Affected
     dims: tuple[str, ...]  # of the changed parameter
     elements: tuple[str, ...]  # the labels of those of its elements that are fitted
+    changed: str  # its name
 
     @property
     def _own(self) -> dict[str, int]:
@@ -286,9 +289,15 @@ class Covariates(Term):
             for element in self.elements
         }
         measures: Any = "difference" if self.affected in ("peak", "slope", "gap") else None
+        along_x: Any = {"slope": "slope", "bend": "difference"}.get(self.affected)
         return [
             Parameter(
-                effect.slope, priors, (effect.dim, *self.dims), from_data=width, measures=measures
+                effect.slope,
+                priors,
+                (effect.dim, *self.dims),
+                from_data=width,
+                measures=measures,
+                along_x=along_x,
             )
         ]
 
@@ -305,7 +314,7 @@ class Covariates(Term):
         if self.dims:
             offsets = offsets[..., None]
         change = (offsets * values[effect.slope]).sum(axis=-1 - len(self.dims))
-        return {effect.changed: values[effect.changed] + change}
+        return {self.changed: values[self.changed] + change}
 
     def expression(self, values: Values, galaxies: Predictors, math: Any) -> Values:
         return {}
@@ -320,7 +329,12 @@ def covariate_terms(
         names = [each.name for each in covariates if affected in each.affects]
         if not names:
             continue
-        found = [(t, p) for t in others for p in t.parameters() if p.name == effect.changed]
+        found = [
+            (term, each)
+            for term in others
+            for each in term.parameters()
+            if each.name == effect.changed or (affected == "bend" and isinstance(term, Bend))
+        ]
         if not found:
             raise InputError(
                 f'The covariate {names[0]!r} affects "{affected}", which this model lacks. '
@@ -336,6 +350,7 @@ def covariate_terms(
                 affected=affected,
                 dims=changed.dims,
                 elements=tuple(elements),
+                changed=changed.name,
             )
         )
     return terms

@@ -75,9 +75,10 @@ def log_likelihood_of_draws(
         return likelihood.log_likelihood(repeated, flat).reshape(shape[:2])
     logp, settled = galaxies.log_likelihood(rows)
     if not settled.all():
-        errors = "galaxy's errors" if galaxies.latents.members else "mass's error"
+        own = "mass's error" if catalog.axis.is_mass else "error of x"
+        errors = "galaxy's errors" if galaxies.latents.members else own
         reason = f"the integral over this {errors} does not converge: the relation is too tight."
-        raise catalog.fail(rows[~settled][0], "lgMstar", reason)
+        raise catalog.fail(rows[~settled][0], catalog.axis.column, reason)
     return logp
 
 
@@ -132,6 +133,8 @@ def _checked(
         if spec.variables not in (None, tuple(parameters["variables"])):
             raise InputError(f"The model is for {spec.variables}, but the parameters are not.")
         spec = spec.replace(variables=parameters["variables"])
+    if not spec.axis.is_mass:  # the model of a fit, whose parameters hold at that fit's pivot
+        catalog = catalog.on_axis(spec.axis)
     spec = spec.for_catalog(catalog)
     catalog = catalog.with_variables(spec.names)
     return catalog, spec, checked_parameters(spec, catalog, parameters)
@@ -156,6 +159,26 @@ def check_possible(catalog: Catalog, spec: ModelSpec) -> None:
         row, k = np.argwhere(zero)[0]
         message = 'a model with no zero component cannot give exactly 0. Use zeros = "joint".'
         raise catalog.fail(row, k, message)
+
+
+def check_axis(catalog: Catalog) -> None:
+    """Refuse an x that can give no slope, and a pivot too far away for the priors."""
+    axis = catalog.axis
+    if axis.kind != "any":
+        return
+    low = catalog.x.min()
+    high = catalog.x.max()
+    if low == high:
+        raise InputError(
+            f"{catalog.source}: {axis.label} is the same for every galaxy, so nothing can have a "
+            "slope against it. To fit without an x, set x = false in the column mapping."
+        )
+    if not low - axis.step <= axis.pivot <= high + axis.step:
+        raise InputError(
+            f"{catalog.source}: the pivot, {axis.pivot:g}, lies far outside the data, which span "
+            f"{axis.span(low, high)}. Give one among the data, or none. In a column mapping it is "
+            "written like the column's own values. `analysis.sequences` gives a fit at any x."
+        )
 
 
 def check_detected(catalog: Catalog, spec: ModelSpec) -> None:

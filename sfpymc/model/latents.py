@@ -42,7 +42,7 @@ def latents_of(catalog: Catalog, spec: ModelSpec) -> Latents:
 
 def _without_noise(catalog: Catalog, spec: ModelSpec, is_measured: Bools) -> Latents:
     """The latents but for correlated noise, with shared errors on the entries that are measured."""
-    latents = Latents(catalog.measurements, true_masses(catalog, spec))
+    latents = Latents(catalog.measurements, true_masses(catalog, spec), x_step=catalog.axis.step)
     if spec.covariates:
         latents = _with_covariates(latents, catalog, spec)
     if catalog.shared_errors:
@@ -72,7 +72,7 @@ def _check_size(catalog: Catalog, latents: Latents) -> None:
     axes = np.count_nonzero(counts > 1, axis=1)
     advice = (
         "Each shared error, error correlation and uncertain covariate can add one, and so do the "
-        "errors of the masses. Leave out the smallest of them"
+        "errors of x. Leave out the smallest of them"
     )
     if axes.max() > MAX_AXES:
         row = int(np.argmax(axes))

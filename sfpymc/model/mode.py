@@ -25,7 +25,7 @@ from sfpymc.likelihood.quadrature.searching import SearchLikelihood
 from sfpymc.model.correlations import beta_shapes, from_partials, to_partials
 from sfpymc.model.latents import latents_of, shifted_population, with_latents
 from sfpymc.model.parameters import Element, element_labels, from_scale
-from sfpymc.model.predictors import PIVOT, Predictors
+from sfpymc.model.predictors import Predictors
 from sfpymc.model.spec import ModelSpec
 
 type Values = dict[str, Floats]
@@ -282,7 +282,7 @@ def starts(catalog: Catalog, spec: ModelSpec) -> Iterator[Values]:
             offset = 0.7 * width if level < 0.9 else -0.7 * width
         yield {
             "lg_peak": origin + step * np.where(is_linear, middle + offset, lg_peak),
-            "peak_slope": step * np.where(is_linear, middle_slope, slope),
+            "peak_slope": step * np.where(is_linear, middle_slope, slope) / catalog.axis.step,
             "lg_shape": -2 * np.log10(LN10 * step * width),
             "quiescent_gap": step * np.where(is_linear, 2 * offset, gap),
             "quiescent_lg_shape": np.where(
@@ -293,14 +293,17 @@ def starts(catalog: Catalog, spec: ModelSpec) -> Iterator[Values]:
 
 
 def _envelope(catalog: Catalog, level: float) -> tuple[Floats, Floats]:
-    """Each variable's intercept and slope of a line through one quantile of lg y, in mass bins."""
+    """Each variable's intercept and slope of a line through one quantile of lg y, in bins of x.
+
+    The slope is for each step of x.
+    """
     data, _ = for_likelihood(catalog.measurements)
     lines = []
     for k in range(len(catalog.variables)):
         known = (data.kind[:, k] != Kind.MISSING) & (data.value[:, k] > 0)
-        x = catalog.lg_mass[known] - PIVOT
+        x = (catalog.x[known] - catalog.axis.pivot) / catalog.axis.step
         lg_y = np.log10(data.value[known, k]) - 0.3 * (data.kind[known, k] == Kind.UPPER_LIMIT)
-        slope = 0.5 if catalog.scales[k].is_positive else 0.0
+        slope = 0.5 if catalog.scales[k].is_positive and catalog.axis.is_mass else 0.0
         if len(x) >= 12 and np.ptp(x) > 0.3:
             bins = np.array_split(np.argsort(x, kind="stable"), 4)
             centres = np.array([x[rows].mean() for rows in bins])

@@ -12,7 +12,7 @@ from scipy import special
 
 from sfpymc._errors import InputError
 from sfpymc._types import Floats
-from sfpymc.catalog import Catalog
+from sfpymc.catalog import STELLAR_MASS, Axis, Catalog
 from sfpymc.catalog.scales import Scale
 
 type Distribution = Literal[
@@ -185,6 +185,10 @@ class Parameter:
         variable on a linear scale, it is converted to that variable's own unit.
     linear_prior : Prior, optional
         What takes the place of the default prior for such a variable, before that conversion.
+    along_x : {"slope", "position", "difference"}, optional
+        How the parameter involves x, if it does: it is a change for each unit of x, a value of x,
+        or a change in x. Write the default prior for lg M*. For any other x it is converted, with
+        the axis's step in place of 1 dex and its pivot in place of 10.
 
     Examples
     --------
@@ -205,6 +209,7 @@ class Parameter:
     role: Literal["relation", "spread", "internal"] = "relation"
     measures: Literal["position", "difference", "shape"] | None = None
     linear_prior: Prior | None = None
+    along_x: Literal["slope", "position", "difference"] | None = None
 
 
 def element_labels(parameter: Parameter, labels: Labels) -> list[str]:
@@ -227,7 +232,7 @@ class Element(NamedTuple):
     prior: Prior
     scale: str | None  # that this prior is on
     from_data: bool = False  # whether a catalogue sets the prior's location or width
-    # The element is shift + factor × a number of order 1. They matter only on a linear scale.
+    # The element is shift + factor × a number of order 1. They take out the units of x and y.
     shift: float = 0.0
     factor: float = 1.0
 
@@ -252,6 +257,7 @@ def element_priors(
     labels: Labels,
     given: Mapping[str, Prior],
     scales: Mapping[str, Scale],
+    axis: Axis,
     catalog: Catalog | None = None,
 ) -> list[Element]:
     """Return every element's prior: the default, or the user's replacement in `given`.
@@ -261,6 +267,8 @@ def element_priors(
     unused = set(given)
     elements = []
     for default in _default_priors(parameters, labels, scales, catalog):
+        if default.parameter.along_x and not axis.is_mass:
+            default = _in_unit_of_x(default, axis)
         forms = [default, default._replace(scale=None)] if default.scale else [default]
         unused -= {key for form in forms for key in (form.key, form.name)}
         # The prior of one element comes before that of the whole parameter.
@@ -309,6 +317,21 @@ def _in_own_unit(element: Element, scale: Scale) -> Element:
     }[str(element.parameter.measures)]
     prior = element.prior._moved(shift, factor)
     return element._replace(prior=prior, from_data=True, shift=shift, factor=factor)
+
+
+def _in_unit_of_x(element: Element, axis: Axis) -> Element:
+    """Convert an element's default prior from lg M* to another x."""
+    shift, factor = {
+        "slope": (0.0, 1 / axis.step),
+        "position": (axis.pivot - STELLAR_MASS.pivot * axis.step, axis.step),
+        "difference": (0.0, axis.step),
+    }[str(element.parameter.along_x)]
+    return element._replace(
+        prior=element.prior._moved(shift, factor),
+        from_data=True,
+        shift=shift + factor * element.shift,
+        factor=factor * element.factor,
+    )
 
 
 def _replaced(default: Element, prior: Prior) -> Element:

@@ -1,4 +1,4 @@
-"""What a model's relations know of each galaxy: its mass, its covariates and its group."""
+"""What a model's relations know of each galaxy: its x, its covariates and its group."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -7,11 +7,10 @@ import numpy as np
 
 from sfpymc._errors import InputError
 from sfpymc._types import Floats, Ints
-from sfpymc.catalog import Catalog
+from sfpymc.catalog import STELLAR_MASS, Catalog
 from sfpymc.catalog.shared import MASS_KEY
 from sfpymc.likelihood.covariate import GaussianMixture, TrueValues
 
-PIVOT = 10.0  # lg(M*/Msun) at which a fit's intercepts hold
 UNLABELLED = "(none)"  # the group of the galaxies that have none
 
 
@@ -21,7 +20,7 @@ class Predictors(NamedTuple):
     Parameters
     ----------
     lg_mass : array of shape (..., galaxy)
-        The stellar masses, as lg(M*/Msun).
+        The stellar masses, as lg(M*/Msun), or the values of another x.
     covariates : array of shape (galaxy, covariate), optional
         Each covariate less its reference value, as `Covariate.offset` gives it. By default they
         are at their references, and so is one that was not measured.
@@ -29,6 +28,8 @@ class Predictors(NamedTuple):
         Indices into the groups. By default the relations are the average group's.
     columns : dict of str to array of shape (galaxy,), optional
         The columns that a user's own terms need. By default such terms are left out.
+    pivot : float, optional
+        The x at which the intercepts hold. By default `population` takes the model's.
 
     Examples
     --------
@@ -43,11 +44,14 @@ class Predictors(NamedTuple):
     covariates: Any = None
     group: Any = None
     columns: Mapping[str, Any] | None = None
+    pivot: Any = None
 
     @property
     def x(self) -> Any:
-        """The value of lg(M*/Msun) − 10, with the shape (..., galaxy, 1) to suit any variables."""
-        return (self.lg_mass - PIVOT)[..., None]
+        """The x less its pivot, by default lg(M*/Msun) − 10, with the shape (..., galaxy, 1)."""
+        return (self.lg_mass - (STELLAR_MASS.pivot if self.pivot is None else self.pivot))[
+            ..., None
+        ]
 
     @classmethod
     def of(cls, catalog: Catalog, spec: Any, groups: Sequence[str] = ()) -> "Predictors":
@@ -90,7 +94,7 @@ class Predictors(NamedTuple):
         rows : array of int
             The galaxies to take. They may repeat.
         shift : array, default 0
-            What to add to their lg M*.
+            What to add to their x.
 
         Returns
         -------
@@ -102,6 +106,7 @@ class Predictors(NamedTuple):
             None if self.covariates is None else self.covariates[rows],
             None if self.group is None else self.group[rows],
             self.columns and {name: values[rows] for name, values in self.columns.items()},
+            self.pivot,
         )
 
 
@@ -136,8 +141,15 @@ def _index_into(groups: Sequence[str], catalog: Catalog, column: str) -> Ints:
 
 
 def mass_errors(catalog: Catalog) -> Floats:
-    """Return the errors of lg M*, which every galaxy must have."""
+    """Return the errors of x, which every galaxy must have."""
     errors = catalog.lg_mass_error
+    if not catalog.axis.is_mass:
+        label = catalog.axis.label
+        if errors is None:
+            raise InputError(f"{catalog.source} has no errors of {label} to allow for.")
+        if (bad := ~((errors >= 0) & (errors < np.inf))).any():
+            raise catalog.fail(int(np.argmax(bad)), label, "x needs an error of 0 or more.")
+        return errors
     if errors is None:
         raise InputError(
             f"{catalog.source} has no errors of the stellar masses, such as e_lgMstar."
@@ -154,7 +166,7 @@ def mass_errors(catalog: Catalog) -> Floats:
 
 
 def modelled_mass_errors(catalog: Catalog, spec: Any) -> Floats:
-    """Return the errors of lg M* that a model allows for, including the shared ones."""
+    """Return the errors of x that a model allows for, including the shared ones."""
     errors = np.zeros(len(catalog))
     if spec.mass_errors and catalog.lg_mass_error is not None:
         errors = np.nan_to_num(catalog.lg_mass_error)
@@ -164,6 +176,6 @@ def modelled_mass_errors(catalog: Catalog, spec: Any) -> Floats:
 
 
 def true_masses(catalog: Catalog, spec: Any) -> TrueValues:
-    """Return what a model knows of each galaxy's true lg M*. A mass with no error is exact."""
+    """Return what a model knows of each galaxy's true x. An x with no error is exact."""
     prior = spec.mass_prior if isinstance(spec.mass_prior, GaussianMixture) else None
     return TrueValues.given(catalog.lg_mass, modelled_mass_errors(catalog, spec), prior)

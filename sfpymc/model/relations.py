@@ -48,6 +48,8 @@ def population(
            [ 0.5 ,  9.85,  9.5 ]])
     """
     terms = spec.all_terms
+    if predictors.pivot is None:
+        predictors = predictors._replace(pivot=spec.axis.pivot)
     values = dict(parameters)
     for name, dims in dimensions(spec).items():
         if name in parameters:  # those of the groups and covariates are not always needed

@@ -22,7 +22,7 @@ from pydantic import (
 from sfpymc._errors import Fault, InputError, faults
 from sfpymc._settings import read_toml
 from sfpymc._types import PathLike
-from sfpymc.catalog import Catalog
+from sfpymc.catalog import STELLAR_MASS, Axis, Catalog
 from sfpymc.catalog.scales import LOGARITHMIC, AnyScale, linear_advice
 from sfpymc.catalog.sizes import MAX_VARIABLES
 from sfpymc.likelihood.covariate import CovariatePrior, GaussianMixture
@@ -31,7 +31,7 @@ from sfpymc.model import terms as built_in
 from sfpymc.model.covariates import Covariate, covariate_prior, covariate_terms
 from sfpymc.model.parameters import Element, Labels, Parameter, Prior, element_priors
 from sfpymc.model.predictors import mass_errors, modelled_mass_errors
-from sfpymc.model.splines import KNOTS, PeakSpline, ScatterSpline, checked_knots, even_knots
+from sfpymc.model.splines import KNOTS, PeakSpline, ScatterSpline, checked_knots, placed_knots
 from sfpymc.model.terms import Term, settings_of, term_from
 
 STANDARD_ROLES = {"sfr": "SFR", "atomic": "MHI", "molecular": "MH2"}
@@ -69,7 +69,7 @@ class ModelSpec(BaseModel):
     peak_spline, scatter_spline : bool or sequence of str, default False
         The variables whose peak, or whose scatter, is a smooth curve in mass of any form.
     knots : int or sequence of float, default 6
-        The splines' knots: from 3 to 20 values of lg M*, or how many to spread over the masses.
+        The splines' knots: from 3 to 20 values of x, or how many to spread over the data.
     zeros : {"joint", "separate", "none"}, default "joint"
         Whether all variables are zero together, each can be zero on its own, or none can.
     quiescent : bool, default False
@@ -81,7 +81,7 @@ class ModelSpec(BaseModel):
     group : str, optional
         A column whose values get their own, partially pooled peaks, slopes and zero fraction.
     mass_errors : bool, default False
-        Integrate over each galaxy's true lg M*.
+        Integrate over each galaxy's true lg M*, or its true x.
     mass_prior : {"fitted", "flat"} or GaussianMixture, default "fitted"
         With mass errors, or a shared error that moves the masses, the distribution of the true
         lg M*. By default it is a mixture of Gaussians fitted to the catalogue's masses. "flat"
@@ -98,6 +98,9 @@ class ModelSpec(BaseModel):
     scales : sequence, optional
         The variables that are on a linear scale, each with that scale. Leave this to `for_catalog`:
         a variable's scale is set when the table is read.
+    axis : sfpymc.catalog.Axis, optional
+        What x is. Leave this to `for_catalog` too. Where x is not stellar mass, what is said of
+        masses above holds for x.
 
     Raises
     ------
@@ -141,6 +144,7 @@ class ModelSpec(BaseModel):
     defaults: Literal["weak", "paper"] = "weak"
     priors: _Priors = ()
     scales: tuple[tuple[str, AnyScale], ...] = ()
+    axis: Axis = STELLAR_MASS
 
     def __init__(self, /, **settings: Any) -> None:
         if settings.get("quiescent") is True:
@@ -159,6 +163,7 @@ class ModelSpec(BaseModel):
             raise ValueError("knots are for a spline: set peak_spline or scatter_spline too.")
         if len(set(self.roles.values())) < len(self.roles):
             raise ValueError("sfr, atomic and molecular must be different variables.")
+        self._check_axis(self.axis)
         if self.variables is None:
             return self
         if not 1 <= len(set(self.variables)) == len(self.variables) <= MAX_VARIABLES:
@@ -175,6 +180,25 @@ class ModelSpec(BaseModel):
         if not self.terms:  # the elements of a user's term may depend on the catalogue
             self.element_priors()
         return self
+
+    def _check_axis(self, axis: Axis) -> None:
+        """Refuse what needs stellar mass, or needs an x, if the model lacks that."""
+        if axis.is_mass:
+            return
+        if axis.pivot is None or axis.step is None:
+            raise InputError("The axis belongs to the catalogue: leave it out of the model.")
+        if self.defaults == "paper":
+            raise InputError(
+                "The paper's priors are for a fit against stellar mass. Use the default priors."
+            )
+        if self.atomic or self.molecular:
+            raise InputError(
+                "atomic and molecular are for depletion times, which need a fit against stellar "
+                "mass. Leave them out."
+            )
+        for_x = ("bending", "peak_spline", "scatter_spline", "mass_errors")
+        if not axis.exists and (given := [name for name in for_x if getattr(self, name)]):
+            raise InputError(f"{given[0]} needs an x, and the catalogue has none.")
 
     def _check_linear(self) -> None:
         """Refuse what only a positive quantity can have, if a variable on a linear scale has it."""
@@ -257,8 +281,8 @@ class ModelSpec(BaseModel):
         Returns
         -------
         ModelSpec
-            A copy with its variables and their scales, each covariate's reference value, the
-            places of the knots, and the fitted mass prior.
+            A copy with its axis, its variables and their scales, each covariate's reference value,
+            the places of the knots, and the fitted mass prior.
 
         Raises
         ------
@@ -266,15 +290,14 @@ class ModelSpec(BaseModel):
             If a covariate is absent, has too few values, or is the same for every galaxy.
         """
         covariates = [covariate.for_catalog(catalog) for covariate in self.covariates]
-        knots = self.knots
-        if self.has_spline and isinstance(knots, int):
-            knots = even_knots(catalog, knots)
+        self._check_axis(catalog.axis)
+        knots = placed_knots(catalog, self.knots) if self.has_spline else self.knots
         mass_prior = self.mass_prior
         if self.mass_errors:
             mass_errors(catalog)  # refuses a mass that has no usable error
         errors = modelled_mass_errors(catalog, self)
         if mass_prior == "fitted" and (self.mass_errors or errors.any()):
-            mass_prior = GaussianMixture.fitted(catalog.lg_mass, errors)
+            mass_prior = GaussianMixture.fitted(catalog.x, errors, step=catalog.axis.step)
         variables = self.variables or catalog.variables
         found = dict(zip(catalog.variables, catalog.scales, strict=True))
         scales = {
@@ -291,6 +314,7 @@ class ModelSpec(BaseModel):
         spec = self.replace(
             variables=variables,
             scales=tuple(scales.items()),
+            axis=catalog.axis,
             zeros=zeros,
             covariates=covariates,
             knots=knots,
@@ -339,6 +363,11 @@ class ModelSpec(BaseModel):
         return self.names.index(self.roles.get("sfr", (*self.positive, *self.names)[0]))
 
     @property
+    def second(self) -> str:
+        """The word for the second population, which is "quiescent" only against stellar mass."""
+        return "quiescent" if self.axis.is_mass else "second"
+
+    @property
     def columns(self) -> tuple[str, ...]:
         """The further columns that the model needs: `keep` for `read_catalog`."""
         names = [covariate.name for covariate in self.covariates]
@@ -384,11 +413,17 @@ class ModelSpec(BaseModel):
         """The terms that the settings stand for, followed by the user's own."""
         paper = self.defaults == "paper"
         zero_dims = {"joint": (), "separate": ("zeros",), "none": None}[self.zeros]
-        pooled: dict[str, tuple[str, ...]] = {"lg_peak": ("variable",), "peak_slope": ("variable",)}
+        pooled: dict[str, tuple[str, ...]] = {"lg_peak": ("variable",)}
+        axis = self.axis
+        if axis.exists:
+            pooled["peak_slope"] = ("variable",)
         terms: list[Term] = []
         if paper:
             terms.append(built_in.PaperPriors(sfr=self.roles.get("sfr"), zero_dims=zero_dims))
-        terms += [built_in.PeakLine(derived=paper), built_in.ShapeLine(derived=paper)]
+        terms += [
+            built_in.PeakLine(derived=paper, axis=axis),
+            built_in.ShapeLine(derived=paper, axis=axis),
+        ]
         if with_outliers := self.chosen("outliers"):
             short = tuple(name for name, each in self.families.items() if not each.has_low_tail)
             terms.append(
@@ -398,23 +433,31 @@ class ModelSpec(BaseModel):
             )
         if bending := self.chosen("bending"):
             bends = {name: name in bending for name in self.names}
-            terms.append(built_in.Bend(bends=bends, linear=self.linear))
+            terms.append(built_in.Bend(bends=bends, linear=self.linear, axis=axis))
         if chosen := self.chosen("peak_spline"):
-            terms.append(PeakSpline(variables=self.names, chosen=chosen, knots=self.knots))
+            terms.append(
+                PeakSpline(variables=self.names, chosen=chosen, knots=self.knots, axis=axis)
+            )
         if chosen := self.chosen("scatter_spline"):
-            terms.append(ScatterSpline(variables=self.names, chosen=chosen, knots=self.knots))
+            terms.append(
+                ScatterSpline(variables=self.names, chosen=chosen, knots=self.knots, axis=axis)
+            )
         place = len(terms)  # of the covariates. Saved chains rely on the parameters' order
         if len(self.names) > 1:
             terms.append(built_in.Correlation())
         if zero_dims is not None:
             terms.append(
-                built_in.ZeroLine(derived=paper, dims=zero_dims, patterns=self.zero_patterns)
+                built_in.ZeroLine(
+                    derived=paper, dims=zero_dims, patterns=self.zero_patterns, axis=axis
+                )
             )
             pooled["zero_logit"] = zero_dims
         if self.quiescent:
             leading = self.names[self.leading]
             terms.append(
-                built_in.Quiescent(variables=self.names, leading=leading, linear=self.linear)
+                built_in.Quiescent(
+                    variables=self.names, leading=leading, linear=self.linear, axis=axis
+                )
             )
             pooled["quiescent_logit"] = ()
         terms[place:place] = covariate_terms(self.covariates, terms, self.names)
@@ -477,7 +520,12 @@ class ModelSpec(BaseModel):
             Each has a `key`, such as "peak_slope[SFR]", and a `prior`.
         """
         return element_priors(
-            self.parameters, self.labels(catalog), dict(self.priors), dict(self.scales), catalog
+            self.parameters,
+            self.labels(catalog),
+            dict(self.priors),
+            dict(self.scales),
+            self.axis,
+            catalog,
         )
 
     def describe(self, catalog: Catalog | None = None) -> str:
@@ -494,31 +542,35 @@ class ModelSpec(BaseModel):
             One line for each part of the model, and one for each prior.
         """
         spec = self if catalog is None else self.for_catalog(catalog)
-        lines = []
+        axis = spec.axis
+        lines = [f"x: {axis}, with the pivot {axis.pivot:.10g}"] if axis.kind == "any" else []
         for name, marginal in spec.marginals.items():
-            peak = "bending" if name in spec.chosen("bending") else "linear"
+            peak = "linear" if axis.exists else "constant"
+            if name in spec.chosen("bending"):
+                peak = "bending"
             if name in spec.chosen("peak_spline"):
                 peak = "spline" if peak == "linear" else "bending spline"
             scatter = ", spline scatter" if name in spec.chosen("scatter_spline") else ""
             lines.append(f"{name}: {marginal}, {peak} peak{scatter}")
         if spec.has_spline:
-            lines.append(f"Knots of the splines in lg M*: {spec.knots}")
+            lines.append(f"Knots of the splines in {axis.label}: {spec.knots}")
         lines.append(f"Zero components: {spec.zeros}")
         if spec.quiescent:
-            lines.append("Quiescent population: log-normal, below the main one")
+            lines.append(f"{spec.second.capitalize()} population: log-normal, below the main one")
         lines += [f"Covariate: {each}" for each in spec.covariates]
         if spec.covariate_prior:
             lines.append(f"Prior of the true covariates: {spec.covariate_prior}")
         if spec.group:
             lines.append(f"Partially pooled by: {spec.group}")
+        prior = f"Prior of the true {'masses' if axis.is_mass else 'x'}: {spec.mass_prior}"
         if spec.mass_errors:
-            lines.append(
-                f"Stellar-mass errors: integrated out. Prior of the true masses: {spec.mass_prior}"
-            )
+            errors = "Stellar-mass errors" if axis.is_mass else "Errors of x"
+            lines.append(f"{errors}: integrated out. {prior}")
         elif isinstance(spec.mass_prior, GaussianMixture):
-            lines.append(f"Prior of the true masses: {spec.mass_prior}")
+            lines.append(prior)
         if catalog is not None:
-            lines += map(str, (*catalog.shared_errors, *catalog.error_correlations))
+            lines += [each.describe(axis) for each in catalog.shared_errors]
+            lines += map(str, catalog.error_correlations)
         lines += [f"Further term: {term!r}" for term in spec.terms]
         return "\n".join([*lines, "Priors:", *_prior_lines(spec, catalog)])
 

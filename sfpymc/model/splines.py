@@ -1,8 +1,8 @@
-"""Splines in stellar mass, for a peak or a scatter that is not a straight line.
+"""Splines in x, for a peak or a scatter that is not a straight line.
 
 A spline is added to the line. It is a natural cubic spline, so it is straight beyond its first and
-last knots. Its value and its slope are zero at x = 0, so the line's intercept and slope are still
-the relation's own at that mass. Each inner knot has one parameter: the change of slope about it.
+last knots. Its value and its slope are zero at the pivot, so the line's intercept and slope are
+the relation's own there. Each inner knot has one parameter: the change of slope about it.
 """
 
 from typing import Any, ClassVar
@@ -11,17 +11,17 @@ import numpy as np
 
 from sfpymc._errors import InputError
 from sfpymc._types import Floats
-from sfpymc.catalog import Catalog
+from sfpymc.catalog import STELLAR_MASS, Axis, Catalog
 from sfpymc.model.parameters import Labels, Parameter, normal
-from sfpymc.model.predictors import PIVOT, Predictors
+from sfpymc.model.predictors import Predictors
 from sfpymc.model.terms import Sample, Term, Values
 
 KNOTS = 6  # by default
 _FEWEST_KNOTS = 3
 _MOST_KNOTS = 20
-_LEAST_SPACING = 0.01  # dex
+_LEAST_SPACING = 0.01  # in steps of x, which are dex for stellar mass
 
-# In the default prior the slope is a random walk in mass, which moves by this much in 1 dex.
+# In the default prior the slope is a random walk in x, which moves by this much in one step.
 # That is the usual smoothing spline's prior, so more knots do not make a relation rougher.
 _SLOPE_CHANGE = 0.5
 
@@ -30,23 +30,37 @@ def checked_knots(given: Any) -> int | tuple[float, ...]:
     """Return a user's number of knots or their places, or say what is wrong with them."""
     knots = np.asarray(given)
     if knots.dtype.kind not in ("i" if knots.ndim == 0 else "if") or knots.ndim > 1:
-        raise ValueError("give the number of knots, or a list of their lg M*")
+        raise ValueError("give the number of knots, or a list of their places in x")
     count = len(knots) if knots.ndim else int(knots)
     if not _FEWEST_KNOTS <= count <= _MOST_KNOTS:
         raise ValueError(f"a spline has {_FEWEST_KNOTS} to {_MOST_KNOTS} knots, not {count}")
     if knots.ndim == 0:
         return count
-    if not ((abs(knots) < 20).all() and (np.diff(knots) > _LEAST_SPACING / 2).all()):
-        raise ValueError(f"give values of lg M* that rise by {_LEAST_SPACING} or more")
+    if not (np.isfinite(knots).all() and (np.diff(knots) > 0).all()):
+        raise ValueError("give places that rise from one to the next")
     return tuple(knots.astype(float).tolist())
 
 
-def even_knots(catalog: Catalog, count: int) -> tuple[float, ...]:
-    """Return evenly spaced knots over the masses, but for the outermost 0.5% at either end."""
-    low, high = np.quantile(catalog.lg_mass, [0.005, 0.995])
-    if high - low < _LEAST_SPACING * count:
-        raise InputError(f"The masses of {catalog.source} span too little for a spline.")
-    return tuple(np.linspace(low, high, count).round(3).tolist())
+def placed_knots(catalog: Catalog, knots: int | tuple[float, ...]) -> tuple[float, ...]:
+    """Return the places that were given, if they suit x, or else so many evenly spaced ones.
+
+    Those span the values of x, but for the outermost 0.5% at either end.
+    """
+    axis = catalog.axis
+    spacing = _LEAST_SPACING * axis.step
+    if isinstance(knots, int):
+        low, high = np.quantile(catalog.x, [0.005, 0.995])
+        if high - low < spacing * knots:
+            raise InputError(
+                f"The values of {axis.label} in {catalog.source} span too little for a spline."
+            )
+        return tuple(np.linspace(low, high, knots).round(axis.decimals(3)).tolist())
+    is_near = abs(axis.like_mass(np.array(knots))) < 20
+    if not (is_near.all() and (np.diff(knots) > spacing / 2).all()):
+        raise InputError(
+            f"knots: give values of {axis.label} near the data, that rise by {spacing:.2g} or more."
+        )
+    return knots
 
 
 def bends(x: Any, knots: Any, math: Any) -> Any:
@@ -71,7 +85,7 @@ def bends(x: Any, knots: Any, math: Any) -> Any:
 
 
 class Spline(Term):
-    """One of the population's parameters departs smoothly from its line in mass."""
+    """One of the population's parameters departs smoothly from its line in x."""
 
     changed: ClassVar[str]  # that parameter
     name: ClassVar[str]  # of the spline's own parameter
@@ -79,7 +93,8 @@ class Spline(Term):
 
     variables: tuple[str, ...]  # all of the model's
     chosen: tuple[str, ...]  # those that have a spline
-    knots: tuple[float, ...] | int  # as lg M*, or their number until a catalogue has placed them
+    knots: tuple[float, ...] | int  # as x, or their number until a catalogue has placed them
+    axis: Axis = STELLAR_MASS
 
     def labels(self, catalog: Catalog | None) -> Labels:
         count = self.knots if isinstance(self.knots, int) else len(self.knots)
@@ -89,12 +104,19 @@ class Spline(Term):
     def parameters(self) -> list[Parameter]:
         def width(catalog: Catalog, knot: str, variable: str) -> dict[str, float]:
             before, _, after = self._places()[int(knot) - 2 : int(knot) + 1]
-            return {"sigma": _SLOPE_CHANGE * float(np.sqrt((after - before) / 2))}
+            return {
+                "sigma": _SLOPE_CHANGE * float(np.sqrt((after - before) / (2 * self.axis.step)))
+            }
 
         dims = ("knot", f"{self.name}_variable")
         return [
             Parameter(
-                self.name, normal(0, _SLOPE_CHANGE), dims, from_data=width, measures=self.measures
+                self.name,
+                normal(0, _SLOPE_CHANGE),
+                dims,
+                from_data=width,
+                measures=self.measures,
+                along_x="slope",
             )
         ]
 
@@ -114,12 +136,12 @@ class Spline(Term):
         return {self.changed: (curves[..., None] * changes).sum(axis=-2)}
 
     def _places(self) -> Floats:
-        """The knots, as x = lg M* − 10."""
+        """The knots, as x less its pivot."""
         if isinstance(self.knots, int):
             raise InputError(
                 "The spline's knots have no places yet: use spec.for_catalog(catalog)."
             )
-        return np.array(self.knots) - PIVOT
+        return np.array(self.knots) - self.axis.pivot
 
 
 class PeakSpline(Spline):
@@ -131,7 +153,7 @@ class PeakSpline(Spline):
 
 
 class ScatterSpline(Spline):
-    """The scatter is any smooth function of mass: a spline in lg shape."""
+    """The scatter is any smooth function of x: a spline in lg shape."""
 
     changed = "lg_shape"
     name = "shape_spline"

@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -11,9 +11,10 @@ from pydantic import BaseModel, ConfigDict
 
 from sfpymc._constants import LN10
 from sfpymc._errors import InputError
-from sfpymc.catalog import Catalog
+from sfpymc._types import Floats
+from sfpymc.catalog import STELLAR_MASS, Axis, Catalog
 from sfpymc.model.parameters import Labels, Parameter, Prior, normal, uniform
-from sfpymc.model.predictors import PIVOT, Predictors, group_index
+from sfpymc.model.predictors import Predictors, group_index
 
 type Values = Mapping[str, Any]  # arrays or PyTensor expressions, by name
 type Sample = Callable[[Parameter], Any]
@@ -22,6 +23,8 @@ _GAP_TURN = 0.1  # dex over which the gap between the populations turns away fro
 # The lg shape of a variable on a linear scale. Its scatter is probably from 1% to 10 times the
 # standard deviation of its values.
 _ANY_WIDTH = normal(0.7, 1.5)
+# Against any x but stellar mass, a positive quantity's scatter is probably from 0.02 to 2 dex.
+_ANY_SCATTER = normal(0.7, 1.0)
 _TERMS: dict[str, type["Term"]] = {}
 
 
@@ -194,7 +197,7 @@ def settings_of(term: Term) -> dict[str, Any]:
 
 
 class Line(Term):
-    """One of the population's parameters is a straight line in x = lg M* − 10.
+    """One of the population's parameters is a straight line in x, or a constant if there is no x.
 
     The intercept has the same name as that parameter. Where `derived` is set, another term
     declares the intercept and the slope.
@@ -205,29 +208,58 @@ class Line(Term):
 
     derived: bool = False
     dims: tuple[str, ...] = ("variable",)
+    axis: Axis = STELLAR_MASS
 
     def parameters(self) -> list[Parameter]:
+        both = (self.intercept, self.slope) if self.axis.is_mass else self.for_any_x()
         return [
             replace(p, prior=None if self.derived else p.prior, dims=self.dims)
-            for p in (self.intercept, self.slope)
+            for p in _that_exist(both, self.axis)
         ]
+
+    def for_any_x(self) -> tuple[Parameter, Parameter]:
+        """Return the intercept and the slope, with priors that assume nothing of stellar mass."""
+        return self.intercept, self.slope
 
     def expression(self, values: Values, galaxies: Predictors, math: Any) -> Values:
         x = galaxies.x if self.dims else galaxies.x[..., 0]
-        return {self.intercept.name: values[self.intercept.name] + values[self.slope.name] * x}
+        slope = values[self.slope.name] if self.axis.exists else 0.0
+        return {self.intercept.name: values[self.intercept.name] + slope * x}
+
+
+def _that_exist(parameters: Sequence[Parameter], axis: Axis) -> list[Parameter]:
+    """Leave out the slopes, if there is no x."""
+    return [each for each in parameters if axis.exists or not each.along_x]
 
 
 def typical_lg(catalog: Catalog, name: str) -> float:
     """Return the median lg of the positive values and limits that the likelihood gets."""
+    return float(np.median(_lg_values(catalog, name)))
+
+
+def _lg_values(catalog: Catalog, name: str) -> Floats:
+    """The lg of those values and limits."""
     k = catalog.variables.index(name)
     values = catalog.scales[k].to_positive(catalog.measurements.value[:, k])
     if not (values > 0).any():
         raise InputError(f"{catalog.source} has no positive value or limit of {name!r} to fit.")
-    return float(np.median(np.log10(values[values > 0])))
+    return np.log10(values[values > 0])
+
+
+def _any_slope(catalog: Catalog, name: str) -> dict[str, float]:
+    """The width of a slope's prior, for each step of x. It holds twice the steepest line."""
+    return {"sigma": max(2.0, 4 * float(_lg_values(catalog, name).std()))}
+
+
+def _any_peak(catalog: Catalog, name: str) -> dict[str, float]:
+    """The prior of a peak at the pivot, which may lie some way from the middle of the data."""
+    steps = (catalog.axis.pivot - np.median(catalog.x)) / catalog.axis.step
+    width = math.hypot(1.5, steps * _any_slope(catalog, name)["sigma"])
+    return {"mu": typical_lg(catalog, name), "sigma": width}
 
 
 class PeakLine(Line):
-    """The sequence: lg peak against mass."""
+    """The sequence: lg peak against x."""
 
     intercept = Parameter(
         "lg_peak",
@@ -236,22 +268,35 @@ class PeakLine(Line):
         measures="position",
     )
     slope = Parameter(
-        "peak_slope", normal(0.5, 1.5), measures="difference", linear_prior=normal(0, 2)
+        "peak_slope",
+        normal(0.5, 1.5),
+        measures="difference",
+        linear_prior=normal(0, 2),
+        along_x="slope",
     )
+
+    def for_any_x(self) -> tuple[Parameter, Parameter]:
+        return (
+            replace(self.intercept, from_data=_any_peak),
+            replace(self.slope, prior=normal(0, 2), from_data=_any_slope),
+        )
 
 
 class ShapeLine(Line):
-    """The scatter about the sequence: lg shape against mass."""
+    """The scatter about the sequence: lg shape against x."""
 
     intercept = Parameter("lg_shape", normal(0.3, 0.7), measures="shape", linear_prior=_ANY_WIDTH)
-    slope = Parameter("shape_slope", normal(0, 0.5))
+    slope = Parameter("shape_slope", normal(0, 0.5), along_x="slope")
+
+    def for_any_x(self) -> tuple[Parameter, Parameter]:
+        return replace(self.intercept, prior=_ANY_SCATTER), self.slope
 
 
 class ZeroLine(Line):
-    """The log odds of exact zeros against mass: of all variables at once, or of each pattern."""
+    """The log odds of exact zeros against x: of all variables at once, or of each pattern."""
 
     intercept = Parameter("zero_logit", normal(-1.5, 2))
-    slope = Parameter("zero_slope", normal(0, 1.5))
+    slope = Parameter("zero_slope", normal(0, 1.5), along_x="slope")
 
     patterns: tuple[str, ...] = ()
 
@@ -367,25 +412,35 @@ class Bend(Term):
     """The peak flattens at high mass, as 1/(1 + (M*/M0)**−slope), but keeps its value at x = 0.
 
     On a linear scale the slope has a unit and either sign, so it cannot be that exponent. There the
-    mean is the slope times the same curve with the exponent 1.
+    mean is the slope times the same curve with the exponent 1 for each step of x.
     """
 
     bends: Mapping[str, bool]  # for each variable
     linear: tuple[str, ...] = ()  # the variables on a linear scale
+    axis: Axis = STELLAR_MASS
+
+    @property
+    def name(self) -> str:
+        """The name of the parameter that says where the bend is."""
+        return "lg_bend_mass" if self.axis.is_mass else "bend_x"
 
     def parameters(self) -> list[Parameter]:
+        def middle(catalog: Catalog, _: str) -> dict[str, float]:
+            return {"mu": float(np.median(self.axis.like_mass(catalog.x)))}
+
         priors = {name: normal(10.5, 0.7) for name, bends in self.bends.items() if bends}
-        return [Parameter("lg_bend_mass", priors, absent=PIVOT)]
+        place = Parameter(self.name, priors, absent=self.axis.pivot, along_x="position")
+        return [place if self.axis.is_mass else replace(place, from_data=middle)]
 
     def expression(self, values: Values, galaxies: Predictors, math: Any) -> Values:
         exponent = values["peak_slope"]
         factor: Any = 1.0
         if self.linear:
             is_linear = np.isin(list(self.bends), self.linear)
-            factor = math.where(is_linear, exponent, 1.0)
-            exponent = math.where(is_linear, 1.0, exponent)
+            factor = math.where(is_linear, exponent * self.axis.step, 1.0)
+            exponent = math.where(is_linear, 1 / self.axis.step, exponent)
         straight = exponent * galaxies.x
-        knee = LN10 * exponent * (values["lg_bend_mass"] - PIVOT)
+        knee = LN10 * exponent * (values[self.name] - galaxies.pivot)
         bent = (math.logaddexp(0.0, knee) - math.logaddexp(0.0, knee - LN10 * straight)) / LN10
         bends = np.array(list(self.bends.values()))
         return {"lg_peak": math.where(bends, factor * (bent - straight), 0.0)}
@@ -403,26 +458,33 @@ class Correlation(Term):
 
 
 class Quiescent(Term):
-    """A second, log-normal population below the main one, with a share that depends on mass.
+    """A second, log-normal population below the main one, with a share that depends on x.
 
-    The gap between the two peaks is a line in mass, which turns smoothly where it would pass zero.
+    The gap between the two peaks is a line in x, which turns smoothly where it would pass zero.
     In the `leading` variable it is at least 0.5 dex at x = 0. So the two cannot trade places.
 
     On a linear scale the gap is a straight line of either sign. If every variable is on such a
-    scale, the quiescent population is the one whose share grows with mass.
+    scale, the quiescent population is the one whose share grows with stellar mass. Against any
+    other x, it is the one that is a minority at the pivot.
     """
 
     variables: tuple[str, ...]
     leading: str
     linear: tuple[str, ...] = ()  # the variables on a linear scale
+    axis: Axis = STELLAR_MASS
 
     def parameters(self) -> list[Parameter]:
         gaps = dict.fromkeys(self.variables, normal(1.0, 0.8, lower=0))
         gaps[self.leading] = normal(1.5, 0.7, lower=0.5)
-        growth = normal(1, 1.5, lower=0) if self.leading in self.linear else normal(1, 1.5)
-        return [
-            Parameter("quiescent_logit", normal(-1, 1.5), ()),
-            Parameter("quiescent_slope", growth, ()),
+        share = normal(-1, 1.5)
+        growth = normal(1 if self.axis.is_mass else 0, 1.5)
+        if self.leading in self.linear and self.axis.is_mass:
+            growth = normal(1, 1.5, lower=0)
+        elif self.leading in self.linear:
+            share = normal(-1, 1.5, upper=0)
+        parameters = [
+            Parameter("quiescent_logit", share, ()),
+            Parameter("quiescent_slope", growth, (), along_x="slope"),
             Parameter(
                 "quiescent_gap",
                 gaps,
@@ -430,13 +492,18 @@ class Quiescent(Term):
                 measures="difference",
                 linear_prior=normal(0, 1),
             ),
-            Parameter("quiescent_gap_slope", normal(0, 0.5), measures="difference"),
+            Parameter(
+                "quiescent_gap_slope", normal(0, 0.5), measures="difference", along_x="slope"
+            ),
             Parameter(
                 "quiescent_lg_shape", normal(0, 0.5), measures="shape", linear_prior=normal(0.7, 1)
             ),
         ]
+        return _that_exist(parameters, self.axis)
 
     def expression(self, values: Values, galaxies: Predictors, math: Any) -> Values:
+        if not self.axis.exists:
+            values = {**values, "quiescent_slope": 0.0, "quiescent_gap_slope": 0.0}
         line = values["quiescent_gap"] + values["quiescent_gap_slope"] * galaxies.x
         gap = _GAP_TURN * math.logaddexp(0.0, line / _GAP_TURN)
         if self.linear:
@@ -484,6 +551,7 @@ class Groups(Term):
             domain=(0, math.inf),
             role="spread",
             measures="difference",
+            along_x="slope" if name == "peak_slope" else None,
         )
 
     def labels(self, catalog: Catalog | None) -> Labels:
@@ -499,8 +567,10 @@ class Groups(Term):
         for name, dims in self.pooled.items():
             spread = sample(self._spread(name))
             step: Any = 1.0
-            if "variable" in dims and catalog.linear:
+            if "variable" in dims and (catalog.linear or not catalog.axis.is_mass):
                 steps = np.array([each.step for each in catalog.scales])
+                if self._spread(name).along_x:
+                    steps = steps / catalog.axis.step
                 step = pm.Data(f"{name}_step", steps, shape=steps.shape)
                 spread = spread / step
             # The offsets are sampled in units of spread**power. The power is near 1 where a typical

@@ -7,6 +7,8 @@ from matplotlib.figure import Figure
 
 from sfpymc._errors import InputError
 from sfpymc._types import Floats
+from sfpymc.analysis import fitted
+from sfpymc.catalog import Axis
 from sfpymc.inference.result import Fit
 from sfpymc.plots import marks
 from sfpymc.plots.style import PALETTE, style, wrapped_grid
@@ -50,14 +52,18 @@ def pits(fit: Fit) -> Figure:
         raise InputError(fit.adequacy)
     failed = fit.misfits.query("fails and other == ''")["variable"].tolist()
     variables = fit.pits.groupby("variable", observed=True)
+    axis = fitted.axis(fit)
     with style():
-        figure, axes = wrapped_grid(len(variables), stacked=2, height=2.7)
-        for (above, below), (name, entries) in zip(axes, variables, strict=True):
+        figure, axes = wrapped_grid(len(variables), stacked=2 if axis.exists else 1, height=2.7)
+        for (above, *below), (name, entries) in zip(axes, variables, strict=True):
             colour = _FAILED if name in failed else marks.DATA
             _histogram(above, entries, colour)
-            _against_mass(below, entries, colour)
+            if below:
+                _against_x(below[0], entries, axis, colour)
             given = entries["given"].iloc[0]
-            title = marks.name(str(name)) + (f", given {marks.name(given)}" if given else "")
+            title = marks.name(str(name), fitted.labels(fit))
+            if given:
+                title += f", given {marks.name(given)}"
             above.set_title(title, color=colour if name in failed else "black")
     return figure
 
@@ -85,17 +91,17 @@ def _histogram(ax: Axes, entries: pd.DataFrame, colour: object) -> None:
     ax.set(xlim=(0, 1), ylim=(0, max(2, 1.1 * density.max())), xlabel="PIT", ylabel="density")
 
 
-def _against_mass(ax: Axes, entries: pd.DataFrame, colour: object) -> None:
+def _against_x(ax: Axes, entries: pd.DataFrame, axis: Axis, colour: object) -> None:
     """Draw the shares of galaxies below the model's 16th, 50th and 84th percentiles."""
     count = int(np.clip(len(entries) // _GALAXIES_PER_BIN, 1, _MOST_BINS))
-    mass = entries["lgMstar"]
-    edges = np.quantile(mass, np.arange(1, count) / count)
-    bins = [each for _, each in entries.groupby(np.searchsorted(edges, mass))]
+    x = entries[axis.column]
+    edges = np.quantile(x, np.arange(1, count) / count)
+    bins = [each for _, each in entries.groupby(np.searchsorted(edges, x))]
     for level, chance in zip(_LEVELS, _chance(_LEVELS, len(entries) // len(bins)), strict=True):
         ax.axhspan(level - chance, level + chance, color=marks.TRUE, alpha=0.2, lw=0)
         ax.axhline(level, color=marks.TRUE)
     shares = [_shares_below(each, _LEVELS) for each in bins]
-    ax.plot([each["lgMstar"].median() for each in bins], shares, "o-", color=colour)
-    ax.set(ylim=(0, 1), xlabel=marks.MASS_LABEL, ylabel="share below the percentile")
+    ax.plot([each[axis.column].median() for each in bins], shares, "o-", color=colour)
+    ax.set(ylim=(0, 1), xlabel=marks.x_label(axis), ylabel="share below the percentile")
     ax.set_yticks([0, *_LEVELS, 1])
     ax.locator_params(axis="x", nbins=5)

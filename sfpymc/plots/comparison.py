@@ -97,7 +97,9 @@ def galaxies(comparison: Comparison, model: str | None = None) -> Figure:
     best, other = map(literal, (comparison.ranking[0], model or comparison.ranking[1]))
     table = comparison.galaxies
     # Each variable has a column l_NAME, which holds the sign of a limit.
-    names = [name for name in drivers if name == "lgMstar" or f"l_{name}" in drivers] or ["ID"]
+    names = [name for name in drivers if name in ("lgMstar", "x") or f"l_{name}" in drivers] or [
+        "ID"
+    ]
     with style():
         rows, columns = wrapped_shape(len(names))
         figure = Figure(figsize=(0.8 + 2.7 * columns, 0.6 + 2.6 * rows), layout="constrained")
@@ -116,7 +118,10 @@ def galaxies(comparison: Comparison, model: str | None = None) -> Figure:
                 options = {"xytext": (3, 2), "textcoords": "offset points", "fontsize": "x-small"}
                 axes.annotate(literal(label), (x[row], gain[row]), **options)
             axes.margins(y=0.1)
-            axes.set(xlabel=literal(name), xscale="log" if is_positive else "linear")
+            axes.set(
+                xlabel=literal(comparison.labels.get(name, name)),
+                xscale="log" if is_positive else "linear",
+            )
         for first in panels[::columns]:
             first.set_ylabel("elpd difference")
         figure.suptitle(f"Above 0, {best} predicts a galaxy better than {other} does")

@@ -243,7 +243,7 @@ def plane(fit: Fit, *, surfaces: Isosurfaces | None = None) -> Figure:
 
 
 @_styled
-def pair(fit: Fit, *, x: str, y: str, lg_mass: float = 10.0) -> Figure:
+def pair(fit: Fit, *, x: str, y: str, lg_mass: float | None = None) -> Figure:
     """Draw the paper's figure 3: two variables in a slice of mass, with both marginals.
 
     Parameters
@@ -252,8 +252,9 @@ def pair(fit: Fit, *, x: str, y: str, lg_mass: float = 10.0) -> Figure:
         A fit of a `ModelSpec`.
     x, y : str
         The names of the variables on the two axes.
-    lg_mass : float, default 10
-        The centre of the slice, as lg(M*/Msun). It reaches 0.3 dex to either side.
+    lg_mass : float, optional
+        The centre of the slice, as lg(M*/Msun) or the fit's own x. By default it is the pivot. The
+        slice reaches 0.3 dex, or 0.3 steps of x, to either side.
 
     Returns
     -------
@@ -389,11 +390,12 @@ def checks(fit: Fit, *, check: Check | None = None) -> Figure:
     check = check or analysis.predictive_check(fit)
     units = fitted.units(fit)
     scales = fitted.scales(fit)
-    figure, axes = wrapped_grid(len(scales), stacked=2, height=2.7)
-    for (above, below), (variable, scale) in zip(axes, scales.items(), strict=True):
+    figure, axes = wrapped_grid(len(scales), stacked=2 if check.axis.exists else 1, height=2.7)
+    for (above, *below), (variable, scale) in zip(axes, scales.items(), strict=True):
         population.plot_exceedance(
             above, check, variable=variable, unit=units[variable], scale=scale
         )
-        population.plot_censoring(below, check, variable=variable)
+        if below:
+            population.plot_censoring(below[0], check, variable=variable)
     marks.legend(axes[0, 0], "upper right")
     return figure

@@ -1,5 +1,6 @@
 """What the figures of a fit share: colours, labels, limits and credible bands."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,8 @@ from matplotlib.markers import MarkerStyle
 from matplotlib.path import Path
 
 from sfpymc._types import Bools, Floats
-from sfpymc.catalog.scales import Scale
+from sfpymc.catalog import Axis, Catalog
+from sfpymc.catalog.scales import Scale, lg_of
 from sfpymc.plots.style import PALETTE, literal
 
 TRUE = PALETTE[0]
@@ -29,14 +31,33 @@ _ARROW = Path(
 )
 
 
-def name(variable: str) -> str:
-    """Return a variable's name for a label."""
+def name(variable: str, labels: Mapping[str, str] | None = None) -> str:
+    """Return what a figure calls a variable: the user's label, if it is among `labels`."""
+    if labels and variable in labels:
+        return literal(labels[variable])
     return _NAMES.get(variable, literal(variable))
 
 
-def axis_label(variable: str, unit: str, scale: Scale) -> str:
+def axis_label(variable: str, unit: str, scale: Scale, labels: Mapping[str, str]) -> str:
     """Return the label of an axis in a variable's coordinate, such as its lg."""
-    label = f"{scale.prefix}{name(variable)}"
+    label = name(variable, labels)
+    return _with_unit(lg_of(label) if scale.is_positive else label, unit)
+
+
+def x_label(axis: Axis) -> str:
+    """Return the label of the axis along which `x_places` run."""
+    if axis.is_mass:
+        return MASS_LABEL
+    return _with_unit(literal(axis.label), axis.unit) if axis.exists else "galaxy number"
+
+
+def x_places(catalog: Catalog) -> Floats:
+    """Return where to draw each galaxy: at its x or, if there is none, at its number."""
+    return catalog.x if catalog.axis.exists else np.arange(1.0, len(catalog) + 1)
+
+
+def _with_unit(label: str, unit: str) -> str:
+    """Add a unit to a label, if there is one."""
     return f"{label} [{_UNITS.get(unit, literal(unit))}]" if unit else label
 
 

@@ -18,6 +18,7 @@ from sfpymc.catalog import Catalog, Kind
 from sfpymc.catalog.scales import LOGARITHMIC, Scale
 from sfpymc.inference.result import Fit
 from sfpymc.plots import marks
+from sfpymc.plots.style import literal
 
 _LINES: dict[str, Any] = {
     "true": (marks.TRUE, "-"),
@@ -27,7 +28,7 @@ _LINES: dict[str, Any] = {
 
 
 def plot_data(ax: Axes, catalog: Catalog, *, variable: str) -> None:
-    """Draw one variable against stellar mass.
+    """Draw one variable against stellar mass, or the catalogue's own x.
 
     Limits are arrows, and values at or below zero are ticks on the axis.
 
@@ -51,7 +52,7 @@ def plot_data(ax: Axes, catalog: Catalog, *, variable: str) -> None:
     """
     k = catalog.variables.index(variable)
     data = catalog.measurements[:, k]
-    mass = catalog.lg_mass
+    mass = marks.x_places(catalog)
     shown = marks.thinned(data.kind != Kind.MISSING)
     lg = catalog.scales[k].coordinate(data.value)
     positive = ~np.isnan(lg)
@@ -66,8 +67,8 @@ def plot_data(ax: Axes, catalog: Catalog, *, variable: str) -> None:
         ax.plot(
             mass[zero], np.full(zero.sum(), 0.02), "|", color="0.5", transform=bottom, label="≤ 0"
         )
-    label = marks.axis_label(variable, catalog.units[k], catalog.scales[k])
-    ax.set(xlabel=marks.MASS_LABEL, ylabel=label)
+    label = marks.axis_label(variable, catalog.units[k], catalog.scales[k], catalog.labels)
+    ax.set(xlabel=marks.x_label(catalog.axis), ylabel=label)
 
 
 def plot_sequence(ax: Axes, fit: Fit, *, variable: str) -> None:
@@ -104,15 +105,18 @@ def plot_sequence(ax: Axes, fit: Fit, *, variable: str) -> None:
     if lines.quiescent_lg_peak is not None and lines.quiescent_scatter is not None:
         peak = lines.quiescent_lg_peak[..., k]
         scatter = lines.quiescent_scatter[..., k]
-        marks.band(ax, lines.lg_mass, peak, colour=marks.QUIESCENT, label="quiescent")
+        marks.band(
+            ax, lines.lg_mass, peak, colour=marks.QUIESCENT, label=fitted.model_of(fit).second
+        )
         edges = np.median([peak + scatter, peak - scatter], axis=1)
         ax.plot(lines.lg_mass, edges.T, "--", color=marks.QUIESCENT)
-    ax.set(xlabel=marks.MASS_LABEL, ylabel=_label(fit, variable))
+    ax.set(xlabel=marks.x_label(fitted.axis(fit)), ylabel=_label(fit, variable))
 
 
 def _label(fit: Fit, variable: str) -> str:
     """Return the label of an axis in one of a fit's variables."""
-    return marks.axis_label(variable, fitted.units(fit)[variable], fitted.scales(fit)[variable])
+    unit = fitted.units(fit)[variable]
+    return marks.axis_label(variable, unit, fitted.scales(fit)[variable], fitted.labels(fit))
 
 
 def plot_quiescent_fraction(ax: Axes, fit: Fit) -> None:
@@ -143,7 +147,9 @@ def plot_quiescent_fraction(ax: Axes, fit: Fit) -> None:
     if lines.quiescent_fraction is None:
         raise InputError("This fit has no quiescent population. Fit one with --model quiescent.")
     marks.band(ax, lines.lg_mass, lines.quiescent_fraction, colour=marks.QUIESCENT)
-    ax.set(xlabel=marks.MASS_LABEL, ylabel="quiescent fraction", ylim=(0, 1))
+    spec = fitted.model_of(fit)
+    label = "quiescent fraction" if spec.axis.is_mass else "second population's share"
+    ax.set(xlabel=marks.x_label(spec.axis), ylabel=label, ylim=(0, 1))
 
 
 def plot_correlations(ax: Axes, fit: Fit, *, partial: bool = False) -> None:
@@ -170,7 +176,7 @@ def plot_correlations(ax: Axes, fit: Fit, *, partial: bool = False) -> None:
     >>> from sfpymc.plots import population
     >>> population.plot_correlations(plt.subplot(), analysis.shipped_fit())
     """
-    names = [marks.name(each) for each in fitted.model_of(fit).names]
+    names = [marks.name(each, fitted.labels(fit)) for each in fitted.model_of(fit).names]
     if len(names) < 2:
         raise InputError("Correlations need a fit of two variables or more.")
     draws = fit.draws(fitted.ENOUGH_DRAWS)["correlation"]
@@ -280,8 +286,8 @@ def plot_pair(
     *,
     x: str,
     y: str,
-    lg_mass: float = 10.0,
-    width: float = 0.3,
+    lg_mass: float | None = None,
+    width: float | None = None,
     marginals: tuple[Axes, Axes] | None = None,
 ) -> None:
     """Draw figure 3: two variables in a slice of mass, with 68 and 95% contours, true and mock.
@@ -294,10 +300,10 @@ def plot_pair(
         A fit of a `ModelSpec`.
     x, y : str
         The names of the variables on the two axes.
-    lg_mass : float, default 10
-        The centre of the slice, as lg(M*/Msun).
-    width : float, default 0.3
-        How far the slice reaches to either side, in dex.
+    lg_mass : float, optional
+        The centre of the slice, as lg(M*/Msun) or the fit's own x. By default it is the pivot.
+    width : float, optional
+        How far the slice reaches to either side. By default it is 0.3 dex, or 0.3 steps of x.
     marginals : tuple of two matplotlib.axes.Axes, optional
         Axes above and to the right, for histograms. These are fractions of all the entries, so
         the area missing under those of the data and the mock is the censored share.
@@ -310,6 +316,9 @@ def plot_pair(
     >>> fit = analysis.shipped_fit()
     >>> population.plot_pair(plt.subplot(), fit, x="MH2", y="SFR")
     """
+    axis = fitted.axis(fit)
+    lg_mass = fitted.x_values(fit, lg_mass).item()
+    width = float(f"{0.3 * axis.step:.2g}") if width is None else width
     seen = views.mass_slice(fit, (x, y), lg_mass=lg_mass, width=width)
     scales = [fitted.scales(fit)[name] for name in (x, y)]
     _draw_galaxies(ax, seen)
@@ -328,12 +337,13 @@ def plot_pair(
             )
             ax.plot([], [], dashes, color=colour, label=label)  # A contour has no legend entry.
     ax.set(xlabel=_label(fit, x), ylabel=_label(fit, y))
-    marks.legend(
-        ax, "upper left", title=f"lg $M_\\star$ = {lg_mass:g} ± {width:g}", title_fontsize="small"
-    )
+    label = r"lg $M_\star$" if axis.is_mass else literal(axis.label)
+    title = f"{label} = {lg_mass:g} ± {width:g}" if axis.exists else None
+    marks.legend(ax, "upper left", title=title, title_fontsize="small")
     if fit.catalog is not None:
         counts = [f"{label}: {a}, {b}" for label, (a, b) in seen.counts.items()]
-        text = "\n".join([f"{marks.name(x)}, {marks.name(y)}", *counts])
+        names = ", ".join(marks.name(each, fit.catalog.labels) for each in (x, y))
+        text = "\n".join([names, *counts])
         ax.text(
             0.98, 0.02, text, transform=ax.transAxes, ha="right", va="bottom", fontsize="x-small"
         )
@@ -404,7 +414,7 @@ def plot_exceedance(
     )
     ax.plot(rows.lg_value, rows.data, color="0.1", label="data")
     ax.set(
-        xlabel=marks.axis_label(variable, unit, scale),
+        xlabel=marks.axis_label(variable, unit, scale, check.labels),
         ylabel="fraction detected above",
         ylim=(0, 1),
     )
@@ -439,5 +449,7 @@ def plot_censoring(ax: Axes, check: Check, *, variable: str) -> None:
     ax.bar(middle, rows.q975 - rows.q025, width, rows.q025, color=marks.MOCK, alpha=0.35, lw=0)
     ax.plot(middle, rows.data, "o", color="0.1")
     ax.set(
-        xlabel=marks.MASS_LABEL, ylabel=f"censored fraction of {marks.name(variable)}", ylim=(0, 1)
+        xlabel=marks.x_label(check.axis),
+        ylabel=f"censored fraction of {marks.name(variable, check.labels)}",
+        ylim=(0, 1),
     )

@@ -12,7 +12,7 @@ from sfpymc import analysis
 from sfpymc._errors import InputError
 from sfpymc._types import Floats
 from sfpymc.analysis import fitted
-from sfpymc.analysis.sequence import Sequences, over_fitted_masses
+from sfpymc.analysis.sequence import Sequences, over_fitted_masses, shown_x
 from sfpymc.catalog import Kind
 from sfpymc.inference.result import Fit
 from sfpymc.plots import marks
@@ -57,7 +57,7 @@ def plot_covariate(ax: Axes, fit: Fit, *, covariate: str, variable: str) -> None
     assert fit.catalog is not None
     k = fit.catalog.variables.index(variable)
     data = fit.catalog.measurements[:, k]
-    mass = fit.catalog.lg_mass
+    mass = marks.x_places(fit.catalog)
     scale = fit.catalog.scales[k]
     lg = scale.coordinate(data.value)
     shown = marks.thinned(data.kind != Kind.MISSING)
@@ -71,7 +71,8 @@ def plot_covariate(ax: Axes, fit: Fit, *, covariate: str, variable: str) -> None
         marks.band(ax, lines.lg_mass, peak, colour=colour, label=label)
         edges = [peak + lines.scatter_up[..., k], peak - lines.scatter_down[..., k]]
         ax.plot(lines.lg_mass, np.median(edges, axis=1).T, "--", color=colour, lw=0.8)
-    ax.set(xlabel=marks.MASS_LABEL, ylabel=marks.axis_label(variable, fit.catalog.units[k], scale))
+    label = marks.axis_label(variable, fit.catalog.units[k], scale, fit.catalog.labels)
+    ax.set(xlabel=marks.x_label(fitted.axis(fit)), ylabel=label)
 
 
 def plot_passive_share(ax: Axes, fit: Fit, *, covariate: str) -> None:
@@ -107,7 +108,9 @@ def plot_passive_share(ax: Axes, fit: Fit, *, covariate: str) -> None:
         if lines.quiescent_fraction is not None:
             share = share + lines.quiescent_fraction
         marks.band(ax, lines.lg_mass, share, colour=colour, label=label)
-    ax.set(xlabel=marks.MASS_LABEL, ylabel="passive fraction", ylim=(0, 1))
+    axis = fitted.axis(fit)
+    label = "passive fraction" if axis.is_mass else "share outside the main population"
+    ax.set(xlabel=marks.x_label(axis), ylabel=label, ylim=(0, 1))
 
 
 def _coloured(fit: Fit, covariate: str) -> tuple[Floats, ScalarMappable]:
@@ -123,7 +126,7 @@ def _coloured(fit: Fit, covariate: str) -> tuple[Floats, ScalarMappable]:
 def _along(fit: Fit, covariate: str) -> Iterator[tuple[Sequences, Any, str]]:
     """Yield the sequences at a few of a covariate's values, each with its colour and label."""
     column, colours = _coloured(fit, covariate)
-    masses = np.linspace(*fitted.mass_range(fit), 30)
+    masses = shown_x(fit)
     for value in np.unique(np.nanquantile(column, _SHOWN, method="nearest")):
         lines = analysis.sequences(fit, masses, covariates={covariate: value}, draws=200)
         yield lines, colours.to_rgba(value), f"{literal(covariate)} = {value:.3g}"
@@ -153,7 +156,8 @@ def plot_local_slope(ax: Axes, fit: Fit, *, variable: str) -> None:
     marks.band(ax, lines.lg_mass, slope, colour=marks.TRUE)
     if variable in fitted.model_of(fit).chosen("peak_spline"):
         _mark_knots(ax, fit)
-    ax.set(xlabel=marks.MASS_LABEL, ylabel=f"local slope of {marks.name(variable)}")
+    name = marks.name(variable, fitted.labels(fit))
+    ax.set(xlabel=marks.x_label(fitted.axis(fit)), ylabel=f"local slope of {name}")
 
 
 def plot_scatter(ax: Axes, fit: Fit, *, variable: str) -> None:
@@ -188,7 +192,8 @@ def plot_scatter(ax: Axes, fit: Fit, *, variable: str) -> None:
     if variable in fitted.model_of(fit).chosen("scatter_spline"):
         _mark_knots(ax, fit)
     unit = " [dex]" if fitted.scales(fit)[variable].is_positive else ""
-    ax.set(xlabel=marks.MASS_LABEL, ylabel=f"scatter of {marks.name(variable)}{unit}")
+    name = marks.name(variable, fitted.labels(fit))
+    ax.set(xlabel=marks.x_label(fitted.axis(fit)), ylabel=f"scatter of {name}{unit}")
     ax.set_ylim(bottom=0)
 
 

@@ -14,8 +14,8 @@ from sfpymc.analysis.gas import depletion as gas_curves
 from sfpymc.analysis.gas.planes import plane_variables
 from sfpymc.analysis.tables import linear_note
 from sfpymc.inference.result import Fit
-from sfpymc.model.covariates import EFFECTS
-from sfpymc.model.predictors import PIVOT
+from sfpymc.model.choosing import baseline_name
+from sfpymc.model.covariates import EFFECTS, Covariates
 from sfpymc.plots import adequacy, figures, marks
 from sfpymc.plots.page import Block, Picture, Preformatted, Section, Verdict, write_page
 from sfpymc.plots.rotatable import rotatable_plane
@@ -48,7 +48,7 @@ _SAMPLER_CREDITS = {
 
 
 def write_report(
-    fit: Fit, path: PathLike, *, summary: pd.DataFrame | None = None, title: str = TITLE
+    fit: Fit, path: PathLike, *, summary: pd.DataFrame | None = None, title: str | None = None
 ) -> None:
     """Write one self-contained HTML page with whatever applies to the fit.
 
@@ -61,7 +61,7 @@ def write_report(
     summary : pandas.DataFrame, optional
         The result of `analysis.summary(fit)`, to save computing it again.
     title : str, optional
-        The page's heading.
+        The page's heading. By default it says what was fitted against what.
 
     Examples
     --------
@@ -72,6 +72,7 @@ def write_report(
     """
     summary = analysis.summary(fit) if summary is None else summary
     cells = {row.quantity: _cell(row.median, row.sd) for row in summary.itertuples()}
+    title = title or _title(fit)
     if not fit.converged:
         title = f"FAILED: {title}"
     with style(), progress_bar("Drawing the report", None):
@@ -99,6 +100,20 @@ def write_report(
         write_page(path, sections, title=title, verdicts=_verdicts(fit))
 
 
+def _title(fit: Fit) -> str:
+    """Return the heading of a fit's page."""
+    if fit.spec is None or fit.spec.axis.is_mass:
+        return TITLE
+    names = ", ".join(_label(fit, name) for name in fit.spec.names)
+    axis = fit.spec.axis
+    return f"{names} against {axis.label}" if axis.exists else f"The distribution of {names}"
+
+
+def _label(fit: Fit, name: str) -> str:
+    """Return what the page calls a variable."""
+    return fitted.labels(fit).get(name, name)
+
+
 def _verdicts(fit: Fit) -> list[Verdict]:
     """Return the verdict on the sampler, and the one on the model."""
     sampler = Verdict("good", fit.verdict)
@@ -116,10 +131,13 @@ def _data(fit: Fit) -> list[Block]:
     catalog = fit.catalog
     if catalog is None:
         return ["This fit holds no catalogue."]
-    low, high = fitted.mass_range(fit)
+    span = f", {catalog.axis.span(*fitted.mass_range(fit))}" if catalog.axis.exists else ""
+    counts = catalog.counts().assign(unit=catalog.units)
+    if catalog.labels:
+        counts.insert(0, "label", list(map(catalog.label, catalog.variables)))
     blocks: list[Block] = [
-        f"{len(catalog):,} galaxies from {catalog.source}, lg M* {low:.2f} to {high:.2f}.",
-        catalog.counts().assign(unit=catalog.units).reset_index(),
+        f"{len(catalog):,} galaxies from {catalog.source}{span}.",
+        counts.reset_index(),
         *(f"Cut {label}: {count:,} rows removed." for label, count in catalog.cuts.items()),
         *catalog.notes,
     ]
@@ -136,9 +154,10 @@ def _cell(median: float, sd: float) -> str:
     return f"{median:.{places}f}\u00a0±\u00a0{sd:.{places}f}".replace("-", "−")
 
 
-def _table(index: str, rows: dict[str, dict[str, str | None]]) -> pd.DataFrame:
-    """Return a table of cells, without the columns that no row has."""
+def _table(fit: Fit, index: str, rows: dict[str, dict[str, str | None]]) -> pd.DataFrame:
+    """Return a table of cells, with the variables' labels, without the columns that no row has."""
     table = pd.DataFrame.from_dict(rows, orient="index").dropna(axis=1, how="all")
+    table = table.rename(index=dict(fitted.labels(fit)), columns=dict(fitted.labels(fit)))
     return table.fillna("–").rename_axis(index).reset_index()
 
 
@@ -153,7 +172,7 @@ def _sequences(fit: Fit, cells: dict[str, str]) -> list[Block]:
         }
         for name in spec.names
     }
-    text = "True values at 1e10 Msun, with errors and limits accounted for."
+    text = f"True values{spec.axis.at_pivot}, with errors and limits accounted for."
     for name in spec.chosen("bending"):
         rows[name]["slope"] = cells.get(f"local_slope[{name}]")
         text += f" The sequence of {name} bends, so its slope is the local one."
@@ -165,31 +184,35 @@ def _sequences(fit: Fit, cells: dict[str, str]) -> list[Block]:
         text += " They are for the average group."
     if spec.covariates:
         text += " Covariates are at their reference values."
-    if not low <= PIVOT <= high:
-        text += " That mass lies outside the data, so they are extrapolated."
+    if not low <= spec.axis.pivot <= high:
+        text += " That lies outside the data, so they are extrapolated."
     caption = "Each sequence with its 95% band, and the scatter of the main component (dashed)."
     if spec.quiescent:
-        caption += (
-            " The quiescent population is pink, and the last panel gives its share. The first"
-            " table, the plane and the true depletion times describe the main population alone."
+        caption += f" The {spec.second} population is pink, and the last panel gives its share."
+        described = (
+            "table, the plane and the true depletion times describe"
+            if spec.axis.is_mass
+            else "table describes"
         )
+        caption += f" The first {described} the main population alone."
     choice = [fit.choice] if fit.choice else []
     picture = Picture(figures.sequences(fit), caption)
-    return [*choice, text, _table("variable", rows), *_quiescent(fit, cells), picture]
+    return [*choice, text, _table(fit, "variable", rows), *_quiescent(fit, cells), picture]
 
 
 def _quiescent(fit: Fit, cells: dict[str, str]) -> list[Block]:
     """Return the quiescent population's share and sequences, if the model has one."""
     if "quiescent_fraction" not in cells:
         return []
+    spec = fitted.model_of(fit)
     rows = {
         name: {label: cells.get(f"{key}[{name}]") for key, label in _QUIESCENT_COLUMNS.items()}
-        for name in fitted.model_of(fit).names
+        for name in spec.names
     }
+    share = "the quiescent fraction" if spec.axis.is_mass else "the second population's share"
     return [
-        f"At that mass, the quiescent fraction is {cells['quiescent_fraction']}. Those galaxies "
-        "have their own sequences:",
-        _table("quiescent", rows),
+        f"There, {share} is {cells['quiescent_fraction']}. Those galaxies have these sequences:",
+        _table(fit, spec.second, rows),
     ]
 
 
@@ -199,7 +222,7 @@ def _splines(fit: Fit) -> list[Block]:
         return []
     caption = (
         "The local slope and the scatter, with 95% bands. Ticks mark a spline's knots. The list of "
-        "all values has the numbers at those masses."
+        "all values has the numbers at those knots."
     )
     return [Picture(figures.slopes_and_scatters(fit), caption)]
 
@@ -209,7 +232,8 @@ def _covariates(fit: Fit, summary: pd.DataFrame) -> list[Block]:
     spec = fitted.model_of(fit)
     if not spec.covariates:
         return []
-    changed = {effect.slope: effect.changed for effect in EFFECTS.values()}
+    terms = [term for term in spec.all_terms if isinstance(term, Covariates)]
+    changed = {EFFECTS[term.affected].slope: term.changed for term in terms}
     rows: dict[str, dict[str, str | None]] = {
         row.quantity: {"changes": changed[name], "by": _cell(row.median, row.sd)}
         for row in summary.itertuples()
@@ -218,7 +242,7 @@ def _covariates(fit: Fit, summary: pd.DataFrame) -> list[Block]:
     text = "Each effect is the change of one parameter for each unit of a covariate."
     if any(each.redshift and "peak" in each.affects for each in spec.covariates):
         text += " For a redshift, covariate_slope is the exponent of 1 + z."
-    blocks: list[Block] = [text, _table("effect", rows)]
+    blocks: list[Block] = [text, _table(fit, "effect", rows)]
     if fit.catalog is not None:
         for each in spec.covariates:
             caption = f"The main population at three values of {each.name}, with 95% bands."
@@ -234,16 +258,18 @@ def _drivers(fit: Fit) -> list[Block]:
     rows: dict[str, dict[str, str | None]] = {name: dict.fromkeys(names) for name in names}
     for row in analysis.partial_slopes(fit, draws=400).itertuples():
         rows[row.variable][row.other] = _cell(row.median, row.sd)
+    axis = fitted.axis(fit)
+    x = f"{axis.noun} and " if axis.exists else ""
     caption = (
-        "Partial correlations: each pair's, with the mass and all other variables held fixed. "
+        f"Partial correlations: each pair's, with {x}all other variables held fixed. "
         "A pair that is related only through the others has none."
     )
     return [
         Picture(figures.correlations(fit, partial=True), caption),
         "Each row gives one variable's slopes on all the others together: d lg y / d lg x, for the "
-        "main population's true values at 1e10 Msun. A variable on a linear scale enters as it is, "
-        "in its own unit.",
-        _table("slope of", rows),
+        f"main population's true values{axis.at_pivot}. A variable on a linear scale enters as it "
+        "is, in its own unit.",
+        _table(fit, "slope of", rows),
     ]
 
 
@@ -251,7 +277,9 @@ def _correlations(fit: Fit) -> list[Block]:
     """Return the table of correlations, if they are too many to take in from the list of values."""
     if len(fitted.model_of(fit).names) <= 3:
         return []
-    caption = "The correlations of the true values' normal scores, at fixed stellar mass."
+    axis = fitted.axis(fit)
+    fixed = f", at fixed {axis.noun}" if axis.exists else ""
+    caption = f"The correlations of the true values' normal scores{fixed}."
     return [Picture(figures.correlations(fit), caption)]
 
 
@@ -283,9 +311,10 @@ def _pair(fit: Fit) -> list[Block]:
         return []
     y = spec.roles.get("sfr", spec.names[0])
     x = next(name for name in (spec.roles.get("molecular"), *spec.names) if name and name != y)
-    lg_mass = PIVOT
-    if not low <= PIVOT <= high:
-        lg_mass = round(float(np.median(fitted.fitted_survey(fit).mass_quantiles)), 1)
+    lg_mass = spec.axis.pivot
+    if not low <= lg_mass <= high:
+        middle = float(np.median(fitted.fitted_survey(fit).mass_quantiles))
+        lg_mass = round(middle, spec.axis.decimals(1))
     caption = (
         "Contours hold 68 and 95% of the true non-zero population, and of the mock galaxies "
         "detected in both variables. The marginals are fractions of all entries, limits included."
@@ -304,7 +333,7 @@ def _depletion(fit: Fit, cells: dict[str, str]) -> list[Block]:
     blocks: list[Block] = [
         "The slope of lg t against Δlg SFR. The true one holds within 0.5 dex of the sequence at "
         "1e10 Msun. The apparent one is by least squares on all detections.",
-        _table("gas", rows),
+        _table(fit, "gas", rows),
         Picture(
             figures.depletion_times(fit),
             "Points with bars are binned means of the data, dashed lines those of a mock survey, "
@@ -326,7 +355,7 @@ def _checks(fit: Fit) -> list[Block]:
     if fit.catalog is None:
         return []
     return [
-        "Mock surveys have the catalogue's masses and gaps, and errors from a regression on it. "
+        "Mock surveys have the catalogue's galaxies and gaps, and errors from a regression on it. "
         "On both sides a value below the survey's cut counts as a limit. A difference can come "
         "from that regression as well as from the fitted model, so the verdict does not use them.",
         Picture(figures.checks(fit), "The data in black, and the mocks' 95% range."),
@@ -337,22 +366,32 @@ def _adequacy(fit: Fit) -> list[Block]:
     """Return the section behind the verdict on the model, if there is one."""
     if fit.pits is None or fit.misfits is None:
         return []
+    axis = fitted.axis(fit)
+    everywhere = f", at every {axis.noun}" if axis.exists else ""
+    caption = "The PITs."
+    if axis.exists:
+        caption = (
+            "Above, the PITs. Below, the shares of galaxies under the model's 16th, 50th and 84th "
+            "percentiles."
+        )
     blocks: list[Block] = [
         "An entry's probability integral transform (PIT) is the probability that the survey would "
         "have measured less, given that galaxy's own errors and a fit to the other galaxies. "
-        "Under the right model the PITs are uniform from 0 to 1, at every mass.",
+        f"Under the right model the PITs are uniform from 0 to 1{everywhere}.",
         Picture(
             adequacy.pits(fit),
-            "Above, the PITs. Below, the shares of galaxies under the model's 16th, 50th and 84th "
-            "percentiles. Blue bands show what chance allows. A variable that fails is orange.",
+            f"{caption} Blue bands show what chance allows. A variable that fails is orange.",
         ),
     ]
     failed = fit.misfits.query("fails").drop(columns=["all_masses", "fails"])
+    ends = {"lg_mass_low": f"{axis.label} from", "lg_mass_high": "to"}
+    failed = failed.round(dict.fromkeys(failed, 2) | dict.fromkeys(ends, axis.decimals(2)))
+    failed = failed.rename(columns=ends) if axis.exists else failed.drop(columns=list(ends))
     if len(failed):
         blocks += [
             "These tests failed. Degree 1 is a shift, or a correlation with the other variable. "
             "Degree 2 is the scatter, and the higher ones are the shape.",
-            failed.round(2),
+            failed,
         ]
     worst = fit.pits.nsmallest(_WORST_SHOWN, "chance")
     worst["chance"] = worst["chance"].map("{:.1g}".format)
@@ -360,7 +399,7 @@ def _adequacy(fit: Fit) -> list[Block]:
         *blocks,
         "These entries fit worst. The chance is that of one so far out in either tail. Among "
         f"{len(fit.pits):,} entries, the smallest should be about {1 / len(fit.pits):.1g}.",
-        worst[["ID", "row", "lgMstar", "variable", "chance"]],
+        worst.drop(columns=["given", "pit_low", "pit_high"]).rename(columns={"x": axis.label}),
     ]
 
 
@@ -368,8 +407,9 @@ def _choice(fit: Fit) -> list[Block]:
     """Return the section on the models that were tried, if none was named."""
     if fit.choice is None:
         return []
+    baseline = baseline_name(fitted.model_of(fit))
     return [
-        "The gain is a model's log evidence less that of the paper's structure, and the margin "
+        f"The gain is a model's log evidence less that of {baseline}, and the margin "
         "is the gain that it needed. The model with the most gain to spare was chosen. "
         "The tables' peaks, slopes and scatters have intervals that allow for the others, each by "
         "its probability. The figures show the chosen model alone.",

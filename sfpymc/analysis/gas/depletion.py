@@ -12,13 +12,13 @@ from sfpymc._types import Bools, Floats
 from sfpymc.analysis import fitted, sequence
 from sfpymc.analysis.gas import roles
 from sfpymc.analysis.gas.laws import BrokenLine, PowerLaw
+from sfpymc.analysis.gas.roles import PIVOT
 from sfpymc.analysis.interpolation import ln_quantiles
 from sfpymc.catalog import Catalog, Kind
 from sfpymc.catalog.conventions import HELIUM
 from sfpymc.inference.result import Fit
 from sfpymc.likelihood import Population
 from sfpymc.likelihood.quadrature.latent import normal_rule
-from sfpymc.model.predictors import PIVOT
 
 OFFSETS = np.arange(-5, 11) / 10  # The broken line's range. Slopes use only −0.5 to 0.5.
 GASES = {"H2": "molecular", "HI": "atomic"}
@@ -122,7 +122,7 @@ class Apparent(NamedTuple):
 
 def gases(fit: Fit) -> tuple[str, ...]:
     """Return those of "H2", "HI" and "gas" whose depletion time the fit gives."""
-    if fit.spec is None or "sfr" not in fit.spec.roles:
+    if fit.spec is None or "sfr" not in fit.spec.roles or not fit.spec.axis.is_mass:
         return ()
     found = tuple(gas for gas, role in GASES.items() if role in fit.spec.roles)
     if len(found) == 2 and roles.has_standard_units(fit):
@@ -171,6 +171,7 @@ def _curves(
     fit: Fit, wanted: tuple[str, ...], *, lg_mass: float, offset: Floats, draws: int | None
 ) -> Depletion:
     """Return the mean masses and depletion times of the wanted gases."""
+    fitted.require_mass(fit, "depletion times")
     index = roles.indices(fit)
     if not wanted:
         raise InputError("Depletion times need an SFR and a gas mass: see ModelSpec's roles.")
@@ -247,6 +248,7 @@ def power_law(fit: Fit, *, draws: int | None = None) -> PowerLaw:
     >>> analysis.power_law(fit, draws=20).alpha.shape
     (20,)
     """
+    fitted.require_mass(fit, "depletion times and their evolution")
     if "H2" not in gases(fit) or not roles.has_standard_units(fit):
         raise InputError("The power law needs a fit of SFR and molecular gas in known units.")
     return power_law_of(fit, _curves(fit, ("H2",), lg_mass=PIVOT, offset=OFFSETS, draws=draws))
@@ -308,6 +310,7 @@ def apparent_depletion(fit: Fit, catalog: Catalog, *, gas: str = "H2") -> Appare
     >>> analysis.apparent_depletion(fit, survey).slope < 0
     True
     """
+    fitted.require_mass(fit, "depletion times")
     if gas not in gases(fit):
         raise InputError(f"The fit has no depletion time of {gas!r}, only of {gases(fit)}.")
     index = roles.indices(fit)

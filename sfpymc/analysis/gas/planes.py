@@ -11,10 +11,10 @@ from sfpymc._constants import LN10
 from sfpymc._errors import InputError
 from sfpymc._types import Floats
 from sfpymc.analysis import fitted
+from sfpymc.analysis.gas.roles import PIVOT
 from sfpymc.analysis.interpolation import ln_quantiles
 from sfpymc.inference.result import Fit
 from sfpymc.likelihood.marginals import Mixture
-from sfpymc.model.predictors import PIVOT
 
 SHARES = (0.1, 0.5, 0.9)
 _POINTS = 4096
@@ -201,7 +201,7 @@ def plane_indices(fit: Fit) -> list[int]:
     spec = fitted.model_of(fit)
     names = spec.positive if len(spec.positive) == 3 else spec.roles.values()
     indices = sorted(map(spec.names.index, names))
-    return indices if len(indices) == 3 else []
+    return indices if len(indices) == 3 and spec.axis.is_mass else []
 
 
 def plane_variables(fit: Fit) -> tuple[str, ...]:
@@ -218,6 +218,7 @@ class _Joint(NamedTuple):
 
 def _centred(fit: Fit, parameters: dict[str, Floats], lg_mass: float) -> _Joint:
     """Return the distribution of the plane's variables, in units of their peaks."""
+    fitted.require_mass(fit, "the star-forming plane")
     indices = plane_indices(fit)
     if not indices:
         raise InputError(

@@ -6,10 +6,11 @@ from numpy.typing import ArrayLike
 from sfpymc._errors import InputError
 from sfpymc._types import Floats
 from sfpymc.analysis import fitted
+from sfpymc.catalog import STELLAR_MASS
 from sfpymc.catalog.conventions import HELIUM
 from sfpymc.inference.result import Fit
-from sfpymc.model.predictors import PIVOT
 
+PIVOT = STELLAR_MASS.pivot
 _STANDARD_UNITS = {"sfr": "Msun/yr", "atomic": "Msun", "molecular": "Msun"}
 
 
@@ -68,6 +69,7 @@ def molecular_fraction(fit: Fit, lg_mass: ArrayLike = PIVOT, *, draws: int | Non
     >>> analysis.molecular_fraction(fit, [9.5, 10.5], draws=20).shape
     (20, 2)
     """
+    fitted.require_mass(fit, "the molecular fraction")
     shift = lg_gas_unit_ratio(fit)
     if np.isnan(shift):
         raise InputError("The molecular fraction needs atomic and molecular gas in units of mass.")

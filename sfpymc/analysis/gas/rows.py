@@ -11,7 +11,7 @@ from sfpymc.inference.result import Fit
 
 def fraction_rows(fit: Fit) -> dict[str, Floats]:
     """Return the molecular fraction, if the fit has both gases in units of mass."""
-    if np.isnan(roles.lg_gas_unit_ratio(fit)):
+    if not fitted.axis(fit).is_mass or np.isnan(roles.lg_gas_unit_ratio(fit)):
         return {}
     return {"molecular_fraction": roles.molecular_fraction(fit, draws=fitted.ENOUGH_DRAWS)[:, 0]}
 

@@ -159,10 +159,12 @@ def _same(data: Measurements, wanted: Measurements, offsets: Floats, ratios: Flo
 
 
 def _check_masses(fit: Fit, base: Fit, rows: Ints) -> None:
-    """Refuse fits whose stellar masses differ."""
+    """Refuse fits whose stellar masses differ. Fits against different kinds of x can compete."""
     own = fit.catalog
     other = base.catalog
     if own is None or other is None or not len(own) == len(other) == len(rows):
+        return
+    if not (own.axis.is_mass and other.axis.is_mass):
         return
     # A constant offset is another unit, or another initial mass function.
     if (spread := np.ptp(own.lg_mass[rows] - other.lg_mass)) > 2e-3:

@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from html import escape
 from pathlib import Path
 
@@ -44,6 +44,8 @@ class Comparison:
         The reasons not to trust the ranking, if any.
     linear : tuple of str, optional
         The variables that the first fit has on a linear scale.
+    labels : mapping of str to str, optional
+        What the first fit calls its x and its variables, by their columns in `galaxies`.
 
     Examples
     --------
@@ -66,6 +68,7 @@ class Comparison:
     posteriors: Mapping[str, Mapping[str, Floats]]
     problems: tuple[str, ...]
     linear: tuple[str, ...] = ()
+    labels: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def ranking(self) -> tuple[str, ...]:
@@ -235,8 +238,17 @@ def compare(
     table = _table(estimates)
     table["converged"] = [loaded[name].converged for name in table["model"]]
     posteriors = {name: _in_base_units(loaded[name], alignments[name]) for name in table["model"]}
-    linear = () if base.catalog is None else base.catalog.linear
-    return Comparison(table, _galaxies(base, estimates), posteriors, tuple(problems), linear)
+    linear: tuple[str, ...] = ()
+    labels = {}
+    if (catalog := base.catalog) is not None:
+        linear = catalog.linear
+        labels = (
+            {**catalog.labels, "x": str(catalog.axis)}
+            if catalog.axis.kind == "any"
+            else dict(catalog.labels)
+        )
+    galaxies = _galaxies(base, estimates)
+    return Comparison(table, galaxies, posteriors, tuple(problems), linear, labels)
 
 
 def named_fits(fits: Mapping[str, Fit | PathLike] | Sequence[Fit | PathLike]) -> dict[str, Fit]:
@@ -309,7 +321,7 @@ def _galaxies(base: Fit, estimates: Mapping[str, Loo]) -> pd.DataFrame:
     catalog = base.catalog
     about = pd.DataFrame({"ID": results.index + 1})
     if catalog is not None and len(catalog) == len(results) and measurements_of(base) is not None:
-        about = pd.DataFrame({"ID": catalog.ids, "lgMstar": catalog.lg_mass})
+        about = pd.DataFrame(catalog.identifiers())
         signs = np.array(["", "", "<", ">"])[catalog.measurements.kind]
         for k, name in enumerate(catalog.variables):
             about[f"l_{name}"] = signs[:, k]
