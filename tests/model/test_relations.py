@@ -179,7 +179,7 @@ def test_knots_and_references_are_saved_and_then_serve_any_catalogue():
         ({"knots": 5}, "set peak_spline or scatter_spline"),
         ({"peak_spline": True, "knots": 2}, "3 to 20 knots, not 2"),
         ({"peak_spline": True, "knots": 5.5}, "give the number of knots"),
-        ({"peak_spline": True, "knots": [9, 11, 10]}, "rise by 0.01"),
+        ({"peak_spline": True, "knots": [9, 11, 10]}, "places that rise"),
         ({"peak_spline": True, "knots": [1e9, 1e10, 1e11]}, "values of lg M*"),
     ],
 )
