@@ -149,7 +149,7 @@ def _possible_lows(catalog: Catalog) -> tuple[ModelSpec, list[dict[str, Any]]]:
     else:
         kinds = [(zeros, False), (zeros, True)]
     lows = [{"zeros": zeros, "quiescent": quiescent} for zeros, quiescent in kinds]
-    return paper.replace(**lows[0]), lows
+    return paper.replace(**lows[0]).for_catalog(catalog), lows
 
 
 class _Trials:

@@ -24,7 +24,7 @@ from sfpymc._settings import read_toml
 from sfpymc._types import PathLike
 from sfpymc.catalog import STELLAR_MASS, Axis, Catalog
 from sfpymc.catalog.scales import LOGARITHMIC, AnyScale, linear_advice
-from sfpymc.catalog.sizes import MAX_VARIABLES
+from sfpymc.catalog.sizes import MAX_SEPARATE_ZEROS, MAX_VARIABLES
 from sfpymc.likelihood.covariate import CovariatePrior, GaussianMixture
 from sfpymc.likelihood.marginals import Family, LogNormal, family_named
 from sfpymc.model import terms as built_in
@@ -311,6 +311,12 @@ class ModelSpec(BaseModel):
                 f"{linear_advice(lost[0])}"
             )
         zeros = "none" if len(scales) == len(variables) else self.zeros  # nothing can be zero
+        if zeros == "separate" and len(variables) - len(scales) > MAX_SEPARATE_ZEROS:
+            raise InputError(
+                f"At most {MAX_SEPARATE_ZEROS} positive variables can be zero separately, not "
+                f"{len(variables) - len(scales)}. Fit fewer, with variables = [...]. Or use joint "
+                "zeros, and write a zero as an upper limit where its galaxy has other values."
+            )
         spec = self.replace(
             variables=variables,
             scales=tuple(scales.items()),

@@ -79,7 +79,11 @@ def test_a_bad_cell_is_named(column, row, cell, message, survey):
         (lambda t: t.drop(columns="SFR_limit"), {}, "row 2.*needs its limit"),
         (lambda t: t[["lgMstar"]], {}, "no variable"),
         (lambda t: t.assign(MH2=NAN, e_MH2=NAN), {}, "none of the 5 rows"),
-        (lambda t: t.assign(a=1, e_a=1, b=1, e_b=1), {}, "4 variables"),
+        (
+            lambda t: t.assign(**{e + v: 1 for v in "abcdfghijkl" for e in ("", "e_")}),
+            {},
+            "13 variables",
+        ),
         (lambda t: t.assign(lgMstar=10**t.lgMstar), {"mass_range": (9, 11)}, "log = false"),
         (lambda t: t.assign(lgMstar=t.lgMstar - 10), {"mass_range": (9, 11)}, "logarithm"),
         (lambda t: t.assign(MHI=np.log10(t.MHI), MHI_limit=9), {}, "log = true"),

@@ -13,6 +13,7 @@ import sfpymc as sf
 from sfpymc import analysis
 from sfpymc.catalog import Kind
 from sfpymc.inference.comparison.alignment import align
+from sfpymc.model.build import specified_model
 from sfpymc.model.choosing import choose
 from sfpymc.model.mode import find_modes
 from sfpymc.plots import figures, report
@@ -124,6 +125,19 @@ def test_the_posterior_does_not_depend_on_the_unit_or_the_zero_point():
             ]
         )
     assert_allclose(found[1:], [found[0]] * 3, atol=2e-3)
+
+
+def test_samplers_see_the_same_priors_in_any_unit():
+    model = sf.ModelSpec(quiescent=True, group="kind", peak_spline=["t"], knots=3)
+    found = []
+    for zero, unit in UNITS[2:]:
+        rows = table(zero, unit, size=30).assign(kind=np.arange(30) % 3)
+        flat = sf.inference.FlatModel(specified_model(sf.read_catalog(rows, keep="kind"), model))
+        values = flat.variables(flat.start[None] + np.sin(np.arange(len(flat.start))))
+        differences = ("group_peak_slope", "lg_peak_spread", "quiescent_gap", "peak_spline")
+        parts = [values["group_lg_peak"] - zero, *(values[name] for name in differences)]
+        found.append(np.concatenate([each[..., -1].ravel() for each in parts]) / unit)
+    assert_allclose(*found, rtol=1e-6)
 
 
 @pytest.mark.parametrize("gap", [-3.0, 3.0])
