@@ -184,9 +184,14 @@ def scale_from(given: Any, entries: Measurements) -> AnyScale:
     return SCALES[name](**given) if isinstance(given, dict) else SCALES[name].of(entries)
 
 
+def are_linear(scales: Sequence[Scale]) -> Bools:
+    """Return which of some scales are not those of positive quantities."""
+    return np.array([not each.is_positive for each in scales], bool)
+
+
 def with_scales(data: Measurements, scales: Sequence[Scale]) -> Measurements:
     """Return (galaxy, variable) measurements that tell the likelihood their variables' scales."""
-    if all(each.is_positive for each in scales) and not data.step.any():
+    if not (are_linear(scales).any() or data.step.any()):
         return data
     steps = [0.0 if each.is_positive else each.step for each in scales]
     return replace(data, origin=[each.origin for each in scales], step=steps)

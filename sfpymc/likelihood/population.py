@@ -10,7 +10,7 @@ from scipy.special import expit, softmax
 from sfpymc._constants import LN10
 from sfpymc._errors import InputError
 from sfpymc._types import Bools, Floats, Seed
-from sfpymc.catalog.scales import LOGARITHMIC, Scale
+from sfpymc.catalog.scales import LOGARITHMIC, Scale, are_linear
 from sfpymc.catalog.sizes import MAX_SEPARATE_ZEROS, MAX_VARIABLES
 from sfpymc.likelihood._kernel.dispatch import FAMILIES
 from sfpymc.likelihood._kernel.layout import ZERO_LOGITS, Form, broadcast
@@ -217,18 +217,17 @@ class Population:
         """
         if not 1 <= variables <= MAX_VARIABLES:
             raise InputError(f"The likelihood takes 1 to {MAX_VARIABLES} variables: {variables}.")
-        if self._has_linear_scale:
-            return of_positive_values(self).form(variables)
-        names = np.broadcast_to(np.where(self.lognormal, LogNormal.name, self.family), variables)
+        linear = np.broadcast_to(are_linear(self.scales or [LOGARITHMIC]), variables)
+        names = np.where(linear | self.lognormal, LogNormal.name, self.family)
         families = tuple(family_named(str(name)).index for name in names)
-        all_zero = int(2 ** np.arange(variables) @ ~np.broadcast_to(self.never_zero, variables))
+        all_zero = int(2 ** np.arange(variables) @ ~(linear | self.never_zero))
         if self.separate_zeros and all_zero.bit_count() > MAX_SEPARATE_ZEROS:
             raise InputError(
                 f"At most {MAX_SEPARATE_ZEROS} variables can have separate zeros, since each set "
                 f"of them has its own share. There are {all_zero.bit_count()}: use joint zeros."
             )
         masks = range(1 if self.separate_zeros else all_zero, all_zero + 1)
-        zeros = tuple(mask for mask in masks if mask & all_zero == mask)
+        zeros = tuple(mask for mask in masks if mask and mask & all_zero == mask)
         return Form(
             families, () if self.zero_logit is None else zeros, self.quiescent_logit is not None
         )
@@ -249,7 +248,7 @@ class Population:
             The five marginal parameters, the distinct correlations, the zero logits, and the
             quiescent population's three parameters. Those that do not apply are empty.
         """
-        if self._has_linear_scale:
+        if are_linear(self.scales or ()).any():
             return of_positive_values(self).blocks(variables, convert)
         correlation = np.eye(variables) if self.correlation is None else self.correlation
         pairs = convert(correlation)[..., *np.tril_indices(variables, -1)]
@@ -283,10 +282,6 @@ class Population:
         """
         blocks = broadcast(self.blocks(shape[-1]), self.form(shape[-1]), shape[:-1])
         return np.concatenate([block.T for block in blocks], dtype=float)
-
-    @property
-    def _has_linear_scale(self) -> bool:
-        return not all(each.is_positive for each in self.scales or ())
 
     def _marginal_parameters(self) -> tuple[Any, ...]:
         outliers = (self.outlier_shape, self.outlier_mean, self.outlier_fraction)

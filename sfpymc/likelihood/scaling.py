@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sfpymc.catalog import Measurements
-from sfpymc.catalog.scales import scales_of
+from sfpymc.catalog.scales import are_linear, scales_of
 
 if TYPE_CHECKING:
     from sfpymc.likelihood.population import Population
@@ -32,7 +32,7 @@ def of_positive_values(
     so that its compiled code serves every catalogue.
     """
     scales = population.scales or ()
-    linear = np.array([not each.is_positive for each in scales], bool)
+    linear = are_linear(scales)
     if not linear.any():
         return population
     origin = as_data(np.array([each.origin for each in scales]))

@@ -9,6 +9,7 @@ from sfpymc import likelihood
 from sfpymc._errors import InputError
 from sfpymc._types import Floats, Ints, Seed
 from sfpymc.catalog import Catalog, Kind
+from sfpymc.catalog.scales import are_linear
 from sfpymc.likelihood.latents import Shifts
 from sfpymc.likelihood.noise import Responses, as_measurements, observe
 from sfpymc.likelihood.population import flattened
@@ -145,7 +146,7 @@ def check_possible(catalog: Catalog, spec: ModelSpec) -> None:
     responses = Responses.of(catalog.measurements)
     zero = responses.log_scale == -np.inf
     positive = responses.log_at_zero < responses.log_scale - 12.5  # five sigma from zero
-    positive &= [each.is_positive for each in catalog.scales]
+    positive &= ~are_linear(catalog.scales)
     mixed = zero & positive.any(axis=1, keepdims=True)
     if mixed.any() and spec.zeros != "separate":
         row, k = np.argwhere(mixed)[0]
