@@ -116,7 +116,7 @@ def _concatenate(parts: list[Catalog]) -> Catalog:
     first = parts[0]
     arrays: dict[str, Any] = {
         name: np.concatenate([getattr(part, name) for part in parts])
-        for name in ("lg_mass", "lg_mass_error", "ids", "rows")
+        for name in ("lg_mass", "lg_mass_error", "x_asymmetry", "ids", "rows")
         if getattr(first, name) is not None
     }
     columns = {
@@ -316,6 +316,7 @@ def _unobserved(fit: Fit, survey: Survey, rows: np.ndarray, rng: np.random.Gener
     source = _fitted_galaxies(fit)
     empty = np.full((len(rows), len(survey.variables)), np.nan)
     errors = None
+    asymmetry = 0.0
     columns = {}
     shared = []
     correlations = []
@@ -327,6 +328,7 @@ def _unobserved(fit: Fit, survey: Survey, rows: np.ndarray, rng: np.random.Gener
         correlations = [each[picks] for each in source.error_correlations]
         if spec.mass_errors and source.lg_mass_error is not None:
             errors = source.lg_mass_error[picks]
+            asymmetry = source.x_asymmetry[picks]
     elif spec.columns or spec.mass_errors:
         raise InputError(_NO_GALAXIES)
     else:
@@ -345,6 +347,7 @@ def _unobserved(fit: Fit, survey: Survey, rows: np.ndarray, rng: np.random.Gener
         scales=spec.variable_scales,
         labels=survey.labels,
         axis=spec.axis,
+        x_asymmetry=asymmetry,
         source=SOURCE,
     )
 

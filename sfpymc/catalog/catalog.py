@@ -13,6 +13,7 @@ import pandas as pd
 from sfpymc._errors import InputError
 from sfpymc._types import Floats, Ints
 from sfpymc.catalog import shared
+from sfpymc.catalog.asymmetry import MOST_ASYMMETRY, sides
 from sfpymc.catalog.axis import NO_X, STELLAR_MASS, Axis
 from sfpymc.catalog.conventions import MASS, UNITS, axis_columns
 from sfpymc.catalog.measurements import Kind, Measurements
@@ -39,6 +40,7 @@ _COUNTS = {
     "missing": Kind.MISSING,
 }
 _ENTRY_ARRAYS = tuple(each.name for each in fields(Measurements))
+_TOO_ASYMMETRIC = f"the error's asymmetry is not from −{MOST_ASYMMETRY} to {MOST_ASYMMETRY}."
 _DEFAULT: Any = None  # replaced in __post_init__, so that the attribute is never None
 
 
@@ -80,6 +82,8 @@ class Catalog:
         What figures and reports call some of the variables, in place of their names.
     axis : Axis, optional
         What x is, if it is not stellar mass. The attribute has its pivot and step filled in.
+    x_asymmetry : array_like of shape (galaxy,), default 0
+        The asymmetry of the errors of x, as in `Measurements`.
     source : str, optional
         The file's name, for messages.
     source_columns : mapping of str to str, optional
@@ -117,6 +121,7 @@ class Catalog:
     scales: tuple[Any, ...] = _DEFAULT
     labels: Mapping[str, str] = field(default_factory=dict)
     axis: Axis = STELLAR_MASS
+    x_asymmetry: Any = 0.0
     source: str = "the catalogue"
     source_columns: Mapping[str, str] = field(default_factory=dict)
     cuts: Mapping[str, int] = field(default_factory=dict)
@@ -150,6 +155,7 @@ class Catalog:
             "columns": MappingProxyType({k: column(k, v) for k, v in self.columns.items()}),
             "ids": column("ids", rows + 1 if self.ids is None else self.ids),
             "rows": rows,
+            "x_asymmetry": for_each_galaxy("x_asymmetry", np.asarray(self.x_asymmetry, float)),
             "shared_errors": tuple(
                 replace(each, error=for_each_galaxy("A shared error", each.error))
                 for each in self.shared_errors
@@ -193,6 +199,8 @@ class Catalog:
             raise self.fail(row, MASS, f"{self.x[row]:g} is not a logarithm, lg(M*/Msun).")
         if (bad := ~np.isfinite(self.x)).any():
             raise self.fail(int(np.argmax(bad)), self.axis.label, "x is not a finite number.")
+        if (bad := ~(np.abs(self.x_asymmetry) <= MOST_ASYMMETRY)).any():
+            raise self.fail(int(np.argmax(bad)), self.axis.column, _TOO_ASYMMETRIC)
         if self.axis.kind == "any" and self.axis.column in map(str.lower, self.variables):
             raise InputError("A variable cannot be called x, which is what it is fitted against.")
         object.__setattr__(self, "axis", self.axis.for_values(self.x))
@@ -238,6 +246,15 @@ class Catalog:
         is_fraction = (data.proportional >= 0) & (data.proportional <= 1)
         refuse(~is_fraction, "the proportional part of the error is not a fraction from 0 to 1.")
         refuse(is_in_dex & (data.proportional > 0), "an error in dex has no proportional part.")
+        refuse(~(abs(data.asymmetry) <= MOST_ASYMMETRY), _TOO_ASYMMETRIC)
+        is_split = (data.asymmetry != 0) & (data.error > 0)
+        refuse(is_split & (data.proportional > 0), "an asymmetric error has no proportional part.")
+        for pair in self.error_correlations:
+            refuse(
+                is_split & np.outer(pair.value != 0, np.isin(self.variables, pair.between)),
+                "an error cannot be both asymmetric and correlated with another. Give one error "
+                "for this entry, or state the common part as a shared error.",
+            )
         for k in np.flatnonzero((is_negative & known).any(axis=0)):
             if (rows := evidently_negative(data[:, k])).any():
                 name = self.variables[k]
@@ -396,6 +413,7 @@ class Catalog:
             columns={name: values[index] for name, values in self.columns.items()},
             shared_errors=[each[index] for each in self.shared_errors],
             error_correlations=[each[index] for each in self.error_correlations],
+            x_asymmetry=self.x_asymmetry[index],
             ids=self.ids[index],
             rows=self.rows[index],
             notes=(),
@@ -505,11 +523,11 @@ class Catalog:
             A row for each galaxy. The columns `X_is_lower`, `X_in_dex`, `X_proportional`,
             `X_fit_scale` and `X_label` are there only if needed, and the units are in
             ``attrs["units"]``. Any other x than `lgMstar` is in `x`, with `x_label`, `x_unit` and
-            `x_pivot`.
+            `x_pivot`. Asymmetric errors have their lower side in `e_X` and their upper in `E_X`.
         """
         columns: dict[str, Any] = self.identifiers()
         if self.x_error is not None:
-            columns[f"e_{self.axis.column}"] = self.x_error
+            columns |= _error_columns(self.axis.column, self.x_error, self.x_asymmetry)
         columns |= axis_columns(self.axis)
         for k, name in enumerate(self.variables):
             columns |= _standard_columns(name, self.measurements[:, k], self.axis.like_mass(self.x))
@@ -537,6 +555,8 @@ class Catalog:
         vectors = {"lg_mass": self.lg_mass, "id": self.ids, "row": self.rows}
         if self.lg_mass_error is not None:
             vectors["lg_mass_error"] = self.lg_mass_error
+        if self.x_asymmetry.any():
+            vectors["x_asymmetry"] = self.x_asymmetry
         # Numbered, because a user's column name need not be a legal name in netCDF.
         vectors |= {f"column_{i}": values for i, values in enumerate(self.columns.values())}
         vectors |= {f"shared_error_{i}": x.error for i, x in enumerate(self.shared_errors)}
@@ -594,6 +614,7 @@ class Catalog:
             {name: dataset[f"column_{i}"].values for i, name in enumerate(names)},
             ids=dataset["id"].values,
             rows=dataset["row"].values,
+            x_asymmetry=dataset["x_asymmetry"].values if "x_asymmetry" in dataset else 0.0,
             axis=Axis(**about.pop("axis")) if "axis" in about else STELLAR_MASS,
             **about,
         )
@@ -624,6 +645,13 @@ class Catalog:
         return title, table, [*cuts, *self.notes, *links]
 
 
+def _error_columns(name: str, error: Floats, asymmetry: Floats) -> dict[str, Floats]:
+    """Return one column of errors or, as CDS writes them, the lower and the upper side."""
+    if not asymmetry.any():
+        return {f"e_{name}": error}
+    return dict(zip((f"e_{name}", f"E_{name}"), sides(error, asymmetry), strict=True))
+
+
 def _standard_columns(name: str, data: Measurements, lg_mass: Floats) -> dict[str, np.ndarray]:
     """Return one variable's entries, of shape (galaxy,), under the standard column names."""
     upper = data.kind == Kind.UPPER_LIMIT
@@ -631,7 +659,7 @@ def _standard_columns(name: str, data: Measurements, lg_mass: Floats) -> dict[st
     known = data.kind != Kind.MISSING
     columns = {
         name: np.where(data.kind == Kind.DETECTED, data.value, np.nan),
-        f"e_{name}": np.where(known, data.error, np.nan),
+        **_error_columns(name, np.where(known, data.error, np.nan), data.asymmetry),
         f"{name}_censored": upper,
         f"{name}_limit": np.where(upper | lower, data.value, np.nan),
     }

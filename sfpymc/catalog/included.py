@@ -6,6 +6,7 @@ import numpy as np
 
 from sfpymc._constants import LN10
 from sfpymc._types import Floats
+from sfpymc.catalog.asymmetry import from_sides, sides
 from sfpymc.catalog.io.table import Table
 from sfpymc.catalog.measurements import Kind, Measurements
 
@@ -13,15 +14,18 @@ from sfpymc.catalog.measurements import Kind, Measurements
 _ROUNDING = 0.1
 
 
-def without_included(table: Table, column: str, quoted: Floats, included: Floats) -> Floats:
-    """Return what is left of some quoted errors once a shared part is taken out."""
+def without_included(
+    table: Table, column: str, quoted: Floats, asymmetry: Floats | float, included: Floats
+) -> tuple[Floats, Floats]:
+    """Return the error and the asymmetry that are left once a shared part is taken out."""
     table.refuse(
         quoted < (1 - _ROUNDING) * included,
         column,
         "this row's error is smaller than the shared error that it is said to include. Check "
         "`included` and `powers` in the column mapping.",
     )
-    return np.sqrt(np.maximum(quoted**2 - included**2, 0.0))
+    left = (np.sqrt(np.maximum(side**2 - included**2, 0.0)) for side in sides(quoted, asymmetry))
+    return from_sides(*left)
 
 
 def own_errors(
@@ -37,5 +41,5 @@ def own_errors(
     is_noise = (entries.kind == Kind.UPPER_LIMIT) & ~entries.dex
     part = included * np.where(entries.dex, 1.0, LN10 * np.maximum(entries.value, 0.0))
     part = np.where(is_noise | (is_limit & (entries.error == 0)), 0.0, part)
-    error = without_included(table, column, entries.error, part)
-    return replace(entries, error=error, dex=entries.dex & (error > 0))
+    error, asymmetry = without_included(table, column, entries.error, entries.asymmetry, part)
+    return replace(entries, error=error, dex=entries.dex & (error > 0), asymmetry=asymmetry)

@@ -22,13 +22,22 @@ class LinearReader(VariableReader):
         factor = self.spec.scale or 1.0
         error = factor * self._additive_errors(raw, upper | lower)
         is_sharp = (upper | lower) & (error == 0)
-        error = without_included(self.table, self.error_column, error, included * ~is_sharp)
+        asymmetry = self._asymmetry(error, upper | lower)
+        error, asymmetry = without_included(
+            self.table, self.error_column, error, asymmetry, included * ~is_sharp
+        )
         self._note((error == 0) & ~(upper | lower), "exact")
         self.notes.append(f"{self.name}: on a linear scale")
         gaps = np.isnan(error)
         kinds = [Kind.MISSING, Kind.UPPER_LIMIT, Kind.LOWER_LIMIT]
         kind = np.select([gaps, upper, lower], kinds, Kind.DETECTED)
-        entries = Measurements(np.where(gaps, np.nan, factor * raw), error, kind, np.array(False))
+        entries = Measurements(
+            np.where(gaps, np.nan, factor * raw),
+            error,
+            kind,
+            np.array(False),
+            asymmetry=asymmetry,
+        )
         stated = "" if self.spec.scale else self.table.units.get(self.column, "").removesuffix("?")
         return entries[:, None], stated if self.spec.unit is None else self.spec.unit
 

@@ -56,6 +56,10 @@ class Measurements:
         For a variable on a linear scale, the centre and the width of its values. They keep the
         likelihood's arithmetic in range. A `Catalog` sets them from its `scales`. The step of a
         positive quantity is 0.
+    asymmetry : array_like, default 0
+        For an error with two sides, written +σ₊ −σ₋, the number (σ₊ − σ₋)/(σ₊ + σ₋), from −0.9 to
+        0.9. `error` is then the mean of the sides. The likelihood is a split normal in the true
+        value, of width σ₊ above the measured one and σ₋ below it.
 
     Examples
     --------
@@ -71,6 +75,7 @@ class Measurements:
     proportional: Any = 0.0
     origin: Any = 0.0
     step: Any = 0.0
+    asymmetry: Any = 0.0
 
     def __post_init__(self) -> None:
         for name in self.to_dict():
@@ -105,9 +110,10 @@ class Measurements:
         Returns
         -------
         dict of str to ndarray
-            Those of `to_dict`, without `origin` and `step`.
+            Those of `to_dict`, without `origin` and `step`, and without an `asymmetry` of zeros.
         """
-        return {name: x for name, x in self.to_dict().items() if name not in ("origin", "step")}
+        left_out = ("origin", "step") if self.asymmetry.any() else ("origin", "step", "asymmetry")
+        return {name: x for name, x in self.to_dict().items() if name not in left_out}
 
     @classmethod
     def concatenate(cls, parts: Sequence["Measurements"], axis: int = 0) -> Self:

@@ -26,7 +26,8 @@ _LEAST_SIGNIFICANCE = 3.0
 
 def has_linear_error(entries: Measurements) -> Bools:
     """Return the detections and limits that can have a proportional error."""
-    return (entries.kind != Kind.MISSING) & ~entries.dex & (entries.error > 0) & (entries.step == 0)
+    is_linear = ~entries.dex & (entries.error > 0) & (entries.step == 0)
+    return (entries.kind != Kind.MISSING) & is_linear & (entries.asymmetry == 0)
 
 
 def recognised_fraction(entries: Measurements, lg_mass: Floats) -> float:
@@ -69,6 +70,13 @@ def read_fractions(
     setting = spec.proportional
     linear = has_linear_error(entries)
     fraction: Floats | float
+    if setting and not isinstance(setting, str):
+        table.refuse(
+            (entries.asymmetry != 0) & ~entries.dex,
+            str(spec.column),
+            "an error with two unequal sides already says how it changes with the true value, so "
+            f"it has no proportional part. Remove proportional under [{name}] in the mapping.",
+        )
     if setting is None:
         fraction = recognised_fraction(entries.with_gaps(imputed), lg_mass)
         origin = "recognised; --errors as-quoted turns this off"

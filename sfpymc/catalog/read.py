@@ -153,11 +153,14 @@ def read_catalog(
     measurements = Measurements.concatenate(parts, axis=1)
     correlations = read_error_correlations(table, mapping, tuple(specs), measurements)
 
-    x_error = x_source.errors(table)
+    x_error, x_asymmetry = x_source.split_errors(table)
     if x_error is not None and np.any(part := included_error(mapping, shared, MASS_KEY)):
-        x_error = without_included(table, x_source.columns[-1], x_error, part)
+        column = x_source.columns[-1]
+        x_error, x_asymmetry = without_included(table, column, x_error, x_asymmetry, part)
     if x_error is not None and (count := np.isnan(x_error).sum()):
         notes.append(f"{axis.noun}: {count:,} with no usable error")
+    if count := np.count_nonzero(x_asymmetry):
+        notes.append(f"{axis.noun}: {count:,} with asymmetric errors")
     rows = table.frame.index.to_numpy()
     ids = rows + 1
     if id_column:
@@ -178,6 +181,7 @@ def read_catalog(
         scales=tuple(spec.fit_scale if spec else "log" for spec in specs.values()),
         labels={name: spec.label for name, spec in present.items() if spec.label},
         axis=axis,
+        x_asymmetry=x_asymmetry,
         source=table.name,
         source_columns={name: str(spec.column) for name, spec in present.items()},
         cuts=cuts | x_cuts,

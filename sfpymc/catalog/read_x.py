@@ -4,9 +4,11 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
+from sfpymc._constants import LN10
 from sfpymc._errors import InputError
 from sfpymc._types import Floats
 from sfpymc.catalog import conventions, logarithms, masses, names
+from sfpymc.catalog.asymmetry import from_sides
 from sfpymc.catalog.axis import NO_X, STELLAR_MASS, Axis
 from sfpymc.catalog.io.table import Table
 from sfpymc.catalog.mapping import ColumnMapping, Mass, X
@@ -18,7 +20,7 @@ from sfpymc.catalog.placeholders import (
 )
 from sfpymc.catalog.scales import lg_of
 from sfpymc.catalog.units import declares_logarithms, error_form, stated_unit
-from sfpymc.catalog.variables import MAX_LG, read_error
+from sfpymc.catalog.variables import MAX_LG, as_split_normal, read_error, read_sides
 
 _WHERE = "under [x] in the column mapping"
 
@@ -32,10 +34,16 @@ class XReader(ABC):
         Its settings, which name all of its columns.
     axis
         What it is. The pivot and the step may still be left to the data.
+    missing
+        The table's placeholders, and its own.
+    takes_log
+        Whether x is the logarithm of what is written.
     """
 
     spec: Mass
     axis: Axis
+    missing: tuple[float, ...] = ()
+    takes_log: bool = False
 
     @property
     def columns(self) -> list[str]:
@@ -54,6 +62,23 @@ class XReader(ABC):
     def errors(self, table: Table) -> Floats | None:
         """Return the errors in the unit of x, or None."""
 
+    def split_errors(self, table: Table) -> tuple[Floats | None, Floats | float]:
+        """Return those errors and their asymmetry, using both sides if there are two."""
+        error = self.errors(table)
+        sides = None if error is None else read_sides(table, self.spec, self.missing)
+        if error is None or sides is None:
+            return error, 0.0
+        written, asymmetry = from_sides(*sides)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            down, up = (side * error / written for side in sides)
+            if self.takes_log and error_form(table, self.spec)[0] != "dex":
+                # The logarithm stretches the lower side, unless that reaches zero.
+                down = np.where(LN10 * down < 1, -np.log10(1 - LN10 * down), down)
+                up = np.log10(1 + LN10 * up)
+        split, lopsided = as_split_normal(self.spec, down, up)
+        is_split = (asymmetry != 0) & np.isfinite(split)
+        return np.where(is_split, split, error), np.where(is_split, lopsided, 0.0)
+
 
 class MassReader(XReader):
     """Reads lg(M*/Msun)."""
@@ -61,7 +86,8 @@ class MassReader(XReader):
     def __init__(self, table: Table, mapping: ColumnMapping) -> None:
         self.spec = conventions.complete_mass(table, mapping.mass)
         self.axis = STELLAR_MASS
-        self.missing = mapping.missing
+        self.missing = mapping.missing + (self.spec.missing or ())
+        self.takes_log = not self.spec.log
 
     def values(self, table: Table) -> Floats:
         return masses.read_masses(table, self.spec, self.missing)
@@ -187,7 +213,7 @@ class AnyXReader(XReader):
             return error
         size = np.abs(table.numbers(self.column))
         if is_log:
-            return factor * error / (size if form == "linear" else 1) / np.log(10)
+            return factor * error / (size if form == "linear" else 1) / LN10
         return factor * error * self.factor * (size if form == "fraction" else 1)
 
 

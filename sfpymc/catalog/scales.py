@@ -155,12 +155,24 @@ class Linear(Scale):
     def as_positive(self, entries: Measurements) -> Measurements:
         value = self.to_positive(entries.value)
         error = entries.error / abs(self.step)
-        return Measurements(value, error, self.kinds(entries.kind), error > 0)
+        return Measurements(
+            value,
+            error,
+            self.kinds(entries.kind),
+            error > 0,
+            asymmetry=entries.asymmetry * np.sign(self.step),
+        )
 
     def as_reported(self, entries: Measurements) -> Measurements:
         value = self.from_positive(entries.value)
         error = entries.error * abs(self.step)
-        return Measurements(value, error, self.kinds(entries.kind), np.array(False))
+        return Measurements(
+            value,
+            error,
+            self.kinds(entries.kind),
+            np.array(False),
+            asymmetry=entries.asymmetry * np.sign(self.step),
+        )
 
     def facing(self, entries: Measurements) -> Self:
         lower = np.count_nonzero(entries.kind == Kind.LOWER_LIMIT)

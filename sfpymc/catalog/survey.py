@@ -9,15 +9,17 @@ from scipy.special import ndtr
 
 from sfpymc._errors import InputError
 from sfpymc._types import Bools, Floats, Ints, Seed
+from sfpymc.catalog.asymmetry import split_noise
 from sfpymc.catalog.axis import STELLAR_MASS, Axis
 from sfpymc.catalog.catalog import Catalog
 from sfpymc.catalog.measurements import Kind, Measurements
-from sfpymc.catalog.proportional import has_linear_error, recognised_fraction
+from sfpymc.catalog.proportional import recognised_fraction
 from sfpymc.catalog.scales import LOGARITHMIC, AnyScale
 
 _MIN_LIMITS = 5  # that the noise floor can be fitted to
 _POINTS_PER_KNOT = 40
 _MAX_KNOTS = 6
+_ASYMMETRIES = 50  # quantiles that stand for the errors' asymmetries
 _MAX_FITTED = 20_000  # entries in a regression that needs a search
 _LIMITS_PER_KNOT = 15
 _MAX_DEPTH_KNOTS = 12
@@ -78,6 +80,8 @@ class ErrorModel(_Frozen):
         The fraction of galaxies whose value is reported however faint it is.
     missing
         The fraction of galaxies with no entry.
+    asymmetries
+        Evenly spaced quantiles of the errors' asymmetry, if any has one.
     scale
         The variable's scale. The other attributes describe the positive values that it gives.
     """
@@ -89,6 +93,7 @@ class ErrorModel(_Frozen):
     lg_limit: Trend | None = None
     unflagged: Trend | None = None
     missing: Trend | None = None
+    asymmetries: tuple[float, ...] = ()
     scale: AnyScale = LOGARITHMIC
 
     @classmethod
@@ -110,13 +115,17 @@ class ErrorModel(_Frozen):
             rows = np.concatenate([_thinned(limits, entries), _thinned(detected, entries)])
             found["lg_limit"], found["unflagged"] = _fit_depths(lg_mass[rows], data[rows])
         noisy = detected & (data.error > 0)
+        if data.asymmetry[noisy].any():
+            levels = (np.arange(_ASYMMETRIES) + 0.5) / _ASYMMETRIES
+            quantiles = np.quantile(data.asymmetry[noisy], levels, method="nearest")
+            found["asymmetries"] = tuple(quantiles.round(3))
         if 2 * np.sum(noisy & data.dex) > noisy.sum():
             rows = noisy & data.dex
             lg_errors = Trend.of(lg_mass[rows], np.log10(data.error[rows]))
             return cls(dex=True, lg_fraction=lg_errors, **found)
 
         noisy &= ~data.dex
-        linear = limits & has_linear_error(data)
+        linear = limits & ~data.dex & (data.error > 0)
         floor = None
         if 2 * linear.sum() > limits.sum():
             significance = np.median(data.value[linear] / data.error[linear])
@@ -147,21 +156,28 @@ class ErrorModel(_Frozen):
             normal = rng.standard_normal(true.shape)
         else:
             normal = normal * np.sign(self.scale.step)  # a mirrored scale turns the noise round
+        asymmetry = rng.choice(self.asymmetries, true.shape) if self.asymmetries else zeros
+        normal = split_noise(normal, asymmetry)
         if self.dex:
             value = true * 10 ** (fraction * normal).clip(-30, 30)
             value, kind = self._censored(lg_mass, value, floor, rng)
             dex = value > 0  # a true zero stays exactly zero under an error in dex
-            seen = Measurements(value, np.where(dex, fraction, 0.0), kind, dex)
+            seen = Measurements(
+                value, np.where(dex, fraction, 0.0), kind, dex, asymmetry=asymmetry * dex
+            )
         else:
             fraction = np.minimum(fraction, self._largest_fraction())
             if errors_from is not None and self.scale.is_positive:
                 floor = np.hypot(floor, fraction * errors_from)
                 fraction = zeros
-            value = true + np.hypot(floor, fraction * true) * normal
+            sigma = np.hypot(floor, fraction * true)
+            value = true + sigma * normal
             value, kind = self._censored(lg_mass, value, floor, rng)
             # A survey knows only the measured value, and of a limit only the floor.
             error = np.where(kind == Kind.DETECTED, np.hypot(floor, fraction * value), floor)
             seen = Measurements(value, error, kind, zeros > 0, np.where(error > 0, fraction, 0.0))
+            split = Measurements(value, sigma, kind, zeros > 0, asymmetry=asymmetry)
+            seen = seen.replaced((asymmetry != 0) & (sigma > 0), split)
         return self.scale.as_reported(seen).with_gaps(_chosen(self.missing, lg_mass, rng))
 
     def _largest_fraction(self) -> float:

@@ -7,6 +7,7 @@ import numpy as np
 from sfpymc._errors import InputError
 from sfpymc._types import Bools, Floats
 from sfpymc.catalog import logarithms
+from sfpymc.catalog.asymmetry import from_percentiles, from_sides
 from sfpymc.catalog.conventions import UNITS
 from sfpymc.catalog.included import own_errors
 from sfpymc.catalog.io.table import Table, fold
@@ -41,7 +42,7 @@ _IF_MINUS = "If a minus sign marks an upper limit, write < in its place."
 def read_error(
     table: Table, quantity: Quantity, missing: tuple[float, ...], *, lenient: bool = False
 ) -> Floats:
-    """Return one error a row, as written; of an asymmetric pair, the mean.
+    """Return one error a row, as written. Of two sides it is the mean: see `read_sides`.
 
     With `lenient`, text counts as no error and is not refused.
     """
@@ -59,6 +60,32 @@ def read_error(
     # The lower error is often written with its sign. A placeholder keeps its own, to be refused.
     invalid = find_placeholders(down, log=False, strict=False) | (up < 0)
     return np.where(invalid, np.fmin(down, up), (np.abs(down) + up) / 2)
+
+
+def read_sides(
+    table: Table, quantity: Quantity, missing: tuple[float, ...]
+) -> tuple[Floats, Floats] | None:
+    """Return the errors below and above each value, as written, if there are two columns."""
+    columns = quantity.error_columns()
+    if len(columns) < 2:
+        return None
+    missing = tuple(m for m in missing if m != 0)
+    down, up = (without_missing(table.numbers_or_nan(column), missing) for column in columns)
+    if not quantity.percentiles:
+        return np.abs(down), up
+    middle = table.numbers_or_nan(str(quantity.column), marks=True)
+    form, factor = error_form(table, quantity)
+    with np.errstate(all="ignore"):
+        if form == "linear":
+            middle = (10**middle if quantity.log else middle) / factor
+        elif not quantity.log:
+            middle = np.log10(middle)
+    return middle - down, up - middle
+
+
+def as_split_normal(quantity: Quantity, down: Floats, up: Floats) -> tuple[Floats, Floats]:
+    """Return the error and the asymmetry that a quantity's two sides stand for."""
+    return (from_percentiles if quantity.percentiles else from_sides)(down, up)
 
 
 class VariableReader:
@@ -112,7 +139,9 @@ class VariableReader:
         kinds = [Kind.MISSING, Kind.UPPER_LIMIT, Kind.LOWER_LIMIT]
         kind = np.select([gaps, upper, lower], kinds, Kind.DETECTED)
         value = np.where(gaps, np.nan, value)
-        entries = Measurements(value, error, kind, dex & ~gaps)
+        entries = Measurements(
+            value, error, kind, dex & ~gaps, asymmetry=self._asymmetry(error, limit)
+        )
         entries = own_errors(self.table, self.error_column, entries, included)
         fractions, notes = read_fractions(
             self.table, self.name, spec, entries, self.lg_mass, self.is_imputed
@@ -291,6 +320,18 @@ class VariableReader:
             self._refuse_zero_errors(error, known & ~limit & (value != 0))
         self._refuse_blank_errors(known & np.isnan(error), limit)
         return error, dex
+
+    def _asymmetry(self, error: Floats, limit: Bools) -> Floats:
+        """Return the asymmetry of the entries whose errors came from two columns."""
+        sides = read_sides(self.table, self.spec, self.missing)
+        if sides is None:
+            return np.zeros(len(error))
+        written, asymmetry = as_split_normal(self.spec, *sides)
+        is_own = (error > 0) & (written > 0) & (written <= (self.spec.max_error or np.inf))
+        is_own &= ~(limit & self._limits_are_in_errors)
+        asymmetry = np.where(is_own, asymmetry, 0.0)
+        self._note(asymmetry != 0, "with asymmetric errors, taken as split normals")
+        return asymmetry
 
     def _imputed(self, detections: Floats, error: Floats) -> Floats:
         """Return the errors, with one by regression for each detection that has none."""

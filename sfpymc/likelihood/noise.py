@@ -15,11 +15,12 @@ import numpy as np
 from sfpymc._constants import LN10
 from sfpymc._errors import InputError
 from sfpymc._types import Bools, Floats, Ints, Seed
+from sfpymc.catalog.asymmetry import sides, split_noise
 from sfpymc.catalog.measurements import Kind, Measurements
 from sfpymc.catalog.scales import for_likelihood
 from sfpymc.likelihood._kernel.dispatch import ERROR_LAWS
 from sfpymc.likelihood._kernel.lanes import scalar
-from sfpymc.likelihood._kernel.placing import log_shape, log_shapes
+from sfpymc.likelihood._kernel.placing import log_shape, log_shapes, split_log_shape
 
 _SHARP_LIMIT = 1e-5  # the relative width given to the edge of a limit with no error
 _EXACT_VALUE = 1e-9  # the same for a value with no error. It gets one node, so the width cancels
@@ -29,7 +30,7 @@ _DETECTED = int(Kind.DETECTED)
 _LOWER_LIMIT = int(Kind.LOWER_LIMIT)
 _ROOT_2PI = math.sqrt(2 * math.pi)
 
-type _Response = tuple[float, float, float]  # an entry's centre, sigma and proportion
+type _Response = tuple[float, float, float]  # an entry's centre, sigma and extra number
 
 
 @dataclass(frozen=True)
@@ -52,8 +53,8 @@ class Responses:
         ln of the largest g(y) over y > 0.
     log_at_zero
         ln g(0).
-    proportion
-        The fraction of the true value that is part of the error.
+    extra
+        A further number, if the law has one: the error's proportional part, or its asymmetry.
     """
 
     kind: Ints
@@ -64,7 +65,7 @@ class Responses:
     flat_below: Floats
     log_scale: Floats
     log_at_zero: Floats
-    proportion: Any = 0.0
+    extra: Any = 0.0
 
     @classmethod
     def of(cls, data: Measurements) -> Self:
@@ -95,6 +96,11 @@ class Responses:
         laws = np.array([law.log_response is InDex.log_response for law in ERROR_LAWS])
         return laws[self.law]
 
+    @property
+    def is_smooth(self) -> Bools:
+        """Whether the response has no kink, so that a few Gauss–Hermite nodes can integrate it."""
+        return np.array([law.is_smooth for law in ERROR_LAWS])[self.law]
+
     def window(self, reach: Floats | float) -> tuple[Floats, Floats]:
         """Return the range of ln y outside which g is below exp(−reach²/2) of its maximum."""
         low, high = np.empty((2, *self.kind.shape))
@@ -117,6 +123,7 @@ class ErrorLaw(ABC):
     """
 
     index: ClassVar[int]
+    is_smooth: ClassVar[bool] = True
 
     def __init_subclass__(cls) -> None:
         cls.index = ERROR_LAWS.add(cls)
@@ -177,7 +184,7 @@ class Additive(ErrorLaw):
         centre = data.value
         sigma = data.error
         height = np.where(kind == Kind.DETECTED, -np.log(sigma * _ROOT_2PI), 0.0)
-        log_at_zero = height + log_shapes(kind, -centre / sigma)
+        log_at_zero = height + log_shapes(kind, -centre / sigma, data.asymmetry)
         # The response to a negative measurement is largest at y = 0, and falls from there.
         falling = (centre < 0) & (kind != Kind.LOWER_LIMIT)
         log_scale = np.where(falling, log_at_zero, height)
@@ -301,12 +308,12 @@ class Proportional(Additive):
         detected = data.kind == Kind.DETECTED
         at_zero = super().responses(replace(data, error=floor)).log_at_zero
         height = np.where(detected, -np.log(found.sigma * _ROOT_2PI), 0.0)
-        return replace(found, log_scale=height, log_at_zero=at_zero, proportion=c)
+        return replace(found, log_scale=height, log_at_zero=at_zero, extra=c)
 
     @staticmethod
     def window(responses: Responses, reach: Floats) -> tuple[Floats, Floats]:
         v = np.maximum(responses.centre, 0.0)
-        c = responses.proportion
+        c = responses.extra
         floor_squared = responses.sigma**2 - (c * responses.centre) ** 2
         # The ends solve (y − v)² = reach²·(σ0² + c²y²), which has no upper root if reach·c ≥ 1.
         leading = 1 - (reach * c) ** 2
@@ -356,6 +363,70 @@ class Proportional(Additive):
         variance = max(sigma**2 + c**2 * (y**2 - centre**2), (_LEAST_FLOOR * sigma / 2) ** 2)
         value = log_shape(kind, (y - centre) / math.sqrt(variance))
         return value - 0.5 * math.log(variance / sigma**2) if kind == _DETECTED else value
+
+
+class SplitAdditive(Additive):
+    """The error has two sides: the true value lies σ₊ above the measured one, or σ₋ below it.
+
+    `sfpymc.catalog.asymmetry` describes this split normal.
+    """
+
+    is_smooth = False
+
+    @staticmethod
+    def applies(data: Measurements) -> Bools:
+        return (data.asymmetry != 0) & ~data.dex
+
+    @classmethod
+    def responses(cls, data: Measurements) -> Responses:
+        return replace(super().responses(data), extra=data.asymmetry)
+
+    @staticmethod
+    def window(responses: Responses, reach: Floats) -> tuple[Floats, Floats]:
+        down, up = sides(reach, responses.extra)
+        return Additive.window(responses, down)[0], Additive.window(responses, up)[1]
+
+    @staticmethod
+    def add_noise(true: Floats, data: Measurements, normal: Floats) -> Floats:
+        return Additive.add_noise(true, data, split_noise(normal, data.asymmetry))
+
+    @staticmethod
+    @scalar
+    def log_response(kind: int, y: float, ln_y: float, response: _Response) -> float:
+        centre, sigma, asymmetry = response
+        value = split_log_shape(kind, (y - centre) / sigma, asymmetry)
+        if centre < 0 and kind != _LOWER_LIMIT:
+            return value - split_log_shape(kind, -centre / sigma, asymmetry)
+        return value
+
+
+class SplitInDex(InDex):
+    """The same split normal, in the logarithm or on a linear scale."""
+
+    is_smooth = False
+
+    @staticmethod
+    def applies(data: Measurements) -> Bools:
+        return (data.asymmetry != 0) & data.dex
+
+    @classmethod
+    def responses(cls, data: Measurements) -> Responses:
+        return replace(super().responses(data), extra=data.asymmetry)
+
+    @staticmethod
+    def window(responses: Responses, reach: Floats) -> tuple[Floats, Floats]:
+        down, up = sides(reach * responses.sigma, responses.extra)
+        return responses.centre - down, responses.centre + up
+
+    @staticmethod
+    def add_noise(true: Floats, data: Measurements, normal: Floats) -> Floats:
+        return InDex.add_noise(true, data, split_noise(normal, data.asymmetry))
+
+    @staticmethod
+    @scalar
+    def log_response(kind: int, y: float, ln_y: float, response: _Response) -> float:
+        centre, sigma, asymmetry = response
+        return split_log_shape(kind, (ln_y - centre) / sigma, asymmetry)
 
 
 class Exact(Additive):

@@ -1,6 +1,7 @@
 """What a model's relations know of each galaxy: its x, its covariates and its group."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from sfpymc._errors import InputError
 from sfpymc._types import Floats, Ints
 from sfpymc.catalog import STELLAR_MASS, Catalog
+from sfpymc.catalog.asymmetry import moments
 from sfpymc.catalog.shared import MASS_KEY
 from sfpymc.likelihood.covariate import GaussianMixture, TrueValues
 
@@ -165,11 +167,20 @@ def mass_errors(catalog: Catalog) -> Floats:
     return errors
 
 
+def own_x_errors(catalog: Catalog, spec: Any) -> tuple[Floats, Floats]:
+    """Return the centre and the width of the Gaussian that stands for each x's own error.
+
+    For an asymmetric error, that Gaussian has the mean and the variance of the split normal.
+    """
+    if not spec.mass_errors or catalog.x_error is None:
+        return catalog.x, np.zeros(len(catalog))
+    shift, width = moments(np.nan_to_num(catalog.x_error), catalog.x_asymmetry)
+    return catalog.x + shift, width
+
+
 def modelled_mass_errors(catalog: Catalog, spec: Any) -> Floats:
     """Return the errors of x that a model allows for, including the shared ones."""
-    errors = np.zeros(len(catalog))
-    if spec.mass_errors and catalog.lg_mass_error is not None:
-        errors = np.nan_to_num(catalog.lg_mass_error)
+    _, errors = own_x_errors(catalog, spec)
     for each in catalog.shared_errors:
         errors = np.hypot(errors, each.powers.get(MASS_KEY, 0.0) * each.error)
     return errors
@@ -178,4 +189,6 @@ def modelled_mass_errors(catalog: Catalog, spec: Any) -> Floats:
 def true_masses(catalog: Catalog, spec: Any) -> TrueValues:
     """Return what a model knows of each galaxy's true x. An x with no error is exact."""
     prior = spec.mass_prior if isinstance(spec.mass_prior, GaussianMixture) else None
-    return TrueValues.given(catalog.lg_mass, modelled_mass_errors(catalog, spec), prior)
+    centre, _ = own_x_errors(catalog, spec)
+    true = TrueValues.given(centre, modelled_mass_errors(catalog, spec), prior)
+    return replace(true, means=true.means + (centre - catalog.x)[:, None])

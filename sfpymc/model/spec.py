@@ -30,7 +30,7 @@ from sfpymc.likelihood.marginals import Family, LogNormal, family_named
 from sfpymc.model import terms as built_in
 from sfpymc.model.covariates import Covariate, covariate_prior, covariate_terms
 from sfpymc.model.parameters import Element, Labels, Parameter, Prior, element_priors
-from sfpymc.model.predictors import mass_errors, modelled_mass_errors
+from sfpymc.model.predictors import mass_errors, modelled_mass_errors, own_x_errors
 from sfpymc.model.splines import KNOTS, PeakSpline, ScatterSpline, checked_knots, placed_knots
 from sfpymc.model.terms import Term, settings_of, term_from
 
@@ -297,7 +297,8 @@ class ModelSpec(BaseModel):
             mass_errors(catalog)  # refuses a mass that has no usable error
         errors = modelled_mass_errors(catalog, self)
         if mass_prior == "fitted" and (self.mass_errors or errors.any()):
-            mass_prior = GaussianMixture.fitted(catalog.x, errors, step=catalog.axis.step)
+            centres, _ = own_x_errors(catalog, self)
+            mass_prior = GaussianMixture.fitted(centres, errors, step=catalog.axis.step)
         variables = self.variables or catalog.variables
         found = dict(zip(catalog.variables, catalog.scales, strict=True))
         scales = {

@@ -86,5 +86,5 @@ def test_a_nearly_perfect_correlation_gives_the_integral_along_its_ridge(r):
 def test_the_response_of_a_limit_is_the_normal_tail():
     x = np.concatenate([np.linspace(-40, 40, 801), [-1e6, 1e3, 1e6]])
     for kind, sign in ((Kind.UPPER_LIMIT, -1), (Kind.LOWER_LIMIT, 1)):
-        found = log_shapes(np.full(len(x), int(kind)), x)
+        found = log_shapes(np.full(len(x), int(kind)), x, np.zeros(len(x)))
         np.testing.assert_allclose(found, log_ndtr(sign * x), rtol=1e-12, atol=1e-15)

@@ -42,8 +42,8 @@ def measurements_of(fit: Fit) -> Measurements | None:
     names = ("value", "error", "kind", "dex")
     if not set(names) <= set(observed.data_vars):
         return None
-    saved = [name for name in (*names, "proportional") if name in observed]
-    data = Measurements(*(observed[name].values for name in saved))
+    saved = [name for name in (*names, "proportional", "asymmetry") if name in observed]
+    data = Measurements(**{name: observed[name].values for name in saved})
     if fit.catalog is None or len(fit.catalog.scales) != data.value.shape[1]:
         return data
     return with_scales(data, fit.catalog.scales)
@@ -154,6 +154,7 @@ def _same(data: Measurements, wanted: Measurements, offsets: Floats, ratios: Flo
     value = (data.value - offsets) / ratios
     close = np.isclose(value, wanted.value, rtol=_ROUNDING, atol=_ROUNDING * wanted.step)
     close &= np.isclose(error, wanted.error, rtol=_ROUNDING, atol=0)
+    close &= np.isclose(data.asymmetry, wanted.asymmetry, atol=_ROUNDING)
     close &= (data.dex == wanted.dex) | (wanted.error == 0)
     return (data.kind == wanted.kind) & (close | (wanted.kind == Kind.MISSING))
 

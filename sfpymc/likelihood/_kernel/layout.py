@@ -46,7 +46,7 @@ NODE_ROWS = 3
 # An entry's description holds all that its nodes depend on, besides the parameters. They cover
 # REACH standard deviations of each component, within the window from LOW to HIGH in ln y.
 # An entry with moving nodes keeps its description in the place of its first nodes, row after row.
-KIND, LAW, CENTRE, SIGMA, FLAT_BELOW, REACH, LOW, HIGH, PROPORTION = range(9)
+KIND, LAW, CENTRE, SIGMA, FLAT_BELOW, REACH, LOW, HIGH, EXTRA = range(9)
 DESCRIPTION = 9
 
 # The first two families that are defined. The quiescent population is log-normal.

@@ -18,6 +18,7 @@ from sfpymc.likelihood._kernel.gaussian import invert_correlations
 from sfpymc.likelihood._kernel.lanes import WIDTH, padded, scalar
 from sfpymc.likelihood._kernel.layout import (
     CENTRE,
+    EXTRA,
     FLAT_BELOW,
     HIGH,
     KIND,
@@ -33,7 +34,6 @@ from sfpymc.likelihood._kernel.layout import (
     OUTLIER_FRACTION,
     OUTLIER_MEAN,
     OUTLIER_SHAPE,
-    PROPORTION,
     REACH,
     SIGMA,
     START,
@@ -66,6 +66,17 @@ def log_shape(kind: int, excess: float) -> float:
     if kind != _UPPER and kind != _LOWER:
         return -0.5 * excess * excess if kind == _DETECTED else 0.0
     return log_upper_tail(excess if kind == _UPPER else -excess)
+
+
+@scalar
+def split_log_shape(kind: int, excess: float, asymmetry: float) -> float:
+    """`log_shape` for a split normal, whose width is 1 + `asymmetry` above 0 and 1 − it below."""
+    side = 1.0 + asymmetry if excess > 0.0 else 1.0 - asymmetry
+    if kind != _UPPER and kind != _LOWER:
+        return log_shape(kind, excess / side)
+    # The probability that the noise lies further out on this side.
+    tail = math.log(side) + log_shape(_UPPER, abs(excess) / side)
+    return tail if (excess > 0.0) == (kind == _UPPER) else math.log1p(-math.exp(tail))
 
 
 @scalar
@@ -125,7 +136,7 @@ def _weigh(nodes: Floats, start: int, count: int, description: Floats) -> None:
     """Add y and the response to nodes that have ln y and a log width."""
     law = int(description[LAW])
     kind = int(description[KIND])
-    response = (description[CENTRE], description[SIGMA], description[PROPORTION])
+    response = (description[CENTRE], description[SIGMA], description[EXTRA])
     for j in range(start, start + count):
         nodes[Y, j] = math.exp(min(nodes[LN_Y, j], _LN_Y_MAX))
         nodes[LOG_RESPONSE, j] += _log_response(law, kind, nodes[Y, j], nodes[LN_Y, j], response)
@@ -204,11 +215,11 @@ def follow(
 
 
 @_loop
-def log_shapes(kind: Ints, excess: Floats) -> Floats:
+def log_shapes(kind: Ints, excess: Floats, asymmetry: Floats) -> Floats:
     """Return ln g, up to a constant, for true values `excess` sigma above the reported ones."""
     values = np.empty(len(kind))
     for e in range(len(kind)):
-        values[e] = log_shape(kind[e], excess[e])
+        values[e] = split_log_shape(kind[e], excess[e], asymmetry[e])
     return values
 
 

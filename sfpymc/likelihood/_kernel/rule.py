@@ -321,7 +321,7 @@ def _describe(responses: Responses, reach: Floats | float) -> Floats:
         responses.flat_below,
         reach,
         *responses.window(reach),
-        responses.proportion,
+        responses.extra,
     )
     return np.stack(columns, axis=-1, dtype=float)
 

@@ -53,7 +53,7 @@ def default_rule(measurements: Measurements) -> Rule:
     plan = Plan.of(responses, [edge, Feature(*bulk)], np.minimum(low, high - 1e-9), high)
     counts = np.clip(padded(np.ceil(plan.spans() / _DEFAULT_STEP).astype(np.int64)), 16, 96)
     hermite_counts = np.take(_HERMITE_NODES, np.searchsorted(_HERMITE_WIDTHS, responses.width))
-    hermite = detected & (hermite_counts > 0)
+    hermite = detected & (hermite_counts > 0) & responses.is_smooth
     return plan.place(np.where(hermite, hermite_counts, counts), hermite)
 
 
