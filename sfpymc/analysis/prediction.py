@@ -308,7 +308,7 @@ def predict(
 
     def fill(rows: Ints) -> Floats:
         """Store the predictions of one piece, and return its galaxies' log-likelihoods."""
-        average = node_by_node if latents[rows].scales_variables.any() else over_nodes
+        average = node_by_node if latents[rows].move_measurements.any() else over_nodes
         found = average(rows, LatentNodes.of(counts[rows], latents[rows]))
         ln_y[rows] = found.ln_y
         zero[rows] = np.where(found.positive > 1 - 1e-9, 0.0, 1 - found.positive)

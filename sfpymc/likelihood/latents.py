@@ -133,7 +133,7 @@ class Latents:
         return slice(before, None)
 
     @property
-    def scales_variables(self) -> Bools:
+    def move_measurements(self) -> Bools:
         """Whether the latents of each galaxy change what is measured at given true values."""
         found = np.zeros(len(self), bool)
         for effect, each in self.members.items():

@@ -118,3 +118,9 @@ def test_a_fit_spends_nodes_on_the_poor_masses_alone():
     [[found]] = flat.evaluate(quadrature.nodes[0].outputs, start)
     parameters = {name: flat.variables(start)[name][0] for name in DEMO_PARAMETERS}
     np.testing.assert_allclose(found, on_a_fine_grid(parameters), atol=0.01)
+
+    # A chain that release 0.1 began holds one offset for each node.
+    owner, offset, *rest = quadrature.state()
+    quadrature.thin()
+    quadrature.restore([owner.astype(np.int32), offset[:, 0], *rest])
+    np.testing.assert_array_equal(flat.evaluate(quadrature.nodes[0].outputs, start)[0][0], found)
