@@ -10,7 +10,7 @@ over the surveys, and the mean error that the first fit quotes.
 import argparse
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -40,7 +40,9 @@ def galaxies(rng: np.random.Generator, size: int) -> tuple[np.ndarray, np.ndarra
     return x, SLOPE * x[:, None] + rng.normal(0, SCATTER, (size, 2))
 
 
-def catalogue(x: np.ndarray, seen: np.ndarray, error: float, *, dex: bool, **more) -> sf.Catalog:
+def catalogue(
+    x: np.ndarray, seen: np.ndarray, error: float, *, dex: bool, **more: Any
+) -> sf.Catalog:
     """Return a catalogue in which the faint values are upper limits."""
     kind = np.where(seen < LIMIT, Kind.UPPER_LIMIT, Kind.DETECTED)
     data = Measurements(np.maximum(seen, LIMIT), error, kind, np.array(dex))
