@@ -199,6 +199,22 @@ def test_a_narrow_second_peak_is_not_missed():
     np.testing.assert_allclose(log_likelihood(data, population), expected, atol=0.001)
 
 
+def test_a_galaxy_far_from_both_the_zeros_and_the_marginal_gets_both_parts():
+    """Each part can be the larger one, and the marginal's lies beyond the usual reach."""
+    values = np.linspace(0.004, 0.012, 17)[:, None]
+    data = Measurements(values, 0.001, Kind.DETECTED, False)
+    compiled = sf.Population(lg_peak=0, lg_shape=0.6, lognormal=True, zero_logit=-2.0)
+    marginal = sf.LgSkewNormal(mu=0, sigma=10**-0.3 / LN10, alpha=0)
+    found = by_default(data, sf.GeneralPopulation([marginal], zero_logit=-2.0))
+    np.testing.assert_allclose(found, log_likelihood(data, compiled), atol=0.002)
+
+
+def test_parameters_out_of_range_have_no_likelihood_even_beside_zeros():
+    data = Measurements([[1.0], [1.0]], 0.3, Kind.UPPER_LIMIT, False)
+    population = sf.GeneralPopulation([sf.LgStudentT(nu=3, mu=0, sigma=[1, -1])], zero_logit=0.0)
+    assert np.isneginf(by_default(data, population)).tolist() == [False, True]
+
+
 def test_a_variable_on_a_linear_scale_has_the_distribution_itself():
     values = np.array([[1.0, -21.0], [2.0, -19.5]])
     kinds = [[Kind.MISSING, Kind.DETECTED], [Kind.MISSING, Kind.UPPER_LIMIT]]

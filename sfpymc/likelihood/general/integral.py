@@ -4,21 +4,21 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import log_softmax
+from scipy.special import log_ndtr, log_softmax
 
 from sfpymc._errors import InputError
 from sfpymc._types import Bools, Floats, Ints
 from sfpymc.catalog import Kind, Measurements
 from sfpymc.catalog.scales import scales_of
 from sfpymc.likelihood._kernel import given
-from sfpymc.likelihood.general.nodes import FINEST, REACH, Galaxies, Nodes, place_nodes
+from sfpymc.likelihood.general.nodes import FINEST, REACH, Galaxies, Nodes, Placed, place_nodes
 from sfpymc.likelihood.general.population import GeneralForm, GeneralPopulation, arranged, matrix
 from sfpymc.likelihood.quadrature import tolerances
 from sfpymc.likelihood.quadrature.refinement import Trial, refine
 from sfpymc.likelihood.quadrature.sampled import EXACT_ENTRIES
 
 _CHUNK = 2000  # galaxies at a time, so that memory does not grow with the catalogue
-_MOST_AT_AN_END = 1e-4  # the probability of an entry's last node, above which its window is widened
+_NEGLIGIBLE = 1e-4  # the share of a likelihood that may lie at the end of a window, or beyond it
 _THOROUGH = 3  # the effort of sampling, where a quick run casts doubt on a sum
 _LOST_SCORE_ERROR = 0.3  # of a score that was estimated from the density
 
@@ -41,6 +41,7 @@ class _Pattern(NamedTuple):
     by_score: Floats
     by_pairs: Floats  # (galaxy, pair)
     sampling_error: Floats
+    ceiling: Floats  # the largest logp that the responses allow
 
 
 def evaluate(
@@ -68,16 +69,13 @@ def evaluate(
         for attempt in range(FINEST + 1):
             level = np.minimum(levels[rows] + attempt, FINEST)
             placed = place_nodes(galaxies[rows], form, theta[rows], level, reach, search)
-            part = _sum(galaxies[rows], form, theta[rows], *placed, by, effort)
-            # At an end of a marginal's range, a longer reach changes nothing.
-            is_cut = part.is_cut & ~np.isclose(part.logp, found.logp[rows], rtol=0, atol=1e-3)
-            is_cut |= part.is_cut & (part.logp == -np.inf)
-            for whole, values in zip(found, part._replace(is_cut=is_cut), strict=True):
+            part = _sum(galaxies[rows], form, theta[rows], placed, by, effort)
+            for whole, values in zip(found, part, strict=True):
                 whole[rows] = values
-            rows = rows[is_cut | (part.skips_a_peak & (level < FINEST))]
+            rows = rows[part.is_cut | (part.skips_a_peak & (level < FINEST))]
             if not rows.size:
                 break
-            if is_cut.any():
+            if part.is_cut.any():
                 reach *= 2
             search |= bool(part.skips_a_peak.any())
     found.doubt[(found.is_cut | found.skips_a_peak) & (found.logp > -np.inf)] += 1.0
@@ -97,13 +95,14 @@ def _sum(
     galaxies: Galaxies,
     form: GeneralForm,
     theta: Floats,
-    nodes: Nodes,
-    doubt: Floats,
+    placed: Placed,
     by: Sequence[bool],
     effort: int,
 ) -> Sum:
-    """Sum over the nodes and the zero patterns, and add to the `doubt` that placing them left."""
+    """Sum over the nodes and the zero patterns."""
     n = len(galaxies)
+    nodes = placed.nodes
+    doubt = placed.unreached.copy()
     gradient = np.zeros(theta.shape)
     own, pairs, logits = form.split(theta)
     by_own, by_pairs, by_logits = form.split(gradient)
@@ -133,10 +132,14 @@ def _sum(
                 each = by_score[its] * slopes[0] + probability[its] * slopes[1]
                 by_own[k][:, column] = np.bincount(chosen.galaxy, each, minlength=n)
 
-    is_cut = _is_cut(galaxies, nodes, probability, logp)
+    is_cut = np.zeros(n, bool)
+    for log_prior, pattern in zip(log_priors.T, patterns, strict=True):
+        most_left_out = log_prior + pattern.ceiling + log_ndtr(-placed.reach)
+        is_cut |= _ends_abruptly(nodes, pattern) & (most_left_out > logp + np.log(_NEGLIGIBLE))
     pulled = np.bincount(nodes.galaxy, abs(by_score) * nodes.is_lost, minlength=n)
     doubt += _LOST_SCORE_ERROR * pulled
-    return Sum(logp, gradient, doubt, is_cut, nodes.skip_a_peak(n))
+    logp[~placed.is_valid] = -np.inf
+    return Sum(logp, gradient, doubt, is_cut & placed.is_valid, nodes.skip_a_peak(n))
 
 
 def _pattern(galaxies: Galaxies, nodes: Nodes, pairs: Floats, mask: int, effort: int) -> _Pattern:
@@ -144,29 +147,30 @@ def _pattern(galaxies: Galaxies, nodes: Nodes, pairs: Floats, mask: int, effort:
     responses = galaxies.responses
     n, d = responses.kind.shape
     is_zero = (mask >> np.arange(d) & 1) == 1
-    logp = np.where(is_zero, responses.log_at_zero, responses.log_scale).sum(axis=1)
-    used = ~is_zero[nodes.variable] & (logp > -np.inf)[nodes.galaxy]
+    ceiling = np.where(is_zero, responses.log_at_zero, responses.log_scale).sum(axis=1)
+    used = ~is_zero[nodes.variable] & (ceiling > -np.inf)[nodes.galaxy]
     entry = nodes.galaxy[used] * d + nodes.variable[used]
     counts = np.bincount(entry, minlength=n * d).reshape(n, d)
-    logp[((counts == 0) & ~is_zero & (responses.kind != Kind.MISSING)).any(axis=1)] = -np.inf
+    lacks_nodes = (counts == 0) & ~is_zero & (responses.kind != Kind.MISSING)
+    logp = np.where(lacks_nodes.any(axis=1), -np.inf, ceiling)
     by_log_weight, by_score = np.zeros((2, len(used)))
     if not used.any():
-        return _Pattern(logp, by_log_weight, by_score, np.zeros(pairs.shape), np.zeros(n))
+        return _Pattern(logp, by_log_weight, by_score, np.zeros(pairs.shape), np.zeros(n), ceiling)
     arguments = (nodes.score[used], nodes.log_weight[used], counts, pairs)
     found = given.integrate(*arguments)
     by_log_weight[used] = found.by_log_weight
     by_score[used] = found.by_score
     integral, error = given.sampled(*arguments, effort) if effort else (found.logp, np.zeros(n))
-    return _Pattern(logp + integral, by_log_weight, by_score, found.by_correlation, error)
+    return _Pattern(logp + integral, by_log_weight, by_score, found.by_correlation, error, ceiling)
 
 
-def _is_cut(galaxies: Galaxies, nodes: Nodes, probability: Floats, logp: Floats) -> Bools:
-    """Whether each galaxy has an entry whose first or last node matters, or has no likelihood."""
+def _ends_abruptly(nodes: Nodes, pattern: _Pattern) -> Bools:
+    """Whether each galaxy has an entry whose first or last node matters, or that has no node."""
     goes_on = nodes.have_a_next()
     # The only node of an exact value is both first and last.
-    is_end = np.append(goes_on, False) != np.insert(goes_on, 0, False)
-    ends = np.bincount(nodes.galaxy, probability * is_end[: len(probability)], len(galaxies))
-    return (ends > _MOST_AT_AN_END) | (logp == -np.inf)
+    is_end = (np.append(goes_on, False) != np.insert(goes_on, 0, False))[: len(nodes.t)]
+    ends = np.bincount(nodes.galaxy, pattern.by_log_weight * is_end, len(pattern.logp))
+    return (ends > _NEGLIGIBLE) | (pattern.logp == -np.inf)
 
 
 class Converged(NamedTuple):

@@ -89,19 +89,28 @@ class Nodes(NamedTuple):
         return np.bincount(self.galaxy[1:][skips], minlength=galaxies) > 0
 
 
+class Placed(NamedTuple):
+    """Some galaxies' nodes, and what is known of the parts that those leave out."""
+
+    nodes: Nodes
+    reach: float  # they cover each response and each marginal to so many standard deviations
+    unreached: Floats  # (galaxy,): the share of a marginal that lies beyond all numbers
+    is_valid: Bools  # (galaxy,): whether the marginals' parameters are in range
+
+
 def place_nodes(
     galaxies: Galaxies, form: GeneralForm, theta: Floats, levels: Ints, reach: float, search: bool
-) -> tuple[Nodes, Floats]:
-    """Return the nodes at each galaxy's level, and the share of its marginals that none can reach.
+) -> Placed:
+    """Return the nodes at each galaxy's level of refinement.
 
-    The parameters must be in range. Nodes where a marginal has no density are left out. With
+    The correlations must be in range. Nodes where a marginal has no density are left out. With
     `search`, each marginal's narrowest part is sought, and gets further nodes.
     """
     own, pairs, _ = form.split(theta)
     marginals = [each.with_parameters(x.T) for each, x in zip(form.marginals, own, strict=True)]
     # One over the standard deviation of each score, given the others.
     sharpness = np.sqrt(np.diagonal(np.linalg.inv(form.correlation(pairs)), axis1=1, axis2=2))
-    plan, unreached = _plan(galaxies, marginals, sharpness, reach, search)
+    plan, unreached, is_valid = _plan(galaxies, marginals, sharpness, reach, search)
     level: Any = levels[:, None]
     most = (MAX_NODES * 1.1 ** (level - FINEST)).astype(int)
     least = (6 * 1.7**level).astype(int)
@@ -122,7 +131,8 @@ def place_nodes(
         score[its], log_density[its], is_lost[its] = at_nodes.score(t[its])
     log_weight = rule.nodes[LOG_RESPONSE, at] + np.log(slope) + log_density
     nodes = Nodes(galaxy, variable, t, score, log_density, log_weight, is_lost)
-    return nodes.take(np.isfinite(score) & np.isfinite(log_weight)), unreached
+    is_kept = np.isfinite(score) & np.isfinite(log_weight) & is_valid[galaxy]
+    return Placed(nodes.take(is_kept), reach, np.where(is_valid, unreached, 0.0), is_valid)
 
 
 def _plan(
@@ -131,8 +141,8 @@ def _plan(
     sharpness: Floats,
     reach: float,
     search: bool,
-) -> tuple[Plan, Floats]:
-    """Where the nodes go, and each galaxy's largest share of a marginal beyond its ends."""
+) -> tuple[Plan, Floats, Bools]:
+    """Where the nodes go, with each galaxy's `unreached` and `is_valid` for a `Placed`."""
     responses = galaxies.responses
     wanted = np.array([-reach, *_LANDMARKS, *(_SEARCHED if search else ()), reach])[:, None]
     t, score, log_density = np.empty((3, len(wanted), *sharpness.shape))
@@ -155,7 +165,8 @@ def _plan(
     # If the response and the marginal do not meet, the nodes go between them.
     plan = Plan.of(responses, features, np.minimum(low, high - 1e-9), np.maximum(low, high))
     beyond = np.nan_to_num(ndtr(score[0]) + ndtr(-score[-1]))
-    return plan, np.where(responses.kind == Kind.MISSING, 0.0, beyond).max(axis=1)
+    unreached = np.where(responses.kind == Kind.MISSING, 0.0, beyond).max(axis=1)
+    return plan, unreached, np.isfinite(log_density).any(axis=0).all(axis=1)
 
 
 def _response_features(responses: Responses) -> list[Feature]:
