@@ -74,8 +74,8 @@ def survey(spec: sf.ModelSpec, catalog: sf.Catalog, *, truth: Truth, number: int
     ranks = {row.quantity: rank(row.true, draws[row.quantity]) for row in known.itertuples()}
     # This one depends on all parameters and on the data, and so catches more (Modrák et al. 2023).
     total = fit["log_likelihood"]["measurements"].sum("galaxy").values
-    ranks["log-likelihood"] = rank(sf.log_likelihood(catalog, truth).sum(), total)
-    return {"ranks": ranks, "problems": fit.problems, **effort(fit)}
+    ranks["log-likelihood"] = rank(sf.log_likelihood(catalog, truth, model=spec).sum(), total)
+    return {"ranks": ranks, "problems": fit.problems, "adequate": fit.adequate, **effort(fit)}
 
 
 def plot(uniform: pd.DataFrame, path: Path) -> None:
@@ -84,7 +84,7 @@ def plot(uniform: pd.DataFrame, path: Path) -> None:
     band = stats.kstwo(len(uniform)).ppf(0.95)
     with style():
         figure = Figure(figsize=(10, 7), layout="constrained")
-        panels = figure.subplots(6, 5, sharex=True, sharey=True).ravel()
+        panels = figure.subplots(-(-uniform.shape[1] // 5), 5, sharex=True, sharey=True).ravel()
         for axes, (name, values) in zip(panels, uniform.items(), strict=False):
             axes.axhspan(-band, band, color="0.9")
             axes.plot(grid, (values.to_numpy()[:, None] <= grid).mean(axis=0) - grid)
@@ -117,6 +117,7 @@ def report(results: list[dict[str, Any]], folder: Path) -> None:
         f"With divergences: {(table['divergences'] > 0).sum()}. "
         f"With R-hat above 1.1: {(table['rhat'] > 1.1).sum()}. "
         f"With an inexact quadrature: {inexact.sum()}. "
+        f"Called inadequate: {table['adequate'].eq(False).sum()}. "
         f"Median of the lowest ESS: {table['ess'].median():.0f}. Refused: {len(errors)}.",
         *errors,
         sep="\n",
@@ -124,17 +125,14 @@ def report(results: list[dict[str, Any]], folder: Path) -> None:
     plot(uniform, folder / "calibration.png")
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--surveys", type=int, default=100)
-    parser.add_argument("--out", type=Path, default=Path("results/calibration"))
-    parser.add_argument("--least", type=int, default=5, help="detections a third; 0 is slow")
-    args = parser.parse_args()
-    args.out.mkdir(parents=True, exist_ok=True)
-    spec = specification()
+def calibrate(
+    spec: sf.ModelSpec, made: Iterator[tuple[int, Truth, sf.Catalog]], count: int, folder: Path
+) -> None:
+    """Fit the first `count` surveys that the folder does not have yet, and report on the ranks."""
+    folder.mkdir(parents=True, exist_ok=True)
     results = []
-    for number, truth, catalog in islice(surveys(spec, args.least), args.surveys):
-        path = args.out / f"{number:04}.json"
+    for number, truth, catalog in islice(made, count):
+        path = folder / f"{number:04}.json"
         if not path.exists():
             try:
                 result = survey(spec, catalog, truth=truth, number=number)
@@ -143,10 +141,20 @@ def main() -> None:
             path.write_text(json.dumps(result))
             print(number, {k: v for k, v in result.items() if k != "ranks"}, flush=True)
         results.append(json.loads(path.read_text()))
-    if len(results) < args.surveys:
+    if len(results) < count:
         raise SystemExit(f"Only {len(results)} of {PRIOR_DRAWS} draws give enough detections.")
     print(f"{len(results)} of the first {number + 1} draws from the priors were fitted.")
-    report(results, args.out)
+    report(results, folder)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--surveys", type=int, default=100)
+    parser.add_argument("--out", type=Path, default=Path("results/calibration"))
+    parser.add_argument("--least", type=int, default=5, help="detections a third; 0 is slow")
+    args = parser.parse_args()
+    spec = specification()
+    calibrate(spec, surveys(spec, args.least), args.surveys, args.out)
 
 
 if __name__ == "__main__":
