@@ -35,6 +35,7 @@ from sfpymc.likelihood._kernel.lanes import (
     ZERO,
     Array,
     add,
+    aligned,
     get,
     inline,
     item,
@@ -74,7 +75,7 @@ from sfpymc.likelihood._kernel.special import log
 # none WAITING. For one that is, they are all that were measured.
 WAITING, GAUSSIAN, SUMMED = range(3)
 
-# Columns of `gaussians[galaxy, variable]`: the measured score, the variance of its noise and its
+# Columns of `gaussians[variable, galaxy]`: the measured score, the variance of its noise and its
 # SIDE as a limit; and the log-likelihood's derivatives by that score and by ln of that variance.
 MEASURED_SCORE, NOISE, LIMIT_SIDE, BY_MEASURED_SCORE, BY_LN_NOISE = range(5)
 
@@ -93,15 +94,15 @@ _BASE, _VALUE, _STANDARD_ERROR = range(3)
 
 
 class Block(NamedTuple):
-    """Eight neighbouring galaxies. Those arrays that have an axis of them have it first."""
+    """Eight neighbouring galaxies, which are numbered 0 to 7 here."""
 
     zeros: Array  # each pattern's bit mask of zeros, starting with none
     work: Array  # the table of `scores`
-    spans: Array  # (galaxy, variable, BEGIN or END) in that table
+    spans: Array  # (variable, galaxy, BEGIN or END) in that table
     masks: Array
     gaussians: Array
-    bases: Array  # (galaxy, pattern): the log of all factors outside the integral
-    patterns: Array  # (galaxy, pattern): the log of each pattern's part of the likelihood
+    bases: Array  # (pattern, galaxy): the log of all factors outside the integral
+    patterns: Array  # (pattern, galaxy): the log of each pattern's part of the likelihood
     totals: Array
     correlations: Array  # (pair, column of `theta`)
     by_correlation: Array  # the same shape
@@ -136,41 +137,48 @@ def new_block(zeros: Array, d: int, work: Array, theta: Array, out: Array) -> Bl
     return Block(
         all_zeros,
         work,
-        np.empty((WIDTH, d, 2), np.int64),
+        np.empty((d, WIDTH, 2), np.int64),
         np.empty((WIDTH, 3), np.int64),
-        np.zeros((WIDTH, d, 5)),
-        np.empty((WIDTH, len(all_zeros))),
-        np.empty((WIDTH, len(all_zeros))),
-        np.empty((WIDTH, 2)),
+        np.zeros((d, WIDTH, 5)),
+        aligned(len(all_zeros), WIDTH),
+        aligned(len(all_zeros), WIDTH),
+        aligned(WIDTH, 2),
         theta[pairs],
         out[pairs],
     )
 
 
+@numba.extending.register_jitable
+def _square(size: int) -> Array:
+    """A matrix in each lane, with one row and column to spare."""
+    return aligned(size + 1, size + 1, WIDTH)
+
+
 @_allocating
 def new_queue(d: int, longest: int) -> Queue:
     """Make the space for d variables with at most `longest` nodes each."""
-    square = np.empty((9, d + 1, d + 1, WIDTH))
-    joint = np.empty((2, 2 * d + 1, 2 * d + 1, WIDTH))
-    slots = np.empty((2, WIDTH, d, 3), np.int64)
     tables = Sites(
         np.empty(d + 1, np.int64),
-        np.empty((d * longest, NODE_COLUMNS, WIDTH)),
-        np.empty((d, SITE_COLUMNS, WIDTH)),
-        square[0],
+        aligned(d * longest, NODE_COLUMNS, WIDTH),
+        aligned(d, SITE_COLUMNS, WIDTH),
+        _square(d),
     )
+    correction = Correction(
+        aligned(d, TERM_COLUMNS, WIDTH), _square(d), _square(d), _square(d), _square(d)
+    )
+    guide = Guide(np.empty(d, np.int64), _square(d), _square(d), _square(d), aligned(d, 1, WIDTH))
     return Queue(
-        np.empty((WIDTH, 5), np.int64),
-        slots[0],
-        slots[1],
-        np.empty((1, 3, WIDTH)),
-        np.empty((d, 1, WIDTH)),
-        joint[0],
-        joint[1],
-        square[8],
-        tables,
-        Correction(np.empty((d, TERM_COLUMNS, WIDTH)), square[1], square[2], square[3], square[4]),
-        Guide(np.empty(d, np.int64), square[5], square[6], square[7], np.empty((d, 1, WIDTH))),
+        terms=np.empty((WIDTH, 5), np.int64),
+        known=np.empty((WIDTH, d, 3), np.int64),
+        sites=np.empty((WIDTH, d, 3), np.int64),
+        values=aligned(1, 3, WIDTH),
+        noise=aligned(d, 1, WIDTH),
+        joint=_square(2 * d),  # one lane may have d known scores, and another d sites
+        derivatives=_square(2 * d),
+        prior=_square(d),
+        tables=tables,
+        correction=correction,
+        guide=guide,
     )
 
 
@@ -192,11 +200,11 @@ def _enqueue(block: Block, queue: Queue, lane: int, galaxy: int, pattern: int, c
     ceiling = 0.0  # responses are at most 1, so the weight of any of its nodes bounds a term
     known = sites = ZERO
     queue.terms[lane, _LIMIT] = -1
-    for k in range(block.spans.shape[1]):
+    for k in range(len(block.spans)):
         if not active >> k & 1:
             continue
-        first = item(block.spans, (galaxy, k, BEGIN))
-        count = item(block.spans, (galaxy, k, END)) - first
+        first = item(block.spans, (k, galaxy, BEGIN))
+        count = item(block.spans, (k, galaxy, END)) - first
         if count > 1 and item(block.masks, (galaxy, SUMMED)) >> k & 1:
             first += choice % count
             choice //= count
@@ -204,7 +212,7 @@ def _enqueue(block: Block, queue: Queue, lane: int, galaxy: int, pattern: int, c
             ceiling = min(ceiling, item(block.work, (LOG_WEIGHT, first)))
         if count == 1:
             base += item(block.work, (LOG_WEIGHT, first)) + 0.5 * block.work[SCORE, first] ** 2
-        if count == 0 and item(block.gaussians, (galaxy, k, LIMIT_SIDE)):
+        if count == 0 and item(block.gaussians, (k, galaxy, LIMIT_SIDE)):
             queue.terms[lane, _LIMIT] = known
         if count <= 1:
             _set_slot(queue.known, lane, known, k, first, count)
@@ -222,7 +230,7 @@ def _enqueue(block: Block, queue: Queue, lane: int, galaxy: int, pattern: int, c
     queue.terms[lane, _PATTERN] = pattern
     queue.terms[lane, _KNOWN] = known
     queue.terms[lane, _SITES] = sites
-    outside = item(block.bases, (galaxy, pattern))
+    outside = item(block.bases, (pattern, galaxy))
     queue.values[0, _BASE, lane] = outside + base
     return outside + ceiling > item(block.totals, (galaxy, LOGP)) - NEGLIGIBLE
 
@@ -258,8 +266,8 @@ def _fill_joint(block: Block, queue: Queue, used: int, first: int, known: int, s
                 score = item(block.work, (SCORE, item(queue.known, (lane, slot, _FIRST))))
             else:
                 k = item(queue.known, (lane, slot, _VARIABLE))
-                score = item(block.gaussians, (galaxy, k, MEASURED_SCORE))
-                queue.noise[slot, 0, lane] = item(block.gaussians, (galaxy, k, NOISE))
+                score = item(block.gaussians, (k, galaxy, MEASURED_SCORE))
+                queue.noise[slot, 0, lane] = item(block.gaussians, (k, galaxy, NOISE))
             joint[size, slot, lane] = joint[slot, size, lane] = score
     for slot in range(known):
         add(joint, slot, slot, get(queue.noise, slot, 0))
@@ -300,11 +308,11 @@ def _fill_sites(block: Block, queue: Queue, used: int, known: int, size: int) ->
 @routine
 def _rescale(block: Block, galaxy: int, column: int, factor: float) -> None:
     """Scale down a galaxy's derivatives, which are averages over its terms so far."""
-    for k in range(block.spans.shape[1]):
-        span = block.spans[galaxy, k]
+    for k in range(len(block.spans)):
+        span = block.spans[k, galaxy]
         rescale_nodes(block.work, span[BEGIN], span[END], factor)
-        block.gaussians[galaxy, k, BY_MEASURED_SCORE] *= factor
-        block.gaussians[galaxy, k, BY_LN_NOISE] *= factor
+        block.gaussians[k, galaxy, BY_MEASURED_SCORE] *= factor
+        block.gaussians[k, galaxy, BY_LN_NOISE] *= factor
     for pair in range(len(block.by_correlation)):
         block.by_correlation[pair, column] *= factor
 
@@ -337,8 +345,8 @@ def _collect(
             by_ln_noise = 0.5 * item(queue.noise, (slot, 0, lane)) * curvature
             if slot != item(queue.terms, (lane, _LIMIT)):
                 by_ln_noise += 0.5
-            block.gaussians[galaxy, k, BY_MEASURED_SCORE] -= share * by_mean
-            block.gaussians[galaxy, k, BY_LN_NOISE] += share * by_ln_noise
+            block.gaussians[k, galaxy, BY_MEASURED_SCORE] -= share * by_mean
+            block.gaussians[k, galaxy, BY_LN_NOISE] += share * by_ln_noise
     nodes = queue.tables.nodes
     for slot in range(item(queue.terms, (lane, _SITES))):
         first = item(queue.sites, (lane, slot, _FIRST))
@@ -370,7 +378,7 @@ def _integrate(block: Block, queue: Queue, used: int, first: int, mode: int, eff
         slot = item(queue.terms, (lane, _LIMIT))
         if slot >= 0:
             k = item(queue.known, (lane, slot, _VARIABLE))
-            side = item(block.gaussians, (item(queue.terms, (lane, _GALAXY)), k, LIMIT_SIDE))
+            side = item(block.gaussians, (k, item(queue.terms, (lane, _GALAXY)), LIMIT_SIDE))
             change = make_limit(queue.joint, size, slot, lane, side)
             values[0, _VALUE, lane] += change - 0.5 * math.log(queue.noise[slot, 0, lane])
 
@@ -410,7 +418,7 @@ def _integrate(block: Block, queue: Queue, used: int, first: int, mode: int, eff
         error = item(block.totals, (galaxy, ERROR))
         block.totals[galaxy, ERROR] += share * (item(values, (0, _STANDARD_ERROR, lane)) - error)
         if mode >= GRADIENT:
-            block.patterns[galaxy, pattern] = accumulate(term, block.patterns[galaxy, pattern])[1]
+            block.patterns[pattern, galaxy] = accumulate(term, block.patterns[pattern, galaxy])[1]
             if so_far > -math.inf:
                 _rescale(block, galaxy, first + galaxy, 1.0 - share)
             _collect(block, queue, lane, first + galaxy, known, size, share)
@@ -421,9 +429,9 @@ def _choices(block: Block, galaxy: int, pattern: int) -> int:
     """The number of a galaxy's terms in one zero pattern."""
     summed = item(block.masks, (galaxy, SUMMED)) & ~item(block.zeros, (pattern,))
     count = 1
-    for k in range(block.spans.shape[1] if summed else 0):
+    for k in range(len(block.spans) if summed else 0):
         if summed >> k & 1:
-            count *= max(block.spans[galaxy, k, END] - block.spans[galaxy, k, BEGIN], 1)
+            count *= max(block.spans[k, galaxy, END] - block.spans[k, galaxy, BEGIN], 1)
     return count
 
 
@@ -438,7 +446,7 @@ def _sum_waiting(block: Block, queue: Queue, first: int, mode: int, effort: int)
         for galaxy in range(WIDTH):
             if not item(block.masks, (galaxy, WAITING)):
                 continue
-            block.patterns[galaxy, pattern] = -math.inf
+            block.patterns[pattern, galaxy] = -math.inf
             for choice in range(_choices(block, galaxy, pattern)):
                 used += _enqueue(block, queue, used, galaxy, pattern, choice)
                 if used == WIDTH:

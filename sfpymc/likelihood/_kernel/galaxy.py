@@ -7,9 +7,22 @@ import math
 
 from sfpymc._constants import LN10
 from sfpymc.likelihood._kernel.copula import BLOCK, OWN, SLOPE, SUM, Z, sum_triples
-from sfpymc.likelihood._kernel.lanes import WIDTH, Array, inline, item, load, spread, store, total
+from sfpymc.likelihood._kernel.lanes import (
+    WIDTH,
+    Array,
+    Lanes,
+    assign,
+    inline,
+    item,
+    load,
+    pasted,
+    spread,
+    store,
+    total,
+)
 from sfpymc.likelihood._kernel.layout import (
-    MARGINAL,
+    LG_PEAK,
+    LG_SHAPE,
     OUTLIER_FRACTION,
     OUTLIER_MEAN,
     OUTLIER_SHAPE,
@@ -232,18 +245,26 @@ def marginal_gradient(
     out: Array, theta: Array, column: int, k: int, d: int, work: Array, begin: int, end: int
 ) -> None:
     """Apply the chain rule from a variable's nodes to its five parameters."""
+    by_peak = by_shape = by_outlier_shape = by_outlier_mean = by_logit = spread(0.0)
+    for j in range(begin, end, WIDTH):
+        by_peak += _slope(work, LG_PEAK, j)
+        by_shape += _slope(work, LG_SHAPE, j)
+        by_outlier_shape += _slope(work, OUTLIER_SHAPE, j)
+        by_outlier_mean += _slope(work, OUTLIER_MEAN, j)
+        by_logit += _slope(work, OUTLIER_FRACTION, j)
+    # The nodes hold derivatives by natural logarithms and a logit, which are converted here.
+    outlier_shape = item(theta, (OUTLIER_SHAPE * d + k, column))
+    outlier_mean = item(theta, (OUTLIER_MEAN * d + k, column))
     f = item(theta, (OUTLIER_FRACTION * d + k, column))
-    # The nodes hold derivatives by logarithms and a logit. These convert them to the parameters.
-    steps = (
-        1.0 / LN10,
-        1.0 / LN10,
-        item(theta, (OUTLIER_SHAPE * d + k, column)),
-        item(theta, (OUTLIER_MEAN * d + k, column)),
-        max(f * (1.0 - f), 1e-300),
-    )
-    for p in range(MARGINAL):
-        slope = spread(0.0)
-        for j in range(begin, end, WIDTH):
-            slope += load(work, (PROBABILITY, j)) * load(work, (WEIGHT_SLOPE + p, j))
-            slope += load(work, (PULL, j)) * load(work, (SCORE_SLOPE + p, j))
-        out[p * d + k, column] = total(slope) / steps[p]
+    assign(out, (LG_PEAK * d + k, column), LN10 * total(by_peak))
+    assign(out, (LG_SHAPE * d + k, column), LN10 * total(by_shape))
+    assign(out, (OUTLIER_SHAPE * d + k, column), total(by_outlier_shape) / outlier_shape)
+    assign(out, (OUTLIER_MEAN * d + k, column), total(by_outlier_mean) / outlier_mean)
+    assign(out, (OUTLIER_FRACTION * d + k, column), total(by_logit) / max(f * (1.0 - f), 1e-300))
+
+
+@pasted
+def _slope(work: Array, parameter: int, j: int) -> Lanes:
+    """Eight nodes' parts of the derivative by one parameter, through their weights and scores."""
+    by_weight = load(work, (PROBABILITY, j)) * load(work, (WEIGHT_SLOPE + parameter, j))
+    return by_weight + load(work, (PULL, j)) * load(work, (SCORE_SLOPE + parameter, j))

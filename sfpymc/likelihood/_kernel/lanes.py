@@ -5,6 +5,7 @@ itself. `Lanes` mix with floats in ordinary arithmetic; LLVM maps them to the pr
 instructions. The functions here work only inside compiled code.
 """
 
+import itertools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -40,7 +41,7 @@ routine: Callable[[Callable], Callable] = numba.njit(**INLINE_OPTIONS | {"forcei
 scalar: Callable[[Callable], Callable] = numba.njit(
     **INLINE_OPTIONS | {"forceinline": False, "fastmath": False}
 )
-# For a function with one caller, which compiles faster as a part of it.
+# For a function with one caller, which compiles faster as a part of that.
 pasted: Callable[[Callable], Callable] = numba.njit(**INLINE_OPTIONS | {"inline": "always"})
 
 # numba compiles a function anew for each plain integer that it is called with. So a counter that is
@@ -236,6 +237,16 @@ def item(typing: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
+def assign(typing: Any, array: Any, index: Any, value: Any) -> Any:
+    """The reverse of `item`."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        builder.store(values[2], _address(context, builder, signature, values))
+
+    return types.void(array, index, array.dtype), emit
+
+
+@intrinsic
 def load(typing: Any, array: Any, index: Any) -> Any:
     """The `WIDTH` neighbours along the last axis that start at the tuple `index`."""
 
@@ -297,3 +308,31 @@ def add(typing: Any, table: Any, row: Any, column: Any, lanes: Any) -> Any:
 def padded(count: Any) -> Any:
     """Round `count` up to a whole number of `Lanes`. This one works in Python too."""
     return (count + WIDTH - 1) // WIDTH * WIDTH
+
+
+def aligned(*shape: int) -> Array:
+    """An empty array of doubles. In compiled code it starts on a cache line, as vectors should."""
+    return np.empty(shape)
+
+
+@type_callable(aligned)
+def _type_aligned(context: Any) -> Callable:
+    return lambda rows, columns, lanes=None: types.Array(types.float64, 3 if lanes else 2, "C")
+
+
+@lower_builtin(aligned, types.VarArg(types.Integer))
+def _lower_aligned(context: Any, builder: Any, signature: Any, shape: Any) -> Any:
+    itemsize = context.get_constant(types.intp, 8)
+    strides = list(itertools.accumulate(reversed(shape), builder.mul, initial=itemsize))
+    memory = context.nrt.meminfo_alloc_aligned(builder, strides.pop(), 8 * WIDTH)
+    array = context.make_array(signature.return_type)(context, builder)
+    data = builder.bitcast(context.nrt.meminfo_data(builder, memory), array.data.type)
+    context.populate_array(
+        array,
+        data=data,
+        shape=list(shape),
+        strides=strides[::-1],
+        itemsize=itemsize,
+        meminfo=memory,
+    )
+    return array._getvalue()

@@ -54,6 +54,7 @@ from sfpymc.likelihood._kernel.lanes import (
     ZERO,
     Array,
     Lanes,
+    aligned,
     inline,
     item,
     largest,
@@ -263,11 +264,11 @@ def _take_entries(
         if gaussian >> k & 1:
             a = item(constants, (k, 0, SHAPE, lane))
             offset = item(entries, (galaxy, k, LN_CENTRE)) - item(constants, (k, 0, LN_PEAK, lane))
-            block.gaussians[lane, k, MEASURED_SCORE] = offset * math.sqrt(a)
-            block.gaussians[lane, k, NOISE] = a * item(entries, (galaxy, k, LN_VARIANCE))
-            block.gaussians[lane, k, LIMIT_SIDE] = item(entries, (galaxy, k, SIDE))
-            block.gaussians[lane, k, BY_MEASURED_SCORE] = 0.0
-            block.gaussians[lane, k, BY_LN_NOISE] = 0.0
+            block.gaussians[k, lane, MEASURED_SCORE] = offset * math.sqrt(a)
+            block.gaussians[k, lane, NOISE] = a * item(entries, (galaxy, k, LN_VARIANCE))
+            block.gaussians[k, lane, LIMIT_SIDE] = item(entries, (galaxy, k, SIDE))
+            block.gaussians[k, lane, BY_MEASURED_SCORE] = 0.0
+            block.gaussians[k, lane, BY_LN_NOISE] = 0.0
             remain += item(entries, (galaxy, k, SIDE)) != 0.0
             count = 0
         elif problem.families == GIVEN_SCORES:
@@ -283,8 +284,8 @@ def _take_entries(
                 source = moved
                 start = 0
             component_parts(block.work, at, source, start, count, constants[k], lane, family)
-        block.spans[lane, k, BEGIN] = at
-        block.spans[lane, k, END] = at + count
+        block.spans[k, lane, BEGIN] = at
+        block.spans[k, lane, END] = at + count
         at += padded(count)
         if count > 1:
             remain += 1
@@ -309,7 +310,7 @@ def _start_sum(problem: _Problem, priors: Array, block: Block, galaxy: int) -> N
         base = item(priors, (c, 0, lane))
         for k in range(problem.entries.shape[1]):
             base += item(problem.entries, (galaxy, k, LOG_AT_ZERO if zero >> k & 1 else LOG_SCALE))
-        block.bases[lane, c] = base
+        block.bases[c, lane] = base
 
 
 @pasted
@@ -319,10 +320,12 @@ def _sum_few(
     """Sum a galaxy of at most three entries. `variables` is space for their indices."""
     work, state, tops, correlation, by_correlation = scratch[:5]
     lane = galaxy % WIDTH
+    for unused in range(ABSENT):
+        state[unused, BEGIN] = state[unused, END] = 0
     count = 0
-    for k in range(block.spans.shape[1]):
-        begin = item(block.spans, (lane, k, BEGIN))
-        end = item(block.spans, (lane, k, END))
+    for k in range(len(block.spans)):
+        begin = item(block.spans, (k, lane, BEGIN))
+        end = item(block.spans, (k, lane, END))
         if begin == end:
             continue
         variables[count] = k
@@ -336,8 +339,6 @@ def _sum_few(
             r = item(block.correlations, (pair_of(k, item(variables, (other,))), galaxy))
             correlation[count, other] = correlation[other, count] = r
         count += 1
-    for unused in range(count, ABSENT):
-        state[unused, BEGIN] = state[unused, END] = 0
     for k in range(ABSENT + 1):
         for other in range(ABSENT + 1):
             by_correlation[k, other] = 0.0
@@ -345,13 +346,13 @@ def _sum_few(
     logp = -math.inf
     for c in range(len(block.zeros)):
         active = ZERO
-        for k in range(count):
-            active |= (~item(block.zeros, (c,)) >> item(variables, (k,)) & 1) << k
-        base = item(block.bases, (lane, c))
+        for k in range(ABSENT):
+            active |= (~item(block.zeros, (c,)) >> item(variables, (k,)) & (k < count)) << k
+        base = item(block.bases, (c, lane))
         if active:
-            block.patterns[lane, c], logp = add_pattern(scratch, active, base, logp, gradient)
+            block.patterns[c, lane], logp = add_pattern(scratch, active, base, logp, gradient)
         else:
-            block.patterns[lane, c], logp = add_point_mass(scratch, base, logp, gradient)
+            block.patterns[c, lane], logp = add_point_mass(scratch, base, logp, gradient)
     block.totals[lane, LOGP] = logp
     for k in range(count if gradient else 0):
         for other in range(k):
@@ -374,13 +375,13 @@ def _finish(problem: _Problem, parameters: _Parameters, block: Block, galaxy: in
         return
 
     for k in range(d):
-        begin = item(block.spans, (lane, k, BEGIN))
-        end = item(block.spans, (lane, k, END))
+        begin = item(block.spans, (k, lane, BEGIN))
+        end = item(block.spans, (k, lane, END))
         shift = int(item(entries, (galaxy, k, START))) - begin
         if item(block.masks, (lane, GAUSSIAN)) >> k & 1:
-            by_score = item(block.gaussians, (lane, k, BY_MEASURED_SCORE))
-            by_ln_shape = 0.5 * by_score * item(block.gaussians, (lane, k, MEASURED_SCORE))
-            by_ln_shape += item(block.gaussians, (lane, k, BY_LN_NOISE))
+            by_score = item(block.gaussians, (k, lane, BY_MEASURED_SCORE))
+            by_ln_shape = 0.5 * by_score * item(block.gaussians, (k, lane, MEASURED_SCORE))
+            by_ln_shape += item(block.gaussians, (k, lane, BY_LN_NOISE))
             a = item(parameters.constants, (k, 0, SHAPE, lane))
             out[LG_PEAK * d + k, galaxy] = -LN10 * by_score * math.sqrt(a)
             out[LG_SHAPE * d + k, galaxy] = LN10 * by_ln_shape
@@ -395,7 +396,8 @@ def _finish(problem: _Problem, parameters: _Parameters, block: Block, galaxy: in
                 posterior[1, shift + j] = work[WEIGHT_SLOPE + 4, j] + work[FRACTION, j]
     logits = len(theta) - len(block.zeros)
     for c in range(1, len(block.zeros)):
-        share = math.exp(item(block.patterns, (lane, c)) - logp)
+        term = item(block.patterns, (c, lane))
+        share = math.exp(term - logp) if term > -math.inf else 0.0
         out[logits + c, galaxy] = share - item(parameters.priors, (c, 1, lane))
 
 
@@ -461,15 +463,15 @@ def _one_population(problem: _Problem) -> None:
         for k in range(d):
             longest = max(longest, int(item(problem.entries, (galaxy, k, LENGTH))))
     room = padded(longest) + WIDTH
-    work = np.empty((WORK_ROWS, _WORK_WIDTH))  # fixed strides are faster
+    work = aligned(WORK_ROWS, _WORK_WIDTH)  # fixed strides are faster
     for row in range(WORK_ROWS):
         store(work, (row, 0), spread(0.0))
     block = new_block(problem.zeros, d, work, problem.theta, problem.out)
     parameters = _Parameters(
         np.empty(WIDTH),
         np.empty((d, 2, CONSTANTS, WIDTH)),
-        np.empty((patterns, 2, WIDTH)),
-        np.empty((d, d, WIDTH)),
+        aligned(patterns, 2, WIDTH),
+        aligned(d, d, WIDTH),
     )
     state = np.zeros((ABSENT + 1, 4), np.int64)
     state[ABSENT, KEPT] = 1
@@ -479,11 +481,11 @@ def _one_population(problem: _Problem) -> None:
         np.zeros(ABSENT + 1),
         np.zeros((ABSENT + 1, ABSENT + 1)),
         np.zeros((ABSENT + 1, ABSENT + 1)),
-        np.empty((3, SLOT_ROWS, MAX_NODES + BLOCK + WIDTH)),
-        np.empty((3, room, room)),
+        aligned(3, SLOT_ROWS, MAX_NODES + BLOCK + WIDTH),
+        aligned(3, room, room),
     )
-    moving = (np.empty((NODE_ROWS, room)), np.empty((FITTED_FEATURES, 3)), np.empty(DESCRIPTION))
-    variables = np.empty(ABSENT, np.int64)
+    moving = (aligned(NODE_ROWS, room), np.empty((FITTED_FEATURES, 3)), np.empty(DESCRIPTION))
+    variables = np.zeros(ABSENT, np.int64)
     _run(problem, parameters, block, new_queue(d, longest), scratch, variables, moving)
 
 
