@@ -53,7 +53,7 @@ _UNDAMPED = 8
 _DAMPING = 0.5
 _RESTRICTED = 24
 _MOST_ROUNDS = 80
-_UNSETTLED = 0.03
+_UNSETTLED = 0.03  # the change in a round, in standard deviations, that marks such a sum
 
 _LEAST_VARIANCE = 1e-8  # a cavity is the difference of two precisions, which must not be too large
 

@@ -18,6 +18,7 @@ from sfpymc.likelihood.quadrature.sampled import choose_summed
 
 _STEPS = (3.2, 2.4, 1.8, 1.3, 0.95, 0.7, 0.5, 0.35, 0.2)
 _CHOOSING_STEP = 1.3  # of the rule that is used to choose the entries to sum node by node
+_FINEST_SUMMED = 0.7  # the step for a galaxy with such entries, whose cost rises fast with nodes
 _SAMPLED_EVERY = 4  # draws. The error of expectation propagation changes little between them
 _MOST_NODES = 256  # for one entry
 DRIFT = 6.0  # by how many of its widths a main component may shift under fixed nodes
@@ -116,8 +117,8 @@ def improve(
         rule = rule.with_rows(rows[better], trial[better])
         after[:, rows[better]] = errors[:, better]
         is_finest = trial.counts.max(axis=1) >= _MOST_NODES
-        is_finest |= distrusted[rows] & (_STEPS[level] < _CHOOSING_STEP)
-        return Trial(exact[:, rows] + errors, aim / 30 + noise[rows] / 2, is_finest)
+        is_finest |= distrusted[rows] & (_STEPS[level] <= _FINEST_SUMMED)
+        return Trial(exact[:, rows] + errors, aim / 30 + noise[rows], is_finest)
 
     before = errors_of(rule, slice(None))
     after = before.copy()

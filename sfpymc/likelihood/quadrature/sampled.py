@@ -12,7 +12,10 @@ from sfpymc.likelihood.quadrature import tolerances
 EXACT_ENTRIES = 3  # a galaxy with no more entries than this is always summed exactly
 
 _THOROUGH = 3  # the effort of sampling where a quick run casts doubt on a sum
-_MOST_SUMMED = 2  # entries of one galaxy that are summed node by node
+
+# The errors above which a galaxy gets a first entry summed node by node, and a second. Each one
+# makes that galaxy some thirty times slower.
+_WORTH_SUMMING = (tolerances.PROPAGATED, 0.7 * tolerances.GALAXY)
 
 
 class Checked(NamedTuple):
@@ -53,9 +56,9 @@ def choose_summed(rule: Rule, draws: list[Population], exact: Floats) -> Bools:
         return np.nan_to_num(abs(logp - exact[draw, rows]))
 
     rows = np.arange(len(rule))
-    for _ in range(_MOST_SUMMED):
+    for allowed in _WORTH_SUMMING:
         present = np.array([errors(rows, summed[rows], draw) for draw in range(len(draws))])
-        is_off = present.max(axis=0) > tolerances.PROPAGATED
+        is_off = present.max(axis=0) > allowed
         rows = rows[is_off]
         worst_draw = present.argmax(axis=0)[is_off]
         for draw in np.unique(worst_draw):
