@@ -58,7 +58,8 @@ def test_the_quiescent_population_is_drawn(tmp_path):
 
 
 def test_both_verdicts_and_the_choice_are_shown(tmp_path):
-    choice = {"summary": "Chosen: <this>.", "candidates": [["first", 9.0, 2.0], ["second", 0, 0]]}
+    candidates = [["first", 9.0, 2.0, 0.99], ["second", 0, 0, 0.01]]
+    choice = {"summary": "Chosen: <this>.", "candidates": candidates}
     crowded = fabricate(names=("A",), bending=True, values={"outlier_fraction": 0.45})
     html = page(altered(crowded, choice=json.dumps(choice)), tmp_path)
     assert re.findall(r'class="verdict (\w+)"', html) == ["good", "bad"]
