@@ -1,6 +1,7 @@
 """The units that a table states, and the factors that lead from them to Msun and Msun/yr."""
 
 import re
+import warnings
 from typing import TYPE_CHECKING, NamedTuple
 
 from sfpymc._errors import InputError
@@ -135,7 +136,8 @@ def parse_unit(table: Table, column: str, unit: str) -> "UnitBase":
     spelt = re.sub("[⁰¹²³⁴⁵⁶⁷⁸⁹⁻]+", lambda m: f"^{m[0].translate(_POWERS)}", unit)
     spelt = re.sub(r"[${}]|^[x×]\s*(?=10)", "", re.sub(SUN, "Msun", spelt))
     spelt = re.sub("[ _]per[ _]", "/", spelt).replace("_", " ")
-    parsed = astropy.units.Unit(spelt, parse_strict="silent")
+    with warnings.catch_warnings(action="ignore", category=astropy.units.UnitsWarning):
+        parsed = astropy.units.Unit(spelt, parse_strict="silent")  # it frowns on Msun/yr/kpc²
     if isinstance(parsed, astropy.units.UnrecognizedUnit) and re.search(r"\d.*Msun", spelt):
         raise InputError(
             f'{place} is not understood. Write it as in unit = "1e9 Msun" in the column mapping.'
