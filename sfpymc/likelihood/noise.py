@@ -20,7 +20,7 @@ from sfpymc.catalog.measurements import Kind, Measurements
 from sfpymc.catalog.scales import for_likelihood
 from sfpymc.likelihood._kernel.dispatch import ERROR_LAWS
 from sfpymc.likelihood._kernel.lanes import scalar
-from sfpymc.likelihood._kernel.placing import log_shape, log_shapes, split_log_shape
+from sfpymc.likelihood._kernel.placing import KINK_SPACING, log_shape, log_shapes, split_log_shape
 
 _SHARP_LIMIT = 1e-5  # the relative width given to the edge of a limit with no error
 _EXACT_VALUE = 1e-9  # the same for a value with no error. It gets one node, so the width cancels
@@ -45,6 +45,7 @@ class Responses:
         The index of its `ErrorLaw`.
     centre, sigma
         The place and the width of the Gaussian or the edge: in y, or for a logarithmic law in ln y.
+        Nodes are spaced by sigma, so a response with a kink has a smaller one.
     width
         The width in ln y. It is infinite for a measurement at or below zero.
     flat_below
@@ -365,6 +366,17 @@ class Proportional(Additive):
         return value - 0.5 * math.log(variance / sigma**2) if kind == _DETECTED else value
 
 
+def _split(responses: Responses, asymmetry: Floats) -> Responses:
+    """Give responses an asymmetry. Their sigma becomes the spacing that resolves their kink."""
+    spacing = KINK_SPACING * responses.sigma * (1 - abs(asymmetry))
+    return replace(responses, sigma=spacing, extra=asymmetry)
+
+
+def _sides(responses: Responses, reach: Floats) -> tuple[Floats, Floats]:
+    """So many widths of a split normal's lower and upper side, in units of that spacing."""
+    return sides(reach / (KINK_SPACING * (1 - abs(responses.extra))), responses.extra)
+
+
 class SplitAdditive(Additive):
     """The error has two sides: the true value lies σ₊ above the measured one, or σ₋ below it.
 
@@ -379,11 +391,11 @@ class SplitAdditive(Additive):
 
     @classmethod
     def responses(cls, data: Measurements) -> Responses:
-        return replace(super().responses(data), extra=data.asymmetry)
+        return _split(super().responses(data), data.asymmetry)
 
     @staticmethod
     def window(responses: Responses, reach: Floats) -> tuple[Floats, Floats]:
-        down, up = sides(reach, responses.extra)
+        down, up = _sides(responses, reach)
         return Additive.window(responses, down)[0], Additive.window(responses, up)[1]
 
     @staticmethod
@@ -393,7 +405,8 @@ class SplitAdditive(Additive):
     @staticmethod
     @scalar
     def log_response(kind: int, y: float, ln_y: float, response: _Response) -> float:
-        centre, sigma, asymmetry = response
+        centre, spacing, asymmetry = response
+        sigma = spacing / (KINK_SPACING * (1.0 - abs(asymmetry)))
         value = split_log_shape(kind, (y - centre) / sigma, asymmetry)
         if centre < 0 and kind != _LOWER_LIMIT:
             return value - split_log_shape(kind, -centre / sigma, asymmetry)
@@ -411,11 +424,11 @@ class SplitInDex(InDex):
 
     @classmethod
     def responses(cls, data: Measurements) -> Responses:
-        return replace(super().responses(data), extra=data.asymmetry)
+        return _split(super().responses(data), data.asymmetry)
 
     @staticmethod
     def window(responses: Responses, reach: Floats) -> tuple[Floats, Floats]:
-        down, up = sides(reach * responses.sigma, responses.extra)
+        down, up = _sides(responses, reach * responses.sigma)
         return responses.centre - down, responses.centre + up
 
     @staticmethod
@@ -425,7 +438,8 @@ class SplitInDex(InDex):
     @staticmethod
     @scalar
     def log_response(kind: int, y: float, ln_y: float, response: _Response) -> float:
-        centre, sigma, asymmetry = response
+        centre, spacing, asymmetry = response
+        sigma = spacing / (KINK_SPACING * (1.0 - abs(asymmetry)))
         return split_log_shape(kind, (ln_y - centre) / sigma, asymmetry)
 
 

@@ -9,6 +9,8 @@ from scipy import integrate, stats
 import sfpymc as sf
 from sfpymc import analysis
 from sfpymc.catalog import Axis, ErrorCorrelation, Kind, Measurements
+from sfpymc.likelihood.population import flattened
+from sfpymc.likelihood.quadrature.checking import improve
 from sfpymc.likelihood.quadrature.rules import default_rule
 from sfpymc.model import simulate
 from sfpymc.model.mode import find_modes
@@ -157,3 +159,21 @@ def test_what_a_split_normal_cannot_have_is_refused():
     table = {"lgMstar": [10.0], "SFR": 2.0, "e_SFR": 0.4, "E_SFR": 0.6}
     with pytest.raises(sf.InputError, match="no proportional part"):
         sf.read_catalog(table, columns={"SFR": {"proportional": 0.1}})
+
+
+@pytest.mark.parametrize("asymmetry", [0.3, 0.7, -0.9])
+@pytest.mark.parametrize("dex", [True, False])
+def test_the_rule_of_a_fit_resolves_the_narrow_side(asymmetry, dex):
+    rng = np.random.default_rng(5)
+    value = 10 ** rng.normal(0, 0.35, (300, 2))
+    entries = Measurements(value, 0.18, Kind.DETECTED, dex, asymmetry=asymmetry)
+    correlation = np.array([[1, 0.5], [0.5, 1]])
+    draws = [
+        sf.Population(
+            lg_peak=peak, lg_shape=0.3 + 2 * peak, correlation=correlation, lognormal=True
+        )
+        for peak in (0.0, -0.05, 0.03, 0.06)
+    ]
+    flat = [flattened(each, value.shape) for each in draws]
+    improved = improve(default_rule(entries), entries, flat)
+    assert abs(improved.after).max() < 0.003

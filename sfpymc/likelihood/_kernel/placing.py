@@ -46,6 +46,10 @@ from sfpymc.likelihood._kernel.special import log_upper_tail
 _RESPONSE, _FLAT_PART, MAIN, _OUTLIERS = range(4)
 FITTED_FEATURES = 4
 
+# The spacing of nodes where a split normal's sides meet, in units of the narrower side. With less
+# resolution two rules can agree by chance, since their errors fall only as a power of the spacing.
+KINK_SPACING = 0.3
+
 _NO_WEIGHT = -1e300  # the log response of the nodes that only fill a vector
 _LN_Y_MAX = 500.0
 _DETECTED = int(Kind.DETECTED)

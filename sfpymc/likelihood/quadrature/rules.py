@@ -43,9 +43,9 @@ def default_rule(measurements: Measurements) -> Rule:
     )
 
     # A lower limit, or a wide error in dex, does not confine y: cover the catalogue's own range.
-    wide = (responses.kind == Kind.LOWER_LIMIT) | (logarithmic & (responses.sigma > 0.3))
+    wide = (responses.kind == Kind.LOWER_LIMIT) | (logarithmic & (responses.width > 0.3))
     typical = _typical_ln_y(for_likelihood(measurements)[0])
-    own = np.where(logarithmic & (responses.sigma > 3), typical, flat_below + np.log(5))
+    own = np.where(logarithmic & (responses.width > 3), typical, flat_below + np.log(5))
     low = np.where(wide, np.maximum(response_low, np.minimum(typical, own) - 25), low)
     high = np.where(wide, np.minimum(high, np.maximum(typical + 6, own + 4)), high)
     bulk = np.where(wide, np.broadcast_arrays(np.clip(own + 0.5, low, high), 0.33, 5.0), bulk)
@@ -73,7 +73,9 @@ def place(
     """
     responses = plan.responses
     spans = plan.spans() if spans is None else spans
-    point = (responses.kind == Kind.DETECTED) & (responses.width <= _POINTLIKE)
+    point = (
+        (responses.kind == Kind.DETECTED) & (responses.width <= _POINTLIKE) & responses.is_smooth
+    )
     counts = np.where(point, 1, np.clip(np.ceil(spans / step), least, most)).astype(np.int64)
     steps = np.where(point | (responses.kind == Kind.MISSING), 0.0, spans / counts)
     return plan.place(counts, point), steps.max(axis=1)
