@@ -29,7 +29,7 @@ def summary(fit: Fit) -> pd.DataFrame:
     """Return the parameters, then whichever derived quantities apply, at the pivot.
 
     This is the table in summary.csv. The manual's page on analysis lists its rows.
-    The pivot is 1e10 Msun, or `fit.spec.axis.pivot` for another x.
+    The pivot is 1e10 Msun, or else it has the row `x_pivot`.
     The intervals include `Fit.allowance`, for the other models that may be right.
 
     Parameters
@@ -54,6 +54,8 @@ def summary(fit: Fit) -> pd.DataFrame:
     if fit.spec is None:
         return fit.summary()
     rows = _sequence_rows(fit) | _spline_rows(fit) | fraction_rows(fit)
+    if fit.spec.axis.kind == "any":  # the data may have chosen it, and the peaks need it
+        rows["x_pivot"] = np.array(fit.spec.axis.pivot)
     with ThreadPoolExecutor(1) as pool:  # The compiled quantiles release the GIL.
         plane = pool.submit(plane_rows, fit)
         rows |= depletion_rows(fit) | plane.result()

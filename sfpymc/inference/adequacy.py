@@ -297,7 +297,10 @@ def _suspects(catalog: Catalog, found: Transforms) -> list[str]:
     is_suspect = found.chance * entries < FALSE_ALARMS
     # A fit can bend its tails to a typo, but the typo still lies far from all other galaxies.
     for k, clear in enumerate(is_clear.T):
-        is_suspect[clear, k] |= _isolated(offsets[clear, k] / catalog.scales[k].step)
+        unit = catalog.scales[k].step
+        if clear.any() and not catalog.axis.is_mass:  # the scatter may be far wider than galaxies'
+            unit = max(unit, 3 * np.median(abs(offsets[clear, k])))
+        is_suspect[clear, k] |= _isolated(offsets[clear, k] / unit)
     places = np.argwhere(is_suspect)[np.argsort(found.chance[is_suspect], kind="stable")]
     names = []
     for i, k in places[:_NAMED]:

@@ -394,6 +394,7 @@ def _adequacy(fit: Fit) -> list[Block]:
             failed,
         ]
     worst = fit.pits.nsmallest(_WORST_SHOWN, "chance")
+    worst["variable"] = [_label(fit, name) for name in worst["variable"]]
     worst["chance"] = worst["chance"].map("{:.1g}".format)
     return [
         *blocks,
