@@ -142,8 +142,9 @@ def test_other_data_are_refused(fits, group, name, index, value, message):
 def test_other_samples_are_refused(fits):
     with pytest.raises(sf.InputError, match="59 and 60 galaxies"):
         sf.compare([fits["gamma"], sf.Fit(fits["gamma"].tree.isel(galaxy=slice(59)))])
+    narrower = fits["gamma"].tree.isel(variable=[0]).drop_nodes("catalog")
     with pytest.raises(sf.InputError, match="1 and 2 variables"):
-        sf.compare([fits["gamma"], sf.Fit(fits["gamma"].tree.isel(variable=[0]))])
+        sf.compare([fits["gamma"], sf.Fit(narrower)])
     with pytest.raises(sf.InputError, match="two fits or more"):
         sf.compare([fits["gamma"]])
 
