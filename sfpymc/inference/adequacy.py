@@ -7,7 +7,8 @@ coefficient is both beyond chance and large enough to matter. Nothing here is ra
 """
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -90,7 +91,22 @@ def judge(
     catalog: Catalog, spec: ModelSpec, draws: Mapping[str, Floats], *, was_chosen: bool = False
 ) -> Judgement:
     """Judge a model by some draws from its posterior for this catalogue."""
-    found = transforms(catalog, spec, draws)
+    advise = partial(_advice, spec=spec, was_chosen=was_chosen)
+    return judge_pits(
+        catalog, transforms(catalog, spec, draws), _outlier_shares(spec, draws), advise
+    )
+
+
+def judge_pits(
+    catalog: Catalog,
+    found: Transforms,
+    outliers: pd.Series,
+    advise: Callable[[pd.DataFrame], list[str]],
+) -> Judgement:
+    """Judge any model by its PITs and by each variable's share of `outliers`.
+
+    `advise` says what to try, given the tests that failed.
+    """
     measured = catalog.measurements.kind != Kind.MISSING
     judged = list(found.alone)
     given = dict.fromkeys(catalog.variables, "")
@@ -106,7 +122,6 @@ def judge(
     tests = pd.DataFrame(_tests(catalog, judged, found), columns=_Test._fields)
     if tests.empty:
         raise InputError(f"The tests need {_FEWEST} galaxies or more with measurements.")
-    outliers = _outlier_shares(spec, draws)
     is_hidden = (tests["variable"].map(outliers) > MANY_OUTLIERS) & (tests["other"] == "")
     tests.loc[is_hidden & tests["all_masses"], "matters"] = MATTERS[1]
     tests["fails"] = _fails(tests)
@@ -115,7 +130,7 @@ def judge(
     if problems := _crowded(outliers) + _misfits(failed, given, catalog):
         adequate = False
         sentences = ["INADEQUATE: the model does not describe these galaxies.", *problems]
-        sentences += _advice(failed, spec, was_chosen)
+        sentences += advise(failed)
     else:
         adequate = True
         sentences = ["Adequate: no misfit is both beyond chance and large enough to matter."]

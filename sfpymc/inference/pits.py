@@ -5,7 +5,7 @@ of an upper limit at the measured value, with the entry's own error. A limit or 
 only that the PIT lies in an interval. Under the right model the PITs are uniform from 0 to 1.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import NamedTuple
@@ -61,12 +61,7 @@ def transforms(catalog: Catalog, spec: ModelSpec, draws: Mapping[str, Floats]) -
     everyone = np.arange(len(catalog))
     lg_peak = np.broadcast_to(typical.population(everyone, Shifts()).lg_peak[0], data.value.shape)
 
-    # The smaller tail is the one to integrate, since a far outlier's would be lost in rounding.
-    is_point = (data.kind == Kind.DETECTED) & ~are_exact_zeros(data)
-    is_high = coordinates(data.value, catalog.scales) > lg_peak
-    is_upper_tail = np.where(is_point, is_high, data.kind == Kind.LOWER_LIMIT)
-    tails = data.replaced(is_point, _as_limits(data, is_upper_tail))
-
+    tails, is_point, is_upper_tail = _tails(catalog, lg_peak)
     order = np.argsort((data.kind == Kind.MISSING).sum(axis=0), kind="stable").tolist()
     variables = np.arange(len(order))
     tables = {("all", 0): data}
@@ -85,13 +80,46 @@ def transforms(catalog: Catalog, spec: ModelSpec, draws: Mapping[str, Floats]) -
     chances = []
     for k in range(len(order)):
         tail = _probability(logp["alone", k], np.zeros_like(log_weights), log_weights)
-        smaller = np.where(is_point[:, k], np.minimum(tail[0], 1 - tail[0]), tail[0])
-        chances.append(np.minimum(2 * smaller, 1.0))
+        chances.append(_chance(tail[0], is_point[:, k]))
         alone.append(_intervals(tail, is_point[:, k], is_upper_tail[:, k]))
         if k != order[0]:
             tail = _probability(logp["in turn", k], logp["given", k], log_weights)
         in_turn.append(_intervals(tail, is_point[:, k], is_upper_tail[:, k]))
     return Transforms(order, alone, in_turn, np.transpose(chances), lg_peak, logp["all", 0])
+
+
+def of_last_variable(
+    catalog: Catalog, expected: Floats, log_likelihood: Callable[[Measurements], Floats]
+) -> Transforms:
+    """Return the leave-one-out PITs of a catalogue's last variable alone, given all the others.
+
+    `expected` is about where each galaxy's value should lie. `log_likelihood` gives the
+    (draw, galaxy) log-likelihoods of a table of the same galaxies.
+    """
+    data = catalog.measurements
+    is_last = np.arange(len(catalog.variables)) == len(catalog.variables) - 1
+    tails, is_point, is_upper_tail = _tails(catalog, expected[:, None])
+    joint = log_likelihood(data)
+    given = log_likelihood(data.with_gaps(is_last))
+    tail = _probability(log_likelihood(data.replaced(is_last, tails)), given, _leaving_out(joint))
+    pits = [_intervals(tail, is_point[:, -1], is_upper_tail[:, -1])]
+    chance = _chance(tail[0], is_point[:, -1])
+    return Transforms([0], pits, pits, chance[:, None], expected[:, None], joint)
+
+
+def _tails(catalog: Catalog, lg_peak: Floats) -> tuple[Measurements, Bools, Bools]:
+    """Return the entries as limits, which of them were points, and which are upper tails."""
+    data = catalog.measurements
+    # The smaller tail is the one to integrate, since a far outlier's would be lost in rounding.
+    is_point = (data.kind == Kind.DETECTED) & ~are_exact_zeros(data)
+    is_high = coordinates(data.value, catalog.scales) > lg_peak
+    is_upper_tail = np.where(is_point, is_high, data.kind == Kind.LOWER_LIMIT)
+    return data.replaced(is_point, _as_limits(data, is_upper_tail)), is_point, is_upper_tail
+
+
+def _chance(tail: Floats, is_point: Bools) -> Floats:
+    """Return the probability of an entry so far out in either tail."""
+    return np.minimum(2 * np.where(is_point, np.minimum(tail, 1 - tail), tail), 1.0)
 
 
 def _as_limits(data: Measurements, is_lower_limit: Bools) -> Measurements:

@@ -4,6 +4,7 @@ import json
 import tempfile
 import warnings
 from collections.abc import Callable
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -60,22 +61,29 @@ def record(target: Target, chains: Chains, catalog: Catalog | None, **attrs: Any
         groups["constant_data"] = dict_to_dataset(constants, dims=dims, sample_dims=[])
     if catalog is not None:
         groups["catalog"] = catalog.to_dataset()
-    tree = xr.DataTree.from_dict(groups)
     diagnostics = chains.diagnostics | {"quadrature_error": target.quadrature.error}
     if target.quadrature.has_unchecked_nodes:
         diagnostics["unchecked_nodes"] = True
-    tree.attrs = (
-        attrs
-        | _description(model)
-        | {
-            "format_version": FORMAT_VERSION,
-            "status": "failed" if chains.problems else "converged",
-            "problems": json.dumps(chains.problems),
-            "diagnostics": json.dumps(diagnostics),
-            "versions": json.dumps({name: version(name) for name in _LIBRARIES}),
-        }
-    )
+    return as_fit(groups, chains._replace(diagnostics=diagnostics), attrs | _description(model))
+
+
+def as_fit(groups: dict[str, xr.Dataset], chains: Chains, attrs: dict[str, Any]) -> Fit:
+    """Return a fit of these groups and attributes, with the chains' checks and the versions."""
+    tree = xr.DataTree.from_dict(groups)
+    tree.attrs = attrs | {
+        "format_version": FORMAT_VERSION,
+        "status": "failed" if chains.problems else "converged",
+        "problems": json.dumps(chains.problems),
+        "diagnostics": json.dumps(chains.diagnostics),
+        "versions": _versions(),
+    }
     return Fit(tree)
+
+
+@cache
+def _versions() -> str:
+    """The libraries' versions, as JSON."""
+    return json.dumps({name: version(name) for name in _LIBRARIES})
 
 
 def _description(model: pm.Model) -> dict[str, str]:

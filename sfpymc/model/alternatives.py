@@ -49,14 +49,11 @@ def allowance(modes: Sequence[Mode], probabilities: Floats) -> Allowance:
 
     Each quantile moves outwards by the amount given. The amount for `sd` is added in quadrature.
     """
-    kept = [0, *(i for i in range(1, len(modes)) if probabilities[i] >= LEAST_PROBABILITY)]
+    kept, weights = probable(probabilities)
     if len(kept) < 2:
         return {}
     draws = np.array([Headlines.of(modes[i]) for i in kept])  # (model, quantity, draw, variable)
-    centres = draws[:, :, 0]
-    low, high = np.quantile(draws, ndtr([-1, 1]), axis=2)
-    widths = (high - low) / 2
-    weights = probabilities[kept] / probabilities[kept].sum()
+    centres, widths = centres_and_widths(np.moveaxis(draws, 2, 0))
 
     spec = modes[0].spec
     found = {}
@@ -66,6 +63,18 @@ def allowance(modes: Sequence[Mode], probabilities: Floats) -> Allowance:
             if spec.axis.exists or quantity != slope:
                 found[f"{quantity}[{name}]"] = widening(centres[:, q, k], widths[:, q, k], weights)
     return found
+
+
+def probable(probabilities: Floats) -> tuple[list[int], Floats]:
+    """Return the first model and its alternatives, with their weights."""
+    kept = [0, *(i for i in range(1, len(probabilities)) if probabilities[i] >= LEAST_PROBABILITY)]
+    return kept, probabilities[kept] / probabilities[kept].sum()
+
+
+def centres_and_widths(draws: Floats) -> tuple[Floats, Floats]:
+    """Return the Gaussians that stand for (draw, ...) draws, of which the first is the mode."""
+    low, high = np.quantile(draws, ndtr([-1, 1]), axis=0)
+    return draws[0], (high - low) / 2
 
 
 def widening(centres: Floats, widths: Floats, weights: Floats) -> dict[str, float]:

@@ -187,15 +187,15 @@ class Search:
         def alone(w: Floats) -> Population:
             return shifted_population(spec, coordinates.one(w), self.predictors, self.shifts)
 
-        def posterior(w: Floats) -> _Point:
+        def posterior(w: Floats) -> Point:
             logp, changes = current.changes(galaxies(w + steps))
-            return _Point(w, float(logp.sum() - w @ w / 2), changes / _STEP)
+            return Point(w, float(logp.sum() - w @ w / 2), changes / _STEP)
 
         w = coordinates.position(start)
         with np.errstate(all="ignore"):
             current = likelihood or self.likelihood.adapted(alone(w))[0]
             for _ in range(_ROUNDS):
-                top = _climb(posterior, w)
+                top = climb(posterior, w)
                 w = top.w
                 current, error = current.adapted(alone(w))
                 if not abs(error) > tolerances.SEARCH:
@@ -216,7 +216,7 @@ class Search:
             return list(pool.map(lambda job: self.mode(*job), jobs))
 
 
-class _Point(NamedTuple):
+class Point(NamedTuple):
     """The log posterior at w, with each galaxy's (coordinate, galaxy) derivatives."""
 
     w: Floats
@@ -232,7 +232,7 @@ class _Point(NamedTuple):
         return centred @ centred.T + np.eye(len(self.w))
 
 
-def _climb(posterior: Callable[[Floats], _Point], w: Floats) -> _Point:
+def climb(posterior: Callable[[Floats], Point], w: Floats) -> Point:
     """Take quasi-Newton steps to a maximum, with the curvature measured anew every few steps."""
     point = posterior(w)
     if not (np.isfinite(point.height) and np.isfinite(point.scores).all()):

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from math import lgamma
 from typing import Any
 
 import numpy as np
@@ -73,6 +74,17 @@ class LearnedProposal:
         proposed = self._positions(self._means[component] + step)
         return proposed, np.logaddexp.reduce(terms) - np.logaddexp.reduce(self._terms(proposed)[1])
 
+    def draw(self, count: int, rng: np.random.Generator) -> Floats:
+        """Return (count, size) independent draws from q."""
+        component = rng.choice(len(self._weights), count, p=self._weights)
+        noise = rng.standard_normal((count, len(self._columns)))
+        noise *= np.sqrt(_FREEDOM / rng.chisquare(_FREEDOM, (count, 1)))
+        return self._positions(self._means[component] + np.matvec(self._roots[component], noise))
+
+    def log_density(self, x: Floats) -> Floats:
+        """Return ln q at (draw, size) positions."""
+        return np.logaddexp.reduce(self._terms(x)[1]) + student_constant(_FREEDOM, x.shape[1])
+
     def _scores(self, x: Floats) -> tuple[Floats, Floats]:
         """Return the normal scores, and the log of the map's Jacobian."""
         piece = (x > self._edges[1:-1, None]).sum(axis=0)
@@ -92,6 +104,11 @@ class LearnedProposal:
         w = (scores - self._means[:, None]) @ self._inverses.mT
         tails = (_FREEDOM + x.shape[1]) / 2 * np.log1p((w**2).sum(axis=-1) / _FREEDOM)
         return w, self._log_scales[:, None] - tails + log_jacobian
+
+
+def student_constant(freedom: float, size: int) -> float:
+    """Return the log density at the centre of a standard Student's t in `size` dimensions."""
+    return lgamma((freedom + size) / 2) - lgamma(freedom / 2) - size / 2 * np.log(np.pi * freedom)
 
 
 # Each makes emcee's `moves`. Its argument is a function that returns the walkers' past positions.
