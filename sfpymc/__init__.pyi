@@ -14,6 +14,7 @@ from .inference import Fit as Fit
 from .inference import compare as compare
 from .inference import fit as fit
 from .inference import load as load
+from .inference import regress as regress
 from .likelihood import GeneralPopulation as GeneralPopulation
 from .likelihood import LgSkewNormal as LgSkewNormal
 from .likelihood import LgStudentT as LgStudentT

@@ -43,7 +43,7 @@ def test_only_building_and_sampling_import_pymc():
 import sys, sfpymc as sf
 for package in (sf.catalog, sf.likelihood, sf.analysis, sf.sfs, sf.evolution):
     [getattr(package, name) for name in package.__all__]
-sf.load, sf.ModelSpec, sf.log_likelihood
+sf.load, sf.ModelSpec, sf.log_likelihood, sf.regress
 sys.exit("pymc" in sys.modules or "pytensor" in sys.modules)
 """
     assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0

@@ -15,6 +15,7 @@ import sfpymc as sf
 # (small, ten times the usual size)
 SIZES = {
     "survey": (300, 10_000),
+    "points": (300, 10_000),
     "simulation": (3000, 300_000),
     "box": (30, 215),  # its side in Mpc/h
     "posterior": (100, 12_000),
@@ -33,6 +34,16 @@ class Inputs:
 
     def survey(self) -> Path:
         return self._table("survey", lambda size: sf.synthetic_survey(size).to_frame())
+
+    def points(self) -> Path:
+        """A table for a regression, with limits in y."""
+
+        def make(size: int) -> pd.DataFrame:
+            true, x, y = np.random.default_rng(0).normal(0, [[1], [0.3], [0.5]], (3, size))
+            y += 2 * true
+            return pd.DataFrame({"x": true + x, "y": y.clip(0), "x_error": 0.3, "y_upper": y < 0})
+
+        return self._table("points", make)
 
     def simulation(self) -> Path:
         return self._table("simulation", lambda size: sf.sfs.mock_sequence(size, seed=0))

@@ -30,6 +30,7 @@ def _counted(kind: str, unit: str, most: float = np.inf) -> Callable[[Inputs], s
 
 SURVEY = _counted("survey", "galaxies")
 SIMULATION = _counted("simulation", "galaxies")
+POINTS = _counted("points", "points")
 POSTERIOR = _counted("posterior", "draws")
 BANDS = _counted("bands", "draws")
 
@@ -141,6 +142,11 @@ def _evolve_options(x: Inputs) -> list:
     return ["--fit", x.posterior(draws), "--draws", draws, *x.out()]
 
 
+def _points(x: Inputs) -> dict:
+    return dict(pd.read_csv(x.points()).items()) | _FIT
+
+
+_REGRESS = ["--x", "x", "--y", "y", "--x-error", "x_error", "--y-upper", "y_upper"]
 _SFS = ["--mass", "Mstar", "--sfr", "SFR"]
 _GROUPS = ["--mass", "lg_mass", "--log-mass", "--position", *"xyz", "--velocity", "vz"]
 _FIT = {"seed": 1, "progress": False}
@@ -155,6 +161,7 @@ ROWS = [
         needs_fit=True,
         large=False,
     ),
+    _command("regress", POINTS, lambda x: [x.points(), *_REGRESS, *x.out()]),
     _command("report", SURVEY, lambda x: [x.fitted(), *x.out()], needs_fit=True),
     _command("compare --no-repair", SURVEY, lambda x: [*x.rivals(), *x.out()], needs_fit=True),
     _command("mock", SURVEY, lambda x: ["--size", x.size["survey"], "--seed", 1, *x.out()]),
@@ -176,6 +183,8 @@ ROWS = [
     Row("ZeroInflatedGammaMixture", SURVEY, partial(_compiled_logp, copula=False)),
     # The large fit is the command's, less its report, so it is not made twice.
     _function("fit", SURVEY, lambda x: [x.catalog(), _FIT], needs_fit=True, large=False),
+    _function("regress", POINTS, lambda x: [_points(x)]),
+    _function("analysis.predict_y", POINTS, lambda x: [sf.regress(**_points(x)), _points(x)["x"]]),
     _function("load", SURVEY, lambda x: [x.fitted()], needs_fit=True),
     _of_fit("Fit.save", lambda x: [x.folder / "saved.nc", {"overwrite": True}]),
     _function("compare", SURVEY, lambda x: [x.rivals(), {"repair": False}], needs_fit=True),

@@ -22,6 +22,7 @@ from .partial import partial_slopes as partial_slopes
 from .prediction import Prediction as Prediction
 from .prediction import check_limit as check_limit
 from .prediction import predict as predict
+from .regression import predict_y as predict_y
 from .sequence import Sequences as Sequences
 from .sequence import offsets as offsets
 from .sequence import sequences as sequences

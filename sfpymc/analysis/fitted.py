@@ -18,6 +18,7 @@ from sfpymc.inference.result import Fit
 from sfpymc.likelihood import Population
 from sfpymc.model.covariates import offsets_at
 from sfpymc.model.predictors import Predictors
+from sfpymc.model.regression import y_against_x
 from sfpymc.model.relations import population
 from sfpymc.model.spec import ModelSpec
 
@@ -26,6 +27,11 @@ ENOUGH_DRAWS = 8000  # Enough for any median or interval. An ensemble sampler ca
 
 def model_of(fit: Fit) -> ModelSpec:
     """Return the fit's specification, without which its parameters have no known meaning."""
+    if fit.regression:
+        raise InputError(
+            "This needs a fit of a ModelSpec, and this fit is a regression. For its predictions, "
+            "use sfpymc.analysis.predict_y, or the option --at of sfpymc regress."
+        )
     if fit.spec is None:
         raise InputError(
             "This needs a fit of a ModelSpec. For a PyMC model of your own, put its draws in a "
@@ -90,7 +96,9 @@ def units(fit: Fit) -> dict[str, str]:
 
 
 def axis(fit: Fit) -> Axis:
-    """Return what the fit's x is."""
+    """Return what the fit's x is or, for a regression, along what it was judged."""
+    if fit.regression and fit.catalog is not None:
+        return y_against_x(fit.catalog).axis
     return model_of(fit).axis
 
 

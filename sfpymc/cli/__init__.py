@@ -18,6 +18,7 @@ from sfpymc.cli.groups import groups
 from sfpymc.cli.inspect import inspect
 from sfpymc.cli.mock import mock
 from sfpymc.cli.predict import predict
+from sfpymc.cli.regress import regress
 from sfpymc.cli.report import report
 from sfpymc.cli.sfs import sfs
 
@@ -26,6 +27,7 @@ _ASCII = str.maketrans({"±": "+-", "≤": "<=", "≥": ">=", "×": "x", "−": 
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(fit)
+app.command()(regress)
 app.command()(inspect)
 app.command()(report)
 app.command()(predict)

@@ -3,10 +3,11 @@ from .comparison.ranking import Comparison as Comparison
 from .comparison.ranking import compare as compare
 from .ensemble.checkpoint import read_checkpoint as read_checkpoint
 from .ensemble.sampler import Emcee as Emcee
-from .fitting import ConvergenceWarning as ConvergenceWarning
 from .fitting import fit as fit
 from .flat import FlatModel as FlatModel
 from .nuts.sampler import Nuts as Nuts
+from .regression.fitting import regress as regress
+from .result import ConvergenceWarning as ConvergenceWarning
 from .result import Fit as Fit
 from .result import load as load
 from .target import Quadrature as Quadrature

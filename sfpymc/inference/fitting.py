@@ -13,6 +13,7 @@ from sfpymc._errors import InputError
 from sfpymc._progress import progress_bar
 from sfpymc._types import Floats, PathLike
 from sfpymc.catalog import Catalog
+from sfpymc.inference.chains import Chains, thinned
 from sfpymc.inference.ensemble.checkpoint import Checkpoint
 from sfpymc.inference.ensemble.pool import Pool
 from sfpymc.inference.ensemble.ranks import Communicator
@@ -20,9 +21,9 @@ from sfpymc.inference.ensemble.sampler import Emcee
 from sfpymc.inference.flat import FlatModel
 from sfpymc.inference.nuts.sampler import Nuts
 from sfpymc.inference.record import record
-from sfpymc.inference.result import Fit, judged
+from sfpymc.inference.result import ConvergenceWarning, Fit, judged
 from sfpymc.inference.signals import interruptions, stop_requested
-from sfpymc.inference.target import Chains, Sampler, Target, thinned, unvisited_modes, with_rivals
+from sfpymc.inference.target import Sampler, Target, unvisited_modes, with_rivals
 from sfpymc.likelihood.quadrature.policy import Quadrature
 from sfpymc.model.build import SpecifiedModel, specified_model
 from sfpymc.model.choosing import Choice, choose
@@ -35,20 +36,6 @@ _CHECKED = 20_000  # draws among which the quadrature's check looks for the fart
 
 type _Data = Catalog | pm.Model
 type _Model = ModelLike | pm.Model
-
-
-class ConvergenceWarning(UserWarning):
-    """A fit failed its checks. `Fit.problems` says why.
-
-    Examples
-    --------
-    To make a failed fit stop a script:
-
-    >>> import warnings
-    >>> import sfpymc as sf
-    >>> with warnings.catch_warnings():
-    ...     warnings.simplefilter("error", sf.inference.ConvergenceWarning)
-    """
 
 
 @overload

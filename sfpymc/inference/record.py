@@ -4,8 +4,6 @@ import json
 import tempfile
 import warnings
 from collections.abc import Callable
-from functools import cache
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +16,9 @@ from pymc.backends.arviz import find_constants, find_observations
 from sfpymc._errors import InputError
 from sfpymc._types import Floats
 from sfpymc.catalog import Catalog
+from sfpymc.inference.chains import Chains, as_fit
 from sfpymc.inference.result import Fit
-from sfpymc.inference.storage import FORMAT_VERSION
-from sfpymc.inference.target import Chains, Target
+from sfpymc.inference.target import Target
 from sfpymc.likelihood.general.op import general_likelihoods_in
 from sfpymc.likelihood.symbolic import likelihoods_in
 from sfpymc.model.build import SpecifiedModel
@@ -28,7 +26,6 @@ from sfpymc.model.build import SpecifiedModel
 MOST_LOG_LIKELIHOODS = 30_000_000  # draws × galaxies; beyond it they are kept for fewer draws
 MOST_IN_MEMORY = 50_000_000  # bytes of one variable's draws; more go to a temporary file
 _BLOCK = 2_600_000  # draws × parameters at a time
-_LIBRARIES = ("sfpymc", "pymc", "pytensor", "nutpie", "emcee", "arviz", "numba", "numpy", "scipy")
 
 
 def record(target: Target, chains: Chains, catalog: Catalog | None, **attrs: Any) -> Fit:
@@ -65,25 +62,6 @@ def record(target: Target, chains: Chains, catalog: Catalog | None, **attrs: Any
     if target.quadrature.has_unchecked_nodes:
         diagnostics["unchecked_nodes"] = True
     return as_fit(groups, chains._replace(diagnostics=diagnostics), attrs | _description(model))
-
-
-def as_fit(groups: dict[str, xr.Dataset], chains: Chains, attrs: dict[str, Any]) -> Fit:
-    """Return a fit of these groups and attributes, with the chains' checks and the versions."""
-    tree = xr.DataTree.from_dict(groups)
-    tree.attrs = attrs | {
-        "format_version": FORMAT_VERSION,
-        "status": "failed" if chains.problems else "converged",
-        "problems": json.dumps(chains.problems),
-        "diagnostics": json.dumps(chains.diagnostics),
-        "versions": _versions(),
-    }
-    return Fit(tree)
-
-
-@cache
-def _versions() -> str:
-    """The libraries' versions, as JSON."""
-    return json.dumps({name: version(name) for name in _LIBRARIES})
 
 
 def _description(model: pm.Model) -> dict[str, str]:

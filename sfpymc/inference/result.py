@@ -1,7 +1,7 @@
 """A finished fit. Nothing here imports PyMC."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from html import escape
@@ -18,10 +18,25 @@ from sfpymc._summary import BANDS, rounded, summarize, widened
 from sfpymc._types import Floats, PathLike
 from sfpymc.catalog import Catalog
 from sfpymc.inference.storage import read_tree, write_tree
+from sfpymc.model.regression import RegressionSpec, y_against_x
 from sfpymc.model.relations import dimensions
 from sfpymc.model.spec import ModelSpec, saved_spec
 
 FILE_NAME = "posterior.nc"
+
+
+class ConvergenceWarning(UserWarning):
+    """A fit failed its checks. `Fit.problems` says why.
+
+    Examples
+    --------
+    To make a failed fit stop a script:
+
+    >>> import warnings
+    >>> import sfpymc as sf
+    >>> with warnings.catch_warnings():
+    ...     warnings.simplefilter("error", sf.inference.ConvergenceWarning)
+    """
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -61,9 +76,15 @@ class Fit:
 
     @cached_property
     def spec(self) -> ModelSpec | None:
-        """The model's specification; None for a user's own model."""
+        """The model's specification; None for a regression, and for a user's own model."""
         text = self.tree.attrs["specification"]
         return None if text == "null" else saved_spec(text)
+
+    @cached_property
+    def regression(self) -> RegressionSpec | None:
+        """The structure of a fit by `regress`; None for any other fit."""
+        text = self.tree.attrs.get("regression")
+        return None if text is None else RegressionSpec(**json.loads(text))
 
     @property
     def problems(self) -> tuple[str, ...]:
@@ -89,8 +110,9 @@ class Fit:
     def candidates(self) -> pd.DataFrame:
         """The models that were tried if none was named, from the best down.
 
-        `gain` is a model's log evidence less that of the paper's structure, and `margin` is the
-        gain that it needed. `probability` is in proportion to the evidence, with no margin.
+        `gain` is a model's log evidence less that of the paper's structure or, in a regression,
+        that of the simplest model. `margin` is the gain that it needed. `probability` is in
+        proportion to the evidence, with no margin.
         """
         rows = json.loads(self.tree.attrs.get("choice", "{}")).get("candidates", [])
         return pd.DataFrame(rows, columns=["model", "gain", "margin", "probability"])
@@ -155,9 +177,10 @@ class Fit:
             return None
         details = self._judged["adequacy"].to_dataset()
         galaxy, k = np.nonzero(np.isfinite(details["chance"].values))
-        table = pd.DataFrame({name: x[galaxy] for name, x in self.catalog.identifiers().items()})
-        table.insert(1, "row", self.catalog.rows[galaxy] + 1)
-        table["variable"] = pd.Categorical.from_codes(k, pd.Index(self.catalog.variables))
+        catalog = y_against_x(self.catalog) if self.regression else self.catalog
+        table = pd.DataFrame({name: x[galaxy] for name, x in catalog.identifiers().items()})
+        table.insert(1, "row", catalog.rows[galaxy] + 1)
+        table["variable"] = pd.Categorical.from_codes(k, pd.Index(catalog.variables))
         table["given"] = np.array(json.loads(details.attrs["given"]), object)[k]
         for name in ("pit_low", "pit_high", "chance"):
             table[name] = details[name].values[galaxy, k]
@@ -290,9 +313,14 @@ class Fit:
 
 def judged(fit: Fit) -> Fit:
     """Return a copy of a fit that holds the verdict on its model."""
+    return with_judgement(fit, lambda: _judge(fit))
+
+
+def with_judgement(fit: Fit, judge: Callable[[], tuple[bool, list[str], xr.Dataset]]) -> Fit:
+    """Return a copy of a fit with a verdict, or with the reason why `judge` can give none."""
     tree = fit.tree.copy()
     try:
-        adequate, sentences, tree["adequacy"] = _judge(fit)
+        adequate, sentences, tree["adequacy"] = judge()
     except InputError as reason:
         adequate = None
         sentences = [f"Not judged. {reason}"]

@@ -1,4 +1,4 @@
-"""What a sampler is given, and what it returns."""
+"""What a sampler is given."""
 
 from collections.abc import Iterable
 from typing import NamedTuple, Protocol
@@ -8,6 +8,7 @@ from scipy.special import softmax
 
 from sfpymc._types import Floats
 from sfpymc.inference.approximation import Density, Gaussian, laplace
+from sfpymc.inference.chains import Chains
 from sfpymc.inference.ensemble.checkpoint import Checkpoint
 from sfpymc.inference.ensemble.ranks import Communicator
 from sfpymc.inference.flat import FlatModel
@@ -150,39 +151,6 @@ def starting_points(
         tries = (guess.position(w * 0.7**shrink) for shrink in range(30))
         points.append(next((x for x in tries if density(x)[0] > lowest), guess.centre))
     return np.array(points)
-
-
-def thinned(positions: Floats, most: int) -> Floats:
-    """Return (chain, draw, size) `positions` as (draw, size), evenly thinned to about `most`."""
-    count, length, size = positions.shape
-    return positions[:, :: -(-count * length // most)].reshape(-1, size)
-
-
-class Chains(NamedTuple):
-    """A sampler's draws.
-
-    Attributes
-    ----------
-    positions : (chain, draw, size)
-        Possibly the memory map of a file that is larger than memory.
-    statistics
-        ArviZ's `sample_stats`, each (chain, draw).
-    problems
-        A sentence for each reason not to trust the draws.
-    diagnostics
-        The checks' results and the settings to keep, as JSON values.
-    resumable
-        Whether the run was cut short, and so must not be started over.
-    scored
-        About how many draws are worth the cost of each galaxy's log-likelihood; None for all.
-    """
-
-    positions: Floats
-    statistics: dict[str, np.ndarray]
-    problems: list[str]
-    diagnostics: dict[str, float | int | str]
-    resumable: bool = False
-    scored: int | None = None
 
 
 class Sampler(Protocol):

@@ -13,6 +13,7 @@ from .parameters import Parameter as Parameter
 from .parameters import Prior as Prior
 from .predictors import Predictors as Predictors
 from .pymc_marginal import PyMCMarginal as PyMCMarginal
+from .regression import RegressionSpec as RegressionSpec
 from .relations import population as population
 from .spec import ModelSpec as ModelSpec
 from .terms import Term as Term

@@ -12,11 +12,12 @@ from sfpymc._types import PathLike
 from sfpymc.analysis import fitted
 from sfpymc.analysis.gas import depletion as gas_curves
 from sfpymc.analysis.gas.planes import plane_variables
+from sfpymc.analysis.regression import explanations
 from sfpymc.analysis.tables import linear_note
 from sfpymc.inference.result import Fit
 from sfpymc.model.choosing import baseline_name
 from sfpymc.model.covariates import EFFECTS, Covariates
-from sfpymc.plots import adequacy, figures, marks
+from sfpymc.plots import adequacy, figures, marks, regression
 from sfpymc.plots.page import Block, Picture, Preformatted, Section, Verdict, write_page
 from sfpymc.plots.rotatable import rotatable_plane
 from sfpymc.plots.style import style
@@ -77,6 +78,11 @@ def write_report(
         title = f"FAILED: {title}"
     with style(), progress_bar("Drawing the report", None):
         blocks = {"Data": _data(fit)}
+        if fit.regression:
+            blocks |= {
+                "The relation": _regression(fit, cells),
+                "Does the model fit?": _adequacy(fit),
+            }
         if fit.spec is not None:
             blocks |= {
                 "Sequences": _sequences(fit, cells),
@@ -102,6 +108,9 @@ def write_report(
 
 def _title(fit: Fit) -> str:
     """Return the heading of a fit's page."""
+    if fit.regression and fit.catalog is not None:
+        *predictors, y = map(fit.catalog.label, fit.catalog.variables)
+        return f"Regression of {y} on {', '.join(predictors)}"
     if fit.spec is None or fit.spec.axis.is_mass:
         return TITLE
     names = ", ".join(_label(fit, name) for name in fit.spec.names)
@@ -143,7 +152,7 @@ def _data(fit: Fit) -> list[Block]:
     ]
     if len(catalog) > marks.MOST_POINTS:
         blocks.append(f"The figures show about {marks.MOST_POINTS:,} galaxies, taken at random.")
-    if fit.spec is None:
+    if fit.spec is None and not fit.regression:
         blocks.append(Picture(figures.data(catalog), "The data."))
     return blocks
 
@@ -159,6 +168,25 @@ def _table(fit: Fit, index: str, rows: dict[str, dict[str, str | None]]) -> pd.D
     table = pd.DataFrame.from_dict(rows, orient="index").dropna(axis=1, how="all")
     table = table.rename(index=dict(fitted.labels(fit)), columns=dict(fitted.labels(fit)))
     return table.fillna("–").rename_axis(index).reset_index()
+
+
+def _regression(fit: Fit, cells: dict[str, str]) -> list[Block]:
+    """Return the section on a regression's line, and on its inverse and orthogonal ones."""
+    columns = [
+        name for name in cells if name.partition("[")[0] in ("slope", "intercept", "scatter")
+    ]
+    kinds = {"y at fixed x": "", "inverse": "inverse_", "orthogonal": "orthogonal_"}
+    rows = {
+        kind: {name: cells.get(prefix + name) for name in columns}
+        for kind, prefix in kinds.items()
+        if f"{prefix}intercept" in cells
+    }
+    caption = "The measurements, with limits as arrows, and the relation between the true values."
+    if len(columns) > 3:
+        caption += " In each panel, y is adjusted to the means of the other predictors."
+    choice = [fit.choice] if fit.choice else []
+    picture = Picture(regression.line(fit), caption)
+    return [*choice, _table(fit, "fit", rows), " ".join(explanations(fit)), picture]
 
 
 def _sequences(fit: Fit, cells: dict[str, str]) -> list[Block]:
@@ -408,11 +436,11 @@ def _choice(fit: Fit) -> list[Block]:
     """Return the section on the models that were tried, if none was named."""
     if fit.choice is None:
         return []
-    baseline = baseline_name(fitted.model_of(fit))
+    baseline = "the simplest" if fit.regression else baseline_name(fitted.model_of(fit))
     return [
         f"The gain is a model's log evidence less that of {baseline}, and the margin "
         "is the gain that it needed. The model with the most gain to spare was chosen. "
-        "The tables' peaks, slopes and scatters have intervals that allow for the others, each by "
+        "The tables' main values have intervals that allow for the others, each by "
         "its probability. The figures show the chosen model alone.",
         fit.candidates[["gain", "margin", "probability", "model"]].round(
             {"gain": 1, "margin": 1, "probability": 2}
@@ -444,6 +472,12 @@ def _model(fit: Fit) -> list[Block]:
 def _credits(fit: Fit) -> list[Block]:
     """Return the works to cite."""
     sampler = _SAMPLER_CREDITS.get(fit.tree.attrs["sampler"])
+    if fit.regression:
+        return [
+            "The model: after Kelly (2007), ApJ 665, 1489.",
+            *([sampler] if sampler else []),
+            "The surveys that your catalogue comes from.",
+        ]
     return [
         "The model: Feldmann (2020), Communications Physics 3, 226, "
         "doi:10.1038/s42005-020-00493-0.",

@@ -15,6 +15,7 @@ import sfpymc as sf
 from sfpymc.catalog import Kind
 from sfpymc.cli import app
 from sfpymc.inference import FlatModel, Quadrature, prior_sensitivity
+from sfpymc.inference.chains import Chains
 from sfpymc.inference.comparison.leave_one_out import (
     Loo,
     bridged,
@@ -23,7 +24,7 @@ from sfpymc.inference.comparison.leave_one_out import (
     repaired_by_refit,
 )
 from sfpymc.inference.record import record
-from sfpymc.inference.target import Chains, Target
+from sfpymc.inference.target import Target
 from sfpymc.plots import comparison as plots
 
 GAMMA = sf.ModelSpec(variables=["SFR"], outliers=False)

@@ -17,8 +17,9 @@ import reference
 import sfpymc as sf
 from sfpymc.catalog import Kind, Measurements
 from sfpymc.inference import FlatModel, Quadrature
+from sfpymc.inference.chains import Chains
 from sfpymc.inference.record import record
-from sfpymc.inference.target import Chains, Target
+from sfpymc.inference.target import Target
 from sfpymc.model import simulate
 from sfpymc.model.build import specified_model
 from sfpymc.model.relations import coordinates, dimensions

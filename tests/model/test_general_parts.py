@@ -9,8 +9,8 @@ from scipy import optimize, special, stats
 import sfpymc as sf
 from sfpymc.catalog import Kind, Measurements
 from sfpymc.inference import FlatModel, Quadrature, Target
+from sfpymc.inference.chains import Chains
 from sfpymc.inference.record import record
-from sfpymc.inference.target import Chains
 
 TRUTH = {"mu": [0.0, 0.2], "slope": 0.7, "ln_sigma": np.log([0.2, 0.5]), "ln_nu": np.log(3)}
 TRUTH |= {"alpha": -3.0, "ln_k": np.log(1.4), "r": 0.6, "zero_logit": -2.0}

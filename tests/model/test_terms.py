@@ -10,8 +10,8 @@ import reference
 
 import sfpymc as sf
 from sfpymc.inference import FlatModel, Quadrature, Target
+from sfpymc.inference.chains import Chains
 from sfpymc.inference.record import record
-from sfpymc.inference.target import Chains
 from sfpymc.model import DEMO_PARAMETERS, Parameter, Term
 
 SURVEY = sf.synthetic_survey(25)

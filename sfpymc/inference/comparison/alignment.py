@@ -44,9 +44,10 @@ def measurements_of(fit: Fit) -> Measurements | None:
         return None
     saved = [name for name in (*names, "proportional", "asymmetry") if name in observed]
     data = Measurements(**{name: observed[name].values for name in saved})
-    if fit.catalog is None or len(fit.catalog.scales) != data.value.shape[1]:
-        return data
-    return with_scales(data, fit.catalog.scales)
+    scales = () if fit.catalog is None else fit.catalog.scales
+    if fit.regression:
+        scales = scales[-1:]  # its likelihood is that of y, given the predictors
+    return with_scales(data, scales) if len(scales) == data.value.shape[1] else data
 
 
 def align(fit: Fit, base: Fit) -> Alignment:

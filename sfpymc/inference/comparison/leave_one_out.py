@@ -99,29 +99,41 @@ def repaired_by_refit(
 ) -> Loo:
     """Refit once without all the doubtful galaxies, and estimate theirs from both posteriors."""
     rows = loo.doubtful
-    catalog = fit.catalog
-    spec = fit.spec
-    if catalog is None or spec is None or not fit.converged or not 0 < len(rows) <= MOST_REPAIRED:
+    is_known = fit.catalog is not None and (fit.spec or fit.regression)
+    if not (is_known and fit.converged and 0 < len(rows) <= MOST_REPAIRED):
         return loo
-    from sfpymc.inference import fitting  # imports PyMC, which takes seconds
+    from sfpymc.inference.regression.fitting import refitted  # loads the samplers
 
     if progress:
         print(f"Refitting {name} without its galaxies of high Pareto k.", file=sys.stderr)
+    both = (refitted if fit.regression else _refitted)(fit, rows, seed, progress)
+    if both is None:
+        return loo
+    found, trusted = bridged(*both)
+    elpd = loo.elpd.copy()
+    elpd[rows[trusted]] = found[trusted]
+    pareto_k = loo.pareto_k.copy()
+    pareto_k[rows[trusted]] = 0.0  # as in ArviZ's reloo
+    return loo._replace(elpd=elpd, pareto_k=pareto_k, repaired=int(trusted.sum()))
+
+
+def _refitted(fit: Fit, rows: Ints, seed: int, progress: bool) -> tuple[Floats, Floats] | None:
+    """Return the arguments of `bridged` for some galaxies, or None if the refit fails."""
+    from sfpymc.inference import fitting  # imports PyMC, which takes seconds
+
+    catalog = fit.catalog
+    spec = fit.spec
+    assert catalog is not None and spec is not None
     # Gaps in place of the galaxies keep every group, and the compiled model.
     rest = catalog.measurements.with_gaps(np.isin(np.arange(len(catalog)), rows)[:, None])
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", fitting.ConvergenceWarning)
         refit = fitting.fit(catalog.with_measurements(rest), spec, seed=seed, progress=progress)
     if not refit.converged:
-        return loo
+        return None
     with_them = log_likelihood_of_draws(catalog, fit.draws(_REPAIR_DRAWS), model=spec, rows=rows)
     without = log_likelihood_of_draws(catalog, refit.draws(_REPAIR_DRAWS), model=spec, rows=rows)
-    found, trusted = bridged(with_them, without)
-    elpd = loo.elpd.copy()
-    elpd[rows[trusted]] = found[trusted]
-    pareto_k = loo.pareto_k.copy()
-    pareto_k[rows[trusted]] = 0.0  # as in ArviZ's reloo
-    return loo._replace(elpd=elpd, pareto_k=pareto_k, repaired=int(trusted.sum()))
+    return with_them, without
 
 
 def bridged(with_them: Floats, without: Floats) -> tuple[Floats, Bools]:

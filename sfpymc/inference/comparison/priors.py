@@ -51,6 +51,11 @@ def prior_sensitivity(fit: Fit | PathLike, model: pm.Model | None = None) -> pd.
     'prior and data both matter'
     """
     fit = fit if isinstance(fit, Fit) else load(fit)
+    if fit.regression:
+        raise InputError(
+            "prior_sensitivity needs a PyMC model, which a regression does not have. Its report "
+            "lists its priors."
+        )
     if model is None:
         if fit.spec is None or fit.catalog is None:
             raise InputError("For a model of your own, call prior_sensitivity(fit, model).")

@@ -335,6 +335,8 @@ def _in_base_units(fit: Fit, alignment: Alignment) -> dict[str, Floats]:
     if fit.spec is not None:
         measures |= {each.name: each.measures for each in fit.spec.parameters}
     quantities = fit.quantities()
+    if fit.regression:
+        return quantities  # they depend on the predictors' units too, which need not correspond
     for variable, shift, factor in alignment.units:
         for name, draws in quantities.items():
             if not name.endswith((f"[{variable}]", f",{variable}]")):

@@ -8,8 +8,6 @@ from typing import Any
 import numpy as np
 from emcee.moves import DEMove, MHMove, StretchMove
 from scipy.special import ndtr
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.mixture import GaussianMixture
 
 from sfpymc._types import Floats
 
@@ -35,6 +33,10 @@ class LearnedProposal:
     """
 
     def __init__(self, sample: Floats) -> None:
+        # A regression seldom needs this proposal, and scikit-learn takes a while to import.
+        from sklearn.exceptions import ConvergenceWarning
+        from sklearn.mixture import GaussianMixture
+
         quantiles = np.quantile(sample, ndtr(_KNOTS), axis=0)
         gaps = np.maximum(np.diff(quantiles, axis=0), 0.1 * sample.std(axis=0))
         self._edges = quantiles[0] + np.vstack([np.zeros_like(gaps[0]), gaps.cumsum(axis=0)])

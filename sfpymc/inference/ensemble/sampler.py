@@ -15,12 +15,13 @@ from threadpoolctl import threadpool_limits
 from sfpymc._errors import InputError
 from sfpymc._progress import progress_bar
 from sfpymc._types import Floats
+from sfpymc.inference.chains import Chains, thinned
 from sfpymc.inference.diagnostics import INTERRUPTED, MIN_ESS, MIN_TIMES, autocorrelation_times
 from sfpymc.inference.ensemble.checkpoint import ChainFile, Checkpoint
 from sfpymc.inference.ensemble.moves import MOVES
 from sfpymc.inference.ensemble.pool import Pool, agree
 from sfpymc.inference.signals import interruptions
-from sfpymc.inference.target import Chains, Target, starting_points, thinned
+from sfpymc.inference.target import Target, starting_points
 from sfpymc.model.build import SpecifiedModel
 from sfpymc.model.spec import saved_spec
 

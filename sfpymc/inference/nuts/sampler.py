@@ -9,12 +9,13 @@ import numpy as np
 
 from sfpymc._errors import InputError
 from sfpymc.inference.approximation import updated
+from sfpymc.inference.chains import Chains
 from sfpymc.inference.diagnostics import INTERRUPTED, MIN_DRAWS, Mixing
 from sfpymc.inference.flat import FlatModel
 from sfpymc.inference.nuts.folding import Folded
 from sfpymc.inference.nuts.nutpie_run import STATISTICS, Run
 from sfpymc.inference.signals import interruptions
-from sfpymc.inference.target import Chains, Target
+from sfpymc.inference.target import Target
 
 type _Outcome = Literal["finished", "interrupted", "diverged", "slow"]
 

@@ -1,0 +1,421 @@
+"""A linear regression with errors on every axis, as a mixture of multivariate Gaussians.
+
+The true predictors are one Gaussian or a mixture of three (after Kelly 2007). At fixed true
+predictors, y scatters about a plane. So in each component the predictors and y are jointly
+Gaussian, and the likelihood treats errors, limits and gaps alike on every axis.
+
+Each parameter is a function of one standard normal coordinate w, which is its prior. The priors are
+set in units of the data's own spread, so no result depends on units or origins.
+"""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from typing import Literal, NamedTuple, Self
+
+import numpy as np
+from scipy.special import expit, exprel, logit, ndtr, ndtri
+
+from sfpymc._constants import LN10
+from sfpymc._types import Floats
+from sfpymc.catalog import Axis, Catalog, Kind
+from sfpymc.catalog.sizes import thinned
+from sfpymc.likelihood.gaussians import Components
+
+# The priors' standard deviations, in units of the spread of y or of the whitened predictors.
+_LEVEL = 3.0  # of y at the mean of the true predictors
+_RISE = 3.0  # of y over one standard deviation of a true predictor
+_SCATTER = 1.5  # half-normal
+_X_MEAN = 2.0
+_X_ROOT = 0.7  # of the Cholesky factor's elements, or of their logarithms on the diagonal
+_SCATTER_SLOPE = 0.4  # of ln scatter
+
+# The outliers' share is logit-normal. What they add to the scatter is log-normal, in units of the
+# other points' whole residual.
+_OUTLIER_FRACTION = 0.06
+_OUTLIER_FRACTION_WIDTH = 0.7
+_OUTLIER_EXCESS = 5.0
+_OUTLIER_EXCESS_WIDTH = 0.8
+
+# The mixture has three components of equal weight, in a fixed order, so they cannot trade places.
+# They start at these places with this width, and are stretched by the map (exp(skew·u) − 1)/skew.
+_PLACES = np.array([-1.0, 0.0, 1.0])
+_OVERLAP = 0.8
+_OVERLAP_WIDTH = 0.4  # of its logarithm
+_SKEW = 0.7
+
+_ROBUST_ROUNDS = 8
+_TYPICAL = 1000  # values
+
+
+@dataclass(frozen=True, kw_only=True)
+class RegressionSpec:
+    """The structure of a regression, as `Fit.regression` gives it.
+
+    Parameters
+    ----------
+    predictors : {"exact", "gaussian", "mixture"}, default "gaussian"
+        The distribution of the true predictors. It is not fitted if they are known exactly.
+    heavy_tails : bool, default False
+        Whether a minority of outliers scatters more widely than the other points.
+    changing_scatter : bool, default False
+        Whether the logarithm of the scatter is linear in the predictors.
+    inverse, orthogonal : bool, default False
+        Whether the posterior has the inverse fit, and the orthogonal fit.
+
+    Examples
+    --------
+    >>> import sfpymc as sf
+    >>> print(sf.model.RegressionSpec(heavy_tails=True))
+    heavy-tailed, constant scatter
+    """
+
+    predictors: Literal["exact", "gaussian", "mixture"] = "gaussian"
+    heavy_tails: bool = False
+    changing_scatter: bool = False
+    inverse: bool = False
+    orthogonal: bool = False
+
+    def __str__(self) -> str:
+        tails = "heavy-tailed" if self.heavy_tails else "Gaussian"
+        return f"{tails}, {'changing' if self.changing_scatter else 'constant'} scatter"
+
+    @property
+    def components(self) -> int:
+        """The number of Gaussians in the joint distribution of the predictors and y."""
+        return (len(_PLACES) if self.predictors == "mixture" else 1) * (1 + self.heavy_tails)
+
+
+def spec_to_json(spec: RegressionSpec) -> str:
+    """Return a structure as a fit keeps it."""
+    return json.dumps(asdict(spec))
+
+
+class Frame(NamedTuple):
+    """Where a regression's points lie. All but `origins` and `steps` count steps from the origins.
+
+    The predictors are `x_centre + x_root @ e`, where the *whitened* predictors e have no
+    correlation and a spread of about 1.
+    """
+
+    origins: Floats  # (variable,), with y last
+    steps: Floats
+    x_centre: Floats
+    x_root: Floats
+    y_centre: float
+    y_spread: float
+    whitened: Floats  # (point, predictor): the best estimate of each point's true predictors
+    skewed_along: Floats  # the unit vector along which those are most skewed
+    line: Floats  # a first guess at y's slopes on the whitened predictors, and at its level
+    residual: float  # the typical distance in y from that line
+    error: float  # the part of it that the errors cause
+
+    @classmethod
+    def of(cls, catalog: Catalog) -> Self:
+        """Measure a catalogue whose last variable is y."""
+        data = catalog.measurements
+        origins, steps = np.transpose([(each.origin, each.step) for each in catalog.scales])
+        is_known = data.kind != Kind.MISSING
+        values = (data.value - origins) / steps
+        centre = np.nanmean(values, axis=0)
+        offsets = np.where(is_known, values - centre, 0.0)
+        errors = np.where(is_known, data.error / steps, 0.0)
+
+        # Limits and gaps hide a part of the spread.
+        widened = offsets / np.sqrt(np.mean(data.kind == Kind.DETECTED, axis=0))
+        covariance = widened.T @ widened / len(data)
+        root = np.linalg.cholesky(covariance[:-1, :-1])
+        y_spread = max(np.sqrt(covariance[-1, -1]), np.median(errors[is_known[:, -1], -1]))
+
+        x_errors = errors[:, :-1]
+        measured = np.diag(covariance)[:-1]
+        true = np.maximum(measured - np.median(x_errors, axis=0) ** 2, measured / 4)
+        whitened = np.linalg.solve(root, (offsets[:, :-1] * true / (true + x_errors**2)).T).T
+        skewness = np.mean(whitened * (whitened**2).sum(axis=1, keepdims=True), axis=0)
+        skewness[0] += 1e-12  # so that symmetric predictors have a direction too
+
+        rows = is_known[:, -1]
+        line, residual = _robust_line(whitened[rows], offsets[rows, -1])
+        slopes = np.linalg.solve(root.T, line[:-1])
+        error = np.median(np.sqrt(errors[rows] ** 2 @ np.append(slopes, 1.0) ** 2))
+        direction = skewness / np.linalg.norm(skewness)
+        place = (centre[:-1], root, centre[-1], y_spread)
+        return cls(origins, steps, *place, whitened, direction, line, residual, error)
+
+    @property
+    def pivot(self) -> Floats:
+        """The mean of the predictors' values, in their units. `scatter` holds there."""
+        return self.origins[:-1] + self.steps[:-1] * self.x_centre
+
+    @property
+    def typical(self) -> Floats:
+        """The whitened predictors of some points, which stand for all in an average."""
+        return thinned(self.whitened[np.argsort(self.whitened[:, 0])], _TYPICAL)
+
+    def best_estimates(self) -> Floats:
+        """Return the (point, predictor) best estimates of the true predictors, in their units."""
+        return self.pivot + self.steps[:-1] * (self.whitened @ self.x_root.T)
+
+
+def y_against_x(catalog: Catalog) -> Catalog:
+    """Return a regression's y as a catalogue of its own, with one x along which to judge it.
+
+    That is the predictor's best estimate or, if there are several, the y that they roughly predict.
+    """
+    frame = Frame.of(catalog)
+    *predictors, y = map(catalog.label, catalog.variables)
+    x = frame.best_estimates()[:, 0]
+    axis = Axis(predictors[0], catalog.units[0])
+    if len(predictors) > 1:
+        line = frame.y_centre + frame.whitened @ frame.line[:-1] + frame.line[-1]
+        x = frame.origins[-1] + frame.steps[-1] * line
+        axis = Axis(f"predicted {y}", catalog.units[-1])
+    return replace(catalog.with_variables(catalog.variables[-1:]), lg_mass=x, axis=axis)
+
+
+def _robust_line(x: Floats, y: Floats) -> tuple[Floats, float]:
+    """Return slopes and a level that outliers hardly move, and the typical residual."""
+    design = np.column_stack([x, np.ones(len(x))])
+    weights = np.ones(len(y))
+    for _ in range(_ROBUST_ROUNDS):
+        line = np.linalg.lstsq(design * weights[:, None], y * weights)[0]
+        residuals = abs(y - design @ line)
+        typical = max(np.median(residuals) / ndtri(0.75), residuals.mean() / 10, 1e-6)
+        weights = 1 / np.hypot(1.0, residuals / (2 * typical))
+    return line, float(typical)
+
+
+class _Parameters(NamedTuple):
+    """Draws of a regression's parameters, in steps. Each array has the draws along axis 0."""
+
+    x_mean: Floats
+    x_root: Floats  # the true predictors' covariance is this matrix times its transpose
+    slope: Floats
+    y_mean: Floats
+    scatter: Floats
+    scatter_slope: Floats  # of ln scatter on the whitened predictors
+    outlier_fraction: Floats
+    outlier_excess: Floats  # which is added to the scatter in quadrature
+    skew: Floats
+    overlap: Floats
+
+
+class RegressionModel:
+    """The map from (draw, size) coordinates w to a regression's parameters and components."""
+
+    def __init__(self, spec: RegressionSpec, frame: Frame) -> None:
+        self.spec = spec
+        self.frame = frame
+        p = len(frame.x_centre)
+        is_fitted = spec.predictors != "exact"
+        self._sizes = {
+            "rise": p,
+            "level": 1,
+            "scatter": 1,
+            "x_mean": p * is_fitted,
+            "x_root": p * (p + 1) // 2 * is_fitted,
+            "mixture": 2 * (spec.predictors == "mixture"),
+            "outliers": 2 * spec.heavy_tails,
+            "scatter_slope": p * spec.changing_scatter,
+        }
+        self.size = sum(self._sizes.values())
+
+    def blocks(self, w: Floats) -> dict[str, Floats]:
+        """Return the coordinates by name, leaving out those that this model lacks."""
+        parts = np.split(w, np.cumsum(list(self._sizes.values()))[:-1], axis=-1)
+        return {name: x for name, x in zip(self._sizes, parts, strict=True) if x.shape[-1]}
+
+    def start(self, known: Mapping[str, Floats]) -> Floats:
+        """Return coordinates to search from. `known` holds any `blocks` of a similar model."""
+        frame = self.frame
+        scatter = np.sqrt(max(frame.residual**2 - frame.error**2, frame.residual**2 / 4))
+        guesses = {
+            "rise": frame.line[:-1] / (_RISE * frame.y_spread),
+            "level": frame.line[-1:] / (_LEVEL * frame.y_spread),
+            "scatter": ndtri(2 * ndtr([scatter / (_SCATTER * frame.y_spread)]) - 1),
+            **known,
+        }
+        sizes = {name: size for name, size in self._sizes.items() if size}
+        return np.concatenate([guesses.get(name, np.zeros(size)) for name, size in sizes.items()])
+
+    def components(self, w: Floats) -> Components:
+        """Return the joint distribution of the true predictors and y."""
+        found = self._parameters(w)
+        # Each column says how one independent part of the predictors moves them, and moves y.
+        root = np.concatenate([found.x_root, found.slope[:, None] @ found.x_root], axis=1)
+        mean = np.column_stack([found.x_mean, found.y_mean])[:, None]
+        covariance = (root @ root.mT)[:, None]
+        weight = np.ones((len(w), 1))
+        if self.spec.predictors == "mixture":
+            places, variances = _mixture(found.skew, found.overlap)
+            along = (root @ self.frame.skewed_along)[:, None]
+            mean = mean + places[..., None] * along
+            stretch = along[..., None] * along[..., None, :]
+            covariance = covariance + (variances[..., None, None] - 1) * stretch
+            weight = np.full(places.shape, 1 / len(_PLACES))
+
+        variance = self._scatter_variance(found, self.frame.whitened)
+        variance = np.repeat(variance[:, None], weight.shape[1], axis=1)
+        if not self.spec.heavy_tails:
+            return Components(weight, mean, covariance, variance)
+        share = found.outlier_fraction[:, None]
+        return Components(
+            np.hstack([weight * (1 - share), weight * share]),
+            np.hstack([mean, mean]),
+            np.hstack([covariance, covariance]),
+            np.hstack([variance, variance + found.outlier_excess[:, None, None] ** 2]),
+        )
+
+    def values(self, w: Floats) -> dict[str, Floats]:
+        """Return the posterior's variables, in the data's own units."""
+        found = self._parameters(w)
+        frame = self.frame
+        x_steps = frame.steps[:-1]
+        y_step = frame.steps[-1]
+        slope = found.slope * y_step / x_steps
+        x_mean = frame.origins[:-1] + x_steps * found.x_mean
+        y_mean = frame.origins[-1] + y_step * found.y_mean
+        values = {
+            "slope": slope,
+            "intercept": y_mean - np.vecdot(slope, x_mean),
+            "scatter": y_step * found.scatter,
+        }
+        if self.spec.changing_scatter:
+            by_step = np.linalg.solve(frame.x_root.T, found.scatter_slope.T).T
+            values["scatter_slope"] = by_step / (LN10 * x_steps)
+        if self.spec.heavy_tails:
+            values["outlier_fraction"] = found.outlier_fraction
+            values["outlier_scatter"] = y_step * found.outlier_excess
+        if self.spec.predictors == "exact":
+            return values
+
+        x_root = x_steps[:, None] * found.x_root
+        if self.spec.inverse or self.spec.orthogonal:
+            scatter = y_step * np.sqrt(self._scatter_variance(found, frame.typical).mean(axis=1))
+            true = _TrueValues(x_mean, y_mean, x_root, slope, scatter)
+            values |= true.inverse() if self.spec.inverse else {}
+            values |= true.orthogonal() if self.spec.orthogonal else {}
+        values |= {"x_mean": x_mean, "x_sd": np.linalg.norm(x_root, axis=-1)}
+        if self.spec.predictors == "mixture":
+            places, variances = _mixture(found.skew, found.overlap)
+            values["x_skewness"] = np.mean(places**3 + 3 * places * variances, axis=1)
+            if len(x_steps) == 1:
+                values["x_skewness"] *= frame.skewed_along[0]
+        return values
+
+    def describe(self, variables: tuple[str, ...]) -> str:
+        """Return the model and its priors in words."""
+        *predictors, y = variables
+        frame = self.frame
+        spread = frame.y_spread * frame.steps[-1]
+        lines = [
+            f"Regression of {y} on {', '.join(predictors)}, with {self.spec}.",
+            f"The true predictors are {PREDICTOR_WORDS[self.spec.predictors]}.",
+            f"Priors, where s = {spread:.4g} is the spread of {y}:",
+            f"  its rise over one standard deviation of a predictor ~ Normal(0, {_RISE:g} s)",
+            f"  its mean ~ Normal(the mean of its values, {_LEVEL:g} s)",
+            f"  scatter ~ HalfNormal({_SCATTER:g} s)",
+        ]
+        if self.spec.changing_scatter:
+            pivot = ", ".join(f"{x:.6g}" for x in frame.pivot)
+            lines.append(
+                f"  the change of ln scatter over one standard deviation ~ Normal(0, "
+                f"{_SCATTER_SLOPE:g}). `scatter` holds at {', '.join(predictors)} = {pivot}"
+            )
+        if self.spec.heavy_tails:
+            lines += [
+                f"  logit outlier_fraction ~ Normal(logit {_OUTLIER_FRACTION:g}, "
+                f"{_OUTLIER_FRACTION_WIDTH:g})",
+                f"  outlier_scatter / the other points' residual ~ LogNormal(ln "
+                f"{_OUTLIER_EXCESS:g}, {_OUTLIER_EXCESS_WIDTH:g})",
+            ]
+        return "\n".join(lines)
+
+    def _parameters(self, w: Floats) -> _Parameters:
+        """Return the parameters. Those that the model lacks are at their priors' medians."""
+        frame = self.frame
+        p = len(frame.x_centre)
+        given = self.blocks(w)
+
+        def block(name: str, size: int) -> Floats:
+            return given.get(name, np.zeros((len(w), size)))
+
+        root = np.zeros((len(w), p, p))
+        root[:, *np.tril_indices(p)] = _X_ROOT * block("x_root", p * (p + 1) // 2)
+        root[:, range(p), range(p)] = np.exp(root[:, range(p), range(p)])
+        x_root = frame.x_root @ root
+        rise = _RISE * frame.y_spread * given["rise"]
+        scatter = -_SCATTER * frame.y_spread * ndtri(ndtr(-given["scatter"][:, 0]) / 2)
+        share, excess = block("outliers", 2).T
+        skew, overlap = block("mixture", 2).T
+        return _Parameters(
+            x_mean=frame.x_centre + _X_MEAN * block("x_mean", p) @ frame.x_root.T,
+            x_root=x_root,
+            slope=np.linalg.solve(x_root.mT, rise[..., None])[..., 0],
+            y_mean=frame.y_centre + _LEVEL * frame.y_spread * given["level"][:, 0],
+            scatter=scatter,
+            scatter_slope=_SCATTER_SLOPE * block("scatter_slope", p),
+            outlier_fraction=expit(logit(_OUTLIER_FRACTION) + _OUTLIER_FRACTION_WIDTH * share),
+            outlier_excess=np.hypot(scatter, frame.error)
+            * (_OUTLIER_EXCESS * np.exp(_OUTLIER_EXCESS_WIDTH * excess)),
+            skew=_SKEW * skew,
+            overlap=_OVERLAP * np.exp(_OVERLAP_WIDTH * overlap),
+        )
+
+    def _scatter_variance(self, found: _Parameters, whitened: Floats) -> Floats:
+        """Return the (draw, point or 1) square of the scatter, without the outliers'."""
+        variance = found.scatter[:, None] ** 2
+        if self.spec.changing_scatter:
+            return variance * np.exp(2 * found.scatter_slope @ whitened.T)
+        return variance
+
+
+PREDICTOR_WORDS = {
+    "exact": "known exactly",
+    "gaussian": "one Gaussian",
+    "mixture": "a mixture of three Gaussians",
+}
+
+
+def _mixture(skew: Floats, overlap: Floats) -> tuple[Floats, Floats]:
+    """Return the (draw, component) means and variances of a mixture of mean 0 and variance 1."""
+    stretched = skew[:, None] * _PLACES
+    places = _PLACES * exprel(stretched)
+    places -= places.mean(axis=1, keepdims=True)
+    variances = (overlap[:, None] * np.exp(stretched)) ** 2
+    total = np.mean(places**2 + variances, axis=1, keepdims=True)
+    return places / np.sqrt(total), variances / total
+
+
+class _TrueValues(NamedTuple):
+    """Draws of the true values' means and covariance, without outliers, in the data's units."""
+
+    x_mean: Floats
+    y_mean: Floats
+    x_root: Floats
+    slope: Floats
+    scatter: Floats
+
+    def inverse(self) -> dict[str, Floats]:
+        """Return the line that predicts one true x from the true y, solved for y."""
+        x_sd = self.x_root[:, 0]
+        scatter = self.scatter[:, None]
+        rise = self.slope * x_sd
+        slope = self.slope + scatter**2 / (rise * x_sd)
+        return self._line("inverse", slope, (x_sd * scatter / np.hypot(rise, scatter))[:, 0])
+
+    def orthogonal(self) -> dict[str, Floats]:
+        """Return the plane from which the true values' perpendicular distances are least."""
+        draws, p = self.slope.shape
+        root = np.zeros((draws, p + 1, p + 1))
+        root[:, :p, :p] = self.x_root
+        root[:, p, :p] = np.vecmat(self.slope, self.x_root)
+        root[:, p, p] = self.scatter
+        axes, widths, _ = np.linalg.svd(root)
+        normal = axes[..., -1]
+        return self._line("orthogonal", -normal[:, :p] / normal[:, p:], widths[:, -1])
+
+    def _line(self, name: str, slope: Floats, scatter: Floats) -> dict[str, Floats]:
+        """Name a line that passes through the means."""
+        intercept = self.y_mean - np.vecdot(slope, self.x_mean)
+        return {f"{name}_slope": slope, f"{name}_intercept": intercept, f"{name}_scatter": scatter}
