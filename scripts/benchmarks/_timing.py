@@ -17,6 +17,12 @@ def seconds(function: Callable[[], object], repeats: int) -> float:
     return median(timeit.repeat(function, number=1, repeat=repeats))
 
 
+def cpu_seconds(function: Callable[[], object], *, number: int, repeat: int) -> float:
+    """Return the least CPU time of one call."""
+    timer = timeit.Timer(function, timer=time.process_time)
+    return min(timer.repeat(repeat, number)) / number
+
+
 def peak_mb(usage: resource.struct_rusage | None = None) -> float:
     """The peak memory in MB of this process, or of the one whose `usage` is given."""
     usage = usage or resource.getrusage(resource.RUSAGE_SELF)

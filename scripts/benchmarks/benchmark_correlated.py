@@ -8,14 +8,12 @@ shared errors, so the distance is timed against its value with independent error
 """
 
 import argparse
-import time
-import timeit
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from _benchmark_inputs import sampled_function
+from _timing import cpu_seconds
 from leopy_peer import leopy_likelihood
 
 import sfpymc as sf
@@ -45,12 +43,6 @@ def survey(size: int, errors: dict[str, list]) -> sf.Catalog:
     return sf.model.simulate(
         replace(design, measurements=thresholds, **errors), DEMO_PARAMETERS, seed=1
     )
-
-
-def cpu_seconds(function: Callable[[], object], *, number: int, repeat: int) -> float:
-    """Return the least CPU time of one call."""
-    timer = timeit.Timer(function, timer=time.process_time)
-    return min(timer.repeat(repeat, number)) / number
 
 
 def main() -> None:

@@ -4,8 +4,8 @@
 
 The galaxies are synthetic, and the times are CPU times.
 
-memory: the peak of a process that builds the model of 1e5 galaxies of six variables, and evaluates
-    its log posterior and gradient.
+memory: the peak of a process that makes the model of 1e5 galaxies of six variables, and evaluates
+    its log posterior and gradient. With --refine it refines the nodes too, as `build_model` does.
 peer: the log posterior and its gradient at six variables, as NUTS calls it at the mode, against
     LEO-Py's value alone. Both get the same galaxies.
 scaling: the likelihood and its gradient, with the nodes that a fit would use. The last column is
@@ -13,9 +13,6 @@ scaling: the likelihood and its gradient, with the nodes that a fit would use. T
 """
 
 import argparse
-import time
-import timeit
-from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -24,7 +21,7 @@ from multiprocessing import get_context
 import numpy as np
 import pandas as pd
 from _benchmark_inputs import sampled_function
-from _timing import peak_mb
+from _timing import cpu_seconds, peak_mb
 from leopy_peer import leopy_likelihood
 
 import sfpymc as sf
@@ -66,22 +63,19 @@ def survey(size: int, d: int) -> tuple[sf.Catalog, Population]:
     return catalog, flattened(galaxies, (size, d))
 
 
-def cpu_seconds(function: Callable[[], object], repeat: int) -> float:
-    """Return the least CPU time of one call."""
-    return min(timeit.Timer(function, timer=time.process_time).repeat(repeat, 1))
-
-
-def memory() -> float:
-    flat = sf.inference.FlatModel(specified_model(survey(100_000, 6)[0], None))
+def memory(refine: bool) -> float:
+    catalog, _ = survey(100_000, 6)
+    model = sf.build_model(catalog) if refine else specified_model(catalog, None)
+    flat = sf.inference.FlatModel(model)
     flat.logp_and_gradient()(flat.start)
     return peak_mb()
 
 
 def peer() -> None:
     catalog, galaxies = survey(SIZE, 6)
-    ours = cpu_seconds(sampled_function(catalog), 200)
+    ours = cpu_seconds(sampled_function(catalog), number=10, repeat=20)
     population = replace(galaxies, correlation=galaxies.correlation[0])
-    theirs = cpu_seconds(leopy_likelihood(catalog, population), 2)
+    theirs = cpu_seconds(leopy_likelihood(catalog, population), number=1, repeat=2)
     print(
         f"{SIZE:,} galaxies of six variables: {1e3 * ours:.2f} ms with the gradient, and LEO-Py "
         f"{theirs:.1f} s without. That is {theirs / ours:.0f}× (floor 500×, aim 1500×)."
@@ -96,10 +90,11 @@ def scaling() -> None:
         rule = improve(default_rule(data), data, [galaxies]).rule
         lognormal = replace(galaxies, family="lognormal", outlier_fraction=0.0, zero_logit=None)
         in_dex = default_rule(Measurements(lognormal.draw(seed=d), 0.1, Kind.DETECTED, True))
+        seconds = partial(cpu_seconds, number=5, repeat=10)
         rows[d] = {
             "limits a galaxy": (data.kind == Kind.UPPER_LIMIT).sum() / SIZE,
-            "µs a galaxy": 1e6 * cpu_seconds(partial(rule.gradient, galaxies), 50) / SIZE,
-            "Gaussian, µs": 1e6 * cpu_seconds(partial(in_dex.gradient, lognormal), 50) / SIZE,
+            "µs a galaxy": 1e6 * seconds(partial(rule.gradient, galaxies)) / SIZE,
+            "Gaussian, µs": 1e6 * seconds(partial(in_dex.gradient, lognormal)) / SIZE,
         }
     table = pd.DataFrame(rows).T.rename_axis("variables")
     print(table.to_string(float_format="%.2f"))
@@ -111,13 +106,15 @@ def scaling() -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", default=PARTS, choices=PARTS)
-    parts = parser.parse_args().parts
-    if "memory" in parts:  # first, since a child starts from its parent's peak memory
+    parser.add_argument("--refine", action="store_true")
+    args = parser.parse_args()
+    if "memory" in args.parts:  # first, since a child starts from its parent's peak memory
         with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-            print(f"1e5 galaxies of six variables: {pool.submit(memory).result():.0f} MB at most.")
-    if "peer" in parts:
+            peak = pool.submit(memory, args.refine).result()
+        print(f"1e5 galaxies of six variables take {peak:.0f} MB at most (limit 1500).")
+    if "peer" in args.parts:
         peer()
-    if "scaling" in parts:
+    if "scaling" in args.parts:
         scaling()
 
 

@@ -92,6 +92,18 @@ def improve(
     """
     shape = measurements.value.shape
     draws = [draws[0], *(draw for draw in draws[1:] if in_range(draw, shape).all())]
+    changes, before, after = _new_nodes(rule, measurements, draws, drift)
+    rows = np.flatnonzero(changes.counts.any(axis=1))
+    return Improved(rule.with_rows(rows, changes[rows]) if rows.size else rule, before, after)
+
+
+def _new_nodes(
+    rule: Rule, measurements: Measurements, draws: list[Population], drift: float
+) -> Improved:
+    """Return what `improve` does, but with gaps in the place of the galaxies that stay as they are.
+
+    The whole rule of a large catalogue is then copied only once.
+    """
     summed = rule.summed
     exact, low, high, distrusted = _references(measurements, draws, summed.any(axis=1))
     responses = Responses.of(measurements)
@@ -104,17 +116,18 @@ def improve(
         summed[rows] = choose_summed(fine, [take(draw, rows) for draw in draws], exact[:, rows])
     # A sampled value has an error of its own, which no rule can remove.
     noise = np.where(distrusted, tolerances.PROPAGATED, 0.0)
+    changes = replace(rule, entries=np.zeros_like(rule.entries))
 
     def errors_of(rule: Rule, rows: slice | Ints) -> Floats:
         logp = np.array([rule.log_likelihood(take(draw, rows)) for draw in draws])
         return np.subtract(logp, exact[:, rows], out=np.zeros_like(logp), where=logp > -np.inf)
 
     def attempt(level: int, rows: Ints) -> Trial:
-        nonlocal rule
+        nonlocal changes
         trial = candidates.rule(rows, _STEPS[level]).with_summed(summed[rows])
         errors = errors_of(trial, rows)
         better = abs(errors).max(axis=0) < abs(after[:, rows]).max(axis=0)
-        rule = rule.with_rows(rows[better], trial[better])
+        changes = changes.with_rows(rows[better], trial[better])
         after[:, rows[better]] = errors[:, better]
         is_finest = trial.counts.max(axis=1) >= _MOST_NODES
         is_finest |= distrusted[rows] & (_STEPS[level] <= _FINEST_SUMMED)
@@ -129,7 +142,7 @@ def improve(
         refine(attempt, exact, levels=len(_STEPS), rows=rows, is_exact=True)
         if after.sum(axis=1).std() < tolerances.TOTAL / 2:
             break
-    return Improved(rule, before, after)
+    return Improved(changes, before, after)
 
 
 def _references(
