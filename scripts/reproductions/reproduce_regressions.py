@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from _regressions import Points, fundamental_plane, kennicutt_schmidt, m_sigma, some
+from scipy.optimize import minimize
 
 import sfpymc as sf
 from sfpymc.plots import regression
@@ -61,6 +62,27 @@ def star_formation(data: Path) -> sf.Fit:
     return fit
 
 
+def even_along_plane(points: Points, weights: np.ndarray) -> np.ndarray:
+    """Return the likeliest slopes if the true values are spread evenly along the plane.
+
+    That is the model of hyperfit (Robotham and Obreschkow 2015). It shows how much of our
+    difference from the published slopes comes from fitting the true values' distribution.
+    """
+    values = np.column_stack([points["x"], points["y"]])
+    errors = np.column_stack([points["x_error"], points["y_error"]])
+    covariances = points["error_correlation"] * points["x_error"] * points["y_error"][:, None]
+
+    def loss(parameters: np.ndarray) -> float:
+        *slopes, height, scatter = parameters
+        normal = np.append(slopes, -1.0)
+        variance = scatter**2 + errors**2 @ normal**2 - 2 * covariances @ slopes
+        offsets = (values - values.mean(axis=0)) @ normal + height
+        each = np.log(variance / (normal @ normal)) + offsets**2 / variance
+        return np.average(each, weights=weights)
+
+    return minimize(loss, [-1.0, 1.0, 0.0, 0.1]).x[:-2]
+
+
 def plane(data: Path) -> sf.Fit:
     """Fit the fundamental plane."""
     print("\nPublished (hyperfit; orthogonal, weighted): slopes -0.856 ± 0.005, 1.507 ± 0.012")
@@ -71,6 +93,8 @@ def plane(data: Path) -> sf.Fit:
     levels = (np.arange(len(weights)) + 0.5) / len(weights)
     rows = np.searchsorted(np.cumsum(weights) / weights.sum(), levels)
     show("Resampled by weight", some(points, rows), orthogonal=True, **LIKE_LINMIX)
+    for name, each in {"unweighted": np.ones(len(weights)), "weighted": weights}.items():
+        print(f"Even along the plane, {name}: {even_along_plane(points, each).round(3)}")
     return fit
 
 

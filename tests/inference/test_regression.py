@@ -333,6 +333,47 @@ def test_comparison_is_of_y_given_x():
         sf.compare([fits["Gaussian"], sf.regress(y, x, **PLAIN)])
 
 
+def test_black_holes_have_the_published_slope(data_dir):
+    table = sf.catalog.read_table(data_dir / "vandenbosch2016.fits")
+    table = table.take(table.matches({"SELECTED": 1}))
+    is_limit = table.matches({"UPPERLIMIT": 1})
+    error = table.numbers("DMBH")
+    result = sf.regress(
+        table.numbers("SIG") - np.log10(200),
+        table.numbers("MBH") + np.where(is_limit, error, 0),
+        x_error=table.numbers("DSIG"),
+        y_error=np.where(is_limit, 0, error),
+        y_upper=is_limit,
+        **PLAIN,
+    )
+    found = result.summary().set_index("quantity")
+    for name, published in {"slope": 5.35, "intercept": 8.31, "scatter": 0.49}.items():
+        assert found["median"][name] == pytest.approx(published, abs=found["sd"][name])
+
+
+def test_points_of_another_kind_that_lack_x_are_pointed_out():
+    x, y, _, _ = points(200)
+    lacks_x = np.arange(200) < 60
+    result = sf.regress(np.where(lacks_x, np.nan, x), y - 4 * lacks_x, **PLAIN)
+    assert result.adequate is False
+    assert "60 points lack a predictor" in result.adequacy
+
+
+def test_a_shared_error_is_not_taken_for_a_relation():
+    rng = np.random.default_rng(8)
+    x, y, distance = rng.normal(0, [[0.3], [0.3], [0.1]], (3, 500))
+    entries = np.column_stack([x, y]) + 2 * distance[:, None]
+    catalog = sf.Catalog(
+        ["a", "b"],
+        None,
+        sf.catalog.Measurements(entries, 0.0, sf.catalog.Kind.DETECTED, False),
+        scales=["linear"] * 2,
+        shared_errors=[sf.catalog.SharedError("distance", 0.1, {"a": 2, "b": 2})],
+    )
+    assert_recovered(sf.regress("a", "b", catalog=catalog, **PLAIN), slope=0, scatter=0.3)
+    assert sf.regress(*entries.T, **PLAIN).posterior["slope"].min() > 0.1
+
+
 X, Y = np.random.default_rng(0).normal(size=(2, 20))
 ONE = np.arange(20) == 3
 

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from sfpymc._errors import InputError
 from sfpymc._progress import progress_bar
 from sfpymc._types import Floats, Ints
-from sfpymc.catalog import Catalog
+from sfpymc.catalog import Catalog, Kind
 from sfpymc.catalog.points import Coordinate, check_regression, points_catalog, regression_variables
 from sfpymc.inference import adequacy, pits
 from sfpymc.inference.approximation import Gaussian
@@ -316,4 +316,11 @@ def _judge(posterior: Posterior, chains: Chains) -> adequacy.Judgement:
     expected = values["intercept"] + posterior.model.frame.best_estimates() @ values["slope"]
     found = pits.of_last_variable(catalog, expected, partial(posterior.log_likelihood, w))
     outliers = pd.Series({catalog.variables[-1]: float(values.get("outlier_fraction", 0.0))})
-    return adequacy.judge_pits(y_against_x(catalog), found, outliers, lambda _: [_ADVICE])
+    advice = [_ADVICE]
+    is_gap = catalog.measurements.kind == Kind.MISSING
+    if gaps := np.count_nonzero(is_gap[:, :-1].any(axis=1) & ~is_gap[:, -1]):
+        advice.append(
+            f"{gaps:,} points lack a predictor. They are fitted as members of the same population, "
+            "and judged at its mean. If they are of another kind, leave them out."
+        )
+    return adequacy.judge_pits(y_against_x(catalog), found, outliers, lambda _: advice)
