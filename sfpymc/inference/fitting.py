@@ -3,10 +3,11 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any, Literal, overload
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 
 from sfpymc._errors import InputError
@@ -175,14 +176,21 @@ def _build(catalog: _Data, model: _Model) -> tuple[pm.Model, Catalog | None]:
         raise InputError("fit takes a Catalog, as from read_catalog, or a pm.Model alone.")
     elif not isinstance(model, pm.Model):
         model = specified_model(galaxies, model)
-    elif isinstance(model, SpecifiedModel) and not _same_galaxies(galaxies, model.catalog):
+    elif isinstance(model, SpecifiedModel) and not _same_galaxies(galaxies, model):
         raise InputError("This PyMC model was built for another catalogue. Build one for this one.")
     return model, model.catalog if isinstance(model, SpecifiedModel) else galaxies
 
 
-def _same_galaxies(given: Catalog, built: Catalog) -> bool:
-    values = given.with_variables(built.variables).measurements.value
-    return np.array_equal(values, built.measurements.value, equal_nan=True)
+def _same_galaxies(given: Catalog, model: SpecifiedModel) -> bool:
+    """Whether a catalogue has all the values, errors and columns that a model was built on."""
+
+    def table(catalog: Catalog) -> pd.DataFrame:
+        used = [name for name in model.spec.columns if name in given.columns]
+        columns = {name: catalog.columns[name] for name in used}
+        return replace(catalog, columns=columns, labels={}).to_frame().drop(columns="ID")
+
+    own = table(given.with_variables(model.catalog.variables))
+    return own.sort_index(axis=1).equals(table(model.catalog).sort_index(axis=1))
 
 
 def _modes(model: pm.Model, choice: Choice | None) -> list[Mode]:

@@ -11,6 +11,7 @@ import reference
 import sfpymc as sf
 from sfpymc.inference import FlatModel, Quadrature, Target
 from sfpymc.inference.chains import Chains
+from sfpymc.inference.fitting import _same_galaxies
 from sfpymc.inference.record import record
 from sfpymc.model import DEMO_PARAMETERS, Parameter, Term
 
@@ -124,6 +125,20 @@ def test_a_term_can_take_its_labels_from_the_catalogue():
 def test_a_built_model_is_refused_with_another_catalogue():
     with pytest.raises(sf.InputError, match="built for another catalogue"):
         sf.fit(sf.synthetic_survey(25, seed=1), sf.build_model(SURVEY))
+
+
+def test_a_built_model_is_refused_with_other_errors_masses_or_covariates():
+    model = sf.build_model(SURVEY, sf.ModelSpec(variables=["MHI", "SFR"], covariates=["z"]))
+    data = SURVEY.measurements
+    others = [
+        SURVEY.with_measurements(replace(data, error=2 * data.error)),
+        replace(SURVEY, shared_errors=[sf.catalog.SharedError("distance", 0.06, {"SFR": 2})]),
+        replace(SURVEY, error_correlations=[sf.catalog.ErrorCorrelation(("SFR", "MHI"), 0.3)]),
+        replace(SURVEY, lg_mass=SURVEY.lg_mass + 0.1),
+        replace(SURVEY, columns={"z": 2 * SURVEY.columns["z"]}),
+    ]
+    assert not any(_same_galaxies(other, model) for other in others)
+    assert _same_galaxies(replace(SURVEY, source="a copy", columns={}), model)
 
 
 def test_parameters_added_in_pymc_are_in_the_summary():
