@@ -535,7 +535,7 @@ class Catalog:
                 columns[f"{name}_fit_scale"] = self.scales[k].name
             if name in self.labels:
                 columns[f"{name}_label"] = self.labels[name]
-        columns |= shared.standard_columns(self.shared_errors, self.error_correlations)
+        columns |= shared.standard_columns(self.shared_errors, self.error_correlations, self.axis)
         further = {name: values for name, values in self.columns.items() if name not in columns}
         frame = pd.DataFrame(columns | further)
         frame.attrs["units"] = dict(zip(self.variables, self.units, strict=True))

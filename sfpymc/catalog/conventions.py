@@ -50,14 +50,23 @@ def axis_columns(axis: Axis) -> dict[str, object]:
     return {"x_label": axis.label, "x_unit": axis.unit, "x_pivot": axis.pivot}
 
 
+def x_column(mapping: ColumnMapping) -> str | None:
+    """Return the column of the stellar mass or of any other x, if there is one."""
+    if mapping.x is None:
+        return mapping.mass.column or MASS
+    return mapping.x.column if mapping.x else None
+
+
 def complete_x(table: Table, mapping: ColumnMapping) -> ColumnMapping:
     """Add what the columns of `axis_columns` say to a mapping that names no x and no mass."""
     is_named = mapping.x is not None or "mass" in mapping.model_fields_set
-    if is_named or table.find(MASS) or not (table.find("x_label") and len(table)):
+    if is_named or not (table.find("x_label") and len(table)):
         return mapping
     label = table.text("x_label").iloc[0]
     if label == _NO_X:
         return mapping.model_copy(update={"x": False})
+    if table.find(MASS) and not table.find("x_pivot"):  # then x is a variable with a label
+        return mapping
     unit = table.text("x_unit").iloc[0] if table.find("x_unit") else None
     pivot = table.numbers("x_pivot")[0] if table.find("x_pivot") else None
     section = X(column="x", label=label, unit=unit, pivot=pivot, missing=())
@@ -127,8 +136,9 @@ def default_variables(table: Table, mapping: ColumnMapping) -> tuple[str, ...]:
     described = mapping.described
     names = {fold(name) for name in table.frame.columns}
     found = {table.column(v.column or name): name for name, v in described.items()}
-    x = mapping.x.column if mapping.x else mapping.mass.column or MASS
-    taken = {fold(name) for name in (*found, *described, x, MASS)}
+    taken = {fold(name) for name in (*found, *described, x_column(mapping) or "")}
+    if mapping.x is None or not table.find(f"{MASS}_censored"):  # which marks it as a variable
+        taken.add(fold(MASS))
     standard = {fold(name): name for name in UNITS}
     # Whoever maps columns has a table of another convention, where e_Dist is no variable's error.
     mapped = any(v.column for v in described.values())

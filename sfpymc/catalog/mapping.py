@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -33,7 +34,15 @@ def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, int | float | str | Mapping) else value
 
 
+def _not_a_switch(value: Any) -> Any:
+    """Refuse true and false, which pydantic would take for 1 and 0."""
+    if isinstance(value, bool):
+        raise ValueError("give a number, not true or false")
+    return value
+
+
 type OneOrMore[T] = Annotated[tuple[T, ...], BeforeValidator(_as_list)]
+type NoSwitch[T] = Annotated[T, BeforeValidator(_not_a_switch)]
 
 
 class _Section(BaseModel):
@@ -79,7 +88,7 @@ class X(Mass):
     column: str
     label: str | None = None
     fit_scale: Literal["log", "linear"] | None = None
-    pivot: FiniteFloat | None = None
+    pivot: NoSwitch[FiniteFloat | None] = None
 
     @model_validator(mode="after")
     def _every_error_counts(self) -> Self:
@@ -127,10 +136,10 @@ class Join(_Section):
 class Shared(_Section):
     """An error, such as the distance's, that moves several quantities by stated powers."""
 
-    error: NonNegativeFloat | str
+    error: NoSwitch[NonNegativeFloat | str]
     error_in: Literal["linear", "dex", "fraction"]
     column: str | None = None
-    powers: dict[str, FiniteFloat] = Field(min_length=1)
+    powers: dict[str, NoSwitch[FiniteFloat]] = Field(min_length=1)
     included: StrictBool | tuple[str, ...] = False
 
     @model_validator(mode="after")
@@ -212,10 +221,20 @@ def _validated(name: str, settings: dict[str, Any]) -> ColumnMapping:
     try:
         return ColumnMapping.model_validate(settings)
     except ValidationError as error:
-        place, reason, kind = faults(error)[0]
+        # A misspelt key comes first, since it may be why a required one is missing.
+        place, reason, kind = min(faults(error), key=lambda each: each.kind != "extra_forbidden")
         if place[:1] == ["x"]:
             del place[1:2]  # pydantic's name for one of the forms that x can take
-        if kind == "extra_forbidden":
+        if meant := _section_meant(place):
+            del place[1:]
+            reason = f"no such section. Write {meant}"
+        elif place == ["x"] and kind == "model_type":
+            reason = "give a column's name, a section [x], or false for no x"
+        elif place[2:3] == ["included"]:
+            reason = 'give true, false or a list, such as ["mass", "MHI"]'
+        elif place[2:3] == ["between"]:
+            reason = 'give two variables, such as ["SFR", "MH2"]'
+        elif kind == "extra_forbidden":
             sections: dict[str, type[_Section]] = {
                 "mass": Mass,
                 "x": X,
@@ -235,6 +254,15 @@ def _validated(name: str, settings: dict[str, Any]) -> ColumnMapping:
         keys = [key for key in place if not key.isdecimal()]
         depth = 3 if place[:1] == ["shared_error"] else 2
         raise InputError(f"{name}, {Fault(keys[:depth], reason)}.") from error
+
+
+def _section_meant(place: list[str]) -> str | None:
+    """Return the right heading, if a fault lies in a misspelt section for linked errors."""
+    headings = {"shared_error": "[shared_error.NAME]", "error_correlation": "[[error_correlation]]"}
+    if not place or place[0] in headings:
+        return None
+    alike = get_close_matches(place[0].lower(), headings, cutoff=0.8)
+    return headings[alike[0]] if alike else None
 
 
 def as_toml(value: Any) -> str:

@@ -31,6 +31,7 @@ from sfpymc.catalog.read_shared import (
     read_error_correlations,
     read_shared_errors,
     shared_columns,
+    variables_to_read,
 )
 from sfpymc.catalog.read_x import XReader, x_reader
 from sfpymc.catalog.shared import MASS_KEY, for_variables
@@ -106,14 +107,9 @@ def read_catalog(
     mapping = conventions.complete_x(whole, mapping)
     x_source = x_reader(whole, mapping)
     if variables is None:
-        # A covariate with an error column, such as z beside e_z, is not a variable too.
-        found = conventions.default_variables(whole, mapping)
-        kept = {fold(name) for name in keep}
-        kept |= {fold(name.removeprefix("e_")) for name in shared_columns(mapping)}
-        declared = {*conventions.UNITS, *mapping.described, *(mapping.variables or ())}
-        variables = [name for name in found if name in declared or fold(name) not in kept]
+        variables = variables_to_read(whole, mapping, keep)
     specs = _variables(whole, mapping, variables, allow_absent=allow_absent)
-    mapping = complete_shared(whole, mapping, tuple(specs))
+    mapping = complete_shared(whole, mapping, tuple(specs), keep)
 
     select = select if isinstance(select, Mapping | str) else list(select or ())
     table, cuts = apply_cuts(whole, select, mapping.missing)

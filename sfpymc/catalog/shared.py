@@ -9,7 +9,6 @@ import numpy as np
 from sfpymc._errors import InputError
 from sfpymc._types import Bools, Floats
 from sfpymc.catalog.axis import STELLAR_MASS, Axis
-from sfpymc.catalog.conventions import MASS
 
 MASS_KEY = "mass"  # stands for the stellar mass among a shared error's powers
 MAX_SHARED_ERROR = 1.0  # dex
@@ -138,8 +137,8 @@ def error_column(name: str) -> str:
 
 
 def power_column(name: str, moved: str) -> str:
-    """Return the standard name of the column that holds one power of a shared error."""
-    return f"{MASS if moved == MASS_KEY else moved}_{name}_power"
+    """Return the standard name of the column with a shared error's power in the column `moved`."""
+    return f"{moved}_{name}_power"
 
 
 def correlation_column(between: Sequence[str]) -> str:
@@ -148,13 +147,14 @@ def correlation_column(between: Sequence[str]) -> str:
 
 
 def standard_columns(
-    shared: Sequence[SharedError], correlations: Sequence[ErrorCorrelation]
+    shared: Sequence[SharedError], correlations: Sequence[ErrorCorrelation], axis: Axis
 ) -> dict[str, Any]:
     """Return the columns from which these errors are read back without a mapping."""
     columns: dict[str, Any] = {}
     for each in shared:
         columns[error_column(each.name)] = each.error
-        columns |= {power_column(each.name, name): power for name, power in each.powers.items()}
+        for name, power in each.powers.items():
+            columns[power_column(each.name, axis.column if name == MASS_KEY else name)] = power
     return columns | {correlation_column(each.between): each.value for each in correlations}
 
 
@@ -168,6 +168,11 @@ def check_names(
         raise InputError("Two shared errors have the same name.")
     if len({frozenset(each.between) for each in correlations}) < len(correlations):
         raise InputError("The error correlation of one pair of variables is given twice.")
+    if MASS_KEY in variables and any(MASS_KEY in each.powers for each in shared):
+        raise InputError(
+            f"Among a shared error's powers, {MASS_KEY!r} stands for x. Give the variable "
+            f'{MASS_KEY!r} another name, as in [M] with column = "{MASS_KEY}".'
+        )
     named = [name for each in shared for name in each.powers if name != MASS_KEY]
     named += [name for each in correlations for name in each.between]
     if unknown := [name for name in named if name not in variables]:
@@ -175,6 +180,15 @@ def check_names(
             f"A shared or correlated error names {unknown[0]!r}, which is not one of the "
             f"variables {', '.join(variables)}."
         )
+
+
+def not_for_covariates(name: str) -> str:
+    """Return the sentences that refuse a shared or correlated error in a covariate."""
+    return (
+        f"A shared or correlated error names {name!r}, which is a covariate or another further "
+        "column. Only x and the variables can have such an error. Fit it as a variable, and use "
+        "`analysis.partial_slopes` for the slopes on it. Or leave it out of that error."
+    )
 
 
 def for_variables(

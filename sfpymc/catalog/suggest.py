@@ -19,6 +19,7 @@ from sfpymc.catalog.masses import HEAVIEST
 from sfpymc.catalog.names import is_error_of
 from sfpymc.catalog.placeholders import find_placeholders, outlying_placeholders
 from sfpymc.catalog.read import read_catalog
+from sfpymc.catalog.read_shared import complete_shared, power_columns, variables_to_read
 from sfpymc.catalog.read_x import x_reader
 from sfpymc.catalog.sizes import MAX_VARIABLES
 from sfpymc.catalog.units import error_form, stated_unit
@@ -97,9 +98,11 @@ def _roles(table: Table, mapping: ColumnMapping) -> Iterator[tuple[str, str]]:
         if (x := x_reader(table, mapping)).axis.exists:
             quantities["stellar mass" if x.axis.is_mass else f"x ({x.axis})"] = x.spec
     with suppress(InputError):
-        for name in conventions.default_variables(table, mapping):
+        for name in variables_to_read(table, mapping):
             spec = mapping.described.get(name, Variable())
             quantities[name] = conventions.complete_variable(table, name, spec)
+    with suppress(InputError):
+        yield from _shared_roles(table, mapping)
     for name, quantity in quantities.items():
         uses: dict[str, str] = {}
         with suppress(InputError):
@@ -119,6 +122,23 @@ def _roles(table: Table, mapping: ColumnMapping) -> Iterator[tuple[str, str]]:
         for column, use in uses.items():
             with suppress(InputError):
                 yield table.column(column), use
+
+
+def _shared_roles(table: Table, mapping: ColumnMapping) -> Iterator[tuple[str, str]]:
+    """Yield the columns of the shared errors and the error correlations, and what they hold."""
+    declared = set(mapping.shared_error)
+    mapping = complete_shared(table, mapping, variables_to_read(table, mapping))
+    for name, section in mapping.shared_error.items():
+        if isinstance(section.error, str):
+            yield table.column(section.error), f"shared error {name}, {section.error_in}"
+        if section.column:
+            yield table.column(section.column), f"{name}, for its shared error"
+        if name not in declared:
+            for column in power_columns(table, name):
+                yield column, f"a power of the shared error {name}"
+    for pair in mapping.error_correlation:
+        if isinstance(pair.value, str):
+            yield table.column(pair.value), f"error correlation of {' and '.join(pair.between)}"
 
 
 def suggest_mapping(table: Table) -> str:

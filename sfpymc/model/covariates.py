@@ -10,6 +10,7 @@ from sfpymc._constants import LN10
 from sfpymc._errors import InputError
 from sfpymc._types import Floats
 from sfpymc.catalog import Catalog
+from sfpymc.catalog.shared import not_for_covariates
 from sfpymc.likelihood.covariate import CovariatePrior
 from sfpymc.model.parameters import Labels, Parameter, element_labels, normal
 from sfpymc.model.predictors import Predictors, numeric_column, true_masses
@@ -166,8 +167,12 @@ class Covariate(BaseModel):
         Raises
         ------
         InputError
-            If the column cannot be used, or is the same for every galaxy.
+            If the column cannot be used, has a shared error, or is the same for every galaxy.
         """
+        moved = [name for each in catalog.shared_errors for name, x in each.powers.items() if x]
+        moved += [name for each in catalog.error_correlations for name in each.between]
+        if self.name in {catalog.source_columns.get(name, name) for name in moved}:
+            raise InputError(f"{catalog.source}: {not_for_covariates(self.name)}")
         column = self.column(catalog)
         values = column[~np.isnan(column)]
         if not values.size:

@@ -10,6 +10,8 @@ from numpy.testing import assert_allclose
 
 import sfpymc as sf
 from sfpymc.catalog import ErrorCorrelation, Kind, Measurements, SharedError
+from sfpymc.catalog.mapping import load_mapping
+from sfpymc.catalog.suggest import describe_columns
 
 LN10 = np.log(10)
 TABLE = pd.DataFrame(
@@ -158,3 +160,92 @@ def test_a_catalogue_made_by_hand_is_checked_too(more, message):
     data = Measurements(np.ones((2, 2)), 0.1, Kind.DETECTED, False)
     with pytest.raises(sf.InputError, match=message):
         sf.Catalog(("A", "B"), [10, 10], data, **more)
+
+
+@pytest.mark.parametrize("x", ["Dist", False])
+def test_a_stellar_mass_that_is_not_x_takes_its_own_power(x):
+    distance = {"error": 0.05, "error_in": "dex", "powers": {"lgMstar": 2, "SFR": 2}}
+    columns = {"x": x, "lgMstar": {"fit_scale": "linear"}, "shared_error": {"distance": distance}}
+    catalog = sf.read_catalog(TABLE, columns=columns, variables=["lgMstar", "SFR"])
+    copy = sf.read_catalog(catalog.to_frame())
+    for each in (catalog, copy):
+        assert each.variables == ("lgMstar", "SFR")
+        assert each.shared_errors[0].powers == {"lgMstar": 2, "SFR": 2}
+        assert_allclose(each.x, TABLE["Dist"] if x else 0)
+
+
+def test_any_x_is_read_back_beside_a_covariate_of_stellar_mass():
+    distance = {"error": 0.05, "error_in": "dex", "powers": {"x": 1, "SFR": 2}}
+    columns = {"x": "Dist", "shared_error": {"distance": distance}}
+    catalog = sf.read_catalog(TABLE, columns=columns, variables=["SFR"], keep=["lgMstar"])
+    copy = sf.read_catalog(catalog.to_frame(), keep=["lgMstar"])
+    assert copy.axis == catalog.axis
+    assert copy.variables == ("SFR",)
+    assert copy.shared_errors[0].powers == {"mass": 1, "SFR": 2}
+
+
+def test_the_standard_columns_are_found_in_capitals_and_for_renamed_variables():
+    catalog = read(pairs={"between": ["SFR", "MHI"], "value": 0.4}, **DISTANCE)
+    frame = catalog.to_frame().rename(columns=str.upper)
+    copy = sf.read_catalog(frame, columns={"gas": {"column": "MHI"}}, variables=["SFR", "gas"])
+    assert copy.shared_errors[0].powers == {"mass": 2, "SFR": 2, "gas": 2}
+    assert_allclose(copy.shared_errors[0].error, FRACTIONS / LN10)
+    assert copy.error_correlations[0].between == ("SFR", "gas")
+
+
+def test_a_shared_or_correlated_error_in_a_covariate_is_refused():
+    shared = {"shared_error": {"distance": DISTANCE | {"powers": {"SFR": 2, "MH2": 2}}}}
+    renamed = {"gas": {"column": "MH2"}, "error_correlation": {"between": ["SFR", "gas"]}}
+    renamed["error_correlation"]["value"] = 0.3
+    catalog = sf.read_catalog(TABLE, columns=shared, keep=["MH2"])
+    for table, columns in [(TABLE, shared), (TABLE, renamed), (catalog.to_frame(), None)]:
+        with pytest.raises(sf.InputError, match="names 'MH2', which is a covariate"):
+            sf.read_catalog(table, columns=columns, variables=["SFR"], keep=["MH2"])
+    with pytest.raises(sf.InputError, match="names 'MH2', which is a covariate"):
+        sf.ModelSpec(variables=["SFR"], covariates=["MH2"]).for_catalog(catalog)
+
+
+def test_a_variable_called_mass_is_not_taken_for_x():
+    table = TABLE.rename(columns={"MH2": "mass", "e_MH2": "e_mass"})
+    distance = {"error": 0.05, "error_in": "dex", "powers": {"mass": 2}}
+    with pytest.raises(sf.InputError, match="'mass' stands for x"):
+        sf.read_catalog(table, columns={"x": "Dist", "shared_error": {"distance": distance}})
+
+
+def test_inspect_shows_what_the_columns_of_these_errors_hold():
+    def roles(frame, columns=None):
+        found = describe_columns(sf.catalog.read_table(frame), load_mapping(columns))
+        return found.set_index("column")["read as"]
+
+    pair = {"between": ["SFR", "MH2"], "value": "rho"}
+    columns = {"shared_error": {"distance": DISTANCE | {"powers": POWERS}}}
+    mapped = roles(TABLE, columns | {"error_correlation": pair})
+    assert mapped["Dist"] == "distance, for its shared error"
+    assert mapped["e_Dist"] == "shared error distance, linear"
+    assert mapped["rho"] == "error correlation of SFR and MH2"
+    standard = roles(read(**DISTANCE).to_frame())
+    assert standard["distance_shared_error"] == "shared error distance, dex"
+    assert standard["SFR_distance_power"] == "a power of the shared error distance"
+
+
+SOME = {"error": 0.1, "error_in": "dex", "powers": {"SFR": 2}}
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ({"shared_error": {"d": SOME | {"error": True}}}, "d.error: give a number, not true"),
+        ({"shared_error": {"d": SOME | {"powers": {"SFR": True}}}}, "powers: give a number"),
+        ({"shared_error": {"d": SOME | {"powers": {"SFR": 2, "sfr": 1}}}}, "has two powers"),
+        ({"shared_error": {"d": SOME | {"included": "SFR"}}}, "give true, false or a list"),
+        ({"shared_errors": {"d": SOME}}, r"Write \[shared_error.NAME]"),
+        ({"Error_Correlations": [{"value": 0.1}]}, r"Write \[\[error_correlation]]"),
+        ({"error_correlation": {"between": "SFR", "value": 0.1}}, "give two variables"),
+        ({"x": {"colum": "Dist"}}, "x.colum: no such setting"),
+        ({"x": {"column": "Dist", "pivot": True}}, "x.pivot: give a number, not true"),
+        ({"x": True}, "or false for no x"),
+    ],
+)
+def test_a_slip_in_the_mapping_is_named(columns, message):
+    with pytest.raises(sf.InputError, match=message):
+        sf.read_catalog(TABLE, columns=columns)
