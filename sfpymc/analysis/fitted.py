@@ -124,7 +124,9 @@ def x_mapping(fit: Fit, table: Table) -> dict[str, Any]:
     own = axis(fit)
     if not own.exists:
         return {"x": False}
-    column = table.find(own.label) or table.find(own.column)
+    column = table.find(own.label)
+    if column is None or column in model_of(fit).names:  # such as the variable V beside an x of v
+        column = table.find(own.column)
     if own.is_mass or column is None:
         return {}
     return {"x": {"column": column, "label": own.label}}
@@ -242,8 +244,15 @@ def in_units_of(fit: Fit, catalog: Catalog) -> Catalog:
         factors.append(factor)
     data = catalog.measurements
     error = np.where(data.dex, data.error, data.error * factors)
+    # On a linear scale, the power of a shared error is a change in the variable's own unit.
+    by_name = dict(zip(catalog.variables, factors, strict=True))
+    shared = []
+    for each in catalog.shared_errors:
+        linear = {x: each.powers[x] * by_name[x] for x in catalog.linear if x in each.powers}
+        shared.append(replace(each, powers={**each.powers, **linear}))
     return replace(
         catalog,
+        shared_errors=shared,
         measurements=replace(data, value=data.value * factors, error=error),
         units=tuple(wanted[name] for name in catalog.variables),
         scales=tuple(own_scales),

@@ -273,9 +273,10 @@ def _borrowing_errors(fit: Fit, galaxies: Catalog, rng: np.random.Generator) -> 
     if source is None or not (source.shared_errors or source.error_correlations):
         return replace(galaxies, shared_errors=(), error_correlations=())
     order = np.argsort(source.lg_mass)
-    ranks = np.searchsorted(source.lg_mass[order], galaxies.lg_mass)
-    ranks += rng.integers(-_NEIGHBOURS, _NEIGHBOURS, len(galaxies))
-    picks = order[ranks.clip(0, len(order) - 1)]
+    # All the galaxies of the very same x are neighbours, as every galaxy is where there is no x.
+    first = np.searchsorted(source.x[order], galaxies.x, side="left") - _NEIGHBOURS
+    last = np.searchsorted(source.x[order], galaxies.x, side="right") + _NEIGHBOURS
+    picks = order[rng.integers(np.maximum(first, 0), np.minimum(last, len(order)))]
     shared, pairs = for_variables(
         galaxies.variables, source.shared_errors, source.error_correlations
     )

@@ -101,7 +101,7 @@ def _spline_rows(fit: Fit) -> dict[str, Floats]:
         "scatter_down_at": (lines.scatter_down, spec.chosen("scatter_spline")),
     }
     return {
-        f"{quantity}[{knot:g},{name}]": draws[:, i, spec.names.index(name)]
+        f"{quantity}[{knot:.15g},{name}]": draws[:, i, spec.names.index(name)]
         for quantity, (draws, names) in wanted.items()
         for name in names
         for i, knot in enumerate(lines.lg_mass)
