@@ -23,7 +23,7 @@ def summarize(draws: Mapping[str, ArrayLike]) -> pd.DataFrame:
 def decimals(sd: float, usual: int) -> int:
     """Return the `usual` number of decimals, or more if that would round an uncertainty away."""
     is_lost = 0 < sd < 10.0**-usual
-    return 1 - int(np.floor(np.log10(sd))) if is_lost else usual
+    return -int(np.floor(np.log10(sd))) if is_lost else usual
 
 
 def rounded(table: pd.DataFrame) -> pd.DataFrame:

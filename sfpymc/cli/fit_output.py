@@ -69,7 +69,7 @@ def show_fit(result: Fit, summary: pd.DataFrame) -> None:
             row["peak_slope"] = local
         table.add_row(fitted.labels(result).get(name, name), *row.values())
     if bending := result.spec.chosen("bending"):
-        table.caption = f"The slope is the local one for {' and '.join(bending)}, which bends."
+        table.caption = f"The slope is the local one where a sequence bends: {', '.join(bending)}."
     console.print(table)
     if result.spec.linear:
         console.print(f"  {linear_note(result.spec.linear)}", soft_wrap=True)

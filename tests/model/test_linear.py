@@ -90,6 +90,26 @@ def test_the_likelihood_is_a_density_in_the_variables_own_unit(zero, unit):
     assert stats.kstest((seen - peak)[detected, 1] / unit / 0.29**0.5, "norm").pvalue > 0.01
 
 
+def test_a_mass_error_widens_the_gaussian_by_the_slope():
+    rows = table(30000, 800, size=20).assign(t_is_lower=False, e_lgMstar=0.15)
+    model = PLAIN.replace(mass_errors=True, mass_prior="flat")
+    parameters = {name: x[1:] for name, x in truth(30000, 800).items() if name != "correlation"}
+    found = sf.log_likelihood(sf.read_catalog(rows, variables=["t"]), parameters, model=model)
+    sd = 800 * np.sqrt(0.5**2 + 0.2**2 + (2 * 0.15) ** 2)
+    wanted = stats.norm.logpdf(rows["t"], 30000 - 1600 * (rows["lgMstar"] - 10), sd)
+    assert_allclose(found, wanted, atol=2e-3)
+
+
+def test_a_tight_relation_of_exact_values_is_that_of_least_squares():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-1, 1, 200)
+    t = -21 - 2.5 * x + rng.normal(0, 0.02, 200)
+    rows = {"lgMstar": 10 + x, "t": t, "e_t": 0.0, "t_fit_scale": "linear"}
+    values = choose(sf.read_catalog(rows)).modes[0].values
+    assert_allclose([*values["peak_slope"], *values["lg_peak"]], np.polyfit(x, t, 1), atol=1e-3)
+    assert values["lg_shape"][0] == pytest.approx(lg_shape(0.02), abs=0.1)
+
+
 def test_a_galaxy_with_no_star_formation_keeps_its_magnitude():
     rows = table(-21, 1, size=30).assign(t_is_lower=False)
     rows.loc[:4, ["SFR", "e_SFR", "SFR_in_dex"]] = 0.0, 0.0, False
