@@ -28,7 +28,7 @@ import sfpymc as sf
 sys.path.append(str(Path(__file__).parents[1] / "reproductions"))
 from _regressions import Points, m_sigma
 
-LINMIX_STEPS = {230: 10_000, 2000: 4000, 20_000: 1200}  # of each of two chains
+LINMIX_STEPS = {230: 10_000, 2000: 4000, 20_000: 1000}  # of each of two chains
 WANTED = 400  # effective samples
 QUANTITIES = ("slope", "intercept", "scatter")
 

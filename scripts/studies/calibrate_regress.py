@@ -143,7 +143,7 @@ def main() -> None:
     """Run the study, and print its tables."""
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--sets", type=int, default=450)
+    parser.add_argument("--sets", type=int, default=270)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--linmix", type=Path, help="the folder that holds linmix.py")
     parser.add_argument("--linmix-sets", type=int, default=225)
