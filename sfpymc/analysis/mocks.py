@@ -12,7 +12,7 @@ from sfpymc._types import Floats, Seed
 from sfpymc.analysis import fitted
 from sfpymc.catalog import Catalog, Kind, Measurements, read_catalog, read_table
 from sfpymc.catalog.io.table import MAX_ROWS
-from sfpymc.catalog.shared import MASS_KEY, for_variables, shared_shifts
+from sfpymc.catalog.shared import MASS_KEY, are_correlated, for_variables, shared_shifts
 from sfpymc.catalog.sizes import MAX_GALAXIES
 from sfpymc.catalog.survey import Survey
 from sfpymc.inference.result import Fit
@@ -256,8 +256,25 @@ def observe(fit: Fit, galaxies: Catalog, *, seed: Seed = None) -> Catalog:
         errors = np.einsum("ge,geq->gq", rng.standard_normal(moved.shape[:2]), moved)
         galaxies = replace(galaxies, lg_mass=galaxies.lg_mass + errors[:, 0])
         true = with_shared_errors(galaxies, true, errors[:, 1:])
-    seen = survey.observe(galaxies.lg_mass, true, seed=rng, normal=draw_noise(galaxies, rng))
-    return galaxies.with_measurements(seen.with_gaps(gaps))
+    return galaxies.with_measurements(_measured(survey, galaxies, true, rng).with_gaps(gaps))
+
+
+def _measured(
+    survey: Survey,
+    galaxies: Catalog,
+    values: Floats,
+    rng: np.random.Generator,
+    errors_from: Floats | None = None,
+) -> Measurements:
+    """Return what a survey reports of some values, with the galaxies' error correlations."""
+    return survey.observe(
+        galaxies.x,
+        values,
+        errors_from=errors_from,
+        seed=rng,
+        normal=draw_noise(galaxies, rng),
+        correlated=are_correlated(galaxies.error_correlations, galaxies.variables),
+    )
 
 
 def _fitted_galaxies(fit: Fit) -> Catalog | None:
@@ -306,9 +323,7 @@ def draw_galaxies(
     if independent_errors:
         others = with_shared_errors(galaxies, joint.draw(rng), shifts.peaks)
     moved = with_shared_errors(galaxies, true, shifts.peaks)
-    normal = draw_noise(galaxies, rng)
-    seen = survey.observe(galaxies.lg_mass, moved, errors_from=others, seed=rng, normal=normal)
-    return predictors.lg_mass, true, seen
+    return predictors.lg_mass, true, _measured(survey, galaxies, moved, rng, others)
 
 
 def _unobserved(fit: Fit, survey: Survey, rows: np.ndarray, rng: np.random.Generator) -> Catalog:

@@ -249,12 +249,11 @@ class Catalog:
         refuse(~(abs(data.asymmetry) <= MOST_ASYMMETRY), _TOO_ASYMMETRIC)
         is_split = (data.asymmetry != 0) & (data.error > 0)
         refuse(is_split & (data.proportional > 0), "an asymmetric error has no proportional part.")
-        for pair in self.error_correlations:
-            refuse(
-                is_split & np.outer(pair.value != 0, np.isin(self.variables, pair.between)),
-                "an error cannot be both asymmetric and correlated with another. Give one error "
-                "for this entry, or state the common part as a shared error.",
-            )
+        refuse(
+            is_split & shared.are_correlated(self.error_correlations, self.variables),
+            "an error cannot be both asymmetric and correlated with another. Give one error "
+            "for this entry, or state the common part as a shared error.",
+        )
         for k in np.flatnonzero((is_negative & known).any(axis=0)):
             if (rows := evidently_negative(data[:, k])).any():
                 name = self.variables[k]

@@ -229,6 +229,12 @@ def correlation_matrices(
     return matrices
 
 
+def are_correlated(correlations: Sequence[ErrorCorrelation], variables: Sequence[str]) -> Bools:
+    """Return which (galaxy, variable) errors are correlated with another, or False for none."""
+    marks = [np.outer(each.value != 0, np.isin(variables, each.between)) for each in correlations]
+    return np.logical_or.reduce(marks)
+
+
 def are_impossible(correlations: Sequence[ErrorCorrelation]) -> Bools:
     """Return the galaxies whose correlations do not make a positive definite matrix."""
     variables = sorted({name for each in correlations for name in each.between})

@@ -145,6 +145,7 @@ class ErrorModel(_Frozen):
         errors_from: Floats | None,
         seed: Seed,
         normal: Floats | None = None,
+        correlated: Bools | bool = False,
     ) -> Measurements:
         """Measure `true` values. With `errors_from`, each error is fixed by that value instead."""
         rng = np.random.default_rng(seed)
@@ -157,6 +158,7 @@ class ErrorModel(_Frozen):
         else:
             normal = normal * np.sign(self.scale.step)  # a mirrored scale turns the noise round
         asymmetry = rng.choice(self.asymmetries, true.shape) if self.asymmetries else zeros
+        asymmetry = np.where(correlated, 0.0, asymmetry)
         normal = split_noise(normal, asymmetry)
         if self.dex:
             value = true * 10 ** (fraction * normal).clip(-30, 30)
@@ -253,12 +255,14 @@ class Survey(_Frozen):
         errors_from: Floats | None = None,
         seed: Seed = None,
         normal: Floats | None = None,
+        correlated: Bools | bool = False,
     ) -> Measurements:
         """Add this survey's noise, upper limits and gaps to (galaxy, variable) true values.
 
         The noise grows with the true values, and its quoted error with the measured ones, as in a
         real survey. With `errors_from`, both are what those values would have. The noise is
-        independent, unless its standard `normal` draws are given.
+        independent, unless its standard `normal` draws are given. The entries that these make
+        `correlated` get symmetric errors, as they must have in a catalogue.
         """
         lg_mass = self.axis.like_mass(np.asarray(lg_mass, float))
         true = np.asarray(true, float)
@@ -270,8 +274,11 @@ class Survey(_Frozen):
         rng = np.random.default_rng(seed)
         others = [None] * len(self.errors) if errors_from is None else list(errors_from.T)
         normals = [None] * len(self.errors) if normal is None else list(normal.T)
+        correlated = np.broadcast_to(correlated, shape)
         parts = [
-            model.observe(lg_mass, true[:, k], others[k], rng, normals[k])[:, None]
+            model.observe(lg_mass, true[:, k], others[k], rng, normals[k], correlated[:, k])[
+                :, None
+            ]
             for k, model in enumerate(self.errors)
         ]
         return Measurements.concatenate(parts, axis=1)

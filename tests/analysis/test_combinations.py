@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 from fabricated import about
+from scipy import stats
 
 import sfpymc as sf
 from sfpymc import analysis
-from sfpymc.catalog import Axis, Kind, Measurements, SharedError
+from sfpymc.catalog import Axis, ErrorCorrelation, Kind, Measurements, SharedError
 
 SIZE = 200
 WIDTH = 0.3
@@ -57,3 +58,34 @@ def test_every_knot_has_its_row_where_x_is_far_from_zero():
     fit = fit_of(catalog, LINE | {"peak_spline": [[0.0]]}, peak_spline=True, knots=knots)
     rows = analysis.summary(fit)["quantity"]
     assert rows[rows.str.startswith("lg_peak_at")].tolist() == [f"lg_peak_at[{x},V]" for x in knots]
+
+
+def test_a_mock_keeps_asymmetric_errors_apart_from_correlated_ones():
+    is_split = np.arange(SIZE) % 2 == 0
+    values = np.random.default_rng(0).normal(5, WIDTH, (SIZE, 2))
+    entries = Measurements(values, 0.1, Kind.DETECTED, False, asymmetry=0.3 * is_split[:, None])
+    pair = ErrorCorrelation(("U", "V"), np.where(is_split, 0, 0.8))
+    catalog = sf.Catalog(
+        ["U", "V"], None, entries, scales=["linear"] * 2, error_correlations=[pair]
+    )
+    both = {name: 2 * value for name, value in FLAT.items()} | {"correlation": np.eye(2)}
+    mock = analysis.mock(fit_of(catalog, both), 4000, seed=1)
+    linked = mock.apparent.error_correlations[0].value > 0
+    noise = mock.apparent.measurements.value - mock.true[["U", "V"]].to_numpy()
+    assert np.corrcoef(noise[linked].T)[0, 1] == pytest.approx(0.8, abs=0.03)
+    assert mock.apparent.measurements.asymmetry[~linked].any()
+
+
+def test_a_distance_that_moves_any_x_and_a_linear_variable_has_the_closed_form():
+    x = np.random.default_rng(1).normal(-21, 2, SIZE)
+    distance = SharedError("distance", 0.1, {"mass": -5, "V": 2})
+    axis = Axis("M", pivot=-21)
+    catalog = speeds(x, lg_mass_error=np.full(SIZE, 0.3), axis=axis, shared_errors=[distance])
+    prior = {"weights": [1], "means": [-21], "sds": [2]}
+    spec = sf.ModelSpec(mass_errors=True, mass_prior=prior)
+    found = sf.log_likelihood(catalog, LINE | {"peak_slope": [0.1]}, model=spec)
+    of_x = 2**2 + 0.3**2 + 0.5**2
+    between = 0.1 * 2**2 - 0.5 * 0.2
+    of_v = (0.1 * 2) ** 2 + WIDTH**2 + 0.1**2 + 0.2**2
+    given_x = stats.norm(5 + between / of_x * (x + 21), np.sqrt(of_v - between**2 / of_x))
+    np.testing.assert_allclose(found, given_x.logpdf(catalog.measurements.value[:, 0]), atol=0.003)
