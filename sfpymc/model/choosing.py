@@ -36,6 +36,8 @@ _SMALLEST_BIAS = np.array([0.01, 0.005, 0.01])
 # Outliers are a minority. A model in which they hold more than this has its sequence among them,
 # so its main component is not what `lg_peak` claims. Such a model is ruled out.
 MOST_OUTLIERS = 0.3
+# Even this share is not what the paper means by outliers, so it counts as a departure.
+_CROWDED = 0.2
 _RULED_OUT = 1e9
 
 _ROUNDS = 6
@@ -108,7 +110,7 @@ def choose(catalog: Catalog) -> Choice:
         Candidate(
             _name(each),
             each.log_evidence - baseline,
-            _margin(each.spec) - _margin(paper),
+            _margin(each.spec) + _crowding(each) - _margin(paper),
             float(probability),
         )
         for each, probability in zip(ranked, probabilities, strict=True)
@@ -254,6 +256,12 @@ def _margin(spec: ModelSpec) -> float:
     return margin + BEND_MARGIN * len(spec.chosen("bending"))
 
 
+def _crowding(mode: Mode) -> float:
+    """The further margin for the variables that have many outliers."""
+    shares = np.ravel(mode.values.get("outlier_fraction", []))
+    return MARGIN * int(np.count_nonzero(shares > _CROWDED))
+
+
 def _standing(mode: Mode) -> float:
     """The log evidence, or far less for a model that is ruled out."""
     return mode.log_evidence - _RULED_OUT * len(_faults(mode))
@@ -261,7 +269,7 @@ def _standing(mode: Mode) -> float:
 
 def _score(mode: Mode) -> float:
     """What the chosen model has most of."""
-    return _standing(mode) - _margin(mode.spec)
+    return _standing(mode) - _margin(mode.spec) - _crowding(mode)
 
 
 def _faults(mode: Mode) -> list[str]:
@@ -325,12 +333,12 @@ def _name(mode: Mode) -> str:
 
 def _summary(candidates: list[Candidate], baseline: str, *, paper_is_possible: bool) -> str:
     best, runner_up, *_ = candidates
-    if best.margin:
+    if best.gain:
         side = "above" if best.gain > 0 else "below"
         reason = f"Its log evidence is {abs(best.gain):.1f} {side} that of {baseline}"
         if not paper_is_possible:
             reason += ", whose outliers would be no minority"
     else:
-        short = runner_up.margin - runner_up.gain
+        short = runner_up.margin - runner_up.gain - best.margin
         reason = f"That is {baseline}. The next best fell {short:.1f} short of its margin"
     return f"Chosen from the data: {best.model}. {reason}."

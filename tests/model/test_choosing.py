@@ -107,6 +107,16 @@ def test_a_survey_of_the_papers_model_keeps_it():
     assert all(each.gain < each.margin for each in choice.candidates[1:])
 
 
+def test_many_outliers_cost_a_margin():
+    rng = np.random.default_rng(11)
+    x = rng.uniform(-1, 1, 1500)
+    true = rng.gamma(3, 1 / 3, 1500) * np.where(rng.random(1500) < 0.25, 8, 1)
+    choice = choose(in_dex(10 + x, 0.7 * x + np.log10(true), rng, error=0.03))
+    margins = {each.model: each.margin for each in choice.candidates}
+    assert margins["gamma with outliers; zeros"] == 2
+    assert choice.modes[0].values["outlier_fraction"] == pytest.approx(0.25, abs=0.05)
+
+
 def test_a_strong_bend_is_found():
     rng = np.random.default_rng(3)
     lg_mass = rng.uniform(8.5, 11.5, 1000)
