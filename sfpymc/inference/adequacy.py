@@ -24,8 +24,10 @@ from sfpymc.catalog import Catalog, Kind
 from sfpymc.catalog.scales import coordinates, for_likelihood
 from sfpymc.inference.pits import Pits, Transforms, transforms
 from sfpymc.likelihood.quadrature.latent import default_counts
+from sfpymc.model.alternatives import Headlines
 from sfpymc.model.choosing import MOST_OUTLIERS
 from sfpymc.model.latents import latents_of
+from sfpymc.model.mode import find_modes
 from sfpymc.model.spec import ModelSpec
 
 FALSE_ALARMS = 0.03  # the share of right models that may fail some test by chance
@@ -39,6 +41,11 @@ CORRELATION_MATTERS = 0.15
 # So large a share of outliers can hide a wrong shape, at the cost of a wrong peak and scatter.
 # What is left of such a misfit matters as much as a shift does.
 MANY_OUTLIERS = 0.15
+
+# The user's priors conflict with the data if the default ones gain so much log evidence, and move a
+# peak or a scatter by so many dex.
+CONFLICT_GAIN = 5.0
+CONFLICT_MATTERS = 0.05
 
 _BINS = 3
 _FEWEST = 20  # entries that a test needs
@@ -92,9 +99,9 @@ def judge(
 ) -> Judgement:
     """Judge a model by some draws from its posterior for this catalogue."""
     advise = partial(_advice, spec=spec, was_chosen=was_chosen)
-    return judge_pits(
-        catalog, transforms(catalog, spec, draws), _outlier_shares(spec, draws), advise
-    )
+    found = transforms(catalog, spec, draws)
+    outliers = _outlier_shares(spec, draws)
+    return judge_pits(catalog, found, outliers, advise, partial(_conflicts, catalog, spec))
 
 
 def judge_pits(
@@ -102,10 +109,12 @@ def judge_pits(
     found: Transforms,
     outliers: pd.Series,
     advise: Callable[[pd.DataFrame], list[str]],
+    conflicts: Callable[[], list[str]] = list,
 ) -> Judgement:
     """Judge any model by its PITs and by each variable's share of `outliers`.
 
-    `advise` says what to try, given the tests that failed.
+    `advise` says what to try, given the tests that failed. If none did, `conflicts` may give other
+    reasons to fail the model.
     """
     measured = catalog.measurements.kind != Kind.MISSING
     judged = list(found.alone)
@@ -127,7 +136,7 @@ def judge_pits(
     tests["fails"] = _fails(tests)
 
     failed = tests[tests["fails"]]
-    if problems := _crowded(outliers) + _misfits(failed, given, catalog):
+    if problems := _crowded(outliers) + _misfits(failed, given, catalog) or conflicts():
         adequate = False
         sentences = ["INADEQUATE: the model does not describe these galaxies.", *problems]
         sentences += advise(failed)
@@ -242,6 +251,30 @@ def _crowded(outliers: pd.Series) -> list[str]:
         f'The "outliers" of {name} hold {share:.0%} of the galaxies, so its main component is not '
         "the sequence."
         for name, share in outliers[outliers > MOST_OUTLIERS].items()
+    ]
+
+
+def _conflicts(catalog: Catalog, spec: ModelSpec) -> list[str]:
+    """Return a sentence if the user's priors hold a peak or a scatter where the data reject it.
+
+    The other parameters can bend to hide that from the PITs, but they pay for it in evidence.
+    Quick fits pool any groups, so they cannot speak for a model that has some.
+    """
+    if not spec.priors or spec.group:
+        return []
+    held, free = (find_modes(catalog, each)[0] for each in (spec, spec.replace(priors={})))
+    gain = free.log_evidence - held.log_evidence
+    if not CONFLICT_GAIN < gain < np.inf:
+        return []
+    change = np.subtract(Headlines.of(free), Headlines.of(held))[:, 0]
+    peak, _, up, down = abs(change / [each.step for each in catalog.scales])
+    moved = np.max([peak, up, down], axis=0) > CONFLICT_MATTERS
+    if not moved.any():
+        return []
+    names = " and ".join(catalog.label(name) for name in np.compress(moved, spec.names))
+    return [
+        f"The data reject your priors: the default ones raise the log evidence by {gain:.0f}, and "
+        f"give {names} another peak or scatter."
     ]
 
 

@@ -8,7 +8,7 @@ from scipy import stats
 
 import sfpymc as sf
 from sfpymc.catalog import Kind, Measurements
-from sfpymc.inference.adequacy import draws_needed, judge
+from sfpymc.inference.adequacy import _conflicts, draws_needed, judge
 from sfpymc.inference.pits import transforms
 from sfpymc.inference.result import judged
 from sfpymc.model.mode import find_modes
@@ -231,3 +231,16 @@ def test_a_quiescent_share_that_rises_with_mass_fails_the_papers_model():
 def test_a_smaller_misfit_of_the_shape_matters_if_outliers_are_many(share, matters):
     tests = fabricate(names=("A",), values={"outlier_fraction": share}).misfits
     assert tests.query("all_masses and degree == 4")["matters"].item() == matters
+
+
+@pytest.mark.parametrize(("scatter", "rejected"), [(0.45, False), (0.3, True)])
+def test_the_evidence_rejects_a_wrong_fixed_scatter(scatter, rejected):
+    rng = np.random.default_rng(12)
+    x = rng.uniform(-1, 1, 600)
+    peaks = 0.7 * x - 1.5 * (rng.random(600) < 0.25)
+    values = 10 ** rng.normal(peaks, np.hypot(0.45, 0.1))[:, None]
+    catalog = sf.Catalog(("SFR",), 10 + x, Measurements(values, 0.1, Kind.DETECTED, True))
+    fixed = {"distribution": "Fixed", "value": -2 * np.log10(scatter * np.log(10))}
+    spec = sf.ModelSpec(lognormal=True, outliers=False, quiescent=True, priors={"lg_shape": fixed})
+    spec = spec.for_catalog(catalog)
+    assert bool(_conflicts(catalog, spec)) == rejected
