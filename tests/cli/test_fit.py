@@ -35,7 +35,8 @@ def test_bad_input_gets_one_message_before_pymc_is_imported(tmp_path, change, me
     change(sf.synthetic_survey(20).to_frame()).to_csv(tmp_path / "t.csv", index=False)
     options = ["--mass-range", 9, 11, "--out", tmp_path / "out"]
     done = run("fit", tmp_path / "t.csv", *options, flags=["-X", "importtime"])
-    [error] = [line for line in done.stderr.splitlines() if not line.startswith("import time")]
+    skipped = ("import time", "  ")  # a message may end with indented lines for the mapping
+    [error] = [line for line in done.stderr.splitlines() if not line.startswith(skipped)]
     assert done.returncode == 2
     assert message in error
     assert " pymc\n" not in done.stderr

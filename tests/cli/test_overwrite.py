@@ -36,8 +36,8 @@ def fits(monkeypatch):
     for seed, name in enumerate("ab"):
         terms = np.random.default_rng(seed).normal(-1, 0.05, (2, 100, 20))
         groups = {
-            "log_likelihood": xr.Dataset({"y": (("chain", "draw", "galaxy"), terms)}),
-            "observed_data": xr.Dataset({"y": ("galaxy", np.ones(20))}),
+            "/log_likelihood": xr.Dataset({"y": (("chain", "draw", "galaxy"), terms)}),
+            "/observed_data": xr.Dataset({"y": ("galaxy", np.ones(20))}),
         }
         sf.Fit(xr.DataTree.from_dict(fit.tree.to_dict() | groups)).save(f"{name}/posterior.nc")
     table = pd.DataFrame({"quantity": ["x"], "prior": 0.0, "likelihood": 0.1, "diagnosis": ""})

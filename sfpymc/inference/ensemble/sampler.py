@@ -22,6 +22,7 @@ from sfpymc.inference.ensemble.moves import MOVES
 from sfpymc.inference.ensemble.pool import Pool, agree
 from sfpymc.inference.signals import interruptions
 from sfpymc.inference.target import Target, starting_points
+from sfpymc.likelihood.quadrature.rules import with_all_columns
 from sfpymc.model.build import SpecifiedModel
 from sfpymc.model.spec import saved_spec
 
@@ -304,7 +305,7 @@ def _check_and_restore(chain: ChainFile, target: Target, run: dict[str, Any]) ->
         name = changed[0]
         reasons = {"model": "another model", "data": "other data"}
         raise refusal(reasons.get(name, f"{name} {saved[name]}, not {run[name]}"))
-    rules = [x for name, x in chain.arrays.items() if name.startswith("rule_")]
+    rules = [with_all_columns(x) for name, x in chain.arrays.items() if name.startswith("rule_")]
     if [x.shape[2:] for x in rules] != [x.shape[2:] for x in target.quadrature.state()]:
         raise refusal("another version of sfpymc")
     target.quadrature.restore(rules)

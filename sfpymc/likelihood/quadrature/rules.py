@@ -8,6 +8,7 @@ from sfpymc._types import Floats
 from sfpymc.catalog.measurements import Kind, Measurements
 from sfpymc.catalog.scales import for_likelihood
 from sfpymc.likelihood._kernel.lanes import padded
+from sfpymc.likelihood._kernel.layout import ENTRY_COLUMNS
 from sfpymc.likelihood._kernel.rule import Feature, Plan, Rule
 from sfpymc.likelihood.noise import Responses
 
@@ -103,3 +104,10 @@ def surprise(responses: Responses, logp: Floats) -> Floats:
 def needed_reach(responses: Responses, logp: Floats, depth: float) -> Floats:
     """Return how many standard deviations hold all but exp(−`depth`) of integrals this small."""
     return np.sqrt(2 * (surprise(responses, logp)[:, None] + depth))
+
+
+def with_all_columns(saved: Floats) -> Floats:
+    """Migrate an array of a saved rule. The columns that release 0.1's entries lack are 0."""
+    if saved.ndim < 3 or saved.shape[2] >= ENTRY_COLUMNS:
+        return saved
+    return np.pad(saved, [(0, 0), (0, 0), (0, ENTRY_COLUMNS - saved.shape[2])])
