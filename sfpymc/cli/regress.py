@@ -168,6 +168,7 @@ def _catalog(
 ) -> "Catalog":
     """Read the predictors and y, by a column mapping to which the options are added."""
     import sfpymc as sf
+    from sfpymc.catalog.io.headings import without_markup
     from sfpymc.catalog.mapping import ColumnMapping, load_mapping
 
     table = sf.catalog.read_table(source)
@@ -175,6 +176,9 @@ def _catalog(
     mapping.pop("mass", None)
     mapping |= {"x": False, "missing": [*mapping.get("missing", ()), *(missing or ())]}
     names = []
+    for given in settings:
+        if not table.find(given["column"]):  # the table's headings have lost any LaTeX
+            given["column"] = without_markup(given["column"])
     for given in settings:
         column = given["column"]
         # A section cannot have the name of one of the mapping's own settings, such as x.
@@ -186,7 +190,8 @@ def _catalog(
         if name != column:
             section["label"] = column
         section |= mapping.get(name, {}) | _section(table, given)
-        mapping[name] = section if columns else _with_defaults(table, name, section)
+        fitted = [each["column"] for each in settings]
+        mapping[name] = section if columns else _with_defaults(table, name, section, fitted)
     mapping["error_correlation"] = [
         *mapping.get("error_correlation", ()),
         *(
@@ -203,7 +208,9 @@ def _catalog(
         raise
 
 
-def _with_defaults(table: "Table", name: str, section: dict[str, Any]) -> dict[str, Any]:
+def _with_defaults(
+    table: "Table", name: str, section: dict[str, Any], fitted: list[str]
+) -> dict[str, Any]:
     """Let values with no errors be exact, and limits with no errors be sharp, as in Python."""
     from sfpymc.catalog.conventions import complete_variable
     from sfpymc.catalog.mapping import Variable
@@ -211,11 +218,26 @@ def _with_defaults(table: "Table", name: str, section: dict[str, Any]) -> dict[s
     found = complete_variable(table, name, Variable(column=section["column"], fit_scale="linear"))
     defaults: dict[str, Any] = {}
     if not found.error_columns():
+        if "error" not in section:
+            _check_unread_errors(table, section["column"], fitted)
         defaults["error"] = 0.0
     is_marked = any(rows.any() for rows in table.marks(section["column"]))
     if is_marked or found.upper or found.lower or section.keys() & {"upper", "lower"}:
         defaults["limit_sigma"] = inf
     return defaults | section
+
+
+def _check_unread_errors(table: "Table", column: str, fitted: list[str]) -> None:
+    """Refuse to take a column as exact if another seems to hold its errors. y is fitted last."""
+    from sfpymc.catalog.names import is_error_of
+
+    name = "--y-error" if column == fitted[-1] else "--x-error"
+    others = [each for each in table.frame.columns if each not in map(table.find, fitted)]
+    if errors := [each for each in others if is_error_of(each, column)]:
+        raise InputError(
+            f"The column {errors[0]!r} seems to hold the errors of {column!r}. If it does, give "
+            f"{name} {errors[0]}. If the values are exact, give {name} 0."
+        )
 
 
 def _section(table: "Table", given: dict[str, Any]) -> dict[str, Any]:

@@ -79,3 +79,12 @@ def test_one_predictor_has_a_scalar_slope(table):
 def test_mistakes_are_named(table, options, message):
     with pytest.raises(sf.InputError, match=message):
         run("regress", table, "--y", "lg y", *options)
+
+
+def test_errors_under_another_name_are_not_dropped(table):
+    frame = pd.read_csv(table).rename(columns={"lg y": "$y_1$"}).assign(mass_err=0.01)
+    frame.to_csv(table, index=False)
+    options = ["regress", table, "--x", "mass", "--y", "$y_1$", "--y-upper", "flag=2", "--seed", 1]
+    with pytest.raises(sf.InputError, match="--x-error mass_err"):
+        run(*options)
+    assert "known exactly" in run(*options, "--x-error", 0).output
