@@ -231,13 +231,15 @@ def _refuse(bad: Bools, label: str, message: str) -> None:
 
 
 def _check_same_index(arguments: list[Any]) -> None:
-    """Refuse pandas objects that hold the same rows in different orders."""
+    """Refuse pandas objects that hold any of the same rows in different places."""
+    pairs = [each for each in arguments if isinstance(each, list | tuple) and len(each) == 2]
+    arguments = [*arguments, *(side for pair in pairs for side in pair)]  # [down, up]
     indexes = [each.index for each in arguments if isinstance(each, pd.Series | pd.DataFrame)]
     for index in indexes[1:]:
-        if not index.equals(indexes[0]) and set(index) == set(indexes[0]):
+        if not index.equals(indexes[0]) and index.isin(indexes[0]).any():
             raise InputError(
-                "The pandas objects have the same index in different orders. Sort them alike, or "
-                "give arrays, whose rows are matched by position."
+                "The pandas objects have different rows, or the same rows in different orders. "
+                "Give them one index, or give arrays, whose rows are matched by position."
             )
 
 
