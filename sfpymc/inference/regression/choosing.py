@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import softmax
 
 from sfpymc._types import Floats
-from sfpymc.catalog import Catalog, Kind
+from sfpymc.catalog import Catalog, Kind, Measurements
 from sfpymc.inference.regression.posterior import Posterior, QuickFit, quick_fit
 from sfpymc.model.alternatives import Allowance, centres_and_widths, probable, widening
 from sfpymc.model.choosing import MOST_OUTLIERS, QUIESCENT_MARGIN, Candidate, Choice
@@ -22,6 +22,7 @@ MARGIN = QUIESCENT_MARGIN
 # if it moves a slope, the line's height or the scatter by this many standard deviations.
 _MATTERS = 0.2
 
+_PILE = 0.2  # the share of the points at one exact value, onto which a mixture would collapse
 _OF_THE_LINE = ("rise", "level", "scatter")
 _DRAWS = 400
 
@@ -50,7 +51,7 @@ def choose(
         changing_scatter=bool(changing),
     )
     first = fitted(simplest, [{}])
-    if not is_exact:
+    if not is_exact and not _has_pile(x):
         mixture = fitted(replace(simplest, predictors="mixture"), [first.blocks])
         if mixture.log_evidence > first.log_evidence and _differ(first, mixture):
             first = mixture
@@ -97,6 +98,16 @@ def _is_crowded(fit: QuickFit) -> bool:
     """Whether a fit's outliers are no minority, which rules it out."""
     values = fit.posterior.variables(fit.guess.centre)
     return bool(values.get("outlier_fraction", 0.0) > MOST_OUTLIERS)
+
+
+def _has_pile(x: Measurements) -> bool:
+    """Whether many points have exactly one value of a predictor, as with a flag of 0 or 1."""
+    is_exact = (x.kind == Kind.DETECTED) & (x.error == 0)
+    counts = [
+        np.unique_counts(values[rows]).counts.max(initial=0)
+        for values, rows in zip(x.value.T, is_exact.T, strict=True)
+    ]
+    return bool(max(counts) > _PILE * len(x))
 
 
 def _headlines(fit: QuickFit, at: Floats | float = 0.0) -> tuple[Floats, Floats]:
