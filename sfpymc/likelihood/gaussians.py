@@ -18,13 +18,13 @@ from sfpymc.catalog import Catalog, Kind, Measurements
 from sfpymc.catalog.shared import correlation_matrices, shared_shifts
 from sfpymc.likelihood._kernel import loop
 from sfpymc.likelihood._kernel.layout import GRADIENT, LG_PEAK, LG_SHAPE, MARGINAL, VALUE, split
-from sfpymc.likelihood._kernel.rule import Plan, Rule
+from sfpymc.likelihood._kernel.rule import Plan, Rule, in_range
 from sfpymc.likelihood.noise import Responses
 from sfpymc.likelihood.population import Population, flattened, take
 from sfpymc.likelihood.quadrature.checking import improve
 from sfpymc.likelihood.quadrature.rules import default_rule, needed_reach, place
 
-_LEAST_ERROR = 1e-6  # in steps. With it, exact values and sharp limits have closed forms too
+LEAST_ERROR = 1e-6  # in steps. With it, exact values and sharp limits have closed forms too
 _AT_ONCE = 8000  # galaxies × components × draws: as many as stay in the processor's cache
 _STEP = 1.0  # of the nodes that are fitted to one set of parameters
 _MOST_NODES = 96
@@ -58,12 +58,12 @@ class GaussianLikelihood:
     _repeated: dict[int, Floats] = field(default_factory=dict, init=False)  # entries, by draws
 
     @classmethod
-    def of(cls, catalog: Catalog, components: int) -> Self:
+    def of(cls, catalog: Catalog, components: int, least_error: float = LEAST_ERROR) -> Self:
         """Prepare a catalogue. If any galaxy is `on_nodes`, call `adapted` or `refined` next."""
         data = catalog.measurements
         is_known = data.kind != Kind.MISSING
         steps = np.array([each.step for each in catalog.scales])
-        error = np.where(is_known, np.maximum(data.error / steps, _LEAST_ERROR), 0.0)
+        error = np.where(is_known, np.maximum(data.error / steps, least_error), 0.0)
         is_gaussian = Responses.of(replace(data, error=error * steps)).is_gaussian
         is_limit = is_known & (data.kind != Kind.DETECTED)
         needs_nodes = (is_known & ~is_gaussian).any(axis=1) | (is_limit.sum(axis=1) > 1)
@@ -140,12 +140,16 @@ class GaussianLikelihood:
     def refined(self, components: Components) -> tuple[Self, Floats]:
         """Return a copy that is accurate at all draws, and this one's (draw, galaxy) errors.
 
-        The first draw should be the most typical. Every draw must be in range.
+        The first draw should be the most typical. Any other is passed over if one of its
+        components is out of range.
         """
         if not self.on_nodes.size:
             return self, np.zeros((1, 1))
         rows, entries, populations = self._on_nodes(components)
-        improved = improve(self.rule[rows], entries, populations)
+        shape = entries.value.shape
+        kept = [k for k, each in enumerate(populations) if k == 0 or in_range(each, shape).all()]
+        components = components.take(np.array(kept))
+        improved = improve(self.rule[rows], entries, [populations[k] for k in kept])
         present = self._of_components(components)[..., self.on_nodes]
         exact = present - improved.before.reshape(present.shape)
         errors = _mixed(present, components.weight) - _mixed(exact, components.weight)

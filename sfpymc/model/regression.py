@@ -5,7 +5,9 @@ predictors, y scatters about a plane. So in each component the predictors and y 
 Gaussian, and the likelihood treats errors, limits and gaps alike on every axis.
 
 Each parameter is a function of one standard normal coordinate w, which is its prior. The priors are
-set in units of the data's own spread, so no result depends on units or origins.
+set in units of the data's own spread, so no result depends on units or origins. About a very tight
+line, that posterior is a thin, curved ridge. Its coordinates are then straightened, and
+`log_prior_correction` keeps the priors as they were.
 """
 
 import json
@@ -44,6 +46,8 @@ _OVERLAP = 0.8
 _OVERLAP_WIDTH = 0.4  # of its logarithm
 _SKEW = 0.7
 
+_TIGHT = 0.05  # the thickness of a tight line, in units of the spread of y
+_SPARE_DETECTIONS = 4  # beyond a line's parameters, that its thickness needs
 _ROBUST_ROUNDS = 8
 _TYPICAL = 1000  # values
 
@@ -109,6 +113,7 @@ class Frame(NamedTuple):
     line: Floats  # a first guess at y's slopes on the whitened predictors, and at its level
     residual: float  # the typical distance in y from that line
     error: float  # the part of it that the errors cause
+    thickness: float  # that distance for the detections alone, or infinite if they are too few
 
     @classmethod
     def of(cls, catalog: Catalog) -> Self:
@@ -138,9 +143,13 @@ class Frame(NamedTuple):
         line, residual = _robust_line(whitened[rows], offsets[rows, -1])
         slopes = np.linalg.solve(root.T, line[:-1])
         error = np.median(np.sqrt(errors[rows] ** 2 @ np.append(slopes, 1.0) ** 2))
+        is_detected = (data.kind == Kind.DETECTED).all(axis=1)
+        thickness = np.inf
+        if is_detected.all() or is_detected.sum() >= len(centre) + _SPARE_DETECTIONS:
+            _, thickness = _robust_line(offsets[is_detected, :-1], offsets[is_detected, -1])
         direction = skewness / np.linalg.norm(skewness)
         place = (centre[:-1], root, centre[-1], y_spread)
-        return cls(origins, steps, *place, whitened, direction, line, residual, error)
+        return cls(origins, steps, *place, whitened, direction, line, residual, error, thickness)
 
     @property
     def pivot(self) -> Floats:
@@ -219,6 +228,7 @@ class RegressionModel:
             "scatter_slope": p * spec.changing_scatter,
         }
         self.size = sum(self._sizes.values())
+        self._is_straightened = is_fitted and frame.thickness < _TIGHT * frame.y_spread
 
     def blocks(self, w: Floats) -> dict[str, Floats]:
         """Return the coordinates by name, leaving out those that this model lacks."""
@@ -237,6 +247,14 @@ class RegressionModel:
         }
         sizes = {name: size for name, size in self._sizes.items() if size}
         return np.concatenate([guesses.get(name, np.zeros(size)) for name, size in sizes.items()])
+
+    def log_prior_correction(self, w: Floats) -> Floats:
+        """Return what each draw's log prior adds to that of standard normal coordinates."""
+        if not self._is_straightened:
+            return np.zeros(len(w))
+        normal = np.hstack(list(self._normal_blocks(w).values()))
+        log_jacobian = np.log(np.linalg.diagonal(self._whitened_root(w))).sum(axis=1)
+        return (np.vecdot(w, w) - np.vecdot(normal, normal)) / 2 + log_jacobian
 
     def components(self, w: Floats) -> Components:
         """Return the joint distribution of the true predictors and y."""
@@ -335,15 +353,12 @@ class RegressionModel:
         """Return the parameters. Those that the model lacks are at their priors' medians."""
         frame = self.frame
         p = len(frame.x_centre)
-        given = self.blocks(w)
+        given = self._normal_blocks(w)
 
         def block(name: str, size: int) -> Floats:
             return given.get(name, np.zeros((len(w), size)))
 
-        root = np.zeros((len(w), p, p))
-        root[:, *np.tril_indices(p)] = _X_ROOT * block("x_root", p * (p + 1) // 2)
-        root[:, range(p), range(p)] = np.exp(root[:, range(p), range(p)])
-        x_root = frame.x_root @ root
+        x_root = frame.x_root @ self._whitened_root(w)
         rise = _RISE * frame.y_spread * given["rise"]
         scatter = -_SCATTER * frame.y_spread * ndtri(ndtr(-given["scatter"][:, 0]) / 2)
         share, excess = block("outliers", 2).T
@@ -361,6 +376,28 @@ class RegressionModel:
             skew=_SKEW * skew,
             overlap=_OVERLAP * np.exp(_OVERLAP_WIDTH * overlap),
         )
+
+    def _whitened_root(self, w: Floats) -> Floats:
+        """Return the Cholesky factor of the whitened true predictors' covariance, at each draw."""
+        p = len(self.frame.x_centre)
+        root = np.zeros((len(w), p, p))
+        root[:, *np.tril_indices(p)] = _X_ROOT * self.blocks(w).get("x_root", 0.0)
+        root[:, range(p), range(p)] = np.exp(root[:, range(p), range(p)])
+        return root
+
+    def _normal_blocks(self, w: Floats) -> dict[str, Floats]:
+        """Return the coordinates whose prior is standard normal.
+
+        Straightened coordinates give the line itself, whatever the true predictors' distribution.
+        """
+        given = self.blocks(w)
+        if not self._is_straightened:
+            return given
+        to_mean = _RISE * _X_MEAN * np.vecdot(given["rise"], given["x_mean"]) / _LEVEL
+        return given | {
+            "rise": np.vecmat(given["rise"], self._whitened_root(w)),
+            "level": given["level"] + to_mean[:, None],
+        }
 
     def _scatter_variance(self, found: _Parameters, whitened: Floats) -> Floats:
         """Return the (draw, point or 1) square of the scatter, without the outliers'."""

@@ -47,6 +47,10 @@ _ADVICE = (
     "Check the errors, the limits and the sample's selection, and whether the relation is straight "
     "in these coordinates. Try a narrower range of x, or a further predictor such as its square."
 )
+_TOO_TIGHT = (
+    "The points lie closer to a line than the fit can resolve, so its intervals and its scatter "
+    "are too wide. If x is exact, subtract a rough line from y, and fit what is left."
+)
 
 
 def regress(
@@ -132,6 +136,8 @@ def regress(
     -----
     ConvergenceWarning
         If the checks fail. `converged` is then False.
+    UserWarning
+        If the points lie closer to a line than the fit can resolve.
 
     See Also
     --------
@@ -192,6 +198,8 @@ def regress(
         result = with_judgement(result, lambda: _judge(posterior, chains))
     if not result.converged:
         warnings.warn(result.verdict, ConvergenceWarning, stacklevel=2)
+    if posterior.model.frame.thickness <= posterior.least_error:
+        warnings.warn(_TOO_TIGHT, stacklevel=2)
     return result
 
 

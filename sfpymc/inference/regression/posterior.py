@@ -9,7 +9,7 @@ from sfpymc._errors import InputError
 from sfpymc._types import Floats, Ints
 from sfpymc.catalog import Catalog, Measurements
 from sfpymc.inference.approximation import Density, Gaussian, laplace
-from sfpymc.likelihood.gaussians import Components, GaussianLikelihood
+from sfpymc.likelihood.gaussians import LEAST_ERROR, Components, GaussianLikelihood
 from sfpymc.likelihood.quadrature.checking import is_accurate
 from sfpymc.model.mode import Point, climb
 from sfpymc.model.regression import RegressionModel
@@ -19,6 +19,10 @@ _FARTHEST = 12.0  # in w. The prior rules out anything beyond
 _AT_ONCE = 500_000  # draws × points
 _CHECKED = 6  # positions at which the quadrature is checked
 
+# In steps. Where the predictors are fitted too, rounding spoils the gradient of a line that is
+# tighter than this. So no error is then taken to be smaller.
+_TIGHTEST = 2e-5
+
 
 class Posterior:
     """A regression's log posterior. It offers what NUTS needs of a model and of its quadrature."""
@@ -26,7 +30,9 @@ class Posterior:
     def __init__(self, model: RegressionModel, catalog: Catalog) -> None:
         self.model = model
         self.catalog = catalog
-        self.likelihood = GaussianLikelihood.of(catalog, model.spec.components)
+        is_too_tight = model.spec.predictors != "exact" and model.frame.thickness < _TIGHTEST
+        self.least_error = _TIGHTEST if is_too_tight else LEAST_ERROR
+        self.likelihood = GaussianLikelihood.of(catalog, model.spec.components, self.least_error)
         self.quadrature_error = 0.0
         steps = _STEP * np.eye(model.size)
         self._steps = np.vstack([np.zeros(model.size), steps, -steps])
@@ -39,6 +45,7 @@ class Posterior:
             with np.errstate(all="ignore"):
                 each = self.likelihood.log_likelihood(self.model.components(w[rows]))
             logp[rows] = each.sum(axis=1) - np.vecdot(w[rows], w[rows]) / 2
+            logp[rows] += self.model.log_prior_correction(w[rows])
         return np.nan_to_num(logp, nan=-np.inf, neginf=-np.inf)
 
     def log_likelihood(self, w: Floats, table: Measurements) -> Floats:
@@ -47,7 +54,8 @@ class Posterior:
         if table is not self.catalog.measurements:
             catalog = self.catalog.with_measurements(table)
             typical = self.model.components(w.mean(axis=0, keepdims=True))
-            likelihood = GaussianLikelihood.of(catalog, self.model.spec.components).adapted(typical)
+            count = self.model.spec.components
+            likelihood = GaussianLikelihood.of(catalog, count, self.least_error).adapted(typical)
         found = np.empty((len(w), len(table)))
         for rows in self._batches(np.arange(len(w))):
             found[rows] = likelihood.log_likelihood(self.model.components(w[rows]))
@@ -78,7 +86,10 @@ class Posterior:
             near = self.model.components(w + self._steps)
             steps = Components(*((x[1 : size + 1] - x[size + 1 :]) / (2 * _STEP) for x in near))
             logp, scores = self.likelihood.changes(near.take(slice(1)), steps)
-        return Point(w, float(logp.sum() - w @ w / 2), scores)
+        correction = self.model.log_prior_correction(w + self._steps)
+        change = (correction[1 : size + 1] - correction[size + 1 :]) / (2 * _STEP)
+        scores += change[:, None] / len(logp)  # each point takes an equal share
+        return Point(w, float(logp.sum() - w @ w / 2 + correction[0]), scores)
 
     def logp_and_gradient(self) -> Density:
         """Return the log posterior with its gradient, as a function of one position."""
@@ -145,7 +156,7 @@ def quick_fit(posterior: Posterior, known: Mapping[str, Floats]) -> QuickFit:
         )
 
     # The climb's estimate of the curvature makes the problem round, and then it is measured.
-    rough = Gaussian(w, np.linalg.inv(np.linalg.cholesky(top.information())).T)
+    rough = Gaussian(w, np.linalg.inv(_information_root(top)))
     density = posterior.logp_and_gradient()
 
     def whitened(u: Floats) -> tuple[float, Floats]:
@@ -156,3 +167,13 @@ def quick_fit(posterior: Posterior, known: Mapping[str, Floats]) -> QuickFit:
     guess = Gaussian(rough.position(found.centre), rough.root @ found.root)
     log_evidence = density(guess.centre)[0] + np.linalg.slogdet(guess.root)[1]
     return QuickFit(posterior, guess, float(log_evidence))
+
+
+def _information_root(point: Point) -> Floats:
+    """Return the upper Cholesky factor of a point's `information`, without forming that matrix.
+
+    Where the points lie very close to a line, rounding would leave it with no such factor.
+    """
+    centred = point.scores - point.scores.mean(axis=1, keepdims=True)
+    root = np.linalg.qr(np.vstack([centred.T, np.eye(len(point.w))]), mode="r")
+    return root * np.sign(np.diag(root))[:, None]
