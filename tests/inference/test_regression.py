@@ -252,6 +252,57 @@ def test_no_scatter_and_fifteen_points():
     assert sf.regress(true_x, y, y_error=0.2, **PLAIN).posterior["scatter"].median() < 0.08
 
 
+@pytest.mark.parametrize("error", [1e-3, 1e-4])
+def test_a_tight_line_has_the_right_widths(error):
+    true_x, *noise = np.random.default_rng(2).normal(size=(3, 80))
+    x = true_x + error * noise[0]
+    y = 1 + 2 * true_x + error * noise[1]
+    result = sf.regress(x, y, x_error=error, y_error=error, **PLAIN)
+    assert_recovered(result, slope=2, intercept=1)
+    draws = result.draws()
+    assert draws["slope"].std() == pytest.approx(error * np.sqrt(5 / 80) / x.std(), rel=0.25)
+    assert draws["x_sd"].std() == pytest.approx(x.std() / np.sqrt(160), rel=0.15)
+
+
+def test_a_line_that_is_too_tight_to_resolve_says_so():
+    x = np.random.default_rng(2).normal(size=40)
+    with pytest.warns(UserWarning, match="closer to a line"):
+        result = sf.regress(x, 1 + 2 * x, x_error=1e-7, y_error=1e-7, seed=1)
+    assert result.converged
+    assert result.posterior["slope"].median() == pytest.approx(2, abs=1e-4)
+
+
+def test_straightened_coordinates_keep_the_priors():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(30, 2))
+    given = (Coordinate("x", x, 0.01, None, None), Coordinate("y", x.sum(1), 0.01, None, None))
+    model = RegressionModel(RegressionSpec(), Frame.of(points_catalog(*given, None)))
+    w = rng.normal(size=(200_000, model.size)) / 2
+    w[:, :3] *= 4
+    log_proposal = -(w[:, :3] ** 2).sum(1) / 8 - 2 * (w[:, 3:] ** 2).sum(1)
+    correction = model.log_prior_correction(w)
+    assert correction.any()
+    # Within a box of the other coordinates, the weighted draws of the rise are standard normal.
+    inside = abs(w[:, 4:]).max(axis=1) < 0.5
+    log_weights = correction - (w**2).sum(1) / 2 - log_proposal
+    weights = np.exp(log_weights[inside])
+    normal = model._normal_blocks(w[inside])
+    for block in (normal["rise"], normal["level"]):
+        assert np.average(block**2, axis=0, weights=weights) == pytest.approx(1, abs=0.1)
+    assert np.average(normal["x_root"], axis=0, weights=weights) == pytest.approx(0, abs=0.025)
+
+
+def test_a_predictor_of_zeros_and_ones_beside_noisy_ones():
+    rng = np.random.default_rng(3)
+    true_x = np.column_stack([rng.normal(size=150), rng.random(150) < 0.2])
+    y = 1 + true_x @ [2, 0.5] + rng.normal(0, 0.3, 150)
+    x = true_x + [0.3, 0] * rng.normal(size=(150, 2))
+    result = sf.regress(x, y, x_error=[0.3, 0], **PLAIN)
+    assert result.converged
+    slopes = result.draws()["slope"]
+    assert (abs(slopes.mean(axis=0) - [2, 0.5]) < 3 * slopes.std(axis=0)).all()
+
+
 def test_results_do_not_depend_on_units_or_origins():
     _, _, x, y = points(60)
     base = sf.regress(x, y, **ERRORS, seed=1).draws()
@@ -406,6 +457,8 @@ ONE = np.arange(20) == 3
         ({"y_upper": ONE, "y": np.where(ONE, np.nan, Y)}, "has no value"),
         ({"x": ["a"] * 20}, "array of numbers"),
         ({"x": pd.Series(X), "y": pd.Series(Y).sort_values()}, "different orders"),
+        ({"x": pd.Series(X), "y": pd.Series(Y, range(1, 21))}, "different rows"),
+        ({"y": pd.Series(Y), "y_error": [pd.Series(X**2)[::-1]] * 2}, "different orders"),
         ({"x": np.c_[X, X**2], "inverse": True}, "single predictor"),
         ({"heavy_tails": "no"}, "True, False or None"),
         ({"seed": -1}, "seed"),
@@ -416,3 +469,15 @@ ONE = np.arange(20) == 3
 def test_bad_input_is_refused(changes, message):
     with pytest.raises(sf.InputError, match=message):
         sf.regress(**{"x": X, "y": Y} | changes)
+
+
+def test_the_quadrature_passes_over_a_draw_with_a_component_out_of_range():
+    flags = np.arange(20) < 3
+    given = (Coordinate("x", X, 0.1, flags, None), Coordinate("y", Y, 0.1, flags, None))
+    catalog = points_catalog(*given, None)
+    model = RegressionModel(RegressionSpec(predictors="mixture"), Frame.of(catalog))
+    components = model.components(np.tile(model.start({}), (3, 1)))
+    components.covariance[1, 0] = np.nan
+    _, errors = Posterior(model, catalog).likelihood.refined(components)
+    assert errors.shape == (2, 3)
+    assert np.isfinite(errors).all()
