@@ -7,10 +7,10 @@ from sfpymc._types import Bools, Floats
 from sfpymc.catalog.included import without_included
 from sfpymc.catalog.io.table import Table
 from sfpymc.catalog.mapping import Variable
-from sfpymc.catalog.measurements import Kind, Measurements
+from sfpymc.catalog.measurements import Measurements
 from sfpymc.catalog.placeholders import outlying_placeholders, refuse_placeholders
 from sfpymc.catalog.units import error_form
-from sfpymc.catalog.variables import MAX_LG, VariableReader, read_error
+from sfpymc.catalog.variables import MAX_LG, VariableReader, kinds_of
 
 
 class LinearReader(VariableReader):
@@ -29,8 +29,7 @@ class LinearReader(VariableReader):
         self._note((error == 0) & ~(upper | lower), "exact")
         self.notes.append(f"{self.name}: on a linear scale")
         gaps = np.isnan(error)
-        kinds = [Kind.MISSING, Kind.UPPER_LIMIT, Kind.LOWER_LIMIT]
-        kind = np.select([gaps, upper, lower], kinds, Kind.DETECTED)
+        kind = kinds_of(gaps, upper, lower)
         entries = Measurements(
             np.where(gaps, np.nan, factor * raw),
             error,
@@ -69,11 +68,7 @@ class LinearReader(VariableReader):
         """Return σ in the values' own unit, and NaN where the entry is to count as missing."""
         spec = self.spec
         known = ~np.isnan(raw)
-        error = read_error(self.table, spec, self.missing)
-        if spec.error_columns():
-            self._note(~known & (error > 0), "with an error but no value taken as missing")
-        error = np.where(known & ~(limit & self._limits_are_in_errors), error, np.nan)
-        self._refuse_bad_errors(error)
+        error = self._quoted_errors(known, limit)
         if spec.max_error:
             wide = error > spec.max_error
             self._note(wide & ~limit, f"with errors above {spec.max_error:g} taken as missing")

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from sfpymc._errors import InputError
-from sfpymc._types import Bools, Floats
+from sfpymc._types import Bools, Floats, Ints
 from sfpymc.catalog import logarithms
 from sfpymc.catalog.asymmetry import from_percentiles, from_sides
 from sfpymc.catalog.conventions import UNITS
@@ -136,8 +136,7 @@ class VariableReader:
         self._note(exact, f"exact, {np.count_nonzero(exact & (value == 0)):,} of them zero")
 
         gaps = np.isnan(error)
-        kinds = [Kind.MISSING, Kind.UPPER_LIMIT, Kind.LOWER_LIMIT]
-        kind = np.select([gaps, upper, lower], kinds, Kind.DETECTED)
+        kind = kinds_of(gaps, upper, lower)
         value = np.where(gaps, np.nan, value)
         entries = Measurements(
             value, error, kind, dex & ~gaps, asymmetry=self._asymmetry(error, limit)
@@ -273,18 +272,21 @@ class VariableReader:
         )
         return both & (raw == bound)
 
+    def _quoted_errors(self, known: Bools, limit: Bools) -> Floats:
+        """Return the errors as they are written, with NaN for the entries that have none."""
+        error = read_error(self.table, self.spec, self.missing)
+        if self.spec.error_columns():
+            self._note(~known & (error > 0), "with an error but no value taken as missing")
+        error = np.where(known & ~(limit & self._limits_are_in_errors), error, np.nan)
+        self._refuse_bad_errors(error)
+        return error
+
     def _errors(self, value: Floats, scale: Floats | float, limit: Bools) -> tuple[Floats, Bools]:
         """Return σ, NaN where the entry is to count as missing, and whether it is in dex."""
         table = self.table
         spec = self.spec
         known = ~np.isnan(value)
-        error = read_error(table, spec, self.missing)
-        if spec.error_columns() and np.any(unused := ~known & (error > 0)):
-            self._note(unused, "with an error but no value taken as missing")
-        error = np.where(known, error, np.nan)
-        if self._limits_are_in_errors:
-            error[limit] = np.nan
-        self._refuse_bad_errors(error)
+        error = self._quoted_errors(known, limit)
 
         form, factor = error_form(table, spec)
         dex = (form == "dex") & (error != 0)
@@ -541,3 +543,9 @@ def _flagged(table: Table, condition: Condition, side: str) -> tuple[Bools, Bool
     rows = table.flags(condition) if isinstance(condition, str) else table.matches(condition)
     none = np.zeros(len(table), bool)
     return (rows, none) if side == "<" else (none, rows)
+
+
+def kinds_of(gaps: Bools, upper: Bools, lower: Bools) -> Ints:
+    """Return each entry's `Kind`. A gap is missing, whatever its flags say."""
+    kinds = [Kind.MISSING, Kind.UPPER_LIMIT, Kind.LOWER_LIMIT]
+    return np.select([gaps, upper, lower], kinds, Kind.DETECTED)

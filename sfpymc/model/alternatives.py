@@ -20,6 +20,7 @@ from sfpymc.model.relations import population
 type Allowance = dict[str, dict[str, float]]  # by the summary's row, and then by its column
 
 LEAST_PROBABILITY = 0.003  # of a model that counts as an alternative
+ALLOWANCE_REMARK = "The summary's intervals allow for the other probable models."
 _DRAWS = 200
 _STEP = 0.01  # in steps of x, for the local slope
 

@@ -15,7 +15,7 @@ from scipy.special import softmax
 from sfpymc._errors import InputError
 from sfpymc.catalog import Catalog
 from sfpymc.likelihood.population import parts
-from sfpymc.model.alternatives import Allowance, Headlines, allowance
+from sfpymc.model.alternatives import ALLOWANCE_REMARK, Allowance, Headlines, allowance
 from sfpymc.model.evaluation import check_axis, check_detected, check_possible
 from sfpymc.model.mode import Job, Mode, Search, Values, distinct, starts
 from sfpymc.model.predictors import Predictors, true_masses
@@ -38,7 +38,7 @@ _SMALLEST_BIAS = np.array([0.01, 0.005, 0.01])
 MOST_OUTLIERS = 0.3
 # Even this share is not what the paper means by outliers, so it counts as a departure.
 _CROWDED = 0.2
-_RULED_OUT = 1e9
+RULED_OUT = 1e9
 
 _ROUNDS = 6
 _MORE_NODES = 1.2  # a need for so many times the latent nodes is worth fitting the models again
@@ -122,7 +122,7 @@ def choose(catalog: Catalog) -> Choice:
     )
     added = allowance(ranked, probabilities)
     if added:
-        remark += " The summary's intervals allow for the other probable models."
+        remark += f" {ALLOWANCE_REMARK}"
     return Choice(modes, summary + remark, candidates, added)
 
 
@@ -264,7 +264,7 @@ def _crowding(mode: Mode) -> float:
 
 def _standing(mode: Mode) -> float:
     """The log evidence, or far less for a model that is ruled out."""
-    return mode.log_evidence - _RULED_OUT * len(_faults(mode))
+    return mode.log_evidence - RULED_OUT * len(_faults(mode))
 
 
 def _score(mode: Mode) -> float:

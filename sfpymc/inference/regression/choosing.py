@@ -10,8 +10,14 @@ from scipy.special import softmax
 from sfpymc._types import Floats
 from sfpymc.catalog import Catalog, Kind, Measurements
 from sfpymc.inference.regression.posterior import Posterior, QuickFit, quick_fit
-from sfpymc.model.alternatives import Allowance, centres_and_widths, probable, widening
-from sfpymc.model.choosing import MOST_OUTLIERS, QUIESCENT_MARGIN, Candidate, Choice
+from sfpymc.model.alternatives import (
+    ALLOWANCE_REMARK,
+    Allowance,
+    centres_and_widths,
+    probable,
+    widening,
+)
+from sfpymc.model.choosing import MOST_OUTLIERS, QUIESCENT_MARGIN, RULED_OUT, Candidate, Choice
 from sfpymc.model.regression import PREDICTOR_WORDS, Frame, RegressionModel, RegressionSpec
 
 # The log evidence that heavy tails, or a changing scatter, must gain. Each changes what `scatter`
@@ -67,7 +73,7 @@ def choose(
 
     margins = [_margin(_spec(each)) - _margin(simplest) for each in fits]
     gains = np.array([each.log_evidence - first.log_evidence for each in fits])
-    standings = np.where([_is_crowded(each) for each in fits], gains - 1e9, gains)
+    standings = np.where([_is_crowded(each) for each in fits], gains - RULED_OUT, gains)
     order = np.argsort(margins - standings, kind="stable")
     probabilities = softmax(standings)
     candidates = [
@@ -149,5 +155,5 @@ def _summary(spec: RegressionSpec, candidates: list[Candidate], has_allowance: b
         gain = candidates[0].gain
         sentences.insert(1, f"Its log evidence is {gain:.1f} above that of the simplest.")
     if has_allowance:
-        sentences.append("The summary's intervals allow for the other probable models.")
+        sentences.append(ALLOWANCE_REMARK)
     return " ".join(sentences)
