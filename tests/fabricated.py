@@ -71,7 +71,7 @@ def about(truth, spec, catalog, spread=0.0, draws=8):
     }
     tree = xr.DataTree.from_dict(groups)
     tree.attrs = {
-        "format_version": 1,
+        "format_version": 2,
         "seed": "0",
         "sampler": "nuts",
         "status": "converged",

@@ -144,7 +144,7 @@ def recovery(fit: Fit, parameters: Mapping[str, Any]) -> pd.DataFrame:
     true = {}
     labels = {dim: list(posterior[dim].values) for dim in posterior.dims}
     if "variables" in parameters:
-        labels["variable"] = labels["other_variable"] = list(parameters["variables"])
+        labels["observable"] = labels["other_observable"] = list(parameters["variables"])
     for name in set(parameters) & set(posterior):
         axes = [labels[dim] for dim in posterior[name].dims[2:]]
         if np.shape(parameters[name]) == tuple(map(len, axes)):

@@ -546,7 +546,7 @@ class Catalog:
         Returns
         -------
         xarray.Dataset
-            The arrays, on the dimensions `galaxy` and `variable`. The rest is JSON in the
+            The arrays, on the dimensions `galaxy` and `observable`. The rest is JSON in the
             attribute `catalog`.
         """
         import xarray as xr
@@ -561,7 +561,7 @@ class Catalog:
         vectors |= {f"shared_error_{i}": x.error for i, x in enumerate(self.shared_errors)}
         vectors |= {f"correlation_{i}": x.value for i, x in enumerate(self.error_correlations)}
         entries = self.measurements.reported()
-        arrays: dict[str, Any] = {k: (("galaxy", "variable"), v) for k, v in entries.items()}
+        arrays: dict[str, Any] = {k: (("galaxy", "observable"), v) for k, v in entries.items()}
         arrays |= {name: ("galaxy", values) for name, values in vectors.items()}
         about = {
             "columns": list(self.columns),
@@ -576,7 +576,7 @@ class Catalog:
             "cuts": dict(self.cuts),
             "notes": self.notes,
         }
-        coords = {"galaxy": np.arange(len(self)), "variable": list(self.variables)}
+        coords = {"galaxy": np.arange(len(self)), "observable": list(self.variables)}
         return xr.Dataset(arrays, coords, {"catalog": json.dumps(about)})
 
     @classmethod
@@ -604,7 +604,7 @@ class Catalog:
             for i, between in enumerate(about.get("error_correlations", ()))
         ]
         return cls(
-            tuple(dataset["variable"].values),
+            tuple(dataset["observable"].values),
             dataset["lg_mass"].values,
             Measurements(
                 **{name: dataset[name].values for name in _ENTRY_ARRAYS if name in dataset}

@@ -151,7 +151,7 @@ def judge_pits(
     }
     details = xr.Dataset(
         {
-            name: (("galaxy", "variable"), np.where(measured, x, np.nan))
+            name: (("galaxy", "observable"), np.where(measured, x, np.nan))
             for name, x in arrays.items()
         },
         attrs={

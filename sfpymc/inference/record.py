@@ -48,10 +48,10 @@ def record(target: Target, chains: Chains, catalog: Catalog | None, **attrs: Any
         }
     tables = target.quadrature.measurements()
     if len(tables) == 1:
-        arrays = {name: (("galaxy", "variable"), x) for name, x in tables[0].reported().items()}
+        arrays = {name: (("galaxy", "observable"), x) for name, x in tables[0].reported().items()}
         groups["observed_data"] = xr.Dataset(arrays)
         if catalog is not None and len(catalog.variables) == tables[0].value.shape[1]:
-            groups["observed_data"].coords["variable"] = list(catalog.variables)
+            groups["observed_data"].coords["observable"] = list(catalog.variables)
     else:
         groups["observed_data"] = dict_to_dataset(find_observations(model), sample_dims=[])
     if constants := find_constants(model):  # PyMC's predictive sampling looks for them

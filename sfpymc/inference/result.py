@@ -46,8 +46,7 @@ class Fit:
     Parameters
     ----------
     tree : xarray.DataTree
-        The ArviZ DataTree, as saved; see also `for_arviz`. `fit["posterior"]` and
-        `fit.posterior` reach its groups.
+        The ArviZ DataTree, as saved. `fit["posterior"]` and `fit.posterior` reach its groups.
 
     Examples
     --------
@@ -241,20 +240,6 @@ class Fit:
         for name in (name for name in names if name in posterior):
             rows |= _elements(name, posterior[name])
         return rows
-
-    def for_arviz(self) -> xr.DataTree:
-        """Return the tree with the dimension `variable` renamed `quantity`.
-
-        `az.summary` and the other functions that stack parameters keep that name for themselves.
-
-        Returns
-        -------
-        xarray.DataTree
-            A tree that every ArviZ function accepts.
-        """
-        return self.tree.map_over_datasets(
-            lambda group: group.rename(variable="quantity") if "variable" in group.dims else group
-        )
 
     def summary(self) -> pd.DataFrame:
         """Return the medians and intervals of the `quantities`.

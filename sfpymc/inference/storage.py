@@ -76,9 +76,17 @@ def upgraded(tree: xr.DataTree) -> xr.DataTree:
     """
     if tree.attrs.get("format_version") != 1:
         return tree
-    tree = tree.copy()
-    tree.attrs["format_version"] = 2
+    tree = tree.map_over_datasets(with_observables)
+    tree.attrs = tree.attrs | {"format_version": 2}
     return tree
+
+
+def with_observables(group: xr.Dataset) -> xr.Dataset:
+    """Rename the dimension `variable`, a name that ArviZ needs for itself, to `observable`."""
+    names = {"variable": "observable", "other_variable": "other_observable"}
+    return group.rename(
+        {old: new for old, new in names.items() if old in group.dims and new not in group.dims}
+    )
 
 
 def _seal(file: BinaryIO, length: int) -> bytes:

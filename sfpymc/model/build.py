@@ -147,7 +147,7 @@ def specified_model(catalog: Catalog, model: ModelLike) -> SpecifiedModel:
             }
         galaxies = shifted_population(spec, parameters, predictors, shifts, math=pt)
         CensoredCopula(
-            OBSERVED, catalog.measurements, galaxies, dims=("galaxy", "variable"), **options
+            OBSERVED, catalog.measurements, galaxies, dims=("galaxy", "observable"), **options
         )
     if built.latent:
         built.latent.attach(_likelihood_inputs(built))

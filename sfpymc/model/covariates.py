@@ -346,7 +346,7 @@ def covariate_terms(
                 f"Set {effect.needs}, or leave that effect out."
             )
         [(owner, changed)] = found
-        elements = element_labels(changed, {"variable": variables, **owner.labels(None)})
+        elements = element_labels(changed, {"observable": variables, **owner.labels(None)})
         if isinstance(changed.prior, Mapping):
             elements = list(changed.prior)
         terms.append(

@@ -166,7 +166,7 @@ class Parameter:
     prior : Prior, dict of str to Prior, or None
         The default prior of every element, or of each element by its label. It is None if the
         term's `declare` derives the parameter from others.
-    dims : tuple of str, default ("variable",)
+    dims : tuple of str, default ("observable",)
         Its named dimensions. A single number has none.
     scale : {"lg", "logit"}, optional
         The scale that the default prior is on. A user's prior may be on either scale.
@@ -195,12 +195,12 @@ class Parameter:
     >>> import sfpymc as sf
     >>> prior = sf.Prior(distribution="Normal", mu=0, sigma=0.3)
     >>> sf.model.Parameter("curvature", prior).dims
-    ('variable',)
+    ('observable',)
     """
 
     name: str
     prior: Prior | Mapping[str, Prior] | None
-    dims: tuple[str, ...] = ("variable",)
+    dims: tuple[str, ...] = ("observable",)
     _: KW_ONLY
     scale: Literal["lg", "logit"] | None = None
     domain: tuple[float, float] = (-math.inf, math.inf)

@@ -420,10 +420,10 @@ class ModelSpec(BaseModel):
         """The terms that the settings stand for, followed by the user's own."""
         paper = self.defaults == "paper"
         zero_dims = {"joint": (), "separate": ("zeros",), "none": None}[self.zeros]
-        pooled: dict[str, tuple[str, ...]] = {"lg_peak": ("variable",)}
+        pooled: dict[str, tuple[str, ...]] = {"lg_peak": ("observable",)}
         axis = self.axis
         if axis.exists:
-            pooled["peak_slope"] = ("variable",)
+            pooled["peak_slope"] = ("observable",)
         terms: list[Term] = []
         if paper:
             terms.append(built_in.PaperPriors(sfr=self.roles.get("sfr"), zero_dims=zero_dims))
@@ -506,9 +506,9 @@ class ModelSpec(BaseModel):
         Returns
         -------
         dict of str to tuple of str
-            The labels of each dimension, such as "variable".
+            The labels of each dimension, such as "observable".
         """
-        labels = {"variable": self.names, "other_variable": self.names}
+        labels = {"observable": self.names, "other_observable": self.names}
         for term in self.all_terms:
             labels |= term.labels(catalog)
         return labels

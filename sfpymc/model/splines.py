@@ -99,7 +99,7 @@ class Spline(Term):
     def labels(self, catalog: Catalog | None) -> Labels:
         count = self.knots if isinstance(self.knots, int) else len(self.knots)
         inner = tuple(str(number) for number in range(2, count))
-        return {"knot": inner, f"{self.name}_variable": self.chosen}
+        return {"knot": inner, f"{self.name}_observable": self.chosen}
 
     def parameters(self) -> list[Parameter]:
         def width(catalog: Catalog, knot: str, variable: str) -> dict[str, float]:
@@ -108,7 +108,7 @@ class Spline(Term):
                 "sigma": _SLOPE_CHANGE * float(np.sqrt((after - before) / (2 * self.axis.step)))
             }
 
-        dims = ("knot", f"{self.name}_variable")
+        dims = ("knot", f"{self.name}_observable")
         return [
             Parameter(
                 self.name,

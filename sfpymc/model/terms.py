@@ -207,7 +207,7 @@ class Line(Term):
     slope: ClassVar[Parameter]
 
     derived: bool = False
-    dims: tuple[str, ...] = ("variable",)
+    dims: tuple[str, ...] = ("observable",)
     axis: Axis = STELLAR_MASS
 
     def parameters(self) -> list[Parameter]:
@@ -315,8 +315,8 @@ class PaperPriors(Term):
 
     def parameters(self) -> list[Parameter]:
         lines: list[tuple[str, Prior, tuple[str, ...]]] = [
-            ("scale", uniform(-3, 3), ("variable",)),
-            ("shape", uniform(-1, 2), ("variable",)),
+            ("scale", uniform(-3, 3), ("observable",)),
+            ("shape", uniform(-1, 2), ("observable",)),
         ]
         if self.zero_dims is not None:
             lines.append(("zero", uniform(-5, 5), self.zero_dims))
@@ -354,7 +354,7 @@ class PaperPriors(Term):
             "lg_shape": lg_shape,
             "shape_slope": shape_slope,
         }
-        found = {name: pm.Deterministic(name, x, dims="variable") for name, x in derived.items()}
+        found = {name: pm.Deterministic(name, x, dims="observable") for name, x in derived.items()}
         if self.zero_dims is not None:
             for name, value in zip(("zero_logit", "zero_slope"), line("zero"), strict=True):
                 found[name] = pm.Deterministic(name, value, dims=self.zero_dims)
@@ -451,7 +451,7 @@ class Correlation(Term):
 
     def parameters(self) -> list[Parameter]:
         prior = Prior(distribution="LKJ", eta=1)
-        return [Parameter("correlation", prior, ("variable", "other_variable"))]
+        return [Parameter("correlation", prior, ("observable", "other_observable"))]
 
     def expression(self, values: Values, galaxies: Predictors, math: Any) -> Values:
         return {"correlation": values["correlation"]}
@@ -543,7 +543,7 @@ class Groups(Term):
 
     def _spread(self, name: str) -> Parameter:
         prior = Prior(distribution="LogNormal", mu=math.log(self._SCALES[name][0]), sigma=0.7)
-        dims = tuple(dim for dim in self.pooled[name] if dim == "variable")
+        dims = tuple(dim for dim in self.pooled[name] if dim == "observable")
         return Parameter(
             f"{name}_spread",
             prior,
@@ -567,7 +567,7 @@ class Groups(Term):
         for name, dims in self.pooled.items():
             spread = sample(self._spread(name))
             step: Any = 1.0
-            if "variable" in dims and (catalog.linear or not catalog.axis.is_mass):
+            if "observable" in dims and (catalog.linear or not catalog.axis.is_mass):
                 steps = np.array([each.step for each in catalog.scales])
                 if self._spread(name).along_x:
                     steps = steps / catalog.axis.step

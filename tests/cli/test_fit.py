@@ -78,7 +78,7 @@ def test_the_papers_fiducial_fit(data_dir, tmp_path):
     np.testing.assert_allclose(slopes, [0.54, 0.33, 0.69], atol=0.04)
     np.testing.assert_allclose(scatters, [0.38, 0.53, 0.31], atol=0.03)
 
-    tree = sf.load(tmp_path).for_arviz()
+    tree = sf.load(tmp_path).tree
     checks = az.summary(tree, list(sf.model.DEMO_PARAMETERS), kind="diagnostics", round_to="none")
     checks = checks.dropna()
     assert checks["r_hat"].max() <= 1.01

@@ -113,9 +113,9 @@ def test_units_and_order_change_nothing(survey, fits, comparison):
         *(r.posteriors["lognormal"]["lg_peak[MHI]"] for r in (result, comparison))
     )
 
-    swapped = converted.tree.isel(variable=[1, 0])
+    swapped = converted.tree.isel(observable=[1, 0])
     renamed = swapped.map_over_datasets(
-        lambda x: x.assign_coords(variable=["gas", "rate"]) if "variable" in x.dims else x
+        lambda x: x.assign_coords(observable=["gas", "rate"]) if "observable" in x.dims else x
     )
     for tree in (swapped, renamed):
         result = sf.compare({"lognormal": sf.Fit(tree), "gamma": fits["gamma"]}, repair=False)
@@ -143,7 +143,7 @@ def test_other_data_are_refused(fits, group, name, index, value, message):
 def test_other_samples_are_refused(fits):
     with pytest.raises(sf.InputError, match="59 and 60 galaxies"):
         sf.compare([fits["gamma"], sf.Fit(fits["gamma"].tree.isel(galaxy=slice(59)))])
-    narrower = fits["gamma"].tree.isel(variable=[0]).drop_nodes("catalog")
+    narrower = fits["gamma"].tree.isel(observable=[0]).drop_nodes("catalog")
     with pytest.raises(sf.InputError, match="1 and 2 variables"):
         sf.compare([fits["gamma"], sf.Fit(narrower)])
     with pytest.raises(sf.InputError, match="two fits or more"):

@@ -55,6 +55,6 @@ def test_a_newer_format_a_foreign_file_and_no_file_are_told_apart(tmp_path):
 
 def test_arviz_summarises_the_renamed_tree():
     fit = sf.load(FORMAT_1)
-    table = az.summary(fit.for_arviz(), ["peak_slope"], kind="stats", round_to="none")
-    expected = fit.posterior["peak_slope"].sel(variable="MHI").mean()
+    table = az.summary(fit.tree, ["peak_slope"], kind="stats", round_to="none")
+    expected = fit.posterior["peak_slope"].sel(observable="MHI").mean()
     assert table.loc["peak_slope[MHI]", "mean"] == pytest.approx(float(expected))

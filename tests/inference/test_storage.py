@@ -39,6 +39,14 @@ def test_other_programs_read_a_sealed_file(path):
         assert tree.attrs["format_version"] == 2
 
 
+def test_format_1_opens_with_the_dimension_observable():
+    tree = read_tree(FORMAT_1)
+    assert not any("variable" in group.dims for group in tree.subtree)
+    assert tree["observed_data"]["observable"].values.tolist() == ["SFR", "MHI", "MH2"]
+    assert sf.Fit(tree).catalog.variables == ("SFR", "MHI", "MH2")
+    assert "peak_slope[MHI]" in az.summary(tree, "peak_slope", kind="stats").index
+
+
 def zeroed(content, start, size=512):
     return content[:start] + bytes(len(content[start : start + size])) + content[start + size :]
 

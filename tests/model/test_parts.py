@@ -21,15 +21,15 @@ def default_model(catalog):
     values = catalog.measurements.value
     typical = np.nanmedian(np.log10(np.where(values > 0, values, np.nan)), axis=0)
     x = catalog.lg_mass - 10
-    with pm.Model(coords={"variable": catalog.variables}) as model:
+    with pm.Model(coords={"observable": catalog.variables}) as model:
 
         def line(name, slope_name, mu, sigma, slope_mu, slope_sigma):
-            slope = pm.Normal(slope_name, slope_mu, slope_sigma, dims="variable")
-            return pm.Normal(name, mu, sigma, dims="variable") + slope * x[:, None]
+            slope = pm.Normal(slope_name, slope_mu, slope_sigma, dims="observable")
+            return pm.Normal(name, mu, sigma, dims="observable") + slope * x[:, None]
 
-        lg_a = pm.Normal("lg_outlier_shape", 0.3, 0.4, dims="variable")
-        lg_s = pm.TruncatedNormal("lg_outlier_mean", 0.5, 0.25, lower=0, dims="variable")
-        logit_f = pm.TruncatedNormal("logit_outlier_fraction", -3, 1, upper=0, dims="variable")
+        lg_a = pm.Normal("lg_outlier_shape", 0.3, 0.4, dims="observable")
+        lg_s = pm.TruncatedNormal("lg_outlier_mean", 0.5, 0.25, lower=0, dims="observable")
+        logit_f = pm.TruncatedNormal("logit_outlier_fraction", -3, 1, upper=0, dims="observable")
         population = sf.Population(
             lg_peak=line("lg_peak", "peak_slope", typical, 1.5, 0.5, 1.5),
             lg_shape=line("lg_shape", "shape_slope", 0.3, 0.7, 0, 0.5),
@@ -155,7 +155,7 @@ def test_pymc_draws_predictions_and_log_likelihoods(spec):
         posterior = pm.sample_posterior_predictive(tree, random_seed=1, progressbar=False)
         pm.compute_log_likelihood(tree, progressbar=False)
     for group in (tree["prior_predictive"], posterior["posterior_predictive"]):
-        assert group["measurements"].dims == ("chain", "draw", "galaxy", "variable")
+        assert group["measurements"].dims == ("chain", "draw", "galaxy", "observable")
         draws = group["measurements"].values[0]
         assert (np.isfinite(draws) == (data.kind != Kind.MISSING)).all()
         assert (draws >= data.value)[:, data.kind == Kind.UPPER_LIMIT].all()

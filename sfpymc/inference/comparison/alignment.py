@@ -100,12 +100,12 @@ def align(fit: Fit, base: Fit) -> Alignment:
 
 def _is_named(fit: Fit) -> bool:
     """Whether a fit knows the names of its variables."""
-    return "variable" in fit["observed_data"].coords
+    return "observable" in fit["observed_data"].coords
 
 
 def _names(fit: Fit) -> list[str]:
     """Return the names of a fit's variables, or else their numbers."""
-    labels = fit["observed_data"].to_dataset()["variable"].values
+    labels = fit["observed_data"].to_dataset()["observable"].values
     return [str(label) if _is_named(fit) else f"variable {label + 1}" for label in labels]
 
 

@@ -307,8 +307,8 @@ def _groups(posterior: Posterior, chains: Chains, is_scalar: bool) -> dict[str, 
             coords | {"draw": kept},
         ),
         "observed_data": xr.Dataset(
-            {name: (("galaxy", "variable"), x) for name, x in y.items()},
-            {"variable": list(catalog.variables[-1:])},
+            {name: (("galaxy", "observable"), x) for name, x in y.items()},
+            {"observable": list(catalog.variables[-1:])},
         ),
         "catalog": catalog.to_dataset(),
     }
