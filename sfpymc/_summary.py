@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from sfpymc._rounding import Rounding, has_error, with_error, without_error
+
 BANDS = {"q025": 0.025, "q16": 0.16, "q84": 0.84, "q975": 0.975}
 
 
@@ -20,23 +22,29 @@ def summarize(draws: Mapping[str, ArrayLike]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["quantity", "median", "sd", *BANDS])
 
 
-def decimals(sd: float, usual: int) -> int:
-    """Return the `usual` number of decimals, or more if that would round an uncertainty away."""
-    is_lost = 0 < sd < 10.0**-usual
-    return -int(np.floor(np.log10(sd))) if is_lost else usual
-
-
 def rounded(table: pd.DataFrame) -> pd.DataFrame:
-    """Return a summary with its numbers as text, each row with enough decimals for its `sd`."""
-    places = [decimals(sd, 3) for sd in table["sd"]]
-    texts = {
-        column: [
-            f"{x:.{n}f}" if abs(x) < 1e15 else f"{x:.6g}"
-            for x, n in zip(table[column], places, strict=True)
-        ]
-        for column in ("median", "sd", *BANDS)
-    }
-    return table.assign(**texts)
+    """Return a summary with its numbers as text, each row rounded to suit its error."""
+    columns = ["median", "sd", *BANDS]
+    rows = [_rounded_row(*numbers) for numbers in table[columns].to_numpy(float)]
+    return table.assign(**pd.DataFrame(rows, table.index, columns))
+
+
+def _rounded_row(median: float, sd: float, *quantiles: float) -> list[str]:
+    """Return one row's numbers as text. A value that has no error gets dashes beside it."""
+    _, low, high, _ = quantiles
+    # A long tail can make the sd far larger than the 68% interval, which must be resolved too.
+    errors = [error for error in (sd, (high - low) / 2) if has_error(median, error)]
+    if not errors:
+        return [without_error(median)] + ["–"] * (1 + len(quantiles))
+    return list(map(Rounding.of(median, min(errors)).whole, (median, sd, *quantiles)))
+
+
+def with_errors(table: pd.DataFrame) -> pd.DataFrame:
+    """Return a table in which each column NAME and its errors, e_NAME, are one column of text."""
+    table = table.copy()
+    for name in [name for name in table if f"e_{name}" in table]:
+        table[name] = list(map(with_error, table[name], table.pop(f"e_{name}")))
+    return table
 
 
 def widened(table: pd.DataFrame, allowance: pd.DataFrame) -> pd.DataFrame:

@@ -8,7 +8,7 @@ from rich.table import Table
 
 from sfpymc import analysis
 from sfpymc._files import remove_earlier, write_csv
-from sfpymc._summary import decimals
+from sfpymc._rounding import with_error
 from sfpymc.analysis import fitted
 from sfpymc.analysis.tables import HEADING, linear_note
 from sfpymc.cli.common import console, errors
@@ -48,7 +48,7 @@ def show_fit(result: Fit, summary: pd.DataFrame) -> None:
     """Print the choice of model, the headline values and the two verdicts."""
     assert result.spec is not None
     cells = {
-        quantity: f"{median:.{decimals(sd, 2)}f} ± {sd:.{decimals(sd, 2)}f}"
+        quantity: with_error(median, sd)
         for quantity, median, sd in summary[["quantity", "median", "sd"]].itertuples(index=False)
     }
     titles = {

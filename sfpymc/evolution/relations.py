@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from sfpymc._errors import InputError
+from sfpymc._rounding import with_error
 from sfpymc._types import Floats
 from sfpymc.analysis.gas.laws import PowerLaw
 from sfpymc.catalog.conventions import HELIUM
@@ -49,9 +50,7 @@ class Parameters:
 
 def _median_and_scatter(x: Parameter) -> str:
     """Write a parameter as its median and, if it has draws, their standard deviation."""
-    if np.size(x) > 1:
-        return f"{np.median(x):.4g} ± {np.std(x):.2g}"
-    return f"{np.median(x):.4g}"
+    return with_error(float(np.median(x)), float(np.std(x)))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from sfpymc._summary import BANDS, summarize
+from sfpymc._summary import BANDS, rounded, summarize
 from sfpymc._types import Floats
 from sfpymc.evolution.curves import Curves
 from sfpymc.evolution.histories import Downsizing, GasTable, History, equilibrium
@@ -235,11 +235,11 @@ class Evolution:
         return f"<{self._heading()}>"
 
     def __str__(self) -> str:
-        table = self.summary().to_string(index=False, float_format="%.3f")
+        table = rounded(self.summary()).to_string(index=False)
         return "\n".join([self._heading(), table, *self.notes()])
 
     def _repr_html_(self) -> str:
-        table = self.summary().to_html(index=False, border=0, float_format="%.3f")
+        table = rounded(self.summary()).to_html(index=False, border=0)
         return f"<p>{escape(' '.join([self._heading() + '.', *self.notes()]))}</p>{table}"
 
 

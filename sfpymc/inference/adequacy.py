@@ -19,6 +19,7 @@ from numpy.polynomial import Legendre
 from scipy.special import stdtrit
 
 from sfpymc._errors import InputError
+from sfpymc._rounding import with_error
 from sfpymc._types import Bools, Floats, Ints
 from sfpymc.catalog import Catalog, Kind
 from sfpymc.catalog.scales import coordinates, for_likelihood
@@ -299,7 +300,7 @@ def _misfits(failed: pd.DataFrame, given: Mapping[str, str], catalog: Catalog) -
             what = f"{subject} has a distribution of another shape than the model's"
         if catalog.axis.exists:
             what += f" at {catalog.axis.span(test.lg_mass_low, test.lg_mass_high, decimals=1)}"
-        sentences.append(f"{what} (a misfit of {abs(test.misfit):.2f} ± {test.error:.2f}).")
+        sentences.append(f"{what} (a misfit of {with_error(abs(test.misfit), test.error)}).")
     if len(clearest) > _MOST_MISFITS:
         sentences.append(
             f"These are the clearest {_MOST_MISFITS} of {len(clearest)} misfits. The report and "

@@ -4,6 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from sfpymc import analysis
+from sfpymc._rounding import with_error
 from sfpymc.analysis import fitted, views
 from sfpymc.analysis.gas import depletion, roles
 from sfpymc.analysis.gas.depletion import Depletion
@@ -85,7 +86,7 @@ def plot_true(ax: Axes, fit: Fit, *, curves: Depletion | None = None) -> None:
     curves = curves or depletion.standard_curves(fit)
     for gas, lg_time in curves.lg_time.items():
         slope = curves.slope(gas)
-        label = f"{marks.GAS_NAMES[gas]}: slope {np.median(slope):.2f} ± {slope.std():.2f}"
+        label = f"{marks.GAS_NAMES[gas]}: slope {with_error(np.median(slope), slope.std())}"
         marks.band(ax, curves.offset, lg_time, colour=marks.GAS_COLOURS[gas], label=label)
     _label(ax, fit, "time", title="True")
     marks.legend(ax, "lower left")

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from sfpymc._summary import rounded
 from sfpymc._types import PathLike
 from sfpymc.evolution.result import TACCONI_MAX_REDSHIFT, Evolution
 from sfpymc.plots.page import Picture, Preformatted, Section, write_page
@@ -249,7 +250,7 @@ def write_report(path: PathLike, evolution: Evolution, figures: dict[str, Figure
     }
     blocks = [Picture(figures[name], text + bands) for name, text in captions.items()]
     sections = [
-        Section("Summary", [evolution.summary(), *evolution.notes()]),
+        Section("Summary", [rounded(evolution.summary()), *evolution.notes()]),
         Section("Figures", blocks),
         Section("Relations", [Preformatted(repr(evolution.relations))]),
     ]

@@ -9,6 +9,7 @@ from matplotlib.colors import Normalize
 
 from sfpymc import analysis
 from sfpymc._errors import InputError
+from sfpymc._rounding import with_error
 from sfpymc.analysis import fitted, views
 from sfpymc.analysis.checks import Check
 from sfpymc.analysis.gas.planes import SHARES, Isosurfaces, plane_indices, plane_variables
@@ -189,7 +190,8 @@ def plot_correlations(ax: Axes, fit: Fit, *, partial: bool = False) -> None:
     is_shown = np.tri(len(median), dtype=bool)
     ax.imshow(np.where(is_shown, median, np.nan), cmap="RdBu", vmin=-1, vmax=1, aspect="auto")
     for row, column in np.argwhere(is_shown):
-        text = f"{median[row, column]:.2f}\n±{sd[row, column]:.2f}".replace("-", "−")
+        text = with_error(median[row, column], sd[row, column])
+        text = text.replace(" ± ", "\n±").replace("-", "−")
         colour = "white" if abs(median[row, column]) > 0.6 else "black"
         ax.text(column, row, text, ha="center", va="center", fontsize="small", color=colour)
     ax.set_xticks(range(len(median)), names[:-1], rotation=40, ha="right", rotation_mode="anchor")

@@ -7,7 +7,8 @@ import pandas as pd
 
 from sfpymc import analysis
 from sfpymc._progress import progress_bar
-from sfpymc._summary import decimals, rounded
+from sfpymc._rounding import with_error
+from sfpymc._summary import rounded
 from sfpymc._types import PathLike
 from sfpymc.analysis import fitted
 from sfpymc.analysis.gas import depletion as gas_curves
@@ -159,8 +160,7 @@ def _data(fit: Fit) -> list[Block]:
 
 def _cell(median: float, sd: float) -> str:
     """Return "median ± sd", on one line."""
-    places = decimals(sd, 3 if sd < 0.1 else 2 if sd < 1 else 1)
-    return f"{median:.{places}f}\u00a0±\u00a0{sd:.{places}f}".replace("-", "−")
+    return with_error(median, sd).replace(" ", "\u00a0").replace("-", "−")
 
 
 def _table(fit: Fit, index: str, rows: dict[str, dict[str, str | None]]) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """The HTML report of `sfpymc sfs`."""
 
+from sfpymc._summary import rounded, with_errors
 from sfpymc._types import PathLike
 from sfpymc.plots import sfs
 from sfpymc.plots.page import Block, Picture, Preformatted, Section, Verdict, write_page
@@ -81,7 +82,7 @@ def write_report(comparison: Comparison, path: PathLike) -> None:
         Section("The sequence", sequence),
         Section("Beyond the sequence", populations),
         *(Section(f"Mixtures: {name}", _details(a)) for name, a in analyses.items()),
-        Section("Bootstrap intervals", [intervals, comparison.summary().round(3)], folded=True),
+        Section("Bootstrap intervals", [intervals, rounded(comparison.summary())], folded=True),
     ]
     write_page(path, sections, title="The star-forming sequence", verdicts=[verdict])
 
@@ -92,6 +93,6 @@ def _details(analysis: Analysis) -> list[Block]:
     return [
         Picture(sfs.plot_method(analysis), "Two mass bins, and the best mixture in each."),
         Picture(sfs.plot_mixtures(analysis), "Mixtures of each size. The lowest BIC is chosen."),
-        analysis.bins().filter(_BIN_COLUMNS.split()).round(3),
+        with_errors(analysis.bins().filter(_BIN_COLUMNS.split())).round(3),
         Preformatted("\n".join(f"{name} = {value}" for name, value in settings if name != "check")),
     ]

@@ -10,6 +10,7 @@ from scipy.ndimage import gaussian_filter
 from sklearn.base import clone
 
 from sfpymc._errors import InputError
+from sfpymc._summary import with_errors
 from sfpymc._types import Floats
 from sfpymc.sfs.finder import SFSFinder
 from sfpymc.sfs.resolution import Resolution, resolution_effect
@@ -252,29 +253,13 @@ class Comparison:
         pandas.DataFrame
             One row for each catalogue, with each quantity as text such as "0.927 ± 0.012".
         """
-        table = self.table()
-        for name in [name for name in table if f"e_{name}" in table]:
-            pairs = zip(table[name], table.pop(f"e_{name}"), strict=True)
-            table[name] = [_with_error(*pair) for pair in pairs]
-        return table.drop(columns=["n_missing", "n_zero", "n_unmeasurable"])
+        return with_errors(self.table()).drop(columns=["n_missing", "n_zero", "n_unmeasurable"])
 
     def __repr__(self) -> str:
         return self.brief().to_string(index=False, na_rep="–")
 
     def _repr_html_(self) -> str:
         return self.brief().to_html(index=False, na_rep="–")
-
-
-def _with_error(value: float, error: float) -> str:
-    """Write a value with its error, to three decimals or as many as a small error needs."""
-    if np.isnan(value):
-        return "–"
-    if np.isnan(error):
-        return f"{value:.3f}"
-    digits = 3
-    if 0 < error < 0.002:
-        digits = 4 if error > 0.0002 else 5
-    return f"{value:.{digits}f} ± {error:.{digits}f}"
 
 
 def compare(samples: Mapping[str, Sample], finder: SFSFinder | None = None) -> Comparison:

@@ -14,6 +14,7 @@ import xarray as xr
 from arviz_stats.utils import ELPDDataLOO
 
 from sfpymc._errors import InputError
+from sfpymc._rounding import with_error
 from sfpymc._types import Floats, PathLike
 from sfpymc.inference.comparison.alignment import Alignment, align, measurements_of
 from sfpymc.inference.comparison.leave_one_out import Loo, pointwise, psis_loo, repaired_by_refit
@@ -91,7 +92,7 @@ class Comparison:
         if close.any():
             return f"The data cannot tell {best} from {', '.join(others['model'][close])}."
         name, lag, error = others[["model", "elpd_diff", "dse"]].iloc[0]
-        return f"{best} predicts best: {-lag:.1f} ± {error:.1f} ahead of {name}."
+        return f"{best} predicts best: {with_error(-lag, error)} ahead of {name}."
 
     def differences(self, model: str | None = None) -> Floats:
         """Return how much better the best model predicts each galaxy than another model does.
