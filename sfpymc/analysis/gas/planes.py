@@ -63,7 +63,8 @@ class Plane:
         Returns
         -------
         ndarray of shape (draw, variable)
-            The shortest principal axis.
+            The shortest principal axis. It points towards a lower SFR or, in a fit without
+            one, towards a lower value of the first variable.
         """
         return self.axes[:, -1]
 
@@ -143,7 +144,7 @@ def plane(fit: Fit, lg_mass: float = PIVOT, *, draws: int | None = 200) -> Plane
     (8, 3)
     """
     joint = _centred(fit, fit.draws(draws), lg_mass)
-    centre, axes, widths = _principal_axes(*_sample(joint))
+    centre, axes, widths = _principal_axes(*_sample(joint), _leading(fit))
     return Plane(plane_variables(fit), float(lg_mass), centre, axes, widths)
 
 
@@ -182,7 +183,7 @@ def isosurfaces(fit: Fit, lg_mass: float = PIVOT) -> Isosurfaces:
     typical = {name: value[None] for name, value in fitted.typical_parameters(fit).items()}
     joint = _centred(fit, typical, lg_mass)
     points, density = _sample(joint, 8 * _POINTS)
-    _, (axes,), _ = _principal_axes(points, density)
+    _, (axes,), _ = _principal_axes(points, density, _leading(fit))
     levels = np.quantile(density, 1 - np.array(SHARES))
     inside = axes @ points[0][:, density[0] >= levels[-1]]
     margins = 0.08 * np.ptp(inside, axis=1)
@@ -207,6 +208,11 @@ def plane_indices(fit: Fit) -> list[int]:
 def plane_variables(fit: Fit) -> tuple[str, ...]:
     """Return the names of the variables at `plane_indices`."""
     return tuple(fitted.model_of(fit).names[k] for k in plane_indices(fit))
+
+
+def _leading(fit: Fit) -> int:
+    """Return the place of the SFR among the plane's variables, or else that of the first."""
+    return plane_indices(fit).index(fitted.model_of(fit).leading)
 
 
 class _Joint(NamedTuple):
@@ -261,7 +267,7 @@ def _joint_log_density(joint: _Joint, z: Floats, marginals: Floats) -> Floats:
     return copula + marginals.sum(axis=1) + 3 * np.log(LN10)
 
 
-def _principal_axes(points: Floats, density: Floats) -> tuple[Floats, Floats, Floats]:
+def _principal_axes(points: Floats, density: Floats, leading: int) -> tuple[Floats, Floats, Floats]:
     """Return the centre, axes and rms widths of the denser half of each draw's points."""
     inside = (density >= np.median(density, axis=1, keepdims=True))[:, None]
     count = inside.sum(axis=2, keepdims=True)
@@ -269,7 +275,16 @@ def _principal_axes(points: Floats, density: Floats) -> tuple[Floats, Floats, Fl
     spread = (points - centre) * inside
     variances, vectors = np.linalg.eigh(spread @ spread.mT / count)
     axes = vectors.mT[:, ::-1]
-    # An axis has no sign of its own: point each along its largest component over all draws.
-    largest = abs(axes).mean(axis=0).argmax(axis=1)
-    axes = axes * np.where(axes[:, np.arange(3), largest] < 0, -1.0, 1.0)[..., None]
-    return centre[..., 0], axes, np.sqrt(variances[:, ::-1])
+    return centre[..., 0], _oriented(axes, leading), np.sqrt(variances[:, ::-1])
+
+
+def _oriented(axes: Floats, leading: int) -> Floats:
+    """Give each of the (draw, axis, variable) axes one sign, since it has none of its own.
+
+    The draws all point along their common direction. That is towards a higher value of the
+    `leading` variable for the axes in the plane, and towards a lower one for the normal.
+    """
+    common = np.linalg.eigh(np.einsum("dai,daj->aij", axes, axes))[1][..., -1]
+    wanted = np.array([1.0, 1.0, -1.0])
+    common *= (wanted * np.copysign(1.0, common[:, leading]))[:, None]
+    return axes * np.copysign(1.0, np.vecdot(axes, common))[..., None]
