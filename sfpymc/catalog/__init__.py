@@ -5,8 +5,10 @@ from sfpymc.catalog.catalog import Catalog
 from sfpymc.catalog.io.formats import read_table
 from sfpymc.catalog.io.table import Table
 from sfpymc.catalog.measurements import Kind, Measurements
+from sfpymc.catalog.membership import Surveys
 from sfpymc.catalog.prepare import censor, impute_errors
 from sfpymc.catalog.read import read_catalog
+from sfpymc.catalog.selection import Selection
 from sfpymc.catalog.shared import ErrorCorrelation, SharedError
 from sfpymc.catalog.xgass import join_xgass
 
@@ -18,7 +20,9 @@ __all__ = [
     "ErrorCorrelation",
     "Kind",
     "Measurements",
+    "Selection",
     "SharedError",
+    "Surveys",
     "Table",
     "censor",
     "impute_errors",

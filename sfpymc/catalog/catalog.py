@@ -15,8 +15,9 @@ from sfpymc._types import Floats, Ints
 from sfpymc.catalog import shared
 from sfpymc.catalog.asymmetry import MOST_ASYMMETRY, sides
 from sfpymc.catalog.axis import NO_X, STELLAR_MASS, Axis
-from sfpymc.catalog.conventions import MASS, UNITS, axis_columns
+from sfpymc.catalog.conventions import MASS, UNITS, WEIGHTS, axis_columns
 from sfpymc.catalog.measurements import Kind, Measurements
+from sfpymc.catalog.membership import Surveys
 from sfpymc.catalog.proportional import recognised_fraction
 from sfpymc.catalog.scales import (
     LOGARITHMIC,
@@ -27,6 +28,7 @@ from sfpymc.catalog.scales import (
     scale_from,
     with_scales,
 )
+from sfpymc.catalog.selection import Selection, first_fault, in_words
 from sfpymc.catalog.shared import ErrorCorrelation, SharedError
 from sfpymc.catalog.sizes import MAX_GROUPS, check_size
 
@@ -41,6 +43,11 @@ _COUNTS = {
 }
 _ENTRY_ARRAYS = tuple(each.name for each in fields(Measurements))
 _TOO_ASYMMETRIC = f"the error's asymmetry is not from −{MOST_ASYMMETRY} to {MOST_ASYMMETRY}."
+_SELECTION_ARRAYS = {
+    "above": "selected_above",
+    "below": "selected_below",
+    "width": "selection_width",
+}
 _DEFAULT: Any = None  # replaced in __post_init__, so that the attribute is never None
 
 
@@ -68,6 +75,13 @@ class Catalog:
         the errors above.
     error_correlations : sequence of ErrorCorrelation, optional
         Correlations between the errors of two variables.
+    selection : Selection, optional
+        The cuts on measured values that decided which galaxies are listed. It broadcasts to
+        (galaxy, variable). The attribute is None if there is no cut at all.
+    weights : array_like of shape (galaxy,), optional
+        How many galaxies each one stands for, such as 1/Vmax. Only their ratios matter.
+    surveys : Surveys, optional
+        The survey that each galaxy came from, if there are several.
     ids : array_like of shape (galaxy,), optional
         The galaxies' names or numbers. By default they are the row numbers, from 1.
     rows : array_like of int of shape (galaxy,), optional
@@ -96,7 +110,7 @@ class Catalog:
     Raises
     ------
     InputError
-        If the shapes disagree, or an entry cannot be a measurement.
+        If the shapes disagree, an entry cannot be a measurement, or it is outside its selection.
 
     Examples
     --------
@@ -115,6 +129,9 @@ class Catalog:
     _: KW_ONLY
     shared_errors: Sequence[SharedError] = ()
     error_correlations: Sequence[ErrorCorrelation] = ()
+    selection: Selection | None = None
+    weights: Floats | None = None
+    surveys: Surveys | None = None
     ids: np.ndarray = _DEFAULT
     rows: Ints = _DEFAULT
     units: tuple[str, ...] = _DEFAULT
@@ -172,13 +189,18 @@ class Catalog:
         }
         if self.lg_mass_error is not None:
             settled["lg_mass_error"] = column("lg_mass_error", self.lg_mass_error, float)
+        if self.weights is not None:
+            settled["weights"] = column("weights", self.weights, float)
         for name, value in settled.items():
             object.__setattr__(self, name, value)
         self._check_shapes()
+        self._settle_surveys()
         self._settle_axis()
         self._settle_scales()
         self._validate()
         self._validate_shared()
+        self._settle_selection()
+        self._validate_weights()
 
     def _check_shapes(self) -> None:
         """Refuse shapes that disagree."""
@@ -191,6 +213,43 @@ class Catalog:
             )
         if self.scales is not None and len(self.scales) != shape[1]:
             raise InputError(f"Give one scale for each of the {shape[1]} variables.")
+
+    def _settle_surveys(self) -> None:
+        """Refuse surveys of another shape, and give their calibration a column a variable."""
+        if (surveys := self.surveys) is None:
+            return
+        shape = (len(surveys.names), len(self.variables))
+        if surveys.index.shape != (len(self),) or surveys.calibration.shape[1] not in (1, shape[1]):
+            raise InputError(
+                f"The surveys need an index of the shape ({len(self)},) and a calibration of the "
+                f"shape {shape}, not {surveys.index.shape} and {surveys.calibration.shape}."
+            )
+        calibration = np.broadcast_to(surveys.calibration, shape)
+        object.__setattr__(self, "surveys", replace(surveys, calibration=calibration))
+
+    def _settle_selection(self) -> None:
+        """Give the selection an entry for each measurement, and refuse those that contradict it."""
+        if self.selection is None:
+            return
+        shape = self.measurements.value.shape
+        try:
+            arrays = [np.broadcast_to(x, shape) for x in self.selection.to_dict().values()]
+        except ValueError:
+            raise InputError(
+                f"The selection has the shape {self.selection.above.shape}, not {shape}."
+            ) from None
+        selection = Selection(*arrays)
+        if fault := first_fault(selection, self.measurements):
+            raise self.fail(*fault)
+        object.__setattr__(self, "selection", selection if selection.has_cut.any() else None)
+
+    def _validate_weights(self) -> None:
+        """Refuse weights that are not finite and positive."""
+        weights = self.weights
+        if weights is not None and (bad := ~(np.isfinite(weights) & (weights > 0))).any():
+            row = int(np.argmax(bad))
+            reason = f"a weight is a finite number above 0, not {weights[row]:g}."
+            raise self.fail(row, WEIGHTS, reason)
 
     def _settle_axis(self) -> None:
         """Refuse values that x cannot have, and give the axis its pivot and its step."""
@@ -310,6 +369,13 @@ class Catalog:
         pairs = zip(self.variables, self.scales, strict=True)
         return tuple(name for name, scale in pairs if not scale.is_positive)
 
+    @property
+    def selected_variables(self) -> tuple[str, ...]:
+        """The variables on which some galaxy was selected."""
+        if self.selection is None:
+            return ()
+        return tuple(self.variables[k] for k in np.flatnonzero(self.selection.has_cut.any(axis=0)))
+
     def label(self, variable: str) -> str:
         """Return what figures and reports call a variable.
 
@@ -356,8 +422,14 @@ class Catalog:
         name = variable if isinstance(variable, str) else self.variables[variable]
         row = self.rows[i] + 1
         galaxy = "" if str(self.ids[i]) in (str(row), "") else f" (ID {self.ids[i]})"
-        column = self.source_columns.get(name, name)
-        return InputError(f"{self.source}, row {row}{galaxy}, column {column!r}: {message}")
+        source = self.source
+        columns = self.source_columns
+        if self.surveys is not None and self.surveys.sources:
+            source = self.surveys.sources[self.surveys.index[i]]
+        if self.surveys is not None and self.surveys.source_columns:
+            columns = self.surveys.source_columns[self.surveys.index[i]]
+        column = columns.get(name, name)
+        return InputError(f"{source}, row {row}{galaxy}, column {column!r}: {message}")
 
     def groups(self, name: str) -> tuple[tuple[str, ...], Ints]:
         """Sort the galaxies into the groups that a column gives.
@@ -412,6 +484,9 @@ class Catalog:
             columns={name: values[index] for name, values in self.columns.items()},
             shared_errors=[each[index] for each in self.shared_errors],
             error_correlations=[each[index] for each in self.error_correlations],
+            selection=None if self.selection is None else self.selection[index],
+            weights=None if self.weights is None else self.weights[index],
+            surveys=None if self.surveys is None else self.surveys[index],
             x_asymmetry=self.x_asymmetry[index],
             ids=self.ids[index],
             rows=self.rows[index],
@@ -434,14 +509,23 @@ class Catalog:
         Raises
         ------
         InputError
-            If a name is not one of `variables`.
+            If a name is not one of `variables`, or the galaxies were selected on a variable that
+            would be left out.
         """
         names = (names,) if isinstance(names, str) else tuple(names)
         if absent := [name for name in names if name not in self.variables]:
             raise InputError(
                 f"{self.source} has no variable {absent[0]!r}, only {', '.join(self.variables)}."
             )
+        if selected := [name for name in self.selected_variables if name not in names]:
+            raise InputError(
+                f"The galaxies of {self.source} were selected on {selected[0]}, so it cannot be "
+                f"left out: the fit of {', '.join(names)} would be biased. Fit {selected[0]} too."
+            )
         index = [self.variables.index(name) for name in names]
+        surveys = self.surveys
+        if surveys is not None:
+            surveys = replace(surveys, calibration=surveys.calibration[:, index])
         gone = tuple(f"{name}: " for name in self.variables if name not in names)
         errors, pairs = shared.for_variables(names, self.shared_errors, self.error_correlations)
         return replace(
@@ -450,6 +534,8 @@ class Catalog:
             shared_errors=errors,
             error_correlations=pairs,
             measurements=self.measurements[:, index],
+            selection=None if self.selection is None else self.selection[:, index],
+            surveys=surveys,
             units=tuple(self.units[k] for k in index),
             scales=tuple(self.scales[k] for k in index),
             notes=tuple(note for note in self.notes if not note.startswith(gone)),
@@ -499,9 +585,12 @@ class Catalog:
         Returns
         -------
         Catalog
-            The new catalogue.
+            The new catalogue. An entry that is now a gap has lost its cuts from the `selection`.
         """
-        return replace(self, measurements=measurements, notes=())
+        selection = self.selection
+        if selection is not None:
+            selection = selection.without(measurements.kind == Kind.MISSING)
+        return replace(self, measurements=measurements, selection=selection, notes=())
 
     def identifiers(self) -> dict[str, np.ndarray]:
         """Return the columns with which every table of these galaxies starts.
@@ -556,14 +645,20 @@ class Catalog:
             vectors["lg_mass_error"] = self.lg_mass_error
         if self.x_asymmetry.any():
             vectors["x_asymmetry"] = self.x_asymmetry
+        if self.weights is not None:
+            vectors["weight"] = self.weights
+        if self.surveys is not None:
+            vectors["survey_index"] = self.surveys.index
         # Numbered, because a user's column name need not be a legal name in netCDF.
         vectors |= {f"column_{i}": values for i, values in enumerate(self.columns.values())}
         vectors |= {f"shared_error_{i}": x.error for i, x in enumerate(self.shared_errors)}
         vectors |= {f"correlation_{i}": x.value for i, x in enumerate(self.error_correlations)}
         entries = self.measurements.reported()
+        if self.selection is not None:
+            entries |= {_SELECTION_ARRAYS[k]: v for k, v in self.selection.to_dict().items()}
         arrays: dict[str, Any] = {k: (("galaxy", "observable"), v) for k, v in entries.items()}
         arrays |= {name: ("galaxy", values) for name, values in vectors.items()}
-        about = {
+        about: dict[str, Any] = {
             "columns": list(self.columns),
             "shared_errors": {each.name: each.powers for each in self.shared_errors},
             "error_correlations": [each.between for each in self.error_correlations],
@@ -576,6 +671,13 @@ class Catalog:
             "cuts": dict(self.cuts),
             "notes": self.notes,
         }
+        if self.surveys is not None:
+            about["surveys"] = {
+                "names": self.surveys.names,
+                "calibration": self.surveys.calibration.tolist(),
+                "sources": self.surveys.sources,
+                "source_columns": self.surveys.source_columns,
+            }
         coords = {"galaxy": np.arange(len(self)), "observable": list(self.variables)}
         return xr.Dataset(arrays, coords, {"catalog": json.dumps(about)})
 
@@ -603,6 +705,11 @@ class Catalog:
             ErrorCorrelation(between, dataset[f"correlation_{i}"].values)
             for i, between in enumerate(about.get("error_correlations", ()))
         ]
+        if "surveys" in about:
+            about["surveys"] = Surveys(index=dataset["survey_index"].values, **about["surveys"])
+        if _SELECTION_ARRAYS["above"] in dataset:
+            arrays = {k: dataset[name].values for k, name in _SELECTION_ARRAYS.items()}
+            about["selection"] = Selection(**arrays)
         return cls(
             tuple(dataset["observable"].values),
             dataset["lg_mass"].values,
@@ -611,6 +718,7 @@ class Catalog:
             ),
             dataset["lg_mass_error"].values if "lg_mass_error" in dataset else None,
             {name: dataset[f"column_{i}"].values for i, name in enumerate(names)},
+            weights=dataset["weight"].values if "weight" in dataset else None,
             ids=dataset["id"].values,
             rows=dataset["row"].values,
             x_asymmetry=dataset["x_asymmetry"].values if "x_asymmetry" in dataset else 0.0,
@@ -641,7 +749,31 @@ class Catalog:
         cuts = [f"Cut {label}: {count:,} rows removed" for label, count in self.cuts.items()]
         links = [each.describe(self.axis) for each in self.shared_errors]
         links += map(str, self.error_correlations)
-        return title, table, [*cuts, *self.notes, *links]
+        return title, table, [*cuts, *self.notes, *links, *self.sample_remarks()]
+
+    def sample_remarks(self) -> list[str]:
+        """Describe the surveys, the selection and the weights.
+
+        Returns
+        -------
+        list of str
+            A line for each of them. There are none for one complete, unweighted survey.
+        """
+        remarks = []
+        if self.surveys is not None:
+            remarks += [f"Surveys: {self.surveys}", *self.surveys.describe_offsets(self.variables)]
+        if self.selection is not None:
+            for name in self.selected_variables:
+                cuts = self.selection[:, self.variables.index(name)]
+                remarks.append(f"{name}: {cuts.has_cut.sum():,} galaxies selected {in_words(cuts)}")
+        if self.weights is not None:
+            relative = self.weights / self.weights.max()
+            effective = relative.sum() ** 2 / (relative**2).sum()
+            remarks.append(
+                f"Weights from {self.weights.min():.3g} to {self.weights.max():.3g}: as much "
+                f"information as {effective:,.0f} galaxies of equal weight"
+            )
+        return remarks
 
 
 def _error_columns(name: str, error: Floats, asymmetry: Floats) -> dict[str, Floats]:

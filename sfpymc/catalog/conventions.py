@@ -8,6 +8,7 @@ from sfpymc.catalog.scales import SCALES
 from sfpymc.catalog.units import declares_logarithms
 
 MASS = STELLAR_MASS.column
+WEIGHTS = "sample_weight"
 UNITS = {"SFR": "Msun/yr", "MHI": "Msun", "MH2": "Msun"}
 HELIUM = 1.36  # neutral gas with its helium, over MHI; MH2 includes its own
 X_SECTION = (
