@@ -1,26 +1,14 @@
-"""Densities and running statistics that the figures show."""
+"""Slices in mass and running statistics that the figures show."""
 
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import gaussian_filter
 
 from sfpymc._types import Floats
 from sfpymc.analysis import fitted, mocks
 from sfpymc.catalog import Catalog, Kind
 from sfpymc.catalog.scales import coordinates
 from sfpymc.inference.result import Fit
-
-_CELLS = 90
-
-
-class Density(NamedTuple):
-    """A smoothed density of (x, y) on a grid, with the `levels` that hold 95% and 68% of it."""
-
-    x: Floats
-    y: Floats
-    values: Floats  # (y, x)
-    levels: Floats
 
 
 class Slice(NamedTuple):
@@ -76,26 +64,6 @@ def mass_slice(fit: Fit, variables: tuple[str, str], *, lg_mass: float, width: f
         "data": (kinds != Kind.MISSING).sum(axis=0),
     }
     return Slice(coordinates(true, scales), mock, data, limits, counts, totals)
-
-
-def density(points: Floats, margins: Floats) -> Density | None:
-    """Return the density of the finite (point, 2) pairs; None if they are too few.
-
-    The grid reaches beyond the points by the `margins`, one for each axis.
-    """
-    points = points[np.isfinite(points).all(axis=1)]
-    if len(points) < 200:
-        return None
-    low, q25, q75, high = np.quantile(points, [0.002, 0.25, 0.75, 0.9995], axis=0)
-    spans = np.column_stack([low - margins, high + margins])
-    counts, *edges = np.histogram2d(points[:, 0], points[:, 1], bins=_CELLS, range=spans)
-    # The smoothing width follows Scott's rule, from the interquartile range.
-    cells = 0.5 * (q75 - q25) * len(points) ** (-1 / 6) / np.ptp(spans, axis=1) * _CELLS
-    values = gaussian_filter(counts, cells, mode="constant")
-    ordered = np.sort(values, axis=None)
-    levels = np.interp([0.05, 0.32], np.cumsum(ordered) / len(points), ordered)
-    x, y = ((edge[1:] + edge[:-1]) / 2 for edge in edges)
-    return Density(x, y, values.T, levels)
 
 
 def running_mean(x: Floats, y: Floats, edges: Floats, *, fewest: int = 5) -> tuple[Floats, ...]:

@@ -11,16 +11,16 @@ from sfpymc.analysis import fitted
 from sfpymc.catalog import Axis
 from sfpymc.inference.result import Fit
 from sfpymc.plots import marks
-from sfpymc.plots.style import PALETTE, style, wrapped_grid
+from sfpymc.plots.layout import wrapped_grid
+from sfpymc.plots.style import Width, palette, style
 
 _BARS = 10
 _LEVELS = np.array([0.16, 0.5, 0.84])
 _MOST_BINS = 6
 _GALAXIES_PER_BIN = 40
-_FAILED = PALETTE[3]
 
 
-def pits(fit: Fit) -> Figure:
+def pits(fit: Fit, *, width: Width = None) -> Figure:
     """Draw each variable's probability integral transforms, as a histogram and against mass.
 
     The blue bands hold 95% of what the right model would give by chance.
@@ -29,6 +29,8 @@ def pits(fit: Fit) -> Figure:
     ----------
     fit : Fit
         A fit of a `ModelSpec` that holds its galaxies.
+    width : {"column", "page"} or float, optional
+        The width in a journal, or in inches. By default the figure is made for a screen.
 
     Returns
     -------
@@ -53,10 +55,10 @@ def pits(fit: Fit) -> Figure:
     failed = fit.misfits.query("fails and other == ''")["variable"].tolist()
     variables = fit.pits.groupby("variable", observed=True)
     axis = fitted.axis(fit)
-    with style():
+    with style(width):
         figure, axes = wrapped_grid(len(variables), stacked=2 if axis.exists else 1, height=2.7)
         for (above, *below), (name, entries) in zip(axes, variables, strict=True):
-            colour = _FAILED if name in failed else marks.DATA
+            colour = palette()[marks.RED] if name in failed else marks.GREY
             _histogram(above, entries, colour)
             if below:
                 _against_x(below[0], entries, axis, colour)
@@ -85,8 +87,8 @@ def _histogram(ax: Axes, entries: pd.DataFrame, colour: object) -> None:
     edges = np.linspace(0, 1, _BARS + 1)
     density = _BARS * np.diff([0.0, *_shares_below(entries, edges[1:-1]), 1.0])
     chance = _BARS * float(_chance(1 / _BARS, len(entries)))
-    ax.axhspan(1 - chance, 1 + chance, color=marks.TRUE, alpha=0.2, lw=0)
-    ax.axhline(1, color=marks.TRUE)
+    ax.axhspan(1 - chance, 1 + chance, color=palette()[0], alpha=0.2, lw=0)
+    ax.axhline(1, color=palette()[0])
     ax.stairs(density, edges, baseline=None, color=colour, lw=1.8, zorder=3)
     ax.set(xlim=(0, 1), ylim=(0, max(2, 1.1 * density.max())), xlabel="PIT", ylabel="density")
 
@@ -98,8 +100,8 @@ def _against_x(ax: Axes, entries: pd.DataFrame, axis: Axis, colour: object) -> N
     edges = np.quantile(x, np.arange(1, count) / count)
     bins = [each for _, each in entries.groupby(np.searchsorted(edges, x))]
     for level, chance in zip(_LEVELS, _chance(_LEVELS, len(entries) // len(bins)), strict=True):
-        ax.axhspan(level - chance, level + chance, color=marks.TRUE, alpha=0.2, lw=0)
-        ax.axhline(level, color=marks.TRUE)
+        ax.axhspan(level - chance, level + chance, color=palette()[0], alpha=0.2, lw=0)
+        ax.axhline(level, color=palette()[0])
     shares = [_shares_below(each, _LEVELS) for each in bins]
     ax.plot([each[axis.column].median() for each in bins], shares, "o-", color=colour)
     ax.set(ylim=(0, 1), xlabel=marks.x_label(axis), ylabel="share below the percentile")

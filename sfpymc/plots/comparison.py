@@ -1,23 +1,23 @@
 """Figures and the report of a comparison of models."""
 
-import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.patches import Patch
 
 from sfpymc._errors import InputError
 from sfpymc._types import Floats, PathLike
 from sfpymc.inference.comparison.ranking import Comparison
+from sfpymc.plots.layout import legend_above, new_figure, wrapped_grid
+from sfpymc.plots.marks import Pen
 from sfpymc.plots.page import Picture, Section, Verdict, write_page
-from sfpymc.plots.style import PALETTE, figure_grid, literal, style, wrapped_shape
+from sfpymc.plots.style import Width, literal, palette, style
 
 _MOST_PANELS = 40
 
 
-def ranking(comparison: Comparison) -> Figure:
+def ranking(comparison: Comparison, *, width: Width = None) -> Figure:
     """Draw each model's elpd less the best one's, with one and two standard errors.
 
     The elpd is the leave-one-out expected log predictive density.
@@ -26,6 +26,8 @@ def ranking(comparison: Comparison) -> Figure:
     ----------
     comparison : sfpymc.inference.Comparison
         The result of `sf.compare`.
+    width : {"column", "page"} or float, optional
+        The width in a journal, or in inches. By default the figure is made for a screen.
 
     Returns
     -------
@@ -46,15 +48,16 @@ def ranking(comparison: Comparison) -> Figure:
     >>> figure = plots.ranking(comparison)
     """
     table = comparison.table
-    with style():
-        figure = Figure(figsize=(6.4, 1.2 + 0.35 * len(table)), layout="constrained")
+    with style(width):
+        figure = new_figure(6.4, 1.2 + 0.35 * len(table))
+        figure.set_figheight(max(figure.get_figheight(), 0.6 + 0.2 * len(table)))
         axes = figure.subplots()
         axes.axvline(0, color="0.7", linewidth=0.8)
         unreliable = (table["high_k"] > 0) | ~table["converged"]
         for y, row in table.iterrows():
-            colour = PALETTE[3 if unreliable[y] else 0]
-            for errors, width in ((2, 0.8), (1, 2.5)):
-                axes.errorbar(row["elpd_diff"], y, xerr=errors * row["dse"], c=colour, lw=width)
+            colour = palette()[3 if unreliable[y] else 0]
+            for errors, thickness in ((2, 0.8), (1, 2.5)):
+                axes.errorbar(row["elpd_diff"], y, xerr=errors * row["dse"], c=colour, lw=thickness)
             axes.plot(row["elpd_diff"], y, "o", color=colour)
         labels = table["model"].map(literal) + np.where(unreliable, " (unreliable)", "")
         axes.set_yticks(table.index, labels)
@@ -62,7 +65,7 @@ def ranking(comparison: Comparison) -> Figure:
     return figure
 
 
-def galaxies(comparison: Comparison, model: str | None = None) -> Figure:
+def galaxies(comparison: Comparison, model: str | None = None, *, width: Width = None) -> Figure:
     """Draw how much better the best model predicts each galaxy, against its mass and each value.
 
     Triangles are limits. The three galaxies that matter most are named.
@@ -73,6 +76,8 @@ def galaxies(comparison: Comparison, model: str | None = None) -> Figure:
         The result of `sf.compare`.
     model : str, optional
         The model to set against the best. By default the second best.
+    width : {"column", "page"} or float, optional
+        The width in a journal, or in inches. By default the figure is made for a screen.
 
     Returns
     -------
@@ -100,36 +105,36 @@ def galaxies(comparison: Comparison, model: str | None = None) -> Figure:
     names = [name for name in drivers if name in ("lgMstar", "x") or f"l_{name}" in drivers] or [
         "ID"
     ]
-    with style():
-        rows, columns = wrapped_shape(len(names))
-        figure = Figure(figsize=(0.8 + 2.7 * columns, 0.6 + 2.6 * rows), layout="constrained")
-        panels = figure.subplots(rows, columns, sharey=True, squeeze=False).ravel()
-        for unused in panels[len(names) :]:
-            unused.remove()
-        for axes, name in zip(panels, names, strict=False):
+    with style(width):
+        figure, panels = wrapped_grid(len(names), width=3.1, height=3.0, sharey=True)
+        for axes, name in zip(panels.flat, names, strict=True):
             signs = table.get(f"l_{name}", pd.Series("", table.index))
             is_positive = f"l_{name}" in table and name not in comparison.linear
             x = table[name].where(table[name] > 0) if is_positive else table[name]
             axes.axhline(0, color="0.7", linewidth=0.8)
             for sign, marker, colour in (("", "o", 0), ("<", "<", 1), (">", ">", 2)):
                 shown = signs == sign
-                axes.plot(x[shown], gain[shown], marker, ms=3, alpha=0.6, mew=0, c=PALETTE[colour])
+                axes.plot(
+                    x[shown], gain[shown], marker, ms=3, alpha=0.6, mew=0, c=palette()[colour]
+                )
             for row, label in drivers["ID"].items():
-                options = {"xytext": (3, 2), "textcoords": "offset points", "fontsize": "x-small"}
+                options = {"xytext": (3, 2), "textcoords": "offset points", "fontsize": 7}
                 axes.annotate(literal(label), (x[row], gain[row]), **options)
             axes.margins(y=0.1)
             axes.set(
                 xlabel=literal(comparison.labels.get(name, name)),
                 xscale="log" if is_positive else "linear",
+                ylabel="elpd difference",
             )
-        for first in panels[::columns]:
-            first.set_ylabel("elpd difference")
-        figure.suptitle(f"Above 0, {best} predicts a galaxy better than {other} does")
+        figure.suptitle(f"Above 0, {best} predicts better than {other}", wrap=True)
     return figure
 
 
 def posteriors(
-    draws: Mapping[str, Mapping[str, Floats]], quantities: Sequence[str] | None = None
+    draws: Mapping[str, Mapping[str, Floats]],
+    quantities: Sequence[str] | None = None,
+    *,
+    width: Width = None,
 ) -> Figure:
     """Overlay the fits' posteriors, with a panel for each quantity.
 
@@ -139,6 +144,8 @@ def posteriors(
         Each fit's `Fit.quantities()` by the fit's name, as in `Comparison.posteriors`.
     quantities : sequence of str, optional
         The quantities to show. By default those that two fits or more have, up to 40.
+    width : {"column", "page"} or float, optional
+        The width in a journal, or in inches. By default the figure is made for a screen.
 
     Returns
     -------
@@ -165,32 +172,20 @@ def posteriors(
     unknown = [name for name in quantities if name not in known.values]
     if unknown:
         raise InputError(f"None of the fits has the quantity {unknown[0]!r}.")
-    columns = min(len(quantities), 3 if len(quantities) < 10 else 6)
-    rows = math.ceil(len(quantities) / columns)
-    colours = [PALETTE[i % len(PALETTE)] for i in range(len(draws))]
-    with style():
-        legend_height = 0.25 * math.ceil(len(draws) / 4)
-        width = max(2.1, 4.0 / columns)
-        figure, grid = figure_grid(
-            rows, columns, width=width, height=1.7, left=0.2, above=legend_height
+    with style(width):
+        most = 3 if len(quantities) < 10 else 6
+        panel_width = max(2.1, 4.0 / len(quantities))
+        figure, panels = wrapped_grid(
+            len(quantities), most_columns=most, width=panel_width, height=1.7, left=0.2
         )
-        for unused in grid.flat[len(quantities) :]:
-            unused.remove()
-        for axes, name in zip(grid.flat, quantities, strict=False):
-            axes.set(xlabel=literal(name), yticks=[])
+        for axes, name in zip(panels.flat, quantities, strict=True):
+            for (label, each), colour in zip(draws.items(), palette(len(draws)), strict=True):
+                if name in each:
+                    Pen(axes, colour, literal(label)).distribution(each[name])
+            axes.set(xlabel=literal(name), ylabel=None, yticks=[])
             axes.locator_params("x", nbins=3)
             axes.spines[["left", "top", "right"]].set_visible(False)
-            for each, colour in zip(draws.values(), colours, strict=True):
-                if name in each:
-                    values = np.ravel(each[name])
-                    low, high = np.quantile(values, [0.002, 0.995])
-                    edges = np.linspace(low, high, 26)
-                    heights = np.histogram(values, edges)[0] / np.diff(edges) / len(values)
-                    axes.stairs(heights, edges, fill=True, facecolor=(colour, 0.25))
-                    axes.stairs(heights, edges, color=colour)
-        handles = [Patch(facecolor=(colour, 0.25), edgecolor=colour) for colour in colours]
-        labels = list(map(literal, draws))
-        figure.legend(handles, labels, loc="upper center", ncols=4, frameon=False)
+        legend_above(figure)
     return figure
 
 

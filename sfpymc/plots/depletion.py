@@ -2,23 +2,38 @@
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.typing import ColorType
 
 from sfpymc import analysis
+from sfpymc._errors import InputError
 from sfpymc._rounding import with_error
+from sfpymc._types import Floats
 from sfpymc.analysis import fitted, views
 from sfpymc.analysis.gas import depletion, roles
-from sfpymc.analysis.gas.depletion import Depletion
-from sfpymc.catalog import Catalog
+from sfpymc.analysis.gas.depletion import Apparent, Depletion
+from sfpymc.catalog import Catalog, Kind
 from sfpymc.inference.result import Fit
 from sfpymc.plots import marks
+from sfpymc.plots.marks import Pen
 
 _EDGES = np.arange(-1, 1.6, 0.25)
+_ACCENTS = {"H2": None, "HI": marks.GREEN, "gas": marks.ORANGE}
+_DASHES = {"H2": "-", "HI": "--", "gas": "-."}
+_MARKERS = {"H2": "o", "HI": "s", "gas": "D"}
 
 
-def plot_apparent(ax: Axes, fit: Fit, *, mock: Catalog | None = None) -> None:
+def plot_apparent(
+    ax: Axes,
+    fit: Fit,
+    *,
+    mock: Catalog | None = None,
+    color: ColorType | None = None,
+    label: str | None = None,
+    show_data: bool = True,
+) -> None:
     """Draw figure 4a: the mean depletion times of detections, in the data and in a mock.
 
-    Points with error bars are the fitted galaxies, and dashed lines the mock.
+    Points with error bars are the fitted galaxies, and lines the mock.
 
     Parameters
     ----------
@@ -28,6 +43,12 @@ def plot_apparent(ax: Axes, fit: Fit, *, mock: Catalog | None = None) -> None:
         A fit of a `ModelSpec`.
     mock : Catalog, optional
         An apparent mock catalogue. By default one of 30,000 galaxies is made.
+    color : color, optional
+        Any colour that matplotlib knows. By default it is the axes' next one.
+    label : str, optional
+        The name to show in the legend.
+    show_data : bool, default True
+        Whether to draw the galaxies' means, if the fit holds them.
 
     Examples
     --------
@@ -39,25 +60,42 @@ def plot_apparent(ax: Axes, fit: Fit, *, mock: Catalog | None = None) -> None:
     >>> depletion.plot_apparent(plt.subplot(), fit, mock=survey)
     """
     mock = analysis.mock(fit, 30_000, seed=0).apparent if mock is None else mock
-    catalogs = [mock] if fit.catalog is None else [fit.catalog, mock]
+    pen = Pen(ax, color, label)
     for gas in depletion.gases(fit):
-        colour = marks.GAS_COLOURS[gas]
-        label = f"{marks.GAS_NAMES[gas]}: slope"
-        for catalog in catalogs:
-            seen = analysis.apparent_depletion(fit, catalog, gas=gas)
-            x, y, error = views.running_mean(
-                seen.offset[~seen.limit], seen.lg_time[~seen.limit], _EDGES
-            )
-            if catalog is mock:
-                ax.plot(x, y, "--", color=colour, label=f"{label} {seen.slope:.2f} (mock)")
-            else:
-                ax.errorbar(x, y, error, fmt="o", ms=3.5, color=colour)
-                label += f" {seen.slope:.2f} (data),"
+        colour = pen.accent(_ACCENTS[gas])
+        slopes = []
+        if show_data and fit.catalog is not None:
+            seen = analysis.apparent_depletion(fit, fit.catalog, gas=gas)
+            x, y, error = _binned(seen)
+            ax.errorbar(x, y, error, fmt=_MARKERS[gas], ms=3.5, color=colour)
+            slopes.append(f"{seen.slope:.2f} (data)")
+        seen = analysis.apparent_depletion(fit, mock, gas=gas)
+        slopes.append(f"{seen.slope:.2f} (mock)")
+        x, y, _ = _binned(seen)
+        ax.plot(x, y, ls=_DASHES[gas], color=colour, label=_entry(pen, gas, ", ".join(slopes)))
     _label(ax, fit, "time", title="Apparent, from detections")
     marks.legend(ax, "lower left")
 
 
-def plot_true(ax: Axes, fit: Fit, *, curves: Depletion | None = None) -> None:
+def _binned(seen: Apparent) -> tuple[Floats, ...]:
+    """Return the detections' mean offset, mean lg depletion time and its error, in bins."""
+    return views.running_mean(seen.offset[~seen.limit], seen.lg_time[~seen.limit], _EDGES)
+
+
+def _entry(pen: Pen, gas: str, slope: str) -> str:
+    """Return the legend's entry for one gas of one fit."""
+    return pen.titled(f"{marks.GAS_NAMES[gas]}: slope {slope.replace('-', '−')}")
+
+
+def plot_true(
+    ax: Axes,
+    fit: Fit,
+    *,
+    curves: Depletion | None = None,
+    color: ColorType | None = None,
+    label: str | None = None,
+    show_data: bool = False,
+) -> None:
     """Draw figure 4b: the true mean depletion time of each gas, with 95% bands.
 
     Parameters
@@ -68,6 +106,12 @@ def plot_true(ax: Axes, fit: Fit, *, curves: Depletion | None = None) -> None:
         A fit of a `ModelSpec`.
     curves : Depletion, optional
         The result of `analysis.depletion_times`. By default it is computed at 1e10 Msun.
+    color : color, optional
+        Any colour that matplotlib knows. By default it is the axes' next one.
+    label : str, optional
+        The name to show in the legend.
+    show_data : bool, default False
+        Whether to mark the offsets of the galaxies' detected SFRs with ticks.
 
     Raises
     ------
@@ -84,15 +128,36 @@ def plot_true(ax: Axes, fit: Fit, *, curves: Depletion | None = None) -> None:
     >>> depletion.plot_true(plt.subplot(), fit, curves=curves)
     """
     curves = curves or depletion.standard_curves(fit)
+    pen = Pen(ax, color, label)
     for gas, lg_time in curves.lg_time.items():
         slope = curves.slope(gas)
-        label = f"{marks.GAS_NAMES[gas]}: slope {with_error(np.median(slope), slope.std())}"
-        marks.band(ax, curves.offset, lg_time, colour=marks.GAS_COLOURS[gas], label=label)
+        entry = _entry(pen, gas, with_error(np.median(slope), slope.std()))
+        pen.band(curves.offset, lg_time, accent=_ACCENTS[gas], ls=_DASHES[gas], label=entry)
+    if show_data:
+        _draw_offsets(pen, fit)
     _label(ax, fit, "time", title="True")
     marks.legend(ax, "lower left")
 
 
-def plot_gas(ax: Axes, fit: Fit, *, gas: str = "H2", curves: Depletion | None = None) -> None:
+def _draw_offsets(pen: Pen, fit: Fit) -> None:
+    """Mark how far the detected SFRs lie from the sequence, if the fit holds its galaxies."""
+    if fit.catalog is not None:
+        spec = fitted.model_of(fit)
+        k = spec.names.index(spec.roles["sfr"])
+        is_detected = fit.catalog.measurements.kind[:, k] == Kind.DETECTED
+        pen.rug(analysis.offsets(fit, fit.catalog)[is_detected, k])
+
+
+def plot_gas(
+    ax: Axes,
+    fit: Fit,
+    *,
+    gas: str = "H2",
+    curves: Depletion | None = None,
+    color: ColorType | None = None,
+    label: str | None = None,
+    show_data: bool = True,
+) -> None:
     """Draw figure 4c or d: the true mean gas mass, and the data within 0.3 dex in stellar mass.
 
     Parameters
@@ -105,6 +170,12 @@ def plot_gas(ax: Axes, fit: Fit, *, gas: str = "H2", curves: Depletion | None = 
         Molecular, atomic or total gas.
     curves : Depletion, optional
         The result of `analysis.depletion_times`. By default it is computed at 1e10 Msun.
+    color : color, optional
+        Any colour that matplotlib knows. By default it is the axes' next one.
+    label : str, optional
+        The name to show in the legend.
+    show_data : bool, default True
+        Whether to draw the galaxies, if the fit holds them.
 
     Raises
     ------
@@ -121,22 +192,27 @@ def plot_gas(ax: Axes, fit: Fit, *, gas: str = "H2", curves: Depletion | None = 
     >>> depletion.plot_gas(plt.subplot(), fit, gas="HI", curves=curves)
     """
     curves = curves or depletion.standard_curves(fit)
-    catalog = fit.catalog
+    if gas not in curves.lg_gas:
+        raise InputError(f"This fit has no gas {gas!r}, only {', '.join(curves.lg_gas)}.")
+    pen = Pen(ax, color, label)
+    catalog = fit.catalog if show_data else None
     if catalog is not None and (near := abs(catalog.lg_mass - curves.lg_mass) <= 0.3).any():
         seen = analysis.apparent_depletion(fit, catalog.subset(near), gas=gas)
-        shown = marks.thinned(np.ones(len(seen.limit), bool))
-        found = shown & ~seen.limit
-        limit = shown & seen.limit
-        marks.points(ax, seen.offset[found], seen.lg_gas[found], label="measured")
-        marks.arrows(ax, seen.offset[limit], seen.lg_gas[limit], label="upper limit")
-    marks.band(
-        ax, curves.offset, curves.lg_gas[gas], colour=marks.GAS_COLOURS[gas], label="true mean"
-    )
-    _label(ax, fit, "mass", title=f"{marks.GAS_NAMES[gas]} at lg $M_\\star$ = {curves.lg_mass:g}")
+        pen.entries(seen.offset, seen.lg_gas, np.where(seen.limit, Kind.UPPER_LIMIT, Kind.DETECTED))
+    pen.band(curves.offset, curves.lg_gas[gas], "true mean", accent=_ACCENTS[gas])
+    _label(ax, fit, "mass", title=f"{marks.GAS_NAMES[gas]} at lg $M_*$ = {curves.lg_mass:g}")
     marks.legend(ax, "upper left")
 
 
-def plot_broken_line(ax: Axes, fit: Fit, *, curves: Depletion | None = None) -> None:
+def plot_broken_line(
+    ax: Axes,
+    fit: Fit,
+    *,
+    curves: Depletion | None = None,
+    color: ColorType | None = None,
+    label: str | None = None,
+    show_data: bool = False,
+) -> None:
     """Draw figure 5: the true molecular depletion time of 100 draws, and its broken line.
 
     An inset shows the posterior of the line's first slope, α1.
@@ -149,6 +225,12 @@ def plot_broken_line(ax: Axes, fit: Fit, *, curves: Depletion | None = None) -> 
         A fit of an SFR and molecular gas.
     curves : Depletion, optional
         The result of `analysis.depletion_times`. By default it is computed at 1e10 Msun.
+    color : color, optional
+        Any colour that matplotlib knows. By default it is the axes' next one.
+    label : str, optional
+        The name to show in the legend.
+    show_data : bool, default False
+        Whether to mark the offsets of the galaxies' detected SFRs with ticks.
 
     Examples
     --------
@@ -159,28 +241,27 @@ def plot_broken_line(ax: Axes, fit: Fit, *, curves: Depletion | None = None) -> 
     >>> curves = analysis.depletion_times(fit, draws=20)
     >>> depletion.plot_broken_line(plt.subplot(), fit, curves=curves)
     """
+    import seaborn as sns
+
     curves = curves or depletion.standard_curves(fit)
     line = curves.broken_line()
     lg_time = curves.lg_time["H2"]
-    shown = lg_time[np.linspace(0, len(lg_time) - 1, min(len(lg_time), 100)).astype(int)]
-    drawn = ax.plot(curves.offset, shown.T, color=marks.TRUE, lw=0.5, alpha=0.25)
-    drawn[0].set_label(f"{len(shown)} posterior draws")
-    label = (
-        f"broken line: $α_1$ = {np.median(line.alpha_1):.2f}, $α_2$ = {np.median(line.alpha_2):.2f}"
-    )
-    ax.plot(
-        depletion.OFFSETS, np.median(line(depletion.OFFSETS), axis=0), "--", color="k", label=label
-    )
-    _label(
-        ax, fit, "time", title=f"True H$_2$ depletion time at lg $M_\\star$ = {curves.lg_mass:g}"
-    )
+    pen = Pen(ax, color, label)
+    for row in np.linspace(0, len(lg_time) - 1, min(len(lg_time), 100)).astype(int):
+        pen.plot(curves.offset, lg_time[row], "posterior draws", lw=0.5, alpha=0.25)
+    slopes = f"$α_1$ = {np.median(line.alpha_1):.2f}, $α_2$ = {np.median(line.alpha_2):.2f}"
+    entry = pen.titled(f"broken line: {slopes}".replace("-", "−"))
+    middle = np.median(line(depletion.OFFSETS), axis=0)
+    pen.curve(depletion.OFFSETS, middle, color=pen.data_colour("k"), ls="--", label=entry)
+    if show_data:
+        _draw_offsets(pen, fit)
+    _label(ax, fit, "time", title=f"True H$_2$ depletion time at lg $M_*$ = {curves.lg_mass:g}")
     marks.legend(ax, "upper right")
-    inset = ax.inset_axes((0.07, 0.14, 0.3, 0.24))
-    low, high = np.quantile(line.alpha_1, [0.01, 0.99])
-    inset.hist(line.alpha_1, 20, range=(low, high), color=marks.TRUE, lw=0)
-    inset.set(yticks=[])
-    inset.set_xlabel("$α_1$", labelpad=0)
-    inset.tick_params(labelsize="x-small")
+    inset = ax.child_axes[0] if ax.child_axes else ax.inset_axes((0.07, 0.22, 0.28, 0.2))
+    sns.kdeplot(x=line.alpha_1, color=pen.colour, fill=True, cut=0, ax=inset)
+    inset.set(yticks=[], ylabel=None)
+    inset.set_xlabel("$α_1$", labelpad=0, fontsize=marks.small_text())
+    inset.tick_params(labelsize=marks.small_text())
 
 
 def _label(ax: Axes, fit: Fit, what: str, *, title: str) -> None:

@@ -13,8 +13,9 @@ from matplotlib.lines import Line2D
 from sfpymc._summary import rounded
 from sfpymc._types import PathLike
 from sfpymc.evolution.result import TACCONI_MAX_REDSHIFT, Evolution
+from sfpymc.plots.layout import figure_grid, legend_above
 from sfpymc.plots.page import Picture, Preformatted, Section, write_page
-from sfpymc.plots.style import PALETTE, figure_grid, style
+from sfpymc.plots.style import palette, style
 
 _MASS = r"lg $M_*$ [M$_\odot$]"
 # Each sequence's column in the tables, and its axis label.
@@ -51,14 +52,14 @@ def plot_sequences(*evolutions: Evolution) -> Figure:
     with style():
         count = len(evolutions)
         width = max(4.0, 6.4 / count)
-        figure, grid = figure_grid(3, count, width=width, above=0.55, sharex=True, sharey="row")
+        figure, grid = figure_grid(3, count, width=width, sharex=True, sharey="row")
         for axes, evolution in zip(grid.T, evolutions, strict=True):
             handles = _draw_sequences(axes, evolution)
             axes[0].set_title(evolution.name)
             axes[-1].set_xlabel(_MASS)
         for axes, (_, label) in zip(grid, _SEQUENCES.values(), strict=True):
             axes[0].set_ylabel(label)
-        figure.legend(handles=handles, loc="upper center", ncols=4, frameon=False)
+        legend_above(figure, handles)
     return figure
 
 
@@ -70,7 +71,7 @@ def _draw_sequences(axes: Sequence[Axes], evolution: Evolution) -> list[Line2D]:
     colours = colormaps["viridis"](np.linspace(0, 0.9, len(shown)))
     ends = np.array(evolution.mass_range)
     track_style: dict[str, Any] = {"color": "0.5", "linestyle": "--", "linewidth": 0.7}
-    given_style: dict[str, Any] = {"color": PALETTE[3], "linestyle": ":", "linewidth": 2.5}
+    given_style: dict[str, Any] = {"color": palette()[3], "linestyle": ":", "linewidth": 2.5}
     for ax, (name, (column, _)) in zip(axes, _SEQUENCES.items(), strict=True):
         for z, colour in zip(shown, colours, strict=True):
             curve = curves[curves["z"] == z]
@@ -117,7 +118,7 @@ def plot_slopes(*evolutions: Evolution) -> Figure:
     """
     with style():
         figure, (axes,) = figure_grid(1, 3, width=3.2, height=3.2, sharey=True)
-        for evolution, colour in zip(evolutions, PALETTE, strict=False):
+        for evolution, colour in zip(evolutions, palette(), strict=False):
             slopes = evolution.slopes()
             for ax, name in zip(axes, _SEQUENCES, strict=True):
                 _plot_with_band(
@@ -157,7 +158,7 @@ def plot_depletion(*evolutions: Evolution) -> Figure:
     with style():
         figure, ((ax,),) = figure_grid(1, 1, width=5.5, height=4)
         tables = [evolution.depletion() for evolution in evolutions]
-        for evolution, table, colour in zip(evolutions, tables, PALETTE, strict=False):
+        for evolution, table, colour in zip(evolutions, tables, palette(), strict=False):
             _plot_with_band(
                 ax, table["z"], table, "tdep_H2_gyr", color=colour, label=evolution.name
             )
@@ -202,8 +203,8 @@ def plot_tracks(evolution: Evolution) -> Figure:
         "MH2": _SEQUENCES["mgs"][1],
     }
     with style():
-        figure, grid = figure_grid(2, 3, width=3.2, height=2.8, left=0.85, above=0.1, sharex=True)
-        for track, colour in zip(_example_tracks(evolution, 3, margin=0), PALETTE, strict=False):
+        figure, grid = figure_grid(2, 3, width=3.2, height=2.8, left=0.85, sharex=True)
+        for track, colour in zip(_example_tracks(evolution, 3, margin=0), palette(), strict=False):
             lg = _logarithms(track)
             for ax, (column, label) in zip(grid.flat, labels.items(), strict=True):
                 _plot_with_band(ax, track["time_gyr"], lg, column, color=colour)

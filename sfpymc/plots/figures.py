@@ -1,10 +1,11 @@
 """Whole figures of a fit, laid out from the functions that draw on one set of axes."""
 
-from collections.abc import Callable
-from functools import wraps
+from collections.abc import Sequence
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.typing import ColorType
 
 from sfpymc import analysis
 from sfpymc.analysis import fitted
@@ -15,31 +16,20 @@ from sfpymc.analysis.gas.planes import Isosurfaces
 from sfpymc.catalog import Catalog
 from sfpymc.inference.result import Fit
 from sfpymc.plots import depletion, marks, population, relations
-from sfpymc.plots.style import figure_grid, style, wrapped_grid
+from sfpymc.plots.layout import legend_above, new_figure, wrapped_grid
+from sfpymc.plots.several import Fits, on_one_axis, shared_variables
+from sfpymc.plots.style import Width, style
 
 
-def _styled[**P](draw: Callable[P, Figure]) -> Callable[P, Figure]:
-    """Make a function draw its figure in the package's style, with few and round ticks."""
-
-    @wraps(draw)
-    def styled(*args: P.args, **kwargs: P.kwargs) -> Figure:
-        with style():
-            figure = draw(*args, **kwargs)
-            for ax in figure.axes:
-                ax.locator_params(nbins=6, steps=[1, 2, 5, 10])
-            return figure
-
-    return styled
-
-
-@_styled
-def data(catalog: Catalog) -> Figure:
+def data(catalog: Catalog, *, width: Width = None) -> Figure:
     """Draw each variable against stellar mass, without a model.
 
     Parameters
     ----------
     catalog : Catalog
         The galaxies.
+    width : {"column", "page"} or float, optional
+        The width in a journal, or in inches. By default the figure is made for a screen.
 
     Returns
     -------
@@ -53,23 +43,39 @@ def data(catalog: Catalog) -> Figure:
     >>> fit = analysis.shipped_fit()
     >>> figure = figures.data(analysis.mock(fit, 200, seed=1).apparent)
     """
-    figure, axes = wrapped_grid(len(catalog.variables), height=3.3)
-    for ax, variable in zip(axes.flat, catalog.variables, strict=True):
-        population.plot_data(ax, catalog, variable=variable)
-    marks.legend(axes[0, 0], "upper left")
+    with style(width):
+        figure, axes = wrapped_grid(len(catalog.variables), height=3.1)
+        for ax, variable in zip(axes.flat, catalog.variables, strict=True):
+            population.plot_data(ax, catalog, variable=variable)
+        legend_above(figure)
     return figure
 
 
-@_styled
-def sequences(fit: Fit) -> Figure:
+def sequences(
+    fit: Fits,
+    *,
+    variables: Sequence[str] | None = None,
+    colors: Sequence[ColorType] | None = None,
+    show_data: bool = True,
+    width: Width = None,
+) -> Figure:
     """Draw the paper's figure 1: each variable's sequence, its scatter and the data.
 
-    A model with a quiescent population gets one more panel, with that population's share.
+    A model with a quiescent population gets one more panel, with that population's share,
+    unless `variables` are chosen.
 
     Parameters
     ----------
-    fit : Fit
-        A fit of a `ModelSpec`.
+    fit : Fit or mapping of str to Fit
+        A fit of a `ModelSpec`, or several by their labels, which then share each panel.
+    variables : sequence of str, optional
+        The variables to draw. By default all, or those that all the fits have.
+    colors : sequence of color, optional
+        A colour for each fit. By default they come from the theme's palette.
+    show_data : bool, default True
+        Whether to draw the galaxies.
+    width : {"column", "page"} or float, optional
+        The width in a journal, or in inches. By default the figure is made for a screen.
 
     Returns
     -------
@@ -83,22 +89,34 @@ def sequences(fit: Fit) -> Figure:
     >>> fit = analysis.shipped_fit()
     >>> figures.sequences(fit).savefig("sequences.pdf")
     """
-    spec = fitted.model_of(fit)
-    panels = len(spec.names) + 1 if spec.quiescent else len(spec.names)
-    if panels == 4:
-        figure, axes = figure_grid(2, 2, width=5.0, height=3.6)
-    else:
-        figure, axes = wrapped_grid(panels, height=3.4)
-    for k, variable in enumerate(spec.names):
-        population.plot_sequence(axes.flat[k], fit, variable=variable)
-    if spec.quiescent:
-        population.plot_quiescent_fraction(axes.flat[-1], fit)
-    marks.legend(axes[0, 0], "upper left")
+    fits = on_one_axis(fit, colors)
+    with_share = [each for each in fits if fitted.model_of(each.fit).quiescent and not variables]
+    variables = shared_variables(fits, variables)
+    count = len(variables) + 1 if with_share else len(variables)
+    with style(width):
+        figure, axes = _panels(count)
+        for ax, variable in zip(axes, variables, strict=False):
+            for each in fits:
+                if variable in fitted.model_of(each.fit).names:
+                    population.plot_sequence(
+                        ax, each.fit, variable=variable, show_data=show_data, **each.look
+                    )
+        for each in with_share:
+            population.plot_quiescent_fraction(axes[-1], each.fit, **each.look)
+        legend_above(figure)
     return figure
 
 
-@_styled
-def covariate(fit: Fit, name: str) -> Figure:
+def _panels(count: int) -> tuple[Figure, list[Axes]]:
+    """Return a figure and its panels. A few panels get more room each, and four make a square."""
+    if count in (1, 2, 4):
+        figure, axes = wrapped_grid(count, most_columns=2, width=5.0, height=3.6)
+    else:
+        figure, axes = wrapped_grid(count, height=3.2)
+    return figure, list(axes.flat)
+
+
+def covariate(fit: Fit, name: str, *, width: Width = None) -> Figure:
     """Draw each variable's sequence at a covariate's 10th, 50th and 90th percentiles.
 
     If the covariate affects the zeros or the quiescent share, one more panel shows that.
@@ -109,6 +127,8 @@ def covariate(fit: Fit, name: str) -> Figure:
         A fit of a `ModelSpec` that holds its galaxies.
     name : str
         The covariate's column.
+    width : {"column", "page"} or float, optional
+        The width in a journal, or in inches. By default the figure is made for a screen.
 
     Returns
     -------
@@ -131,23 +151,35 @@ def covariate(fit: Fit, name: str) -> Figure:
     spec = fitted.model_of(fit)
     affected = {effect for each in spec.covariates if each.name == name for effect in each.affects}
     has_share = bool(affected & {"zeros", "quiescent"})
-    figure, axes = wrapped_grid(len(spec.names) + has_share, height=3.4)
-    for k, variable in enumerate(spec.names):
-        relations.plot_covariate(axes.flat[k], fit, covariate=name, variable=variable)
-    if has_share:
-        relations.plot_passive_share(axes.flat[-1], fit, covariate=name)
-    marks.legend(axes[0, 0], "upper left")
+    with style(width):
+        figure, axes = _panels(len(spec.names) + has_share)
+        for ax, variable in zip(axes, spec.names, strict=False):
+            relations.plot_covariate(ax, fit, covariate=name, variable=variable)
+        if has_share:
+            relations.plot_passive_share(axes[-1], fit, covariate=name)
+        legend_above(figure)
     return figure
 
 
-@_styled
-def slopes_and_scatters(fit: Fit) -> Figure:
+def slopes_and_scatters(
+    fit: Fits,
+    *,
+    variables: Sequence[str] | None = None,
+    colors: Sequence[ColorType] | None = None,
+    width: Width = None,
+) -> Figure:
     """Draw each variable's local slope and scatter against mass, which shows what splines find.
 
     Parameters
     ----------
-    fit : Fit
-        A fit of a `ModelSpec`.
+    fit : Fit or mapping of str to Fit
+        A fit of a `ModelSpec`, or several by their labels, which then share each panel.
+    variables : sequence of str, optional
+        The variables to draw. By default all, or those that all the fits have.
+    colors : sequence of color, optional
+        A colour for each fit. By default they come from the theme's palette.
+    width : {"column", "page"} or float, optional
+        The width in a journal, or in inches. By default the figure is made for a screen.
 
     Returns
     -------
@@ -160,15 +192,20 @@ def slopes_and_scatters(fit: Fit) -> Figure:
     >>> from sfpymc.plots import figures
     >>> figure = figures.slopes_and_scatters(analysis.shipped_fit())
     """
-    names = fitted.model_of(fit).names
-    figure, axes = wrapped_grid(len(names), stacked=2, height=2.7)
-    for (above, below), variable in zip(axes, names, strict=True):
-        relations.plot_local_slope(above, fit, variable=variable)
-        relations.plot_scatter(below, fit, variable=variable)
+    fits = on_one_axis(fit, colors)
+    variables = shared_variables(fits, variables)
+    with style(width):
+        figure, axes = wrapped_grid(len(variables), stacked=2, height=2.7)
+        for (above, below), variable in zip(axes, variables, strict=True):
+            for each in fits:
+                if variable in fitted.model_of(each.fit).names:
+                    relations.plot_local_slope(above, each.fit, variable=variable, **each.look)
+                    relations.plot_scatter(below, each.fit, variable=variable, **each.look)
+        legend_above(figure)
     return figure
 
 
-def correlations(fit: Fit, *, partial: bool = False) -> Figure:
+def correlations(fit: Fit, *, partial: bool = False, width: Width = None) -> Figure:
     """Draw the correlation of each pair of variables at fixed mass, as a coloured table.
 
     Parameters
@@ -177,6 +214,8 @@ def correlations(fit: Fit, *, partial: bool = False) -> Figure:
         A fit of a `ModelSpec`.
     partial : bool, default False
         Whether to hold all the other variables fixed for each pair, as well as the mass.
+    width : {"column", "page"} or float, optional
+        The width in a journal, or in inches. By default the figure is made for a screen.
 
     Returns
     -------
@@ -195,14 +234,17 @@ def correlations(fit: Fit, *, partial: bool = False) -> Figure:
     >>> figure = figures.correlations(analysis.shipped_fit())
     """
     count = len(fitted.model_of(fit).names)
-    with style():
-        figure = Figure(figsize=(1.5 + 0.65 * count, 0.8 + 0.5 * count), layout="constrained")
-        population.plot_correlations(figure.subplots(), fit, partial=partial)
+    with style(width):
+        figure = new_figure(1.5 + 0.65 * count, 0.8 + 0.5 * count)
+        # The numbers need about half an inch a cell. Without that, a colour bar stands for them.
+        has_room = figure.get_figwidth() > 0.7 + 0.5 * (count - 1)
+        population.plot_correlations(figure.subplots(), fit, partial=partial, show_data=has_room)
     return figure
 
 
-@_styled
-def plane(fit: Fit, *, surfaces: Isosurfaces | None = None) -> Figure:
+def plane(
+    fit: Fit, *, surfaces: Isosurfaces | None = None, show_data: bool = True, width: Width = None
+) -> Figure:
     """Draw the paper's figure 2: the star-forming plane, face-on and edge-on.
 
     Parameters
@@ -211,6 +253,10 @@ def plane(fit: Fit, *, surfaces: Isosurfaces | None = None) -> Figure:
         A fit of a `ModelSpec`.
     surfaces : Isosurfaces, optional
         The result of `analysis.isosurfaces`. By default it is computed at 1e10 Msun.
+    show_data : bool, default True
+        Whether to draw the galaxies.
+    width : {"column", "page"} or float, optional
+        The width in a journal, or in inches. By default the figure is made for a screen.
 
     Returns
     -------
@@ -230,31 +276,47 @@ def plane(fit: Fit, *, surfaces: Isosurfaces | None = None) -> Figure:
     >>> figure = figures.plane(fit)
     """
     surfaces = analysis.isosurfaces(fit) if surfaces is None else surfaces
-    figure, axes = figure_grid(1, 2, width=5.1, height=4.0)
-    for ax, edge_on in zip(axes.flat, (False, True), strict=True):
-        colours = population.plot_plane(ax, fit, edge_on=edge_on, surfaces=surfaces)
-    if fit.catalog is not None:
-        marks.legend(axes[0, 0], "upper left")
-        bar = axes[0, 1].inset_axes((0.05, 0.16, 0.4, 0.03))
-        figure.colorbar(colours, bar, orientation="horizontal").set_label(
-            marks.MASS_LABEL, labelpad=1
-        )
+    with style(width):
+        figure, axes = _panels(2)
+        for ax, edge_on in zip(axes, (False, True), strict=True):
+            colours = population.plot_plane(
+                ax, fit, edge_on=edge_on, surfaces=surfaces, show_data=show_data
+            )
+        if show_data and fit.catalog is not None:
+            bar = axes[1].inset_axes((0.06, 0.2, 0.36, 0.03))
+            figure.colorbar(colours, bar, orientation="horizontal")
+            bar.set_xlabel(marks.MASS_LABEL, labelpad=1)
+        legend_above(figure)
     return figure
 
 
-@_styled
-def pair(fit: Fit, *, x: str, y: str, lg_mass: float | None = None) -> Figure:
+def pair(
+    fit: Fits,
+    *,
+    x: str,
+    y: str,
+    lg_mass: float | None = None,
+    colors: Sequence[ColorType] | None = None,
+    show_data: bool = True,
+    width: Width = None,
+) -> Figure:
     """Draw the paper's figure 3: two variables in a slice of mass, with both marginals.
 
     Parameters
     ----------
-    fit : Fit
-        A fit of a `ModelSpec`.
+    fit : Fit or mapping of str to Fit
+        A fit of a `ModelSpec`, or several by their labels, which then share each panel.
     x, y : str
         The names of the variables on the two axes.
     lg_mass : float, optional
         The centre of the slice, as lg(M*/Msun) or the fit's own x. By default it is the pivot. The
         slice reaches 0.3 dex, or 0.3 steps of x, to either side.
+    colors : sequence of color, optional
+        A colour for each fit. By default they come from the theme's palette.
+    show_data : bool, default True
+        Whether to draw the galaxies.
+    width : {"column", "page"} or float, optional
+        The width in a journal, or in inches. By default the figure is made for a screen.
 
     Returns
     -------
@@ -268,20 +330,37 @@ def pair(fit: Fit, *, x: str, y: str, lg_mass: float | None = None) -> Figure:
     >>> fit = analysis.shipped_fit()
     >>> figure = figures.pair(fit, x="MH2", y="SFR")
     """
-    figure = Figure(figsize=(5.6, 5.0))
-    ratios = {"width_ratios": (4, 1), "height_ratios": (1, 4), "wspace": 0.06, "hspace": 0.06}
-    grid = figure.add_gridspec(2, 2, left=0.13, right=0.97, bottom=0.1, top=0.98, **ratios)
-    ax = figure.add_subplot(grid[1, 0])
-    top = figure.add_subplot(grid[0, 0], sharex=ax)
-    side = figure.add_subplot(grid[1, 1], sharey=ax)
-    top.tick_params(labelbottom=False, labelsize="x-small")
-    side.tick_params(labelleft=False, labelsize="x-small")
-    population.plot_pair(ax, fit, x=x, y=y, lg_mass=lg_mass, marginals=(top, side))
+    fits = on_one_axis(fit, colors)
+    shared_variables(fits, (x, y))
+    with style(width):
+        figure = new_figure(5.6, 5.0, layout="none")
+        grid = figure.add_gridspec(2, 2, width_ratios=(4, 1), height_ratios=(1, 4))
+        if not figure.get_constrained_layout():
+            figure.subplots_adjust(0.13, 0.1, 0.97, 0.97, wspace=0.06, hspace=0.06)
+        ax = figure.add_subplot(grid[1, 0])
+        top = figure.add_subplot(grid[0, 0], sharex=ax)
+        side = figure.add_subplot(grid[1, 1], sharey=ax)
+        for each in fits:
+            population.plot_pair(
+                ax,
+                each.fit,
+                x=x,
+                y=y,
+                lg_mass=lg_mass,
+                marginals=(top, side),
+                show_data=show_data,
+                **each.look,
+            )
+        ax.locator_params(nbins=6, steps=[1, 2, 5, 10])
+        top.tick_params(labelbottom=False)
+        side.tick_params(labelleft=False)
+        legend_above(figure)
     return figure
 
 
-@_styled
-def depletion_times(fit: Fit, *, curves: Depletion | None = None) -> Figure:
+def depletion_times(
+    fit: Fit, *, curves: Depletion | None = None, show_data: bool = True, width: Width = None
+) -> Figure:
     """Draw the paper's figure 4: apparent and true depletion times, and gas masses.
 
     Parameters
@@ -290,6 +369,10 @@ def depletion_times(fit: Fit, *, curves: Depletion | None = None) -> Figure:
         A fit of a `ModelSpec`.
     curves : Depletion, optional
         The result of `analysis.depletion_times`. By default it is computed at 1e10 Msun.
+    show_data : bool, default True
+        Whether to draw the galaxies.
+    width : {"column", "page"} or float, optional
+        The width in a journal, or in inches. By default the figure is made for a screen.
 
     Returns
     -------
@@ -313,23 +396,19 @@ def depletion_times(fit: Fit, *, curves: Depletion | None = None) -> Figure:
     gases = gas_curves.gases(fit)
     if "gas" in gases:
         gases = ("H2", "gas")
-    if len(gases) == 2:
-        figure, axes = figure_grid(2, 2, width=5.0, height=3.5)
-    else:
-        figure, axes = figure_grid(1, 3, width=3.5, height=3.5)
-    apparent, true, *rest = axes.flat
-    depletion.plot_apparent(apparent, fit)
-    depletion.plot_true(true, fit, curves=curves)
-    ends = np.array([apparent.get_ylim(), true.get_ylim()])
-    for ax in (apparent, true):
-        ax.set_ylim(ends.min() - 0.2, ends.max())
-    for ax, gas in zip(rest, gases, strict=True):
-        depletion.plot_gas(ax, fit, gas=gas, curves=curves)
+    with style(width):
+        figure, (apparent, true, *rest) = _panels(2 + len(gases))
+        depletion.plot_apparent(apparent, fit, show_data=show_data)
+        depletion.plot_true(true, fit, curves=curves)
+        ends = np.array([apparent.get_ylim(), true.get_ylim()])
+        for ax in (apparent, true):
+            ax.set_ylim(ends.min() - 0.2 * np.ptp(ends), ends.max())  # room for the legend
+        for ax, gas in zip(rest, gases, strict=True):
+            depletion.plot_gas(ax, fit, gas=gas, curves=curves, show_data=show_data)
     return figure
 
 
-@_styled
-def broken_line(fit: Fit, *, curves: Depletion | None = None) -> Figure:
+def broken_line(fit: Fit, *, curves: Depletion | None = None, width: Width = None) -> Figure:
     """Draw the paper's figure 5: the uncertainty of the molecular depletion time.
 
     Parameters
@@ -338,6 +417,8 @@ def broken_line(fit: Fit, *, curves: Depletion | None = None) -> Figure:
         A fit of an SFR and molecular gas.
     curves : Depletion, optional
         The result of `analysis.depletion_times`. By default it is computed at 1e10 Msun.
+    width : {"column", "page"} or float, optional
+        The width in a journal, or in inches. By default the figure is made for a screen.
 
     Returns
     -------
@@ -352,13 +433,13 @@ def broken_line(fit: Fit, *, curves: Depletion | None = None) -> Figure:
     >>> curves = analysis.depletion_times(fit, draws=20)
     >>> figure = figures.broken_line(fit, curves=curves)
     """
-    figure, axes = figure_grid(1, 1, width=6.0, height=4.4)
-    depletion.plot_broken_line(axes[0, 0], fit, curves=curves)
+    with style(width):
+        figure, axes = wrapped_grid(1, width=6.0, height=4.6)
+        depletion.plot_broken_line(axes[0, 0], fit, curves=curves)
     return figure
 
 
-@_styled
-def checks(fit: Fit, *, check: Check | None = None) -> Figure:
+def checks(fit: Fit, *, check: Check | None = None, width: Width = None) -> Figure:
     """Draw the predictive checks: detections above each value, and censored fractions by mass.
 
     Parameters
@@ -367,6 +448,8 @@ def checks(fit: Fit, *, check: Check | None = None) -> Figure:
         A fit of a `ModelSpec`.
     check : Check, optional
         The result of `analysis.predictive_check`. By default the fitted galaxies are checked.
+    width : {"column", "page"} or float, optional
+        The width in a journal, or in inches. By default the figure is made for a screen.
 
     Returns
     -------
@@ -390,12 +473,13 @@ def checks(fit: Fit, *, check: Check | None = None) -> Figure:
     check = check or analysis.predictive_check(fit)
     units = fitted.units(fit)
     scales = fitted.scales(fit)
-    figure, axes = wrapped_grid(len(scales), stacked=2 if check.axis.exists else 1, height=2.7)
-    for (above, *below), (variable, scale) in zip(axes, scales.items(), strict=True):
-        population.plot_exceedance(
-            above, check, variable=variable, unit=units[variable], scale=scale
-        )
-        if below:
-            population.plot_censoring(below[0], check, variable=variable)
-    marks.legend(axes[0, 0], "upper right")
+    with style(width):
+        figure, axes = wrapped_grid(len(scales), stacked=2 if check.axis.exists else 1, height=2.7)
+        for (above, *below), (variable, scale) in zip(axes, scales.items(), strict=True):
+            population.plot_exceedance(
+                above, check, variable=variable, unit=units[variable], scale=scale
+            )
+            if below:
+                population.plot_censoring(below[0], check, variable=variable)
+        legend_above(figure)
     return figure

@@ -3,13 +3,16 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import Normalize
+from matplotlib.colors import Normalize, to_rgba
+from matplotlib.typing import ColorType
 
 from sfpymc import analysis
 from sfpymc._errors import InputError
 from sfpymc._rounding import with_error
+from sfpymc._types import Floats
 from sfpymc.analysis import fitted, views
 from sfpymc.analysis.checks import Check
 from sfpymc.analysis.gas.planes import SHARES, Isosurfaces, plane_indices, plane_variables
@@ -19,16 +22,20 @@ from sfpymc.catalog import Catalog, Kind
 from sfpymc.catalog.scales import LOGARITHMIC, Scale
 from sfpymc.inference.result import Fit
 from sfpymc.plots import marks
-from sfpymc.plots.style import literal
+from sfpymc.plots.marks import Pen
+from sfpymc.plots.style import literal, palette
 
-_LINES: dict[str, Any] = {
-    "true": (marks.TRUE, "-"),
-    "mock": (marks.MOCK, "--"),
-    "data": ("0.7", "-"),
-}
+_DENSITY_POINTS = 5000  # enough for a smooth 95% contour
 
 
-def plot_data(ax: Axes, catalog: Catalog, *, variable: str) -> None:
+def plot_data(
+    ax: Axes,
+    catalog: Catalog,
+    *,
+    variable: str,
+    color: ColorType | None = None,
+    label: str | None = None,
+) -> None:
     """Draw one variable against stellar mass, or the catalogue's own x.
 
     Limits are arrows, and values at or below zero are ticks on the axis.
@@ -41,6 +48,10 @@ def plot_data(ax: Axes, catalog: Catalog, *, variable: str) -> None:
         The galaxies. At most about 5,000 are shown, taken at random.
     variable : str
         The variable's name.
+    color : color, optional
+        Any colour that matplotlib knows. By default it is the axes' next one.
+    label : str, optional
+        The name to show in the legend.
 
     Examples
     --------
@@ -51,28 +62,23 @@ def plot_data(ax: Axes, catalog: Catalog, *, variable: str) -> None:
     >>> survey = analysis.mock(fit, 200, seed=1).apparent
     >>> population.plot_data(plt.subplot(), survey, variable="MH2")
     """
-    k = catalog.variables.index(variable)
-    data = catalog.measurements[:, k]
-    mass = marks.x_places(catalog)
-    shown = marks.thinned(data.kind != Kind.MISSING)
-    lg = catalog.scales[k].coordinate(data.value)
-    positive = ~np.isnan(lg)
-    found = shown & positive & (data.kind == Kind.DETECTED)
-    upper = shown & positive & (data.kind == Kind.UPPER_LIMIT)
-    lower = shown & positive & (data.kind == Kind.LOWER_LIMIT)
-    marks.points(ax, mass[found], lg[found], label="measured")
-    marks.arrows(ax, mass[upper], lg[upper], label="upper limit")
-    marks.arrows(ax, mass[lower], lg[lower], turn=180, label="lower limit")
-    if (zero := shown & ~positive).any():
-        bottom = ax.get_xaxis_transform()
-        ax.plot(
-            mass[zero], np.full(zero.sum(), 0.02), "|", color="0.5", transform=bottom, label="≤ 0"
-        )
-    label = marks.axis_label(variable, catalog.units[k], catalog.scales[k], catalog.labels)
-    ax.set(xlabel=marks.x_label(catalog.axis), ylabel=label)
+    k = marks.position(variable, catalog.variables)
+    pen = Pen(ax, color, label)
+    pen.galaxies(catalog, variable)
+    y_label = marks.axis_label(variable, catalog.units[k], catalog.scales[k], catalog.labels)
+    ax.set(xlabel=marks.x_label(catalog.axis), ylabel=y_label)
+    pen.finish()
 
 
-def plot_sequence(ax: Axes, fit: Fit, *, variable: str) -> None:
+def plot_sequence(
+    ax: Axes,
+    fit: Fit,
+    *,
+    variable: str,
+    color: ColorType | None = None,
+    label: str | None = None,
+    show_data: bool = True,
+) -> None:
     """Draw figure 1: a variable's data and limits, its sequence with a 95% band, and the scatter.
 
     If the model has a quiescent population, its sequence and scatter are drawn too.
@@ -85,6 +91,12 @@ def plot_sequence(ax: Axes, fit: Fit, *, variable: str) -> None:
         A fit of a `ModelSpec`.
     variable : str
         The variable's name.
+    color : color, optional
+        Any colour that matplotlib knows. By default it is the axes' next one.
+    label : str, optional
+        The name to show in the legend.
+    show_data : bool, default True
+        Whether to draw the galaxies, if the fit holds them.
 
     Examples
     --------
@@ -94,33 +106,32 @@ def plot_sequence(ax: Axes, fit: Fit, *, variable: str) -> None:
     >>> fit = analysis.shipped_fit()
     >>> population.plot_sequence(plt.subplot(), fit, variable="MH2")
     """
-    if fit.catalog is not None:
-        plot_data(ax, fit.catalog, variable=variable)
     lines = over_fitted_masses(fit)
-    k = lines.variables.index(variable)
+    k = marks.position(variable, lines.variables)
+    pen = Pen(ax, color, label)
+    if show_data and fit.catalog is not None:
+        pen.galaxies(fit.catalog, variable)
+    x = lines.lg_mass
     peak = lines.lg_peak[..., k]
-    marks.band(ax, lines.lg_mass, peak, colour=marks.TRUE, label="true sequence")
-    for edge, label in ((lines.scatter_up, "scatter"), (-lines.scatter_down, None)):
-        middle = np.median(peak + edge[..., k], axis=0)
-        ax.plot(lines.lg_mass, middle, "--", color=marks.TRUE, label=label)
+    pen.band(x, peak, "true sequence")
+    pen.edges(x, [peak + lines.scatter_up[..., k], peak - lines.scatter_down[..., k]], "scatter")
     if lines.quiescent_lg_peak is not None and lines.quiescent_scatter is not None:
         peak = lines.quiescent_lg_peak[..., k]
         scatter = lines.quiescent_scatter[..., k]
-        marks.band(
-            ax, lines.lg_mass, peak, colour=marks.QUIESCENT, label=fitted.model_of(fit).second
-        )
-        edges = np.median([peak + scatter, peak - scatter], axis=1)
-        ax.plot(lines.lg_mass, edges.T, "--", color=marks.QUIESCENT)
-    ax.set(xlabel=marks.x_label(fitted.axis(fit)), ylabel=_label(fit, variable))
+        pen.band(x, peak, fitted.model_of(fit).second, accent=marks.PINK, ls="-.")
+        pen.edges(x, [peak + scatter, peak - scatter], accent=marks.PINK)
+    ax.set(xlabel=marks.x_label(fitted.axis(fit)), ylabel=marks.y_label(fit, variable))
+    pen.finish()
 
 
-def _label(fit: Fit, variable: str) -> str:
-    """Return the label of an axis in one of a fit's variables."""
-    unit = fitted.units(fit)[variable]
-    return marks.axis_label(variable, unit, fitted.scales(fit)[variable], fitted.labels(fit))
-
-
-def plot_quiescent_fraction(ax: Axes, fit: Fit) -> None:
+def plot_quiescent_fraction(
+    ax: Axes,
+    fit: Fit,
+    *,
+    color: ColorType | None = None,
+    label: str | None = None,
+    show_data: bool = False,
+) -> None:
     """Draw the quiescent population's share against stellar mass, with a 95% band.
 
     Parameters
@@ -129,6 +140,12 @@ def plot_quiescent_fraction(ax: Axes, fit: Fit) -> None:
         The axes to draw on.
     fit : Fit
         A fit of a `ModelSpec` with a quiescent population.
+    color : color, optional
+        Any colour that matplotlib knows. By default it is the axes' next one.
+    label : str, optional
+        The name to show in the legend.
+    show_data : bool, default False
+        Whether to mark the galaxies' masses with ticks.
 
     Raises
     ------
@@ -147,13 +164,25 @@ def plot_quiescent_fraction(ax: Axes, fit: Fit) -> None:
     lines = over_fitted_masses(fit)
     if lines.quiescent_fraction is None:
         raise InputError("This fit has no quiescent population. Fit one with --model quiescent.")
-    marks.band(ax, lines.lg_mass, lines.quiescent_fraction, colour=marks.QUIESCENT)
-    spec = fitted.model_of(fit)
-    label = "quiescent fraction" if spec.axis.is_mass else "second population's share"
-    ax.set(xlabel=marks.x_label(spec.axis), ylabel=label, ylim=(0, 1))
+    pen = Pen(ax, color, label)
+    pen.band(lines.lg_mass, lines.quiescent_fraction, accent=marks.PINK)
+    if show_data and fit.catalog is not None:
+        pen.rug(fit.catalog.x)
+    axis = fitted.axis(fit)
+    share = "quiescent fraction" if axis.is_mass else "second population's share"
+    ax.set(xlabel=marks.x_label(axis), ylabel=share, ylim=(0, 1))
+    pen.finish()
 
 
-def plot_correlations(ax: Axes, fit: Fit, *, partial: bool = False) -> None:
+def plot_correlations(
+    ax: Axes,
+    fit: Fit,
+    *,
+    partial: bool = False,
+    color: ColorType = "tab:blue",
+    label: str | None = None,
+    show_data: bool = True,
+) -> None:
     """Draw the copula's correlations as a coloured table: each one's median and standard deviation.
 
     Parameters
@@ -164,6 +193,12 @@ def plot_correlations(ax: Axes, fit: Fit, *, partial: bool = False) -> None:
         A fit of a `ModelSpec`.
     partial : bool, default False
         Whether to hold all the other variables fixed for each pair, as well as the mass.
+    color : color, default "tab:blue"
+        The colour of a correlation of 1. That of −1 is red.
+    label : str, optional
+        A title for the table.
+    show_data : bool, default True
+        Whether to print the numbers in the cells. Otherwise a colour bar gives them.
 
     Raises
     ------
@@ -177,6 +212,8 @@ def plot_correlations(ax: Axes, fit: Fit, *, partial: bool = False) -> None:
     >>> from sfpymc.plots import population
     >>> population.plot_correlations(plt.subplot(), analysis.shipped_fit())
     """
+    import seaborn as sns
+
     names = [marks.name(each, fitted.labels(fit)) for each in fitted.model_of(fit).names]
     if len(names) < 2:
         raise InputError("Correlations need a fit of two variables or more.")
@@ -188,23 +225,45 @@ def plot_correlations(ax: Axes, fit: Fit, *, partial: bool = False) -> None:
     median = np.median(draws, axis=0)
     sd = draws.std(axis=0)
     is_shown = np.tri(len(median), dtype=bool)
-    ax.imshow(np.where(is_shown, median, np.nan), cmap="RdBu", vmin=-1, vmax=1, aspect="auto")
-    for row, column in np.argwhere(is_shown):
-        text = with_error(median[row, column], sd[row, column])
-        text = text.replace(" ± ", "\n±").replace("-", "−")
-        colour = "white" if abs(median[row, column]) > 0.6 else "black"
-        ax.text(column, row, text, ha="center", va="center", fontsize="small", color=colour)
-    ax.set_xticks(range(len(median)), names[:-1], rotation=40, ha="right", rotation_mode="anchor")
-    ax.set_yticks(range(len(median)), names[1:])
-    ax.spines[:].set_visible(False)
+    texts = np.vectorize(with_error)(median, sd)
+    sns.heatmap(
+        median,
+        mask=~is_shown,
+        annot=np.char.replace(np.char.replace(texts, " ± ", "\n±"), "-", "−")
+        if show_data
+        else None,
+        fmt="",
+        annot_kws={"fontsize": marks.small_text()},
+        cmap=sns.blend_palette(["tab:red", "0.97", color], as_cmap=True),
+        vmin=-1,
+        vmax=1,
+        cbar=not show_data,
+        xticklabels=False,
+        yticklabels=False,
+        ax=ax,
+    )
+    middles = np.arange(len(median)) + 0.5
+    ax.set_xticks(middles, names[:-1], rotation=40, ha="right", rotation_mode="anchor")
+    ax.set_yticks(middles, names[1:])
+    if label is not None:
+        ax.set_title(label)
 
 
 def plot_plane(
-    ax: Axes, fit: Fit, *, edge_on: bool = False, surfaces: Isosurfaces | None = None
+    ax: Axes,
+    fit: Fit,
+    *,
+    edge_on: bool = False,
+    surfaces: Isosurfaces | None = None,
+    color: ColorType | None = None,
+    label: str | None = None,
+    show_data: bool = True,
 ) -> ScalarMappable:
     """Draw figure 2: outlines of the 10, 50 and 90% isosurfaces, and the data coloured by mass.
 
-    The surfaces are the main population's. Galaxies with limits are open triangles.
+    The surfaces are the main population's. Galaxies with limits are open triangles. With a
+    `color` or a `label`, the outlines and the galaxies have that one colour. Each fit is drawn
+    along its own principal axes.
 
     Parameters
     ----------
@@ -216,6 +275,12 @@ def plot_plane(
         Whether to look along the plane. By default the view is along its normal.
     surfaces : Isosurfaces, optional
         The result of `analysis.isosurfaces`. By default it is computed at 1e10 Msun.
+    color : color, optional
+        Any colour that matplotlib knows. By default it is the axes' next one.
+    label : str, optional
+        The name to show in the legend.
+    show_data : bool, default True
+        Whether to draw the galaxies, if the fit holds them.
 
     Returns
     -------
@@ -242,44 +307,53 @@ def plot_plane(
     outline = surfaces.log_density.max(axis=hidden_axis).T
     grid = (surfaces.grid[0], surfaces.grid[vertical_axis])
     levels = surfaces.levels[::-1]
-    shades = ["0.94", "0.84", "0.7"]
-    ax.contourf(*grid, outline, [*levels, np.inf], colors=shades)
-    lines = ax.contour(*grid, outline, levels, colors="0.25", linestyles="-", linewidths=0.8)
+    pen = Pen(ax, color, label)
+    if pen.is_lone:
+        ax.contourf(*grid, outline, [*levels, np.inf], colors=["0.94", "0.84", "0.7"])
+    line_colour = pen.data_colour("0.25")
+    lines = ax.contour(*grid, outline, levels, colors=[line_colour], linestyles="-", linewidths=0.8)
     labels = {level: f"{share:.0%}" for level, share in zip(surfaces.levels, SHARES, strict=True)}
     ax.clabel(lines, fmt=labels, fontsize=7)
     colours = ScalarMappable(Normalize(*fitted.mass_range(fit)), "viridis")
-    if fit.catalog is not None:
+    if show_data and fit.catalog is not None:
         indices = plane_indices(fit)
         x, y = (analysis.offsets(fit, fit.catalog)[:, indices] @ projection).T
         shown = marks.thinned(np.isfinite(x) & np.isfinite(y))
-        found = (fit.catalog.measurements.kind[:, indices] == Kind.DETECTED).all(axis=1)
+        is_detected = (fit.catalog.measurements.kind[:, indices] == Kind.DETECTED).all(axis=1)
         rgba = colours.to_rgba(fit.catalog.lg_mass)
-        rows = shown & ~found
-        ax.scatter(
-            x[rows], y[rows], s=9, marker="v", c="none", ec=rgba[rows], lw=0.4, label="with a limit"
-        )
-        rows = shown & found
-        ax.scatter(x[rows], y[rows], s=9, c=rgba[rows], ec="0.3", lw=0.2, label="detected in all")
-    _compass(ax, plane_variables(fit), projection)
+        if not pen.is_lone:
+            rgba[:] = to_rgba(pen.colour, 0.6)
+        style: dict[str, Any] = {"s": 7, "rasterized": shown.sum() > marks.CROWD}
+        rows = shown & ~is_detected
+        ax.scatter(x[rows], y[rows], marker="v", c="none", ec=rgba[rows], lw=0.4, **style)
+        rows = shown & is_detected
+        ax.scatter(x[rows], y[rows], c=rgba[rows], lw=0, **style)
+        key: dict[str, Any] = {"ls": "", "ms": 3, "mew": 0.5, "color": marks.GREY}
+        pen.plot([], [], "with a limit", marker="v", mfc="none", **key)
+        pen.plot([], [], "detected in all", marker="o", **key)
+    if pen.is_first:
+        _compass(ax, plane_variables(fit), projection)
     ax.set(xlabel="along the long axis [dex]", title="Edge-on" if edge_on else "Face-on")
     ax.set_ylabel("along the normal [dex]" if edge_on else "along the middle axis [dex]")
     ax.set_aspect("equal", adjustable="datalim")
+    pen.finish()
     return colours
 
 
 def _compass(ax: Axes, names: tuple[str, ...], directions: np.ndarray) -> None:
     """Draw where each variable's offset increases, in the top right corner."""
-    colours = (marks.MOCK, marks.SECOND, "0.1")
+    colours = (palette()[marks.RED], palette()[marks.GREEN], "0.1")
     for i, (variable, direction, colour) in enumerate(zip(names, directions, colours, strict=True)):
         anchor: dict[str, Any] = {
-            "xy": (0.7, 0.88),
+            "xy": (0.66, 0.8),
             "xycoords": "axes fraction",
             "textcoords": "offset points",
         }
         arrow = {"arrowstyle": "<-", "color": colour, "shrinkA": 0, "shrinkB": 0}
         ax.annotate("", xytext=28 * direction, arrowprops=arrow, **anchor)
         label = f"Δlg {marks.name(variable)}"
-        ax.annotate(label, xytext=(34, 10 - 13 * i), color=colour, fontsize="small", **anchor)
+        size = marks.small_text()
+        ax.annotate(label, xytext=(32, 10 - 11 * i), color=colour, fontsize=size, **anchor)
 
 
 def plot_pair(
@@ -291,6 +365,9 @@ def plot_pair(
     lg_mass: float | None = None,
     width: float | None = None,
     marginals: tuple[Axes, Axes] | None = None,
+    color: ColorType | None = None,
+    label: str | None = None,
+    show_data: bool = True,
 ) -> None:
     """Draw figure 3: two variables in a slice of mass, with 68 and 95% contours, true and mock.
 
@@ -309,6 +386,12 @@ def plot_pair(
     marginals : tuple of two matplotlib.axes.Axes, optional
         Axes above and to the right, for histograms. These are fractions of all the entries, so
         the area missing under those of the data and the mock is the censored share.
+    color : color, optional
+        Any colour that matplotlib knows. By default it is the axes' next one.
+    label : str, optional
+        The name to show in the legend.
+    show_data : bool, default True
+        Whether to draw the galaxies, if the fit holds them.
 
     Examples
     --------
@@ -318,72 +401,119 @@ def plot_pair(
     >>> fit = analysis.shipped_fit()
     >>> population.plot_pair(plt.subplot(), fit, x="MH2", y="SFR")
     """
+    for name in (x, y):
+        marks.position(name, fitted.model_of(fit).names)
     axis = fitted.axis(fit)
     lg_mass = fitted.x_values(fit, lg_mass).item()
     width = float(f"{0.3 * axis.step:.2g}") if width is None else width
     seen = views.mass_slice(fit, (x, y), lg_mass=lg_mass, width=width)
-    scales = [fitted.scales(fit)[name] for name in (x, y)]
-    _draw_galaxies(ax, seen)
-    for label, lg in (("true", seen.true), ("mock", seen.mock)):
-        density = views.density(lg, 0.3 * np.array([each.step for each in scales]))
-        if density is not None and np.ptp(density.levels) > 0:
-            colour, dashes = _LINES[label]
-            ax.contour(
-                density.x,
-                density.y,
-                density.values,
-                density.levels,
-                colors=[colour],
-                linestyles=dashes,
-                linewidths=[0.9, 1.7],
-            )
-            ax.plot([], [], dashes, color=colour, label=label)  # A contour has no legend entry.
-    ax.set(xlabel=_label(fit, x), ylabel=_label(fit, y))
-    label = r"lg $M_\star$" if axis.is_mass else literal(axis.label)
-    title = f"{label} = {lg_mass:g} ± {width:g}" if axis.exists else None
-    marks.legend(ax, "upper left", title=title, title_fontsize="small")
-    if fit.catalog is not None:
-        counts = [f"{label}: {a}, {b}" for label, (a, b) in seen.counts.items()]
-        names = ", ".join(marks.name(each, fit.catalog.labels) for each in (x, y))
-        text = "\n".join([names, *counts])
-        ax.text(
-            0.98, 0.02, text, transform=ax.transAxes, ha="right", va="bottom", fontsize="x-small"
-        )
+    pen = Pen(ax, color, label)
+    show_data = show_data and fit.catalog is not None
+    if show_data:
+        _draw_galaxies(pen, seen)
+    _draw_contours(pen, seen.true, "true", colour=pen.colour, dashes="-")
+    _draw_contours(pen, seen.mock, "mock", colour=pen.accent(marks.RED), dashes="--")
+    ax.set(xlabel=marks.y_label(fit, x), ylabel=marks.y_label(fit, y))
+    if axis.exists and pen.is_first:
+        symbol = r"lg $M_*$" if axis.is_mass else literal(axis.label)
+        text = f"{symbol} = {lg_mass:g} ± {width:g}"
+        ax.text(0.03, 0.97, text, transform=ax.transAxes, va="top", fontsize=marks.small_text())
+    pen.sign()
+    marks.legend(ax, "upper left", bbox_to_anchor=(0, 0.93))
+    if show_data and pen.is_lone:
+        counts = [f"{kind}: {a:,}; {b:,}" for kind, (a, b) in seen.counts.items()]
+        names = "; ".join(marks.name(each, fitted.labels(fit)) for each in (x, y))
+        place: dict[str, Any] = {"transform": ax.transAxes, "ha": "right", "va": "bottom"}
+        ax.text(0.98, 0.02, "\n".join([names, *counts]), fontsize=marks.small_text(), **place)
     if marginals is not None:
         top, right = marginals
-        _draw_marginal(top, seen, 0, span=ax.get_xlim())
+        scales = [fitted.scales(fit)[name] for name in (x, y)]
         across, up = ("per dex" if each.is_positive else "per unit" for each in scales)
-        top.set(xlim=ax.get_xlim(), ylabel=across)
-        _draw_marginal(right, seen, 1, span=ax.get_ylim())
-        right.set(ylim=ax.get_ylim(), xlabel=up)
+        ends = {"x": ax.get_xlim(), "y": ax.get_ylim()}
+        _draw_marginal(top, pen, seen, "x", ends["x"], show_data=show_data)
+        _draw_marginal(right, pen, seen, "y", ends["y"], show_data=show_data)
+        top.set(xlim=ends["x"], ylabel=across, autoscalex_on=True)
+        right.set(ylim=ends["y"], xlabel=up, autoscaley_on=True)
 
 
-def _draw_galaxies(ax: Axes, seen: views.Slice) -> None:
+def _draw_galaxies(pen: Pen, seen: views.Slice) -> None:
     """Draw a slice's detections as points, and its upper limits as arrows."""
     is_limit = np.isfinite(seen.limits)
     positions = np.fmax(seen.data, seen.limits)
     shown = marks.thinned(np.isfinite(positions).all(axis=1))
-    marks.points(ax, *positions[shown & ~is_limit.any(axis=1)].T, label="data", colour="0.1")
+    x, y = positions.T
+    rows = shown & ~is_limit.any(axis=1)
+    pen.points(x[rows], y[rows], "data")
     # An arrow points down for a limit on y, left for one on x, and in between for both.
-    for limits, turn, label in (((0, 1), 0, "limits"), ((1, 0), -90, None), ((1, 1), -45, None)):
+    for limits, turn in (((0, 1), 0), ((1, 0), -90), ((1, 1), -45)):
         rows = shown & (is_limit == limits).all(axis=1)
-        marks.arrows(ax, *positions[rows].T, turn=turn, label=label, colour="0.5")
+        pen.arrows(x[rows], y[rows], "limits", turn=turn)
 
 
-def _draw_marginal(ax: Axes, seen: views.Slice, k: int, *, span: tuple[float, float]) -> None:
-    """Draw the histograms of a slice's x (`k` is 0), or on their side those of its y (`k` is 1)."""
-    orientation: Any = "horizontal" if k else "vertical"
-    for label, lg in (("true", seen.true), ("mock", seen.mock), ("data", seen.data)):
-        is_data = label == "data"
-        heights, edges = np.histogram(lg[:, k], 20 if is_data else 40, range=span)
-        share = heights / max(seen.totals[label][k], 1) / np.diff(edges)
-        colour, dashes = _LINES[label]
-        style = {"color": colour, "ls": dashes, "lw": 1.2, "zorder": 1 if is_data else 2}
-        ax.stairs(share, edges, orientation=orientation, fill=is_data, **style)
+def _draw_contours(pen: Pen, points: Floats, meaning: str, *, colour: Any, dashes: str) -> None:
+    """Draw the contours that hold 68 and 95% of the finite (point, 2) pairs, if they are many."""
+    import seaborn as sns
+
+    points = points[np.isfinite(points).all(axis=1)][:_DENSITY_POINTS]
+    if len(points) < 200:
+        return
+    # A long tail must neither stretch the grid nor widen the smoothing.
+    low, q16, q84, high = np.quantile(points, [0.002, 0.16, 0.84, 0.9995], axis=0)
+    margin = (q84 - q16) / 4
+    sns.kdeplot(
+        x=points[:, 0],
+        y=points[:, 1],
+        levels=[0.05, 0.32],
+        clip=list(zip(low - margin, high + margin, strict=True)),
+        bw_adjust=np.min((q84 - q16) / 2 / points.std(axis=0)),
+        gridsize=48,
+        color=colour,
+        linestyles=dashes,
+        linewidths=[0.9, 1.6],
+        ax=pen.ax,
+    )
+    pen.plot([], [], meaning, color=colour, ls=dashes)  # A contour has no legend entry.
+
+
+def _draw_marginal(
+    ax: Axes, pen: Pen, seen: views.Slice, along: str, ends: tuple[float, float], *, show_data: bool
+) -> None:
+    """Draw the histograms of a slice's "x", or on their side those of its "y"."""
+    import seaborn as sns
+
+    k = "xy".index(along)
+    styles: dict[str, dict[str, Any]] = {
+        "true": {"bins": 40, "fill": False, "color": pen.colour},
+        "mock": {"bins": 40, "fill": False, "color": pen.accent(marks.RED), "ls": "--"},
+    }
+    if show_data:
+        styles["data"] = {"bins": 20, "color": pen.data_colour(), "alpha": 0.3, "lw": 0}
+    for name, style in styles.items():
+        values = getattr(seen, name)[:, k]
+        table = pd.DataFrame({"value": values, "share": 1 / max(seen.totals[name][k], 1)})
+        sns.histplot(
+            table,
+            weights="share",
+            stat="frequency",
+            binrange=ends,
+            element="step",
+            ax=ax,
+            **{along: "value"},
+            **style,
+        )
+    ax.set(xlabel=None, ylabel=None)
 
 
 def plot_exceedance(
-    ax: Axes, check: Check, *, variable: str, unit: str = "", scale: Scale = LOGARITHMIC
+    ax: Axes,
+    check: Check,
+    *,
+    variable: str,
+    unit: str = "",
+    scale: Scale = LOGARITHMIC,
+    color: ColorType | None = None,
+    label: str | None = None,
+    show_data: bool = True,
 ) -> None:
     """Draw the fraction of entries detected above each value, beside the mocks' 95% range.
 
@@ -399,6 +529,12 @@ def plot_exceedance(
         The variable's unit, for the label.
     scale : object, optional
         Its entry in `Catalog.scales`, likewise. By default the label is that of a logarithm.
+    color : color, optional
+        Any colour that matplotlib knows. By default it is the axes' next one.
+    label : str, optional
+        The name to show in the legend.
+    show_data : bool, default True
+        Whether to draw the catalogue's own values beside the mocks'.
 
     Examples
     --------
@@ -411,18 +547,29 @@ def plot_exceedance(
     >>> population.plot_exceedance(plt.subplot(), check, variable="MH2", unit="Msun")
     """
     rows = check.exceedance[check.exceedance.variable == variable]
-    ax.fill_between(
-        rows.lg_value, rows.q025, rows.q975, color=marks.MOCK, alpha=0.35, lw=0, label="mocks, 95%"
-    )
-    ax.plot(rows.lg_value, rows.data, color="0.1", label="data")
+    pen = Pen(ax, color, label)
+    colour = pen.accent(marks.RED)
+    ax.fill_between(rows.lg_value, rows.q025, rows.q975, color=colour, alpha=0.35, lw=0)
+    pen.plot([], [], "mocks, 95%", color=colour, alpha=0.35, lw=6, solid_capstyle="butt")
+    if show_data:
+        pen.plot(rows.lg_value, rows.data, "data", color=pen.data_colour("0.1"))
     ax.set(
         xlabel=marks.axis_label(variable, unit, scale, check.labels),
         ylabel="fraction detected above",
         ylim=(0, 1),
     )
+    pen.finish()
 
 
-def plot_censoring(ax: Axes, check: Check, *, variable: str) -> None:
+def plot_censoring(
+    ax: Axes,
+    check: Check,
+    *,
+    variable: str,
+    color: ColorType | None = None,
+    label: str | None = None,
+    show_data: bool = True,
+) -> None:
     """Draw the censored fraction in bins of mass, beside the mocks' 95% range.
 
     Parameters
@@ -433,6 +580,12 @@ def plot_censoring(ax: Axes, check: Check, *, variable: str) -> None:
         The result of `analysis.predictive_check`.
     variable : str
         The variable's name.
+    color : color, optional
+        Any colour that matplotlib knows. By default it is the axes' next one.
+    label : str, optional
+        The name to show in the legend.
+    show_data : bool, default True
+        Whether to draw the catalogue's own values beside the mocks'.
 
     Examples
     --------
@@ -448,10 +601,14 @@ def plot_censoring(ax: Axes, check: Check, *, variable: str) -> None:
     rows = bins[(bins.variable == variable) & (bins.statistic == "censored fraction")]
     middle = (rows.low + rows.high) / 2
     width = rows.high - rows.low
-    ax.bar(middle, rows.q975 - rows.q025, width, rows.q025, color=marks.MOCK, alpha=0.35, lw=0)
-    ax.plot(middle, rows.data, "o", color="0.1")
+    pen = Pen(ax, color, label)
+    colour = pen.accent(marks.RED)
+    ax.bar(middle, rows.q975 - rows.q025, width, rows.q025, color=colour, alpha=0.35, lw=0)
+    if show_data:
+        pen.plot(middle, rows.data, color=pen.data_colour("0.1"), marker="o", ls="", clip_on=False)
     ax.set(
         xlabel=marks.x_label(check.axis),
         ylabel=f"censored fraction of {marks.name(variable, check.labels)}",
         ylim=(0, 1),
     )
+    pen.finish()

@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
+from matplotlib.typing import ColorType
 
 from sfpymc import analysis
 from sfpymc._errors import InputError
@@ -16,6 +17,7 @@ from sfpymc.analysis.sequence import Sequences, over_fitted_masses, shown_x
 from sfpymc.catalog import Kind
 from sfpymc.inference.result import Fit
 from sfpymc.plots import marks
+from sfpymc.plots.marks import Pen
 from sfpymc.plots.style import literal
 
 _SHOWN = (0.1, 0.5, 0.9)  # the quantiles of a covariate at which its relations are drawn
@@ -63,14 +65,16 @@ def plot_covariate(ax: Axes, fit: Fit, *, covariate: str, variable: str) -> None
     shown = marks.thinned(data.kind != Kind.MISSING)
     found = shown & (data.kind == Kind.DETECTED)
     ax.scatter(mass[found], lg[found], s=4, c=colours.to_rgba(column[found]), alpha=0.5, lw=0)
-    for kind, turn in ((Kind.UPPER_LIMIT, 0), (Kind.LOWER_LIMIT, 180)):
-        limits = shown & (data.kind == kind)
-        marks.arrows(ax, mass[limits], lg[limits], turn=turn, colour="0.8")
     for lines, colour, label in _along(fit, covariate):
         peak = lines.lg_peak[..., k]
-        marks.band(ax, lines.lg_mass, peak, colour=colour, label=label)
+        pen = Pen(ax, colour, label)
+        pen.band(lines.lg_mass, peak)
         edges = [peak + lines.scatter_up[..., k], peak - lines.scatter_down[..., k]]
         ax.plot(lines.lg_mass, np.median(edges, axis=1).T, "--", color=colour, lw=0.8)
+    pen.colour = "0.6"
+    for kind, turn in ((Kind.UPPER_LIMIT, 0), (Kind.LOWER_LIMIT, 180)):
+        limits = shown & (data.kind == kind)
+        pen.arrows(mass[limits], lg[limits], None, turn=turn)
     label = marks.axis_label(variable, fit.catalog.units[k], scale, fit.catalog.labels)
     ax.set(xlabel=marks.x_label(fitted.axis(fit)), ylabel=label)
 
@@ -107,7 +111,7 @@ def plot_passive_share(ax: Axes, fit: Fit, *, covariate: str) -> None:
         share = lines.zero_fraction[..., fitted.model_of(fit).leading]
         if lines.quiescent_fraction is not None:
             share = share + lines.quiescent_fraction
-        marks.band(ax, lines.lg_mass, share, colour=colour, label=label)
+        Pen(ax, colour, label).band(lines.lg_mass, share)
     axis = fitted.axis(fit)
     label = "passive fraction" if axis.is_mass else "share outside the main population"
     ax.set(xlabel=marks.x_label(axis), ylabel=label, ylim=(0, 1))
@@ -132,8 +136,16 @@ def _along(fit: Fit, covariate: str) -> Iterator[tuple[Sequences, Any, str]]:
         yield lines, colours.to_rgba(value), f"{literal(covariate)} = {value:.3g}"
 
 
-def plot_local_slope(ax: Axes, fit: Fit, *, variable: str) -> None:
-    """Draw a sequence's local slope against mass, with a 95% band. Ticks mark a spline's knots.
+def plot_local_slope(
+    ax: Axes,
+    fit: Fit,
+    *,
+    variable: str,
+    color: ColorType | None = None,
+    label: str | None = None,
+    show_data: bool = False,
+) -> None:
+    """Draw a sequence's local slope against mass, with a 95% band. Triangles mark any knots.
 
     Parameters
     ----------
@@ -143,6 +155,12 @@ def plot_local_slope(ax: Axes, fit: Fit, *, variable: str) -> None:
         A fit of a `ModelSpec`.
     variable : str
         The variable's name.
+    color : color, optional
+        Any colour that matplotlib knows. By default it is the axes' next one.
+    label : str, optional
+        The name to show in the legend.
+    show_data : bool, default False
+        Whether to mark the galaxies' masses with ticks.
 
     Examples
     --------
@@ -152,16 +170,28 @@ def plot_local_slope(ax: Axes, fit: Fit, *, variable: str) -> None:
     >>> relations.plot_local_slope(plt.subplot(), analysis.shipped_fit(), variable="SFR")
     """
     lines = over_fitted_masses(fit)
-    slope = lines.slope[..., lines.variables.index(variable)]
-    marks.band(ax, lines.lg_mass, slope, colour=marks.TRUE)
+    k = marks.position(variable, lines.variables)
+    pen = Pen(ax, color, label)
+    pen.band(lines.lg_mass, lines.slope[..., k])
     if variable in fitted.model_of(fit).chosen("peak_spline"):
-        _mark_knots(ax, fit)
+        _mark_knots(pen, fit)
+    if show_data and fit.catalog is not None:
+        pen.rug(fit.catalog.x)
     name = marks.name(variable, fitted.labels(fit))
     ax.set(xlabel=marks.x_label(fitted.axis(fit)), ylabel=f"local slope of {name}")
+    pen.finish()
 
 
-def plot_scatter(ax: Axes, fit: Fit, *, variable: str) -> None:
-    """Draw a variable's scatter against mass, with 95% bands. Ticks mark a spline's knots.
+def plot_scatter(
+    ax: Axes,
+    fit: Fit,
+    *,
+    variable: str,
+    color: ColorType | None = None,
+    label: str | None = None,
+    show_data: bool = False,
+) -> None:
+    """Draw a variable's scatter against mass, with 95% bands. Triangles mark any knots.
 
     Parameters
     ----------
@@ -171,6 +201,12 @@ def plot_scatter(ax: Axes, fit: Fit, *, variable: str) -> None:
         A fit of a `ModelSpec`.
     variable : str
         The variable's name.
+    color : color, optional
+        Any colour that matplotlib knows. By default it is the axes' next one.
+    label : str, optional
+        The name to show in the legend.
+    show_data : bool, default False
+        Whether to mark the galaxies' masses with ticks.
 
     Examples
     --------
@@ -180,24 +216,34 @@ def plot_scatter(ax: Axes, fit: Fit, *, variable: str) -> None:
     >>> relations.plot_scatter(plt.subplot(), analysis.shipped_fit(), variable="SFR")
     """
     lines = over_fitted_masses(fit)
-    k = lines.variables.index(variable)
+    k = marks.position(variable, lines.variables)
     up = lines.scatter_up[..., k]
     down = lines.scatter_down[..., k]
+    pen = Pen(ax, color, label)
     if np.array_equal(up, down):
-        marks.band(ax, lines.lg_mass, up, colour=marks.TRUE)
+        pen.band(lines.lg_mass, up)
     else:
-        marks.band(ax, lines.lg_mass, up, colour=marks.TRUE, label="up")
-        marks.band(ax, lines.lg_mass, down, colour=marks.SECOND, label="down")
-        marks.legend(ax, "upper left")
+        pen.band(lines.lg_mass, up, "upwards")
+        pen.band(lines.lg_mass, down, "downwards", accent=marks.GREEN, ls="--")
     if variable in fitted.model_of(fit).chosen("scatter_spline"):
-        _mark_knots(ax, fit)
+        _mark_knots(pen, fit)
+    if show_data and fit.catalog is not None:
+        pen.rug(fit.catalog.x)
     unit = " [dex]" if fitted.scales(fit)[variable].is_positive else ""
     name = marks.name(variable, fitted.labels(fit))
     ax.set(xlabel=marks.x_label(fitted.axis(fit)), ylabel=f"scatter of {name}{unit}")
-    ax.set_ylim(bottom=0)
+    ax.set_ylim(0, 1.05 * ax.dataLim.ymax)
+    pen.sign()
+    marks.legend(ax)
 
 
-def _mark_knots(ax: Axes, fit: Fit) -> None:
-    """Draw a tick above the mass axis at each knot."""
+def _mark_knots(pen: Pen, fit: Fit) -> None:
+    """Draw a triangle below the top of the axes at each knot."""
     knots = np.asarray(fitted.model_of(fit).knots)
-    ax.plot(knots, np.full(len(knots), 0.03), "|", color="0.3", transform=ax.get_xaxis_transform())
+    style: dict[str, Any] = {
+        "marker": "v",
+        "ls": "",
+        "ms": 3.5,
+        "transform": pen.ax.get_xaxis_transform(),
+    }
+    pen.plot(knots, np.full(len(knots), 0.97), color=pen.data_colour(), **style)

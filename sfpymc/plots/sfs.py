@@ -1,6 +1,5 @@
 """The figures of Hahn et al. (2019), for one catalogue or several."""
 
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import cycle
@@ -13,19 +12,15 @@ from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from sfpymc.plots.style import PALETTE, figure_grid, literal, style
+from sfpymc.plots.layout import legend_above, wrapped_grid
+from sfpymc.plots.style import literal, palette, style
 from sfpymc.sfs import Analysis, Comparison
 
 _MASS = r"lg $M_*$ [$M_\odot$]"
 _SFR = r"lg SFR [$M_\odot$ yr$^{-1}$]"
 _SSFR = r"lg sSFR [yr$^{-1}$]"
-_COLOURS = {
-    "unmeasurable": PALETTE[3],
-    "low": PALETTE[1],
-    "intermediate": PALETTE[2],
-    "sfs": PALETTE[0],
-    "high": PALETTE[4],
-}
+# Each kind of component's place in the palette.
+_COLOURS = {"unmeasurable": 3, "low": 1, "intermediate": 2, "sfs": 0, "high": 4}
 
 
 def plot_method(analysis: Analysis) -> Figure:
@@ -55,13 +50,15 @@ def plot_method(analysis: Analysis) -> Figure:
         _draw_plane(plane, analysis)
         for axes, number in zip(panels, _example_bins(analysis, 2), strict=True):
             row = finder.bins_.loc[number]
-            plane.axvspan(row["lg_mass_low"], row["lg_mass_high"], color=PALETTE[9], alpha=0.25)
+            plane.axvspan(row["lg_mass_low"], row["lg_mass_high"], color=palette()[9], alpha=0.25)
             grid = _draw_histogram(axes, analysis, number)
             labels = finder.components_["label"][finder.components_["bin"] == number]
             densities = finder.mixtures_[number][len(labels) - 1].densities(grid)
             axes.plot(grid, densities.sum(axis=1), "k--", lw=1)
             for label, density in zip(labels, densities.T, strict=True):
-                axes.plot(grid, density, color=_COLOURS[label], label=_legend_text(label))
+                axes.plot(
+                    grid, density, color=palette()[_COLOURS[label]], label=_legend_text(label)
+                )
             axes.legend(loc="upper left", frameon=False)
     return figure
 
@@ -169,11 +166,11 @@ def plot_components(comparison: Comparison) -> Figure:
     >>> comparison = sfs.compare({"mock": sample}, sfs.SFSFinder(n_bootstrap=5))
     >>> figure = plot_components(comparison)
     """
-    with _panels(len(comparison.analyses), share=True, below=0.3) as (figure, panels):
+    with _panels(len(comparison.analyses), share=True) as (figure, panels):
         for axes, (name, analysis, _) in zip(panels, _with_colours(comparison), strict=True):
             _draw_plane(axes, analysis, name)
             for label, rows in analysis.finder.components_.groupby("label"):
-                colour = _COLOURS[label]
+                colour = palette()[_COLOURS[label]]
                 axes.errorbar("lg_mass", "lg_sfr", "width", data=rows, fmt="o", ms=4, color=colour)
         _label_legend(figure, list(_COLOURS)[1:])
     return figure
@@ -201,12 +198,13 @@ def plot_fractions(comparison: Comparison) -> Figure:
     >>> comparison = sfs.compare({"mock": sample}, sfs.SFSFinder(n_bootstrap=5))
     >>> figure = plot_fractions(comparison)
     """
-    with _panels(len(comparison.analyses), share=True, below=0.3) as (figure, panels):
+    with _panels(len(comparison.analyses), share=True) as (figure, panels):
         for axes, (name, analysis, _) in zip(panels, _with_colours(comparison), strict=True):
             bins = _fitted(analysis.bins())
             bottom = np.zeros(len(bins))
             width = analysis.finder.bin_width
-            for label, colour in _COLOURS.items():
+            for label, place in _COLOURS.items():
+                colour = palette()[place]
                 share = bins[f"f_{label}"].to_numpy()
                 axes.bar(
                     bins["lg_mass_low"], share, width, bottom, align="edge", color=colour, lw=0
@@ -245,7 +243,7 @@ def plot_mixtures(analysis: Analysis) -> Figure:
     with _panels(len(numbers)) as (figure, panels):
         for axes, number in zip(panels, numbers, strict=True):
             grid = _draw_histogram(axes, analysis, number)
-            for mixture, colour in zip(analysis.finder.mixtures_[number], PALETTE, strict=False):
+            for mixture, colour in zip(analysis.finder.mixtures_[number], palette(), strict=False):
                 densities = mixture.densities(grid)
                 label = f"k = {len(mixture.means)}: BIC {mixture.bic:.1f}"
                 axes.plot(grid, densities.sum(axis=1), color=colour, label=label)
@@ -256,30 +254,21 @@ def plot_mixtures(analysis: Analysis) -> Figure:
 
 
 @contextmanager
-def _panels(
-    count: int, *, share: bool = False, below: float = 0.0
-) -> Iterator[tuple[Figure, list[Axes]]]:
-    """Yield a figure and its panels, in our style, with `below` inches free for a legend."""
-    columns = 2 if count == 4 else min(count, 3)
-    size = {"width": 5.3, "height": 3.9} if count == 1 else {"width": 3.6, "height": 3.4}
+def _panels(count: int, *, share: bool = False) -> Iterator[tuple[Figure, list[Axes]]]:
+    """Yield a figure and its panels, in our style."""
+    size: dict[str, Any] = (
+        {"width": 5.3, "height": 3.9} if count == 1 else {"width": 3.6, "height": 3.4}
+    )
     with style():
-        figure, grid = figure_grid(
-            math.ceil(count / columns),
-            columns,
-            left=0.85,
-            below=below,
-            sharex=share,
-            sharey=share,
-            **size,
+        figure, grid = wrapped_grid(
+            count, most_columns=3, left=0.85, sharex=share, sharey=share, **size
         )
-        for unused in grid.flat[count:]:
-            unused.remove()
-        yield figure, list(grid.flat[:count])
+        yield figure, list(grid.flat)
 
 
 def _with_colours(comparison: Comparison) -> list[tuple[str, Analysis, tuple]]:
     """Return each catalogue's name, analysis and colour."""
-    return [(*item, colour) for item, colour in zip(comparison.analyses.items(), cycle(PALETTE))]
+    return [(*item, colour) for item, colour in zip(comparison.analyses.items(), cycle(palette()))]
 
 
 def _fitted(bins: pd.DataFrame) -> pd.DataFrame:
@@ -343,9 +332,9 @@ def _name_legend(axes: Axes, comparison: Comparison) -> None:
 
 
 def _label_legend(figure: Figure, labels: list[str]) -> None:
-    """Add a legend of the kinds of component, below the panels."""
-    marks = [Line2D([], [], color=_COLOURS[label], marker="s", ls="") for label in labels]
-    settings = {"frameon": False, "columnspacing": 0.8, "handletextpad": 0.1}
-    figure.legend(
-        marks, map(_legend_text, labels), loc="lower center", ncols=len(labels), **settings
-    )
+    """Add a legend of the kinds of component, above the panels."""
+    marks = [
+        Line2D([], [], color=palette()[_COLOURS[each]], marker="s", ls="", label=_legend_text(each))
+        for each in labels
+    ]
+    legend_above(figure, marks)

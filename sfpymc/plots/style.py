@@ -1,96 +1,123 @@
-"""The look and the layout that all figures share."""
+"""The theme that all figures share, on a screen and in a journal."""
 
 import math
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import matplotlib as mpl
-import matplotlib.style
-from matplotlib.colors import to_rgb
-from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
-# seaborn's colour-blind palette and its look for papers. Importing it would cost half a second.
-_COLOURS = "#0173b2 #de8f05 #029e73 #d55e00 #cc78bc #ca9161 #fbafe4 #949494 #ece133 #56b4e9"
-PALETTE = [to_rgb(colour) for colour in _COLOURS.split()]
-_MOST_COLUMNS = 4  # of panels, so that their labels stay legible on a page
-_SETTINGS = {
-    **dict.fromkeys(("font.size", "axes.labelsize", "axes.titlesize"), 11),
-    **dict.fromkeys(("xtick.labelsize", "ytick.labelsize", "legend.fontsize"), 10),
-    **dict.fromkeys(("axes.linewidth", "xtick.major.width", "ytick.major.width"), 1),
-    **dict.fromkeys(("xtick.major.size", "ytick.major.size", "lines.markersize"), 4.8),
-    "axes.edgecolor": "0.15",
-    "axes.prop_cycle": cycler(color=PALETTE),
-    "font.sans-serif": ["DejaVu Sans"],
-    "image.cmap": "viridis",
-    "legend.frameon": True,
-    "lines.linewidth": 1.2,
-    "patch.edgecolor": "w",
-    "patch.force_edgecolor": True,
-    "patch.linewidth": 0.8,
-}
+from sfpymc._errors import InputError
+
+type Width = str | float | None
+
+WIDTHS = {"column": 3.35, "page": 7.0}  # inches
+_NARROWEST = 2.0
+_WIDEST = 20.0
+_printed_width: ContextVar[float | None] = ContextVar("printed_width", default=None)
 
 
-def style() -> AbstractContextManager:
-    """Return a context in which figures take the package's look; global settings are kept."""
-    return mpl.style.context(["seaborn-v0_8-ticks", _SETTINGS])
+@contextmanager
+def style(width: Width = None) -> Iterator[None]:
+    """Give the figures that are made within a `with` block the package's theme.
 
+    The theme is seaborn's for papers, with its colour-blind palette. PDF files get their fonts
+    embedded as TrueType. matplotlib's own settings are restored when the block ends.
 
-def figure_grid(
-    rows: int,
-    columns: int,
-    *,
-    width: float = 3.4,
-    height: float = 3.0,
-    left: float = 0.75,
-    above: float = 0.0,
-    below: float = 0.0,
-    **sharing: Any,
-) -> tuple[Figure, Any]:
-    """Return a figure and its (row, column) axes, with room `above` and `below` for a legend.
+    Parameters
+    ----------
+    width : {"column", "page"} or float, optional
+        The width at which the figures will be printed: one of a journal's two columns (3.35
+        inches), both (7 inches), or a number of inches. Labels then have 8 points, and other text
+        has 7. By default the width is that of an enclosing block, or else one for a screen.
 
-    Sizes are in inches. A panel's width and height include its labels. The margins are fixed,
-    because a layout engine would draw the figure twice more.
+    Yields
+    ------
+    None
+        Nothing: the block is what matters.
+
+    Raises
+    ------
+    InputError
+        If the width is neither one of these names nor from 2 to 20 inches.
+
+    Examples
+    --------
+    >>> import matplotlib.pyplot as plt
+    >>> from sfpymc.plots.style import style
+    >>> with style("column"):
+    ...     figure, ax = plt.subplots()
+    ...     figure.savefig("figure.pdf")
+    >>> float(figure.get_figwidth())
+    3.35
     """
-    bottom = 0.55
-    top = 0.3
-    right = 0.15
-    total_width = columns * width
-    total_height = rows * height + above + below
-    figure = Figure(figsize=(total_width, total_height))
-    margins = {
-        "left": left / total_width,
-        "right": 1 - right / total_width,
-        "bottom": (bottom + below) / total_height,
-        "top": 1 - (top + above) / total_height,
-        "wspace": (left + right) / (width - left - right),
-        "hspace": (bottom + top) / (height - bottom - top),
+    token = _printed_width.set(printed_width() if width is None else inches(width))
+    try:
+        with mpl.rc_context(theme()):
+            yield
+    finally:
+        _printed_width.reset(token)
+
+
+def printed_width() -> float | None:
+    """Return the width in inches that `style` was given; None if the figure is for a screen."""
+    return _printed_width.get()
+
+
+def inches(width: str | float) -> float:
+    """Return a width in inches, from its name or its number."""
+    try:
+        number = float(WIDTHS.get(str(width), width))
+    except (TypeError, ValueError):
+        number = math.nan
+    if not _NARROWEST <= number <= _WIDEST:
+        raise InputError(
+            f"A figure's width is column, page, or a number of inches from {_NARROWEST:g} to "
+            f"{_WIDEST:g}, not {width!r}."
+        )
+    return number
+
+
+def theme() -> dict[Any, Any]:
+    """Return matplotlib's settings for the present width."""
+    import seaborn as sns
+
+    width = printed_width()
+    large = 11 if width is None else 8
+    small = 10 if width is None else 7
+    settings = {
+        **sns.axes_style("ticks"),
+        **sns.plotting_context("paper"),
+        **dict.fromkeys(("font.size", "axes.labelsize", "axes.titlesize"), large),
+        **dict.fromkeys(("figure.titlesize", "figure.labelsize"), large),
+        **dict.fromkeys(("xtick.labelsize", "ytick.labelsize"), small),
+        **dict.fromkeys(("legend.fontsize", "legend.title_fontsize"), min(small, 9)),
+        "axes.prop_cycle": cycler(color=palette()),
+        "font.sans-serif": ["DejaVu Sans"],  # It comes with matplotlib, and has Greek letters.
+        "image.cmap": "viridis",
+        "pdf.fonttype": 42,  # TrueType. Journals refuse matplotlib's default, Type 3.
+        "ps.fonttype": 42,
+        "text.usetex": False,
     }
-    grid = figure.subplots(rows, columns, squeeze=False, gridspec_kw=margins, **sharing)
-    if sharing:
-        for axes in grid.flat:
-            axes.tick_params(labelbottom=True, labelleft=True)
-    return figure, grid
+    if width is None:
+        return settings
+    return settings | {
+        **dict.fromkeys(("axes.linewidth", "xtick.major.width", "ytick.major.width"), 0.7),
+        **dict.fromkeys(("xtick.major.size", "ytick.major.size"), 3),
+        "figure.constrained_layout.use": True,
+        "figure.figsize": (width, min(0.8 * width, 3.2)),
+        "savefig.bbox": "standard",  # "tight" would change the width
+        "savefig.dpi": 300,
+    }
 
 
-def wrapped_shape(count: int) -> tuple[int, int]:
-    """Return the rows and columns of the most even grid that holds so many panels on a page."""
-    rows = math.ceil(count / _MOST_COLUMNS)
-    return rows, math.ceil(count / rows)
+def palette(count: int = 10) -> list[Any]:
+    """Return so many different colours. Up to ten are safe for the colour-blind."""
+    import seaborn as sns
 
-
-def wrapped_grid(count: int, *, stacked: int = 1, **sizes: Any) -> tuple[Figure, Any]:
-    """Return a figure and its (count, stacked) axes, which run on into further rows like text.
-
-    Each of the `count` places has `stacked` panels above one another. `sizes` are those of
-    `figure_grid`.
-    """
-    rows, columns = wrapped_shape(count)
-    figure, grid = figure_grid(rows * stacked, columns, **sizes)
-    places = grid.reshape(rows, stacked, columns).swapaxes(1, 2).reshape(-1, stacked)
-    for unused in places[count:].flat:
-        unused.remove()
-    return figure, places[:count]
+    return list(sns.color_palette("colorblind" if count <= 10 else "husl", count))
 
 
 def literal(text: object) -> str:

@@ -130,7 +130,7 @@ def test_no_output_mentions_stellar_mass(has_x, tmp_path, capsys):
     texts = [page, capsys.readouterr().out, str(catalog), str(fit), *labels]
     texts += [table.to_csv() for table in (summary, fit.pits, *tables)]
     for text in texts:
-        assert not re.findall(r"(?i).{0,30}(?:mass|M\*|star\b|stellar|1e10|tdep|plane)", text)
+        assert not re.findall(r"(?i).{0,30}(?:mass|M_?\*|star\b|stellar|1e10|tdep|plane)", text)
     assert ("slope" in "".join(summary["quantity"])) == has_x
     assert ("x_pivot" in summary["quantity"].values) == has_x
     for refused in (analysis.depletion_times, analysis.plane, analysis.molecular_fraction):

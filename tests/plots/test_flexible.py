@@ -32,7 +32,7 @@ def test_a_splines_figure_shows_its_slope_and_knots(fit):
 
 
 def test_the_figure_of_partial_correlations_has_the_tables_values(fit):
-    shown = figures.correlations(fit, partial=True).axes[0].images[0].get_array().compressed()
+    shown = figures.correlations(fit, partial=True).axes[0].collections[0].get_array().compressed()
     assert shown == pytest.approx(analysis.partial_correlations(fit)["median"].to_numpy())
 
 
