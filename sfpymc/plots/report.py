@@ -249,7 +249,7 @@ def _splines(fit: Fit) -> list[Block]:
     if not fitted.model_of(fit).has_spline:
         return []
     caption = (
-        "The local slope and the scatter, with 95% bands. Ticks mark a spline's knots. The list of "
+        "The local slope and the scatter, with 95% bands. Triangles mark the knots. The list of "
         "all values has the numbers at those knots."
     )
     return [Picture(figures.slopes_and_scatters(fit), caption)]
@@ -364,7 +364,7 @@ def _depletion(fit: Fit, cells: dict[str, str]) -> list[Block]:
         _table(fit, "gas", rows),
         Picture(
             figures.depletion_times(fit),
-            "Points with bars are binned means of the data, dashed lines those of a mock survey, "
+            "Points with bars are binned means of the data, lines those of a mock survey, "
             "and bands are 95% intervals.",
         ),
     ]
