@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import lambertw
+from scipy.special import digamma, lambertw, roots_hermitenorm
 
 from sfpymc._constants import LN10
 from sfpymc._errors import InputError
@@ -66,6 +66,13 @@ class Family(Marginal):
     def scatter(self) -> tuple[Floats, Floats]:
         """Return how many dex above and below the peak the density falls to exp(−1/2) of it."""
 
+    def means(self) -> tuple[Floats, Floats]:
+        """Return lg⟨y⟩ and ⟨lg y⟩. A family may replace this quadrature by closed forms."""
+        scores, weights = roots_hermitenorm(32)
+        weights = weights / weights.sum()
+        y = np.maximum(self.quantile(scores), np.finfo(float).tiny)
+        return np.log10(y @ weights), np.log10(y) @ weights
+
     @staticmethod
     @abstractmethod
     def constants(a: Lanes, ln_a: Lanes) -> tuple[Lanes, Lanes, Lanes]:
@@ -117,6 +124,9 @@ class Gamma(Family):
         high = np.where(level < 500, high, level + np.log(level))
         return np.log10(high), (level - low) / LN10  # ln r = r − level, which cannot underflow
 
+    def means(self) -> tuple[Floats, Floats]:
+        return self.lg_peak, self.lg_peak + digamma(10.0**self.lg_shape) / LN10 - self.lg_shape
+
     @staticmethod
     @inline
     def constants(a: Lanes, ln_a: Lanes) -> tuple[Lanes, Lanes, Lanes]:
@@ -162,6 +172,9 @@ class LogNormal(Family):
     def scatter(self) -> tuple[Floats, Floats]:
         width = 10.0 ** (-0.5 * self.lg_shape) / LN10
         return width, width
+
+    def means(self) -> tuple[Floats, Floats]:
+        return self.lg_peak + 0.5 * 10.0**-self.lg_shape / LN10, self.lg_peak
 
     @staticmethod
     @inline
@@ -209,6 +222,11 @@ class Mixture(Marginal):
         _, parameters = self._for_kernel()
         lg_peak, lg_shape, *outliers = (each[index] for each in np.broadcast_arrays(*parameters))
         return Mixture(type(self.main)(lg_peak, lg_shape), *outliers)
+
+    @property
+    def outliers(self) -> Gamma:
+        """The component of outliers."""
+        return Gamma(self.main.lg_peak + np.log10(self.outlier_mean), np.log10(self.outlier_shape))
 
     def _for_kernel(self) -> tuple[int, tuple[Any, ...]]:
         outliers = (self.outlier_shape, self.outlier_mean, self.outlier_fraction)
