@@ -8,10 +8,11 @@ from numpy.typing import ArrayLike
 
 from sfpymc._types import Floats
 from sfpymc.analysis import fitted
+from sfpymc.analysis.groups import Part, members
 from sfpymc.catalog import Catalog
 from sfpymc.catalog.scales import coordinates
 from sfpymc.inference.result import Fit
-from sfpymc.likelihood.population import Population, parts
+from sfpymc.likelihood.population import Population
 from sfpymc.model.relations import population
 
 _STEP = 1e-4  # in steps of x, for the local slope
@@ -19,7 +20,7 @@ _STEP = 1e-4  # in steps of x, for the local slope
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Sequences:
-    """Each variable's sequence, for the average group at one value of each covariate.
+    """Each variable's sequence, for the whole sample or one group, at fixed covariates.
 
     `sequences` makes it. The peak, slope and scatter describe the main population. The fields of
     the quiescent population are None if the model has none. For a variable on a linear scale, the
@@ -76,10 +77,14 @@ def sequences(
     fit: Fit,
     lg_mass: ArrayLike | None = None,
     *,
+    group: str | None = None,
     covariates: Mapping[str, float] | None = None,
     draws: int | None = None,
 ) -> Sequences:
     """Return each variable's peak, slope and scatter, and the passive share, at some masses.
+
+    In a fit by group, the whole sample's peak is the mode of all the groups' main components
+    together, each weighted by its `group_shares`. Its scatter includes the groups' differences.
 
     Parameters
     ----------
@@ -88,6 +93,8 @@ def sequences(
     lg_mass : float or array_like of shape (mass,), optional
         The stellar masses, as lg(M*/Msun), or the values of the fit's own x. By default it is the
         pivot, which for stellar mass is 10.
+    group : str, optional
+        One of `group_names`. By default the result is for the whole sample.
     covariates : dict of str to float, optional
         The values of some covariates' columns, such as `{"z": 2.0}`. By default each covariate is
         at its reference.
@@ -102,7 +109,8 @@ def sequences(
     Raises
     ------
     InputError
-        If the fit has no `ModelSpec`, the masses are not logarithms, or a covariate is unknown.
+        If the fit has no `ModelSpec`, the masses are not logarithms, or a group or a covariate is
+        unknown.
 
     Examples
     --------
@@ -114,29 +122,53 @@ def sequences(
     parameters = fit.draws(draws)
     masses = fitted.x_values(fit, lg_mass)
     step = _STEP * fitted.axis(fit).step
-    here = fitted.at_masses(fit, parameters, masses, covariates)
-    below = fitted.at_masses(fit, parameters, masses - step, covariates)
-    above = fitted.at_masses(fit, parameters, masses + step, covariates)
-    up, down = _scatter(here)
+    nearby = [
+        members(fit, parameters, x, group=group, covariates=covariates)
+        for x in (masses - step, masses, masses + step)
+    ]
+    here = nearby[1]
+    lg_peak, rise, up, down = _lines([each.main() for each in nearby])
     main = Sequences(
         variables=fitted.model_of(fit).names,
         lg_mass=masses,
-        lg_peak=here.lg_peak,
-        slope=(above.lg_peak - below.lg_peak) / (2 * step),
+        lg_peak=lg_peak,
+        slope=rise / (2 * step),
         scatter_up=up,
         scatter_down=down,
-        zero_fraction=here.zero_probability(),
+        zero_fraction=here.zero_fraction(),
     )
-    if not fitted.model_of(fit).quiescent:
+    if here.populations[0].quiescent_logit is None:
         return main
-    here_low, below_low, above_low = (parts(each)[1] for each in (here, below, above))
+    low = [each.quiescent() for each in nearby]
+    lg_peak, rise, up, down = _lines(low)
     return replace(
         main,
-        quiescent_fraction=here.quiescent_probability(),
-        quiescent_lg_peak=here_low.lg_peak,
-        quiescent_slope=(above_low.lg_peak - below_low.lg_peak) / (2 * step),
-        quiescent_scatter=_scatter(here_low)[0],
+        quiescent_fraction=low[1].weights[:, :, 0].sum(axis=-1),
+        quiescent_lg_peak=lg_peak,
+        quiescent_slope=rise / (2 * step),
+        quiescent_scatter=(up + down) / 2,
     )
+
+
+def _lines(nearby: list[Part]) -> Floats:
+    """Return the peak, its rise from the first x to the last, and the scatter up and down.
+
+    The three parts are just below each x, at it, and just above it. The result has the shape
+    (4, draw, mass, variable).
+    """
+    here = nearby[1].populations
+    if len(here) == 1:
+        below, peak, above = (each.populations[0].lg_peak for each in nearby)
+        return np.array([peak, above - below, *_scatter(here[0])])
+    lines = []
+    for k in range(here[0].shape[-1]):
+        lower, ridge, upper = (each.ridge(k) for each in nearby)
+        scale = nearby[1].scale(k)
+        found = [ridge.mode, ridge.shift(lower, upper), ridge.scatter(1), ridge.scatter(-1)]
+        line = scale.step * np.reshape(found, (4, *here[0].shape[:-1]))
+        line[0] += scale.origin
+        lines.append(line)
+    return np.stack(lines, axis=-1)
 
 
 @fitted.cached_per_fit
@@ -161,7 +193,8 @@ def _scatter(galaxies: Population) -> Floats:
 def offsets(fit: Fit, catalog: Catalog) -> Floats:
     """Return each entry's offset from its sequence, Δlg y = lg(value/peak).
 
-    The peaks are the main population's, at `typical_parameters`.
+    The peaks are the main population's, at `typical_parameters`. In a fit with groups or
+    covariates, each galaxy has the peak of its own group at its own covariates.
 
     Parameters
     ----------

@@ -9,6 +9,7 @@ import xarray as xr
 from sfpymc._errors import InputError
 from sfpymc._types import PathLike
 from sfpymc.analysis import fitted
+from sfpymc.analysis.groups import fitted_shares, group_names
 from sfpymc.inference.result import FILE_NAME, Fit, load
 from sfpymc.model.relations import dimensions
 
@@ -118,4 +119,6 @@ def without_galaxies(fit: Fit, *, draws: int = 1000) -> Fit:
     thinned = thinned.assign_coords(draw=np.arange(count)).drop_attrs().drop_encoding()
     tree = xr.DataTree.from_dict({"posterior": thinned})
     tree.attrs = fit.tree.attrs | {"survey": fitted.fitted_survey(fit).model_dump_json()}
+    if group_names(fit) and (shares := fitted_shares(fit)):
+        tree.attrs["group_shares"] = shares.model_dump_json()
     return Fit(tree)

@@ -1,10 +1,12 @@
 """Depletion times and gas masses against the offset from the star-forming sequence."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import softmax
 
 from sfpymc._constants import LN10
 from sfpymc._errors import InputError
@@ -13,6 +15,7 @@ from sfpymc.analysis import fitted, sequence
 from sfpymc.analysis.gas import roles
 from sfpymc.analysis.gas.laws import BrokenLine, PowerLaw
 from sfpymc.analysis.gas.roles import PIVOT
+from sfpymc.analysis.groups import Part, group_names, index_of, members, members_at
 from sfpymc.analysis.interpolation import ln_quantiles
 from sfpymc.catalog import Catalog, Kind
 from sfpymc.catalog.conventions import HELIUM
@@ -131,9 +134,17 @@ def gases(fit: Fit) -> tuple[str, ...]:
 
 
 def depletion_times(
-    fit: Fit, lg_mass: float = PIVOT, *, offset: ArrayLike = OFFSETS, draws: int | None = None
+    fit: Fit,
+    lg_mass: float = PIVOT,
+    *,
+    offset: ArrayLike = OFFSETS,
+    group: str | None = None,
+    covariates: Mapping[str, float] | None = None,
+    draws: int | None = None,
 ) -> Depletion:
     """Return the true gas masses and depletion times at one stellar mass, by quadrature.
+
+    The offsets are from the peak that `sequences` gives for the same group and covariates.
 
     Parameters
     ----------
@@ -143,6 +154,10 @@ def depletion_times(
         The stellar mass, as lg(M*/Msun).
     offset : float or array_like of shape (offset,), optional
         The offsets Δlg SFR from the star-forming sequence. By default −0.5 to 1 in steps of 0.1.
+    group : str, optional
+        One of `group_names`. By default the result is for the whole sample.
+    covariates : dict of str to float, optional
+        The values of some covariates' columns. By default each is at its reference.
     draws : int, optional
         How many posterior draws to use. By default all.
 
@@ -154,7 +169,7 @@ def depletion_times(
     Raises
     ------
     InputError
-        If the fit lacks an SFR or a gas mass.
+        If the fit lacks an SFR or a gas mass, or a group or a covariate is unknown.
 
     Examples
     --------
@@ -164,32 +179,52 @@ def depletion_times(
     <Depletion of H2, HI, gas at lg M* = 10.5>
     """
     offset = np.atleast_1d(np.asarray(offset, float))
-    return _curves(fit, gases(fit), lg_mass=lg_mass, offset=offset, draws=draws)
+    fitted.require_mass(fit, "depletion times")
+    if not gases(fit):
+        raise InputError("Depletion times need an SFR and a gas mass: see ModelSpec's roles.")
+    main = members(fit, fit.draws(draws), float(lg_mass), group=group, covariates=covariates).main()
+    return _curves(fit, main, gases(fit), lg_mass=lg_mass, offset=offset)
 
 
 def _curves(
-    fit: Fit, wanted: tuple[str, ...], *, lg_mass: float, offset: Floats, draws: int | None
+    fit: Fit, main: Part, wanted: tuple[str, ...], *, lg_mass: float, offset: Floats
 ) -> Depletion:
     """Return the mean masses and depletion times of the wanted gases."""
-    fitted.require_mass(fit, "depletion times")
     index = roles.indices(fit)
-    if not wanted:
-        raise InputError("Depletion times need an SFR and a gas mass: see ModelSpec's roles.")
-    joint = fitted.at_masses(fit, fit.draws(draws), float(lg_mass))
     lg_unit = _lg_units(fit)
     sfr = index["sfr"]
-    sfr_scores = _scores(joint, sfr, offset)
     nodes, weights = normal_rule(_NODES)
-    lg_gas = {}
-    for gas, role in GASES.items():
-        if gas in wanted:
-            scores = _conditional(joint, sfr, index[role], sfr_scores, nodes)
-            lg_gas[gas] = (_lg_values(joint, index[role], scores) + lg_unit[role]) @ weights
-    if "gas" in wanted:
-        lg_gas["gas"] = lg_gas["HI"] + _total_over_atomic(fit, joint, sfr_scores)
-    lg_sfr = joint.lg_peak[:, :, sfr] + offset + lg_unit["sfr"] + lg_unit["time"]
-    lg_time = {gas: lg - lg_sfr for gas, lg in lg_gas.items()}
+
+    def mean_masses(joint: Population, sfr_scores: Floats) -> Floats:
+        found = {}
+        for gas, role in GASES.items():
+            if gas in wanted:
+                scores = _conditional(joint, sfr, index[role], sfr_scores, nodes)
+                found[gas] = (_lg_values(joint, index[role], scores) + lg_unit[role]) @ weights
+        if "gas" in wanted:
+            found["gas"] = found["HI"] + _total_over_atomic(fit, joint, sfr_scores)
+        return np.array([found[gas] for gas in wanted])
+
+    lg_sfr = main.lg_peak(sfr) + offset
+    lg_gas = dict(zip(wanted, _mean_given(main, sfr, lg_sfr, mean_masses), strict=True))
+    lg_time = {gas: lg - lg_sfr - lg_unit["sfr"] - lg_unit["time"] for gas, lg in lg_gas.items()}
     return Depletion(float(lg_mass), offset, lg_gas, lg_time, roles.has_standard_units(fit))
+
+
+def _mean_given(
+    main: Part, k: int, lg_values: Floats, mean: Callable[[Population, Floats], Floats]
+) -> Floats:
+    """Return a mean over all the members' galaxies whose variable `k` has (draw, offset) values.
+
+    `mean` gives it for one member, from that member's normal scores of the values.
+    """
+    means = []
+    log_weights = []
+    for joint, share in zip(main.populations, main.weights[:, 0, k].T, strict=True):
+        scores, log_density = joint.marginal(k)[:, 0].score(10**lg_values)
+        means.append(mean(joint, scores))
+        log_weights.append(log_density + np.log(share[:, None] + np.finfo(float).tiny))
+    return np.einsum("m...do,mdo->...do", means, softmax(log_weights, axis=0))
 
 
 def _total_over_atomic(fit: Fit, joint: Population, sfr_scores: Floats) -> Floats:
@@ -219,7 +254,13 @@ def standard_curves(fit: Fit) -> Depletion:
     return depletion_times(fit, offset=np.arange(-10, 16) / 10, draws=CURVE_DRAWS)
 
 
-def power_law(fit: Fit, *, draws: int | None = None) -> PowerLaw:
+def power_law(
+    fit: Fit,
+    *,
+    group: str | None = None,
+    covariates: Mapping[str, float] | None = None,
+    draws: int | None = None,
+) -> PowerLaw:
     """Return the power law in stellar mass and SFR that matches the molecular depletion time.
 
     It holds near the star-forming sequence at 1e10 Msun.
@@ -228,6 +269,10 @@ def power_law(fit: Fit, *, draws: int | None = None) -> PowerLaw:
     ----------
     fit : Fit
         A fit of a `ModelSpec`.
+    group : str, optional
+        One of `group_names`. By default the result is for the whole sample.
+    covariates : dict of str to float, optional
+        The values of some covariates' columns. By default each is at its reference.
     draws : int, optional
         How many posterior draws to use. By default all.
 
@@ -251,14 +296,16 @@ def power_law(fit: Fit, *, draws: int | None = None) -> PowerLaw:
     fitted.require_mass(fit, "depletion times and their evolution")
     if "H2" not in gases(fit) or not roles.has_standard_units(fit):
         raise InputError("The power law needs a fit of SFR and molecular gas in known units.")
-    return power_law_of(fit, _curves(fit, ("H2",), lg_mass=PIVOT, offset=OFFSETS, draws=draws))
+    main = members(fit, fit.draws(draws), PIVOT, group=group, covariates=covariates).main()
+    curves = _curves(fit, main, ("H2",), lg_mass=PIVOT, offset=OFFSETS)
+    lines = sequence.sequences(fit, group=group, covariates=covariates, draws=draws)
+    return power_law_of(fit, curves, lines)
 
 
-def power_law_of(fit: Fit, curves: Depletion) -> PowerLaw:
+def power_law_of(fit: Fit, curves: Depletion, lines: sequence.Sequences) -> PowerLaw:
     """Return the power law from curves at 1e10 Msun through offset 0; `t0` is in their units."""
     index = roles.indices(fit)
     alpha = curves.slope()
-    lines = sequence.sequences(fit, draws=len(alpha))
     beta = lines.slope[:, 0, index["molecular"]] - (1 + alpha) * lines.slope[:, 0, index["sfr"]]
     lg_sfs = lines.lg_peak[:, 0, index["sfr"]] + _lg_units(fit)["sfr"]
     on_sequence = curves.lg_time["H2"][:, np.argmin(abs(curves.offset))]
@@ -268,15 +315,21 @@ def power_law_of(fit: Fit, curves: Depletion) -> PowerLaw:
 def direct_alpha(fit: Fit, *, draws: int | None = None) -> Floats:
     """Return α′ fitted directly: the slope of ⟨lg t_dep,H2⟩ given Δlg MH2, from −0.5 to 0.5."""
     index = roles.indices(fit)
-    joint = fitted.at_masses(fit, fit.draws(draws), PIVOT)
+    main = members(fit, fit.draws(draws), PIVOT).main()
     near = OFFSETS[OFFSETS <= 0.5]
     nodes, weights = normal_rule(_NODES)
-    gas_scores = _scores(joint, index["molecular"], near)
-    sfr_scores = _conditional(joint, index["molecular"], index["sfr"], gas_scores, nodes)
-    return 1 - _slope(near, _lg_values(joint, index["sfr"], sfr_scores) @ weights)
+
+    def mean_lg_sfr(joint: Population, gas_scores: Floats) -> Floats:
+        sfr_scores = _conditional(joint, index["molecular"], index["sfr"], gas_scores, nodes)
+        return _lg_values(joint, index["sfr"], sfr_scores) @ weights
+
+    lg_gas = main.lg_peak(index["molecular"]) + near
+    return 1 - _slope(near, _mean_given(main, index["molecular"], lg_gas, mean_lg_sfr))
 
 
-def apparent_depletion(fit: Fit, catalog: Catalog, *, gas: str = "H2") -> Apparent:
+def apparent_depletion(
+    fit: Fit, catalog: Catalog, *, gas: str = "H2", group: str | None = None
+) -> Apparent:
     """Return the depletion times that a catalogue shows at face value, at all of its masses.
 
     Nothing is corrected for, so quiescent galaxies count like any other if they are detected.
@@ -289,6 +342,9 @@ def apparent_depletion(fit: Fit, catalog: Catalog, *, gas: str = "H2") -> Appare
         The galaxies. Those with a detected SFR, and a gas mass or an upper limit on it, are used.
     gas : {"H2", "HI", "gas"}, default "H2"
         Molecular, atomic or total gas.
+    group : str, optional
+        Use only this group's galaxies, and its sequence. By default all the galaxies are used, with
+        the whole sample's sequence.
 
     Returns
     -------
@@ -300,7 +356,7 @@ def apparent_depletion(fit: Fit, catalog: Catalog, *, gas: str = "H2") -> Appare
     Raises
     ------
     InputError
-        If the fit has no depletion time of this gas.
+        If the fit has no depletion time of this gas, or no such group.
 
     Examples
     --------
@@ -322,8 +378,13 @@ def apparent_depletion(fit: Fit, catalog: Catalog, *, gas: str = "H2") -> Appare
     mass = data.value[:, columns] @ [w * 10 ** lg_unit[role] for role, w in weights.items()]
     rows = (data.kind[:, sfr] == Kind.DETECTED) & (data.value[:, sfr] > 0) & (mass > 0)
     rows &= (data.kind[:, columns] != Kind.LOWER_LIMIT).all(axis=1)
+    if group is not None:
+        rows &= index_of(fit, group) == fitted.predictors(fit, catalog).group
     limit = (data.kind[rows][:, columns] == Kind.UPPER_LIMIT).any(axis=1)
-    offset = sequence.offsets(fit, catalog)[rows, sfr]
+    if group is None and group_names(fit):
+        offset = np.log10(data.value[rows, sfr]) - _whole_sample_sfs(fit, catalog, rows)
+    else:
+        offset = sequence.offsets(fit, catalog)[rows, sfr]
     lg_gas = np.log10(mass[rows])
     lg_time = lg_gas - np.log10(data.value[rows, sfr]) - lg_unit["sfr"] - lg_unit["time"]
     slope = error = np.nan
@@ -333,16 +394,17 @@ def apparent_depletion(fit: Fit, catalog: Catalog, *, gas: str = "H2") -> Appare
     return Apparent(offset, lg_gas, lg_time, limit, float(slope), float(error))
 
 
+def _whole_sample_sfs(fit: Fit, catalog: Catalog, rows: Bools) -> Floats:
+    """Return the lg peak SFR of all the groups together, at some galaxies' x and covariates."""
+    galaxies = fitted.predictors(fit, catalog).take(rows)._replace(columns=None)
+    one_draw = {name: value[None] for name, value in fitted.typical_parameters(fit).items()}
+    return members_at(fit, one_draw, galaxies).main().lg_peak(roles.indices(fit)["sfr"])[0]
+
+
 def _lg_units(fit: Fit) -> dict[str, float]:
     """Return `lg_to_standard`, with lg(Gyr/yr) as "time". If any unit is unknown, all are zero."""
     lg_unit = roles.lg_to_standard(fit) | {"time": 9.0}
     return lg_unit if roles.has_standard_units(fit) else dict.fromkeys(lg_unit, 0.0)
-
-
-def _scores(joint: Population, k: int, offset: Floats) -> Floats:
-    """The (draw, offset) normal scores of variable `k` at offsets from its peak."""
-    one = joint.marginal(k)[:, 0]
-    return one.score(10 ** (one.main.lg_peak[:, None] + offset))[0]
 
 
 def _conditional(joint: Population, given: int, k: int, scores: Floats, x: Floats) -> Floats:

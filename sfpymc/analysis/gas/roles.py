@@ -1,11 +1,14 @@
 """The variables that act as SFR, atomic gas and molecular gas: their places, units and ratio."""
 
+from collections.abc import Mapping
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from sfpymc._errors import InputError
 from sfpymc._types import Floats
 from sfpymc.analysis import fitted
+from sfpymc.analysis.groups import members
 from sfpymc.catalog import STELLAR_MASS
 from sfpymc.catalog.conventions import HELIUM
 from sfpymc.inference.result import Fit
@@ -40,7 +43,14 @@ def lg_gas_unit_ratio(fit: Fit) -> float:
     return lg_unit.get("atomic", np.nan) - lg_unit.get("molecular", np.nan)
 
 
-def molecular_fraction(fit: Fit, lg_mass: ArrayLike = PIVOT, *, draws: int | None = None) -> Floats:
+def molecular_fraction(
+    fit: Fit,
+    lg_mass: ArrayLike = PIVOT,
+    *,
+    group: str | None = None,
+    covariates: Mapping[str, float] | None = None,
+    draws: int | None = None,
+) -> Floats:
     """Return MH2 / (MH2 + 1.36·MHI) at the peaks of the two gas sequences.
 
     Parameters
@@ -49,6 +59,10 @@ def molecular_fraction(fit: Fit, lg_mass: ArrayLike = PIVOT, *, draws: int | Non
         A fit of a `ModelSpec`.
     lg_mass : float or array_like of shape (mass,), default 10
         The stellar masses, as lg(M*/Msun).
+    group : str, optional
+        One of `group_names`. By default the result is for the whole sample.
+    covariates : dict of str to float, optional
+        The values of some covariates' columns. By default each is at its reference.
     draws : int, optional
         How many posterior draws to use. By default all.
 
@@ -74,6 +88,6 @@ def molecular_fraction(fit: Fit, lg_mass: ArrayLike = PIVOT, *, draws: int | Non
     if np.isnan(shift):
         raise InputError("The molecular fraction needs atomic and molecular gas in units of mass.")
     index = indices(fit)
-    lg_peak = fitted.at_masses(fit, fit.draws(draws), lg_mass).lg_peak
-    lg_ratio = lg_peak[..., index["atomic"]] - lg_peak[..., index["molecular"]] + shift
+    main = members(fit, fit.draws(draws), lg_mass, group=group, covariates=covariates).main()
+    lg_ratio = main.lg_peak(index["atomic"]) - main.lg_peak(index["molecular"]) + shift
     return 1 / (1 + HELIUM * 10**lg_ratio)

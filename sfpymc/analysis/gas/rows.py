@@ -6,6 +6,7 @@ from scipy.special import ndtri
 from sfpymc._types import Floats
 from sfpymc.analysis import fitted
 from sfpymc.analysis.gas import depletion, planes, roles
+from sfpymc.analysis.sequence import sequences
 from sfpymc.inference.result import Fit
 
 
@@ -34,7 +35,7 @@ def depletion_rows(fit: Fit) -> dict[str, Floats]:
             rows[f"tdep_{gas}_gyr"] = 10 ** lg_time[:, curves.offset == 0]
     if "H2" in curves.lg_time:
         line = curves.broken_line()
-        law = depletion.power_law_of(fit, curves)
+        law = depletion.power_law_of(fit, curves, sequences(fit, draws=depletion.CURVE_DRAWS))
         rows |= {"alpha_1": line.alpha_1, "alpha_2": line.alpha_2, "alpha_break": line.knee}
         for form, each in (("power_law", law), ("reciprocal", law.reciprocal())):
             rows |= {f"{form}_alpha": each.alpha, f"{form}_beta": each.beta}
