@@ -1,3 +1,5 @@
+from .breakdowns import breakdown as breakdown
+from .breakdowns import statistics_table as statistics_table
 from .checks import Check as Check
 from .checks import predictive_check as predictive_check
 from .fitted import fitted_survey as fitted_survey

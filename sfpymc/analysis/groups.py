@@ -15,7 +15,7 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
 from sfpymc._errors import InputError
-from sfpymc._types import Floats, Ints
+from sfpymc._types import Floats
 from sfpymc.analysis import fitted
 from sfpymc.analysis.ridge import Ridge
 from sfpymc.catalog.scales import LOGARITHMIC, Scale
@@ -31,6 +31,8 @@ from sfpymc.model.relations import population
 _INTERCEPT_WIDTH = 5.0
 _SLOPE_WIDTH = 3.0
 _CURVATURE_WIDTH = 0.5
+_FEW_GROUPS = 5  # beyond these, the tables and figures use fewer draws for the whole sample
+_FEWEST_DRAWS = 100
 
 
 class Part(NamedTuple):
@@ -109,8 +111,8 @@ class GroupShares(BaseModel):
     covariance: list[list[float]] = []
 
     @classmethod
-    def of(cls, galaxies: Predictors, groups: int) -> Self:
-        """Fit the regression to some galaxies."""
+    def of(cls, galaxies: Predictors, groups: int, weights: Floats | None) -> Self:
+        """Fit the regression to some galaxies, which may have weights."""
         columns = _columns(galaxies)
         spread = columns.std(axis=0)
         unfitted = cls(
@@ -119,7 +121,11 @@ class GroupShares(BaseModel):
             low=columns.min(axis=0).tolist(),
             high=columns.max(axis=0).tolist(),
         )
-        best, covariance = _logistic(unfitted._features(galaxies), galaxies.group, groups)
+        weights = np.ones(len(columns)) if weights is None else weights / weights.max()
+        # Scale the weights to the number of equal galaxies that would tell as much (Kish 1965).
+        weights = weights * weights.sum() / np.sum(weights**2)
+        counts = weights[:, None] * (galaxies.group[:, None] == np.arange(groups))
+        best, covariance = _logistic(unfitted._features(galaxies), counts)
         found = {"coefficients": best.tolist(), "covariance": covariance.tolist()}
         return unfitted.model_copy(update=found)
 
@@ -145,25 +151,26 @@ def _columns(galaxies: Predictors) -> Floats:
     return np.column_stack([galaxies.lg_mass, galaxies.covariates])
 
 
-def _logistic(features: Floats, group: Ints, groups: int) -> tuple[Floats, Floats]:
-    """Return the most probable (group, feature) coefficients, and their covariance."""
+def _logistic(features: Floats, counts: Floats) -> tuple[Floats, Floats]:
+    """Fit (galaxy, group) counts. Return the (group, feature) coefficients and their covariance."""
+    groups = counts.shape[1]
+    totals = counts.sum(axis=1, keepdims=True)
     slopes = [_SLOPE_WIDTH] * (features.shape[1] - 2)
     precision = np.tile([_INTERCEPT_WIDTH, _CURVATURE_WIDTH, *slopes], groups) ** -2.0
-    belongs = group[:, None] == np.arange(groups)
 
     def log_shares(flat: Floats) -> Floats:
         return log_softmax(features @ flat.reshape(groups, -1).T, axis=1)
 
     def cost(flat: Floats) -> tuple[float, Floats]:
         logs = log_shares(flat)
-        gradient = ((np.exp(logs) - belongs).T @ features).ravel() + precision * flat
-        return precision @ flat**2 / 2 - logs[belongs].sum(), gradient
+        gradient = ((totals * np.exp(logs) - counts).T @ features).ravel() + precision * flat
+        return precision @ flat**2 / 2 - np.sum(counts * logs), gradient
 
     def curvature(flat: Floats) -> Floats:
         weighted = np.exp(log_shares(flat))[:, :, None] * features[:, None]
-        own = block_diag(*(weighted[:, g].T @ features for g in range(groups)))
+        own = block_diag(*(weighted[:, g].T @ (totals * features) for g in range(groups)))
         weighted = weighted.reshape(len(features), -1)
-        return own - weighted.T @ weighted + np.diag(precision)
+        return own - weighted.T @ (totals * weighted) + np.diag(precision)
 
     start = np.zeros(len(precision))
     best = minimize(cost, start, jac=True, hess=curvature, method="trust-exact").x
@@ -240,7 +247,8 @@ def group_shares(
 def fitted_shares(fit: Fit) -> GroupShares | None:
     """Return the regression behind the groups' shares; None for a copy that was saved without."""
     if fit.catalog is not None:
-        return GroupShares.of(fitted.predictors(fit, fit.catalog), len(group_names(fit)))
+        galaxies = fitted.predictors(fit, fit.catalog)
+        return GroupShares.of(galaxies, len(group_names(fit)), fit.catalog.weights)
     saved = fit.tree.attrs.get("group_shares")
     return None if saved is None else GroupShares.model_validate_json(saved)
 
@@ -279,6 +287,14 @@ def members_at(
     if regression is None:
         return Members(populations, np.full((draws, size, len(chosen)), 1 / len(chosen)))
     return Members(populations, regression.at(galaxies, draws))
+
+
+def affordable(fit: Fit, draws: int, group: str | None = None) -> int:
+    """Return fewer draws for a whole sample of many groups, since each draw sums over them all."""
+    groups = len(group_names(fit))
+    if group is not None or groups <= _FEW_GROUPS:
+        return draws
+    return max(min(draws, _FEWEST_DRAWS), draws * _FEW_GROUPS // groups)
 
 
 def index_of(fit: Fit, group: str) -> int:

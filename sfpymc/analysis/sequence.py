@@ -1,6 +1,6 @@
 """The sequences: each variable's peak, slope and scatter, and the passive share, at any mass."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from sfpymc._types import Floats
 from sfpymc.analysis import fitted
-from sfpymc.analysis.groups import Part, members
+from sfpymc.analysis.groups import Part, affordable, members
 from sfpymc.catalog import Catalog
 from sfpymc.catalog.scales import coordinates
 from sfpymc.inference.result import Fit
@@ -171,10 +171,56 @@ def _lines(nearby: list[Part]) -> Floats:
     return np.stack(lines, axis=-1)
 
 
+def line_rows(fit: Fit, lines: Sequences) -> dict[str, Floats]:
+    """Return the draws of the peaks and slopes at the first x, by their rows' names in a summary.
+
+    A bending sequence's `peak_slope` is its exponent, so `sequence_rows` has its local slope.
+    """
+    spec = fitted.model_of(fit)
+    straight = [name for name in spec.names if name not in spec.chosen("bending")]
+    wanted = {
+        "lg_peak": (lines.lg_peak, spec.names),
+        "peak_slope": (lines.slope, straight if spec.axis.exists else ()),
+    }
+    return _by_variable(spec.names, wanted)
+
+
+def sequence_rows(fit: Fit, lines: Sequences) -> dict[str, Floats]:
+    """Return the draws of the local slopes, scatters and passive shares at the first x, by row."""
+    spec = fitted.model_of(fit)
+    wanted = {
+        "local_slope": (lines.slope, spec.chosen("bending")),
+        "scatter_up": (lines.scatter_up, spec.names),
+        "scatter_down": (lines.scatter_down, spec.names),
+        "zero_fraction": (lines.zero_fraction, spec.positive if spec.zeros == "separate" else ()),
+        "quiescent_lg_peak": (lines.quiescent_lg_peak, spec.names),
+        "quiescent_peak_slope": (lines.quiescent_slope, spec.names if spec.axis.exists else ()),
+        "quiescent_scatter": (lines.quiescent_scatter, spec.names),
+    }
+    rows = _by_variable(spec.names, wanted)
+    if spec.zeros == "joint":
+        rows["zero_fraction"] = lines.zero_fraction[:, 0].max(axis=-1)
+    if lines.quiescent_fraction is not None:
+        rows["quiescent_fraction"] = lines.quiescent_fraction[:, 0]
+    return rows
+
+
+def _by_variable(
+    variables: tuple[str, ...], wanted: Mapping[str, tuple[Floats | None, Sequence[str]]]
+) -> dict[str, Floats]:
+    """Return a row for each quantity that has draws, and each variable that is named beside it."""
+    return {
+        f"{quantity}[{name}]": draws[:, 0, variables.index(name)]
+        for quantity, (draws, names) in wanted.items()
+        if draws is not None
+        for name in names
+    }
+
+
 @fitted.cached_per_fit
 def over_fitted_masses(fit: Fit) -> Sequences:
     """Return the sequences across the range of x that was fitted."""
-    return sequences(fit, shown_x(fit), draws=200)
+    return sequences(fit, shown_x(fit), draws=affordable(fit, 200))
 
 
 def shown_x(fit: Fit) -> Floats:

@@ -1,7 +1,7 @@
 """The statistics that papers quote: medians, means and shares of the whole population."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -63,7 +63,7 @@ class Statistics:
     low_ssfr_fraction : ndarray of shape (draw, mass) or None
         The share whose sSFR is below the cut, which is the quiescent fraction of most papers. It is
         None unless the fit is of an SFR in a known unit against stellar mass.
-    per_mass : bool
+    per_mass : bool, default False
         Whether the variables are divided by the stellar mass.
 
     Examples
@@ -84,7 +84,7 @@ class Statistics:
     zero_fraction: Floats
     passive_fraction: Floats
     low_ssfr_fraction: Floats | None
-    per_mass: bool
+    per_mass: bool = False
 
     def of(self, variable: str, statistic: Statistic) -> Floats:
         """Return the draws of one statistic of one variable.
@@ -218,52 +218,57 @@ def population_statistics(
     if sample.populations[0].quiescent_logit is not None:
         everyone.append(sample.quiescent())
 
-    units = (
-        _units_per_mass(fit) if per_mass else {n: (u, 0.0) for n, u in fitted.units(fit).items()}
-    )
-    chosen = [spec.names.index(name) for name in units]
-    found = []
-    for k in chosen:
+    lg_values = []
+    for k in range(len(spec.names)):
         values = _Values.of([main] if main_only else everyone, k, with_zeros=not main_only)
         scale = main.scale(k)
         lg_mean = values.lg_mean() if scale.is_positive else values.mean_lg()
-        averages = scale.origin + scale.step * np.array(
-            [values.median(), lg_mean, values.mean_lg()]
-        )
-        found.append([main.lg_peak(k), *averages])
-    lg_values = np.stack(found, axis=-1) + np.array([shift for _, shift in units.values()])
-    if per_mass:
-        lg_values -= masses[:, None]
-    lg_peak, lg_median, lg_mean, mean_lg = lg_values
-    return Statistics(
-        variables=tuple(units),
-        units=tuple(unit for unit, _ in units.values()),
+        averages = np.array([values.median(), lg_mean, values.mean_lg()])
+        lg_values.append([main.lg_peak(k), *(scale.origin + scale.step * averages)])
+    lg_peak, lg_median, lg_mean, mean_lg = np.stack(lg_values, axis=-1)
+    found = Statistics(
+        variables=spec.names,
+        units=tuple(fitted.units(fit)[name] for name in spec.names),
         lg_mass=masses,
         lg_peak=lg_peak,
         lg_median=lg_median,
         lg_mean=lg_mean,
         mean_lg=mean_lg,
-        zero_fraction=sample.zero_fraction()[..., chosen],
+        zero_fraction=sample.zero_fraction(),
         passive_fraction=(1 - main.weights[:, :, spec.leading].sum(axis=-1)).clip(0, 1),
         low_ssfr_fraction=_low_ssfr_fraction(fit, everyone, masses + ssfr_cut),
-        per_mass=per_mass,
     )
+    return per_unit_mass(fit, found) if per_mass else found
 
 
-def _units_per_mass(fit: Fit) -> dict[str, tuple[str, float]]:
-    """Return each positive variable's unit once it is divided by M*, with lg of the conversion."""
+def per_unit_mass(fit: Fit, found: Statistics) -> Statistics:
+    """Return the statistics of a fit's positive variables, divided by the stellar mass."""
     fitted.require_mass(fit, "values per unit stellar mass")
     names = fitted.model_of(fit).positive
     if not names:
         raise InputError("A variable on a linear scale cannot be divided by the stellar mass.")
-    found = {}
-    for name in names:
-        unit = fitted.units(fit)[name]
-        found[name] = (f"({unit})/Msun" if unit else "", 0.0)
-        for standard, divided in (("Msun", ""), ("Msun/yr", "1/yr")):
-            if np.isfinite(factor := fitted.conversion(unit, standard)):
-                found[name] = (divided, float(np.log10(factor)))
-    return found
+    chosen = [found.variables.index(name) for name in names]
+    units, factors = zip(*(_unit_per_mass(found.units[k]) for k in chosen), strict=True)
+    shift = np.log10(factors) - found.lg_mass[:, None]
+    return replace(
+        found,
+        variables=names,
+        units=units,
+        lg_peak=found.lg_peak[..., chosen] + shift,
+        lg_median=found.lg_median[..., chosen] + shift,
+        lg_mean=found.lg_mean[..., chosen] + shift,
+        mean_lg=found.mean_lg[..., chosen] + shift,
+        zero_fraction=found.zero_fraction[..., chosen],
+        per_mass=True,
+    )
+
+
+def _unit_per_mass(unit: str) -> tuple[str, float]:
+    """Return what a unit becomes when it is divided by Msun, with the factor of the conversion."""
+    for standard, divided in (("Msun", ""), ("Msun/yr", "1/yr")):
+        if np.isfinite(factor := fitted.conversion(unit, standard)):
+            return divided, factor
+    return f"({unit})/Msun" if unit else "", 1.0
 
 
 def _low_ssfr_fraction(fit: Fit, everyone: list[Part], lg_sfr: Floats) -> Floats | None:

@@ -11,6 +11,7 @@ from sfpymc._summary import summarize, widened
 from sfpymc._types import Floats
 from sfpymc.analysis import fitted, sequence
 from sfpymc.analysis.gas.rows import depletion_rows, fraction_rows, plane_rows
+from sfpymc.analysis.groups import affordable
 from sfpymc.inference.result import Fit
 
 HEADING = r"Quantity & Median and 68\% & 95\% interval \\"
@@ -31,6 +32,7 @@ def summary(fit: Fit) -> pd.DataFrame:
     This is the table in summary.csv. The manual's page on analysis lists its rows.
     The pivot is 1e10 Msun, or else it has the row `x_pivot`.
     The intervals include `Fit.allowance`, for the other models that may be right.
+    In a fit by group, `lg_peak`, `peak_slope` and the derived rows are the whole sample's.
 
     Parameters
     ----------
@@ -53,39 +55,24 @@ def summary(fit: Fit) -> pd.DataFrame:
     """
     if fit.spec is None:
         return fit.summary()
-    rows = _sequence_rows(fit) | _spline_rows(fit) | fraction_rows(fit)
+    lines = sequence.sequences(fit, draws=affordable(fit, fitted.ENOUGH_DRAWS))
+    parameters = fit.summary()
+    if fit.spec.group:
+        parameters = _for_whole_sample(parameters, summarize(sequence.line_rows(fit, lines)))
+    rows = sequence.sequence_rows(fit, lines) | _spline_rows(fit) | fraction_rows(fit)
     if fit.spec.axis.kind == "any":  # the data may have chosen it, and the peaks need it
         rows["x_pivot"] = np.array(fit.spec.axis.pivot)
     with ThreadPoolExecutor(1) as pool:  # The compiled quantiles release the GIL.
         plane = pool.submit(plane_rows, fit)
         rows |= depletion_rows(fit) | plane.result()
-    return pd.concat([fit.summary(), widened(summarize(rows), fit.allowance)], ignore_index=True)
+    return pd.concat([parameters, widened(summarize(rows), fit.allowance)], ignore_index=True)
 
 
-def _sequence_rows(fit: Fit) -> dict[str, Floats]:
-    """Return the draws of the sequences' slopes, scatters and passive shares, by row name."""
-    spec = fitted.model_of(fit)
-    lines = sequence.sequences(fit, draws=fitted.ENOUGH_DRAWS)
-    wanted = {
-        "local_slope": (lines.slope, spec.chosen("bending")),
-        "scatter_up": (lines.scatter_up, spec.names),
-        "scatter_down": (lines.scatter_down, spec.names),
-        "zero_fraction": (lines.zero_fraction, spec.positive if spec.zeros == "separate" else ()),
-        "quiescent_lg_peak": (lines.quiescent_lg_peak, spec.names),
-        "quiescent_peak_slope": (lines.quiescent_slope, spec.names if spec.axis.exists else ()),
-        "quiescent_scatter": (lines.quiescent_scatter, spec.names),
-    }
-    rows = {
-        f"{quantity}[{name}]": draws[:, 0, spec.names.index(name)]
-        for quantity, (draws, names) in wanted.items()
-        if draws is not None
-        for name in names
-    }
-    if spec.zeros == "joint":
-        rows["zero_fraction"] = lines.zero_fraction[:, 0].max(axis=-1)
-    if lines.quiescent_fraction is not None:
-        rows["quiescent_fraction"] = lines.quiescent_fraction[:, 0]
-    return rows
+def _for_whole_sample(parameters: pd.DataFrame, headlines: pd.DataFrame) -> pd.DataFrame:
+    """Put the whole sample's peaks and slopes first, and rename the groups' plain averages."""
+    names = parameters["quantity"]
+    renamed = names.mask(names.isin(headlines["quantity"]), "group_mean_" + names)
+    return pd.concat([headlines, parameters.assign(quantity=renamed)])
 
 
 def _spline_rows(fit: Fit) -> dict[str, Floats]:
@@ -93,7 +80,7 @@ def _spline_rows(fit: Fit) -> dict[str, Floats]:
     spec = fitted.model_of(fit)
     if not spec.has_spline:
         return {}
-    lines = sequence.sequences(fit, spec.knots, draws=fitted.ENOUGH_DRAWS)
+    lines = sequence.sequences(fit, spec.knots, draws=affordable(fit, fitted.ENOUGH_DRAWS))
     wanted = {
         "lg_peak_at": (lines.lg_peak, spec.chosen("peak_spline")),
         "local_slope_at": (lines.slope, spec.chosen("peak_spline")),

@@ -209,7 +209,7 @@ def _sequences(fit: Fit, cells: dict[str, str]) -> list[Block]:
     if spec.linear:
         text += f" {linear_note(spec.linear)}"
     if spec.group:
-        text += " They are for the average group."
+        text += " They are for the whole sample, with all its groups together."
     if spec.covariates:
         text += " Covariates are at their reference values."
     if not low <= spec.axis.pivot <= high:

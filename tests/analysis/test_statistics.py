@@ -1,5 +1,7 @@
 """Groups and population statistics, against galaxies drawn with NumPy and SciPy alone."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from fabricated import VARIANTS, about, fabricate
@@ -237,3 +239,44 @@ def test_every_variant_has_ordered_statistics(settings):
     # Jensen's inequality, and Markov's.
     assert (found.mean_lg < found.lg_mean - np.log10(1 - found.zero_fraction)).all()
     assert (found.lg_median < found.lg_mean + np.log10(2)).all()
+
+
+def test_weights_count_in_the_shares(by_type):
+    weights = np.where(by_type.catalog.columns["type"] == "early", np.e, 1.0)
+    catalog = replace(by_type.catalog, weights=weights)
+    fit = about(analysis.typical_parameters(by_type), by_type.spec, catalog)
+    assert analysis.group_shares(fit, draws=1)[0, 0, 0] == pytest.approx(0.5, abs=0.01)
+
+
+def test_the_summary_headlines_the_whole_sample(by_type):
+    fit = about(analysis.typical_parameters(by_type), by_type.spec, by_type.catalog, spread=1e-4)
+    summary = analysis.summary(fit).set_index("quantity")["median"]
+    below, here, above = (ridge_on_a_grid(x, 0, early_share(x)) for x in (9.98, 10, 10.02))
+    rows = ["lg_peak[SFR]", "scatter_up[SFR]", "scatter_down[SFR]"]
+    np.testing.assert_allclose(summary[rows], here, atol=0.01)
+    assert summary["peak_slope[SFR]"] == pytest.approx((above[0] - below[0]) / 0.04, abs=0.01)
+    assert summary["group_mean_lg_peak[SFR]"] == pytest.approx(-0.35, abs=1e-3)
+    assert summary.index.is_unique
+
+    table = analysis.breakdown(fit).set_index(["group", "quantity"])["median"]
+    np.testing.assert_allclose(table[""], summary[table[""].index], rtol=1e-6)
+    assert table["early", "lg_peak[MHI]"] == pytest.approx(9.0, abs=1e-3)
+    assert table["early", "share"] == pytest.approx(early_share(10), abs=0.01)
+    # On a log-normal's peak, the other variables' mean logarithms are at their peaks too.
+    assert table["late", "tdep_H2_gyr"] == pytest.approx(10**-0.1, rel=1e-3)
+
+
+def test_tables_at_chosen_covariates():
+    z = {"name": "z", "redshift": True, "reference": 0}
+    fit = fabricate(covariates=[z], units=("Msun/yr", "Msun", "Msun"))
+    table = analysis.breakdown(fit, at=[{"z": 1}]).set_index(["at", "quantity"])["median"]
+    rise = table["z=1", "lg_peak[SFR]"] - table["", "lg_peak[SFR]"]
+    assert rise == pytest.approx(4 * np.log10(2))
+    curves = analysis.statistics_table(fit, at=[{"z": 1}])
+    assert set(np.diff(curves["x"].unique()).round(9)) == {0.1}
+    curves = curves.set_index(["at", "observable", "statistic", "x"])["median"]
+    assert curves["z=1", "SFR/Mstar", "peak", 10] == pytest.approx(
+        table["z=1", "lg_peak[SFR]"] - 10
+    )
+    with pytest.raises(sf.InputError, match="no covariate 'size'"):
+        analysis.breakdown(fit, at=[{"size": 1}])

@@ -15,7 +15,7 @@ from sfpymc.analysis import fitted, sequence
 from sfpymc.analysis.gas import roles
 from sfpymc.analysis.gas.laws import BrokenLine, PowerLaw
 from sfpymc.analysis.gas.roles import PIVOT
-from sfpymc.analysis.groups import Part, group_names, index_of, members, members_at
+from sfpymc.analysis.groups import Part, affordable, group_names, index_of, members, members_at
 from sfpymc.analysis.interpolation import ln_quantiles
 from sfpymc.catalog import Catalog, Kind
 from sfpymc.catalog.conventions import HELIUM
@@ -251,7 +251,7 @@ def _total_over_atomic(fit: Fit, joint: Population, sfr_scores: Floats) -> Float
 @fitted.cached_per_fit
 def standard_curves(fit: Fit) -> Depletion:
     """Return the curves behind the summary and the figures: 1e10 Msun, offsets from −1 to 1.5."""
-    return depletion_times(fit, offset=np.arange(-10, 16) / 10, draws=CURVE_DRAWS)
+    return depletion_times(fit, offset=np.arange(-10, 16) / 10, draws=affordable(fit, CURVE_DRAWS))
 
 
 def power_law(
