@@ -29,7 +29,7 @@ class Selection:
         The greatest measured value that would have been listed.
     width : array_like, default 0
         0 makes an entry's cuts sharp. Otherwise they are a smooth completeness curve: the measured
-        value v is listed with the chance Φ((lg v − lg above)/width) · Φ((lg below − lg v)/width).
+        value v is listed with the chance Φ((lg v − lg above)/width) − Φ((lg v − lg below)/width).
         The width is in dex. On a linear scale it is in the variable's unit, and there is no lg.
 
     Examples

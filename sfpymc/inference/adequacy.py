@@ -3,7 +3,7 @@
 Under the right model the PITs of `sfpymc.inference.pits` are uniform. Their density is written as
 1 + Σ c·P(PIT), with Legendre polynomials P of unit variance (Neyman 1937). The first coefficient c
 measures a shift, the second a wrong scatter, and the others a wrong shape. A test fails if its
-coefficient is both beyond chance and large enough to matter. Nothing here is random.
+coefficient is both beyond chance and large enough to matter. A fit's verdict never varies.
 """
 
 import json
@@ -25,6 +25,7 @@ from sfpymc.catalog import Catalog, Kind
 from sfpymc.catalog.scales import coordinates, for_likelihood
 from sfpymc.inference.pits import Pits, Transforms, transforms
 from sfpymc.likelihood.quadrature.latent import default_counts
+from sfpymc.likelihood.selection import fit_weights
 from sfpymc.model.alternatives import Headlines
 from sfpymc.model.choosing import MOST_OUTLIERS
 from sfpymc.model.latents import latents_of
@@ -168,11 +169,16 @@ def _tests(catalog: Catalog, judged: list[Pits], found: Transforms) -> Iterator[
     """Yield the tests of each variable and of each pair, for all masses and in bins of mass."""
     measured = catalog.measurements.kind != Kind.MISSING
     names = catalog.variables
-    influence = found.log_likelihood.clip(-1e30)
+    weights = fit_weights(catalog)
+    if weights is None:
+        weights = np.ones(len(catalog))
+    influence = found.log_likelihood.clip(-1e30) * weights
     influence = (influence - influence.mean(axis=0)) / max(len(influence) - 1, 1)
 
     def test(terms: Floats, rows: Ints) -> dict[str, Any]:
-        misfit, error = _coefficient(terms, rows, influence)
+        misfit, error = _coefficient(
+            terms * weights / weights[rows].mean(), rows, influence, weights
+        )
         masses = catalog.lg_mass[rows]
         place = {"lg_mass_low": masses.min(), "lg_mass_high": masses.max(), "entries": len(rows)}
         return place | {"misfit": misfit, "error": error}
@@ -216,8 +222,10 @@ def _polynomial(pits: Pits, degree: int) -> Floats:
     return terms
 
 
-def _coefficient(terms: Floats, rows: Ints, influence: Floats) -> tuple[float, float]:
-    """Return the coefficient that some galaxies' terms give, and its standard error.
+def _coefficient(
+    terms: Floats, rows: Ints, influence: Floats, weights: Floats
+) -> tuple[float, float]:
+    """Return the coefficient that some galaxies' weighted terms give, and its standard error.
 
     The fit absorbs much of the noise: a galaxy that lies high also raises the sequence. Its effect
     through the parameters is the posterior covariance of the terms' sum with its log-likelihood
@@ -226,8 +234,9 @@ def _coefficient(terms: Floats, rows: Ints, influence: Floats) -> tuple[float, f
     own = terms[0, rows]
     effects = terms[1:, rows].sum(axis=1) @ influence
     effects[rows] += own
-    variance = min(effects.var() * len(effects), own @ own) + _LEAST_VARIANCE * len(rows)
-    information = np.clip(own @ own, _LEAST_INFORMATION * len(rows), len(rows))
+    relative = weights[rows] / weights[rows].mean()
+    variance = min(effects.var() * len(effects), own @ own) + _LEAST_VARIANCE * relative @ relative
+    information = np.clip(own @ (own / relative), _LEAST_INFORMATION * len(rows), len(rows))
     return own.sum() / information, np.sqrt(variance) / information
 
 

@@ -3,11 +3,13 @@
 An entry's PIT is the probability that the survey would have measured less. That is the likelihood
 of an upper limit at the measured value, with the entry's own error. A limit or an exact zero says
 only that the PIT lies in an interval. Under the right model the PITs are uniform from 0 to 1.
+In a selected sample, each probability is given that the galaxy was selected.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,13 +17,14 @@ from scipy.special import logsumexp
 
 from sfpymc._cores import cores
 from sfpymc._types import Bools, Floats, Ints
-from sfpymc.catalog import Catalog, Kind, Measurements
+from sfpymc.catalog import Catalog, Kind, Measurements, Selection
 from sfpymc.catalog.scales import are_exact_zeros, coordinates
 from sfpymc.likelihood.latents import Shifts
-from sfpymc.likelihood.noise import Proportional
+from sfpymc.likelihood.noise import as_limits
 from sfpymc.likelihood.population import take
 from sfpymc.likelihood.quadrature.latent import LatentNodes, Uncertain, average
-from sfpymc.likelihood.quadrature.searching import SearchLikelihood
+from sfpymc.likelihood.quadrature.searching import TableLikelihood
+from sfpymc.likelihood.selection import Tables, fit_weights, log_sum, sharpened, with_cuts
 from sfpymc.model.latents import with_latents
 from sfpymc.model.predictors import Predictors
 from sfpymc.model.spec import ModelSpec
@@ -51,6 +54,13 @@ class Transforms(NamedTuple):
     log_likelihood: Floats  # (draw, galaxy)
 
 
+class _Event(NamedTuple):
+    """Entries whose probability is needed. Those that are `tails` stand for measured values."""
+
+    known: Measurements
+    tails: Bools | bool = False
+
+
 def transforms(catalog: Catalog, spec: ModelSpec, draws: Mapping[str, Floats]) -> Transforms:
     """Return the leave-one-out PITs of a catalogue, from some draws of its fit."""
     data = catalog.measurements
@@ -62,19 +72,24 @@ def transforms(catalog: Catalog, spec: ModelSpec, draws: Mapping[str, Floats]) -
     lg_peak = np.broadcast_to(typical.population(everyone, Shifts()).lg_peak[0], data.value.shape)
 
     tails, is_point, is_upper_tail = _tails(catalog, lg_peak)
-    order = np.argsort((data.kind == Kind.MISSING).sum(axis=0), kind="stable").tolist()
+    gaps = (data.kind == Kind.MISSING).sum(axis=0)
+    is_uncut = np.ones(len(gaps), bool)
+    if catalog.selection is not None:
+        is_uncut = ~catalog.selection.has_cut.any(axis=0)
+    order = np.lexsort((is_uncut, gaps)).tolist()
     variables = np.arange(len(order))
-    tables = {("all", 0): data}
+    events = {("all", 0): _Event(data)}
     for place, k in enumerate(order):
-        tables["alone", k] = tails.with_gaps(variables != k)
+        is_own = variables == k
+        events["alone", k] = _Event(tails.with_gaps(~is_own), is_own & is_point)
         if place:
-            tables["given", k] = data.with_gaps(~np.isin(variables, order[:place]))
-            tables["in turn", k] = tables["given", k].replaced(variables == k, tails)
-    logp = dict(
-        zip(tables, _log_likelihoods(list(tables.values()), typical, galaxies), strict=True)
-    )
+            given = data.with_gaps(~np.isin(variables, order[:place]))
+            events["given", k] = _Event(given)
+            events["in turn", k] = _Event(given.replaced(is_own, tails), is_own & is_point)
+    evaluate = partial(_log_likelihoods, typical=typical, galaxies=galaxies)
+    logp = dict(zip(events, _given_selection(catalog, events.values(), evaluate), strict=True))
 
-    log_weights = _leaving_out(logp["all", 0])
+    log_weights = _leaving_out(logp["all", 0], catalog)
     alone = []
     in_turn = []
     chances = []
@@ -94,14 +109,20 @@ def of_last_variable(
     """Return the leave-one-out PITs of a catalogue's last variable alone, given all the others.
 
     `expected` is about where each galaxy's value should lie. `log_likelihood` gives the
-    (draw, galaxy) log-likelihoods of a table of the same galaxies.
+    (draw, galaxy) log-likelihoods of a table of the same galaxies, with no regard to selection.
     """
     data = catalog.measurements
     is_last = np.arange(len(catalog.variables)) == len(catalog.variables) - 1
     tails, is_point, is_upper_tail = _tails(catalog, expected[:, None])
-    joint = log_likelihood(data)
-    given = log_likelihood(data.with_gaps(is_last))
-    tail = _probability(log_likelihood(data.replaced(is_last, tails)), given, _leaving_out(joint))
+    events = [
+        _Event(data),
+        _Event(data.with_gaps(is_last)),
+        _Event(data.replaced(is_last, tails), is_last & is_point),
+    ]
+    joint, given, beyond = _given_selection(
+        catalog, events, lambda tables: [log_likelihood(table) for table in tables]
+    )
+    tail = _probability(beyond, given, _leaving_out(joint, catalog))
     pits = [_intervals(tail, is_point[:, -1], is_upper_tail[:, -1])]
     chance = _chance(tail[0], is_point[:, -1])
     return Transforms([0], pits, pits, chance[:, None], expected[:, None], joint)
@@ -113,23 +134,43 @@ def _tails(catalog: Catalog, lg_peak: Floats) -> tuple[Measurements, Bools, Bool
     # The smaller tail is the one to integrate, since a far outlier's would be lost in rounding.
     is_point = (data.kind == Kind.DETECTED) & ~are_exact_zeros(data)
     is_high = coordinates(data.value, catalog.scales) > lg_peak
+    if catalog.selection is not None:  # a tail that points away from the cut is not cut off
+        is_high = np.where(catalog.selection.has_cut, ~np.isnan(catalog.selection.above), is_high)
     is_upper_tail = np.where(is_point, is_high, data.kind == Kind.LOWER_LIMIT)
-    return data.replaced(is_point, _as_limits(data, is_upper_tail)), is_point, is_upper_tail
+    return data.replaced(is_point, as_limits(data, is_upper_tail)), is_point, is_upper_tail
+
+
+def _given_selection(
+    catalog: Catalog,
+    events: Iterable[_Event],
+    evaluate: Callable[[list[Measurements]], Sequence[Floats] | Floats],
+) -> list[Floats]:
+    """Return each event's (draw, galaxy) log probability, given that the galaxy was selected.
+
+    `evaluate` gives the log-likelihoods of several tables.
+    """
+    if catalog.selection is None:
+        return list(evaluate([event.known for event in events]))
+    data = catalog.measurements
+    # Under a smooth curve, each galaxy is judged by one sharp threshold that it could have had.
+    cuts = sharpened(data, catalog.selection, np.random.default_rng(0))
+    nothing = _Event(data.with_gaps(np.array(True)))
+    sums = [_with_cuts(event, data, cuts) for event in (nothing, *events)]
+    each = iter(evaluate([table for own in sums for table in own.tables]))
+    selected, *found = (log_sum([next(each) for _ in own.tables], own.shares) for own in sums)
+    return [logp - selected for logp in found]
+
+
+def _with_cuts(event: _Event, data: Measurements, cuts: Selection) -> Tables:
+    """Return the probability of an event together with the selection."""
+    is_bounded = event.tails & cuts.has_cut & (event.known.kind == Kind.LOWER_LIMIT)
+    narrower = replace(cuts, above=np.where(is_bounded, data.value, cuts.above))
+    return with_cuts(event.known.with_gaps(is_bounded), data, narrower)
 
 
 def _chance(tail: Floats, is_point: Bools) -> Floats:
     """Return the probability of an entry so far out in either tail."""
     return np.minimum(2 * np.where(is_point, np.minimum(tail, 1 - tail), tail), 1.0)
-
-
-def _as_limits(data: Measurements, is_lower_limit: Bools) -> Measurements:
-    """Turn detections into limits at the measured values, with the same error laws."""
-    limits = replace(data, kind=np.where(is_lower_limit, Kind.LOWER_LIMIT, Kind.UPPER_LIMIT))
-    # An upper limit quotes only the part of its error that is not proportional to the value.
-    with np.errstate(invalid="ignore"):
-        floor, proportion = Proportional.parts(data)
-    has_floor = Proportional.applies(data) & (data.error > 0) & ~is_lower_limit
-    return limits.replaced(has_floor, replace(limits, error=floor, proportional=proportion))
 
 
 def _log_likelihoods(tables: list[Measurements], typical: Uncertain, galaxies: Uncertain) -> Floats:
@@ -158,7 +199,7 @@ def _batch(
     latents = replace(typical.latents[np.tile(rows, len(tables))], measurements=stacked)
     stacked_nodes = LatentNodes(owner, nodes.offset[node], nodes.weight[node])
     with np.errstate(invalid="ignore"):  # a tail may have no probability at all
-        likelihood = SearchLikelihood.of(latents, stacked_nodes)
+        likelihood = TableLikelihood.of(latents, stacked_nodes)
         rule = likelihood.adapted(take(typical.at(rows, nodes), node))[0].rule
     flat = galaxies.at(rows, nodes)
     found = []
@@ -169,12 +210,14 @@ def _batch(
     return np.stack(found, axis=1)
 
 
-def _leaving_out(log_likelihood: Floats) -> Floats:
+def _leaving_out(log_likelihood: Floats, catalog: Catalog) -> Floats:
     """Return the (draw, galaxy) log weights that take each galaxy out of the posterior.
 
     No weight may exceed √draws times the mean, which bounds their noise (Ionides 2008).
     """
     log_weights = -np.nan_to_num(log_likelihood, neginf=-1e30)
+    if (weights := fit_weights(catalog)) is not None:
+        log_weights *= weights
     most = logsumexp(log_weights, axis=0) - 0.5 * np.log(len(log_weights))
     return np.minimum(log_weights - most, 0.0)
 

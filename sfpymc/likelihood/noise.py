@@ -550,3 +550,14 @@ def as_measurements(seen: Floats, like: Measurements) -> Measurements:
             arrays[name][entries] = array
     gaps = np.isnan(seen) | (like.kind == Kind.MISSING)
     return Measurements(**arrays).replaced(censored, like).with_gaps(gaps)
+
+
+def as_limits(data: Measurements, is_lower_limit: Bools) -> Measurements:
+    """Turn entries into limits at their values, with the same error laws. Gaps stay gaps."""
+    limits = replace(data, kind=np.where(is_lower_limit, Kind.LOWER_LIMIT, Kind.UPPER_LIMIT))
+    # An upper limit quotes only the part of its error that is not proportional to the value.
+    with np.errstate(invalid="ignore"):
+        floor, proportion = Proportional.parts(data)
+    has_floor = Proportional.applies(data) & (data.error > 0) & ~is_lower_limit
+    limits = limits.replaced(has_floor, replace(limits, error=floor, proportional=proportion))
+    return limits.with_gaps(data.kind == Kind.MISSING)

@@ -5,9 +5,10 @@ It is a module of its own because importing it imports PyTensor.
 
 from sfpymc.likelihood._kernel.averaging import check_nodes, pick
 from sfpymc.likelihood._kernel.layout import Form
-from sfpymc.likelihood._kernel.op import Inputs, likelihoods_in, logp_of, pack, population_of
+from sfpymc.likelihood._kernel.op import CUTS, Inputs, likelihoods_in, logp_of, pack, population_of
 
 __all__ = [
+    "CUTS",
     "Form",
     "Inputs",
     "check_nodes",

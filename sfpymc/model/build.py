@@ -14,13 +14,16 @@ from sfpymc.likelihood.covariate import GaussianMixture
 from sfpymc.likelihood.latents import Shifts
 from sfpymc.likelihood.quadrature.in_model import ModelNodes
 from sfpymc.likelihood.quadrature.policy import refine_in_advance
+from sfpymc.likelihood.selection import Sample
 from sfpymc.likelihood.symbolic import Inputs
 from sfpymc.model.distribution import CensoredCopula, correlation_matrix
 from sfpymc.model.evaluation import (
+    check_anchors,
     check_axis,
     check_detected,
     check_possible,
 )
+from sfpymc.model.hidden import without_hidden_zeros
 from sfpymc.model.latents import are_needed, latents_of, shifted_population, with_latents
 from sfpymc.model.mode import find_modes
 from sfpymc.model.parameters import Element, Labels, Parameter, Prior, element_labels, from_scale
@@ -100,10 +103,11 @@ def build_model(catalog: Catalog, model: ModelLike = None) -> pm.Model:
     return built
 
 
-def _likelihood_inputs(built: SpecifiedModel) -> Inputs:
-    """Return the inputs of a model's likelihood, which hold its rule."""
+def _likelihood_inputs(built: SpecifiedModel) -> list[Inputs]:
+    """Return the inputs of a model's likelihood and of its selection's, which hold their rules."""
     observed = built[OBSERVED].owner
-    return Inputs.of(observed.op.dist_params(observed))
+    tables, _ = observed.op.layout.split(observed.op.dist_params(observed))
+    return [Inputs.of(each) for each in tables]
 
 
 def specified_model(catalog: Catalog, model: ModelLike) -> SpecifiedModel:
@@ -113,13 +117,16 @@ def specified_model(catalog: Catalog, model: ModelLike) -> SpecifiedModel:
         spec = spec.replace(mass_prior="fitted")  # it came from a fit, perhaps of other galaxies
     if spec.covariate_prior and spec.covariate_prior.is_fitted:
         spec = spec.replace(covariate_prior=None)
-    spec = spec.for_catalog(catalog)
+    spec = spec.replace(calibration=()).for_catalog(catalog)
     catalog = catalog.with_variables(spec.names)
+    spec = without_hidden_zeros(catalog, spec)
+    check_anchors(catalog)
     check_possible(catalog, spec)
     check_detected(catalog, spec)
     check_axis(catalog)
     predictors = Predictors.of(catalog, spec)
     latents = latents_of(catalog, spec)
+    observed = Sample.of(catalog)
     labels = coordinates(spec, catalog)
     sample = partial(_sample, elements=spec.element_priors(catalog), labels=labels)
     coords = {**labels, "galaxy": range(len(catalog))}
@@ -146,11 +153,9 @@ def specified_model(catalog: Catalog, model: ModelLike) -> SpecifiedModel:
                 "correlated_errors": latents.rest is not None,
             }
         galaxies = shifted_population(spec, parameters, predictors, shifts, math=pt)
-        CensoredCopula(
-            OBSERVED, catalog.measurements, galaxies, dims=("galaxy", "observable"), **options
-        )
+        CensoredCopula(OBSERVED, observed, galaxies, dims=("galaxy", "observable"), **options)
     if built.latent:
-        built.latent.attach(_likelihood_inputs(built))
+        built.latent.attach(_likelihood_inputs(built), observed.cuts)
     built.catalog = catalog
     built.spec = spec
     built.built_in = frozenset(built.named_vars)
@@ -166,6 +171,7 @@ def _as_data(predictors: Predictors, axis: Axis) -> Predictors:
         None if group is None else pm.Data("group_index", group),
         {name: pm.Data(f"column_{i}", x) for i, (name, x) in enumerate((columns or {}).items())},
         None if axis.is_mass else pm.Data("pivot", axis.pivot),
+        None if predictors.surveys is None else pm.Data("in_survey", predictors.surveys),
     )
 
 

@@ -16,7 +16,8 @@ from sfpymc._errors import InputError
 from sfpymc.catalog import Catalog
 from sfpymc.likelihood.population import parts
 from sfpymc.model.alternatives import ALLOWANCE_REMARK, Allowance, Headlines, allowance
-from sfpymc.model.evaluation import check_axis, check_detected, check_possible
+from sfpymc.model.evaluation import check_anchors, check_axis, check_detected, check_possible
+from sfpymc.model.hidden import hides_zeros
 from sfpymc.model.mode import Job, Mode, Search, Values, distinct, starts
 from sfpymc.model.predictors import Predictors, true_masses
 from sfpymc.model.relations import population
@@ -76,6 +77,7 @@ def choose(catalog: Catalog) -> Choice:
     paper, lows = _possible_lows(catalog)
     check_detected(catalog, paper)
     check_axis(catalog)
+    check_anchors(catalog)
     trials = _Trials(catalog, paper)
     first = [paper.replace(lognormal=family, **low) for low in lows for family in (False, True)]
     trials.add_from_starts(first)
@@ -142,7 +144,7 @@ def _possible_lows(catalog: Catalog) -> tuple[ModelSpec, list[dict[str, Any]]]:
         except InputError:
             continue
         break
-    if not paper.positive:
+    if not paper.positive or (zeros == "none" and hides_zeros(catalog)):
         kinds = [("none", False), ("none", True)]
     elif zeros == "none" and catalog.axis.is_mass:
         kinds = [("joint", False), ("none", False), ("none", True)]

@@ -15,7 +15,7 @@ from pytensor.tensor import TensorConstant, TensorVariable
 from pytensor.tensor.random.op import RandomVariable
 
 from sfpymc._errors import InputError
-from sfpymc._types import Floats
+from sfpymc._types import Floats, Ints
 from sfpymc.catalog import Catalog, Measurements
 from sfpymc.catalog.scales import scales_of
 from sfpymc.likelihood import GeneralPopulation, Population
@@ -25,8 +25,10 @@ from sfpymc.likelihood.noise import as_measurements, observe
 from sfpymc.likelihood.population import flattened, take
 from sfpymc.likelihood.quadrature.rules import default_rule
 from sfpymc.likelihood.scaling import of_positive_values, on_scales_of
+from sfpymc.likelihood.selection import Sample, first_listed
 from sfpymc.likelihood.symbolic import Form, Inputs, check_nodes, logp_of, pack, pick, population_of
 from sfpymc.model.correlations import beta_shapes, from_partials
+from sfpymc.model.selected import Layout, sample_inputs, shared_table
 
 type AnyPopulation = Population | GeneralPopulation
 
@@ -45,7 +47,7 @@ def copula_logp(
     Parameters
     ----------
     data : Catalog or Measurements
-        The galaxies' detections, limits and gaps.
+        The galaxies' detections, limits and gaps. A catalogue's selection and weights apply too.
     population : Population or GeneralPopulation
         Its parameters are any PyTensor expressions that broadcast to (galaxy, variable).
     weights : array of shape (node,) or (node, galaxy), optional
@@ -65,7 +67,7 @@ def copula_logp(
     ------
     InputError
         If the shapes do not fit the data, the weights do not sum to 1, or the catalogue has shared
-        or correlated errors.
+        or correlated errors, or calibration offsets.
 
     Examples
     --------
@@ -76,34 +78,50 @@ def copula_logp(
     ...     population = sf.Population(lg_peak=pm.Normal("lg_peak", [0, 9.5, 9]), lg_shape=0.0)
     ...     potential = pm.Potential("likelihood", sf.copula_logp(catalog, population))
     """
-    form, *inputs = _inputs(data, population, weights, owner)
-    return _logp(form, inputs)
+    layout, *inputs = _inputs(data, population, weights, owner)
+    tables, about = layout.split(inputs)
+    return about.combined([_logp(layout.form, table) for table in tables])
 
 
 def _logp(form: Form | Structure, inputs: Sequence[Any]) -> Any:
-    """Each galaxy's log-likelihood, given what `_inputs` returns."""
+    """Each galaxy's log-likelihood, given what `_table_inputs` returns."""
     if isinstance(form, Structure):
         return GeneralLogp(form)(*inputs)
     return logp_of(form, Inputs.of(inputs))
 
 
-def _measurements(data: Catalog | Measurements) -> Measurements:
-    if not isinstance(data, Catalog):
+def _sample(data: Catalog | Measurements | Sample) -> Sample:
+    if isinstance(data, Sample):
         return data
+    if isinstance(data, Measurements):
+        return Sample(data)
+    if data.surveys is not None and data.surveys.calibration.any():
+        raise InputError(
+            f"{data.source} has calibration offsets to fit, which a Population of your own cannot "
+            "take. Combine the surveys without them, and add offsets of your own to lg_peak."
+        )
     if data.shared_errors or data.error_correlations:
         raise InputError(
             f"{data.source} has shared or correlated errors, which a Population of your own cannot "
             "take. Use build_model, with a Term for anything that its models lack. To treat the "
             "errors as independent, pass catalog.measurements."
         )
-    return data.measurements
+    return Sample.of(data)
 
 
 def _inputs(
-    data: Catalog | Measurements, population: AnyPopulation, weights: Any, owner: Any
+    data: Catalog | Measurements | Sample, population: AnyPopulation, weights: Any, owner: Any
 ) -> list[Any]:
-    """The form, then the inputs of the likelihood's Op, which the random variable shares."""
-    measurements = _measurements(data)
+    """The layout, and then all the inputs that it describes."""
+    sample = _sample(data)
+    form, *inputs = _table_inputs(sample.measurements, population, weights, owner)
+    return sample_inputs(sample, form, inputs)
+
+
+def _table_inputs(
+    measurements: Measurements, population: AnyPopulation, weights: Any, owner: Any
+) -> list[Any]:
+    """The form, and then the inputs of the likelihood's Op."""
     if isinstance(population, GeneralPopulation):
         if weights is not None or owner is not None:
             raise InputError(
@@ -136,11 +154,8 @@ def _inputs(
         if len(axes) == 2:
             block = _joined(block, (pt.as_tensor(weights).shape[0], n))
         blocks.append(block.T)
-    # Shared, not constant: compiled code is then the same for every catalogue and every rule.
-    rule = default_rule(measurements)
-    arrays = (pack(measurements), rule.entries, rule.nodes)
-    packed, *shared_rule = (pytensor.shared(array, borrow=True) for array in arrays)
-    return [form, *Inputs(packed, shared_rule, blocks, latent).flat()]
+    packed, *rule = shared_table(measurements)
+    return [form, *Inputs(packed, rule, blocks, latent).flat()]
 
 
 def _shared(values: Floats) -> Any:
@@ -185,13 +200,13 @@ def _joined(block: Any, grid: tuple[Any, int]) -> TensorVariable:
 class CensoredCopulaRV(RandomVariable):
     """The random variable behind `CensoredCopula`."""
 
-    __props__ = (*RandomVariable.__props__, "form", "correlated_errors")  # type: ignore[assignment]
+    __props__ = (*RandomVariable.__props__, "layout", "correlated_errors")  # type: ignore[assignment]
     name = "censored_copula"
     dtype = "float64"
     _print_name = ("CensoredCopula", "\\operatorname{CensoredCopula}")
 
-    def __init__(self, form: Form | Structure, correlated_errors: bool, **properties: Any) -> None:
-        self.form = form
+    def __init__(self, layout: Layout, correlated_errors: bool, **properties: Any) -> None:
+        self.layout = layout
         self.correlated_errors = correlated_errors
         super().__init__(**properties)
 
@@ -218,23 +233,31 @@ class CensoredCopulaRV(RandomVariable):
         return np.reshape(draws, (*size, *arrays[0].shape[-2:]))
 
     def _draw(self, rng: np.random.Generator, arrays: list[Floats]) -> Floats:
-        measurements = Measurements(*arrays[0])
-        if isinstance(self.form, Structure):
-            drawn = draw(self.form.form, GeneralInputs(*arrays).theta, rng)
-            return observe(drawn, measurements, seed=rng)
+        [own, *_], about = self.layout.split(arrays)
+        measurements = Measurements(*own[0])
+
+        def draw_seen(rows: Ints) -> list[Floats]:
+            return [observe(self._true(rng, own, rows), measurements[rows], seed=rng)]
+
+        return first_listed(draw_seen, measurements, about.selection(), rng)[0]
+
+    def _true(self, rng: np.random.Generator, arrays: Sequence[Floats], rows: Ints) -> Floats:
+        """Draw the true values of some galaxies, which may repeat."""
+        form = self.layout.form
+        if isinstance(form, Structure):
+            return draw(form.form, GeneralInputs(*arrays).theta[rows], rng)
         inputs = Inputs.of(arrays)
+        measurements = Measurements(*inputs.data)
         n, d = measurements.value.shape
-        population = population_of(inputs.blocks, self.form)
+        columns = rows
         if inputs.latent:
-            owner, weights = inputs.latent
-            population = take(
-                flattened(population, (len(owner), d)), pick(owner, weights, rng.random(n))
-            )
-        positive = population.draw(rng, size=(n, d))
-        true = [
-            each.from_positive(positive[:, k]) for k, each in enumerate(scales_of(measurements))
-        ]
-        return observe(np.transpose(true), measurements, seed=rng)
+            n = len(inputs.latent[0])
+            columns = pick(*inputs.latent, rng.random(len(rows)), rows)
+        population = take(flattened(population_of(inputs.blocks, form), (n, d)), columns)
+        positive = population.draw(rng, size=(len(rows), d))
+        return np.transpose(
+            [each.from_positive(positive[:, k]) for k, each in enumerate(scales_of(measurements))]
+        )
 
 
 def has_correlated_errors(variable: Variable) -> bool:
@@ -243,7 +266,7 @@ def has_correlated_errors(variable: Variable) -> bool:
 
 
 def _random_variable(
-    form: Form | Structure,
+    layout: Layout,
     *inputs: Any,
     rng: Any = None,
     correlated_errors: bool = False,
@@ -252,7 +275,7 @@ def _random_variable(
     # A draw has the (galaxy, variable) shape of the packed data. The other inputs' axes are free.
     others = (",".join(f"axis{i}_{j}" for j in range(x.ndim)) for i, x in enumerate(inputs[1:]))
     op = CensoredCopulaRV(
-        form, correlated_errors, signature=f"(f,n,d),({'),('.join(others)})->(n,d)"
+        layout, correlated_errors, signature=f"(f,n,d),({'),('.join(others)})->(n,d)"
     )
     return op(*inputs, rng=normalize_rng_param(rng), return_next_rng=True, **options)[1]
 
@@ -262,7 +285,8 @@ class CensoredCopula(pm.distributions.distribution.Continuous):
 
     A value has the shape (galaxy, variable), and its logp has one term a galaxy. Draws have the
     errors and the gaps (NaN) of `data`. An entry that was a limit keeps its threshold: a draw
-    that does not pass it equals the limit, as with `pm.Censored`.
+    that does not pass it equals the limit, as with `pm.Censored`. A catalogue's selection applies
+    to the logp and to the draws, and its weights multiply the logp.
 
     Parameters
     ----------
@@ -293,11 +317,16 @@ class CensoredCopula(pm.distributions.distribution.Continuous):
     rv_op = staticmethod(_random_variable)
 
     def __new__(
-        cls, name: str, data: Catalog | Measurements, population: AnyPopulation, **options: Any
+        cls,
+        name: str,
+        data: Catalog | Measurements | Sample,
+        population: AnyPopulation,
+        **options: Any,
     ) -> Any:
+        sample = _sample(data)
         # A constant, because PyMC would impute the gaps of an array.
-        options.setdefault("observed", pt.constant(_measurements(data).value))
-        return super().__new__(cls, name, data, population, **options)
+        options.setdefault("observed", pt.constant(sample.measurements.value))
+        return super().__new__(cls, name, sample, population, **options)
 
     @classmethod
     def dist(  # type: ignore[override]
@@ -356,14 +385,18 @@ def _censored_copula_logp(
     data = inputs[0]
     if value.ndim != 2 or data.ndim != 3:
         raise NotImplementedError("The logp takes one (galaxy, variable) table at a time.")
+    [own, *cuts], about = op.layout.split(inputs)
+    form = op.layout.form
     is_known = isinstance(value, TensorConstant) and hasattr(data, "get_value")
-    if is_known and np.array_equal(value.data, data.get_value()[0], equal_nan=True):
-        return _logp(op.form, inputs)
-    op.refuse_other_values()
-    data, *rule = _RuleFor().make_node(data, value).outputs
-    if isinstance(op.form, Structure):
-        return _logp(op.form, GeneralInputs(*inputs)._replace(data=data))
-    return logp_of(op.form, Inputs.of(inputs)._replace(data=data, rule=rule))
+    if not (is_known and np.array_equal(value.data, data.get_value()[0], equal_nan=True)):
+        op.refuse_other_values()
+        about = about.for_values(value, data)
+        data, *rule = _RuleFor().make_node(data, value).outputs
+        if isinstance(form, Structure):
+            own = list(GeneralInputs(*own)._replace(data=data))
+        else:
+            own = Inputs.of(own)._replace(data=data, rule=rule).flat()
+    return about.combined([_logp(form, table) for table in (own, *cuts)])
 
 
 @_support_point.register(CensoredCopulaRV)

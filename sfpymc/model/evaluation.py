@@ -1,6 +1,7 @@
 """A model at given parameters, without PyMC: its exact log-likelihood, and simulated surveys."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,13 @@ from sfpymc.catalog.scales import are_linear
 from sfpymc.likelihood.latents import Shifts
 from sfpymc.likelihood.noise import Responses, as_measurements, observe
 from sfpymc.likelihood.population import flattened
+from sfpymc.likelihood.quadrature.latent import Uncertain
+from sfpymc.likelihood.selection import first_listed, log_completeness_as_listed, log_sum, tables_of
 from sfpymc.model.latents import (
     are_needed,
     draw_noise,
     draw_shifts,
+    measurement_shifts,
     shifted,
     with_latents,
     with_shared_errors,
@@ -46,7 +50,8 @@ def log_likelihood(
     Returns
     -------
     ndarray of shape (galaxy,)
-        The natural log of each galaxy's likelihood, a density in the catalogue's units.
+        The natural log of each galaxy's likelihood, a density in the catalogue's units. It is
+        given that the galaxy passed its selection, and it is not multiplied by any weight.
 
     Raises
     ------
@@ -69,10 +74,29 @@ def log_likelihood_of_draws(
 ) -> Floats:
     """Return the (draw, galaxy) log-likelihood of some `rows` of a catalogue."""
     galaxies = with_latents(catalog, model, draws, Predictors.of(catalog, model))
+    logp = _converged(catalog, galaxies, rows)
+    if catalog.selection is None:
+        return logp
+    listed = log_completeness_as_listed(catalog.measurements, catalog.selection)[rows]
+    return logp + listed - log_selection(catalog, galaxies, rows)
+
+
+def log_selection(catalog: Catalog, galaxies: Uncertain, rows: Ints) -> Floats:
+    """Return the (draw, row) log probability that some of a catalogue's galaxies would be in it."""
+    cuts = tables_of(catalog)
+    if cuts is None:
+        return np.zeros((galaxies.draws, len(rows)))
+    latents = (replace(galaxies.latents, measurements=table) for table in cuts.tables)
+    each = [_converged(catalog, galaxies._replace(latents=own), rows) for own in latents]
+    return log_sum(each, cuts.shares[:, rows])
+
+
+def _converged(catalog: Catalog, galaxies: Uncertain, rows: Ints) -> Floats:
+    """Return the (draw, row) log-likelihood of the measurements that `galaxies` holds."""
     if not are_needed(galaxies.latents):
-        shape = (galaxies.draws, len(rows), len(model.names))
+        shape = (galaxies.draws, len(rows), len(catalog.variables))
         flat = flattened(galaxies.population(rows, Shifts()), shape)
-        repeated = catalog.measurements[np.tile(rows, shape[0])]
+        repeated = galaxies.latents.measurements[np.tile(rows, shape[0])]
         return likelihood.log_likelihood(repeated, flat).reshape(shape[:2])
     logp, settled = galaxies.log_likelihood(rows)
     if not settled.all():
@@ -92,7 +116,7 @@ def simulate(
     ----------
     catalog : Catalog
         The galaxies to imitate. Each entry that is a limit here has that threshold in the result.
-        The other entries have no threshold.
+        The other entries have no threshold. Each galaxy is drawn until it passes its selection.
     parameters : dict of str to array_like
         The model's parameters by name, as for `log_likelihood`.
     model : ModelSpec, path or str, optional
@@ -118,10 +142,17 @@ def simulate(
     """
     catalog, spec, values = _checked(catalog, parameters, model)
     rng = np.random.default_rng(seed)
-    shifts = draw_shifts(catalog, spec, rng)
-    true = population(spec, values, shifted(Predictors.of(catalog, spec), shifts)).draw(rng)
-    moved = with_shared_errors(catalog, true, shifts.peaks)
-    seen = observe(moved, catalog.measurements, seed=rng, normal=draw_noise(catalog, rng))
+    predictors = Predictors.of(catalog, spec)
+
+    def draw(rows: Ints) -> list[Floats]:
+        galaxies = catalog.subset(rows)
+        shifts = draw_shifts(galaxies, spec, rng)
+        own = predictors.take(rows)
+        true = population(spec, values, shifted(own, shifts)).draw(rng)
+        moved = with_shared_errors(galaxies, true, measurement_shifts(values, own, shifts))
+        return [observe(moved, galaxies.measurements, seed=rng, normal=draw_noise(galaxies, rng))]
+
+    [seen] = first_listed(draw, catalog.measurements, catalog.selection, rng)
     return catalog.with_measurements(as_measurements(seen, catalog.measurements))
 
 
@@ -195,3 +226,9 @@ def check_detected(catalog: Catalog, spec: ModelSpec) -> None:
                 f'model or the column mapping. Or give the model priors for "{place}[{name}]" and '
                 "for that variable's other parameters."
             )
+
+
+def check_anchors(catalog: Catalog) -> None:
+    """Refuse a variable that only surveys with a calibration offset have measured."""
+    if catalog.surveys is not None:
+        catalog.surveys.check_anchors(catalog.measurements.kind != Kind.MISSING, catalog.variables)

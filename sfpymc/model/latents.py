@@ -24,6 +24,7 @@ from sfpymc.likelihood.quadrature.latent import (
     Uncertain,
     default_counts,
 )
+from sfpymc.model.calibration import offsets
 from sfpymc.model.covariates import measured_covariates
 from sfpymc.model.predictors import Predictors, modelled_mass_errors, true_masses
 from sfpymc.model.relations import population
@@ -111,14 +112,23 @@ def shifted_population(
 ) -> Population:
     """Return the population that the errors apply to, at given shifts.
 
-    That is the population of the true values times the latents' factors. The likelihood is then
-    still a density in the measured values, so it needs no Jacobian.
+    That is the population of the true values times the latents' factors and the surveys' offsets.
+    The likelihood is then still a density in the measured values, so it needs no Jacobian.
     """
     true = population(spec, parameters, shifted(predictors, shifts), math=math)
-    if shifts.peaks is None:
-        return true
+    moved = measurement_shifts(parameters, predictors, shifts)
     # Every component of a population scales with its peak.
-    return replace(true, lg_peak=true.lg_peak + shifts.peaks)
+    return true if moved is None else replace(true, lg_peak=true.lg_peak + moved)
+
+
+def measurement_shifts(
+    parameters: Mapping[str, Any], predictors: Predictors, shifts: Shifts
+) -> Any:
+    """Return what the latents and the surveys' offsets add to each measured lg value, or None."""
+    offset = offsets(parameters, predictors)
+    if offset is None:
+        return shifts.peaks
+    return offset if shifts.peaks is None else offset + shifts.peaks
 
 
 def with_latents(

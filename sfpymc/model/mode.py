@@ -166,7 +166,7 @@ class Search:
             latents = latents[rows]
         nodes = LatentNodes.of(counts[rows], latents)
         shifts = latents.shifts(nodes.owner, nodes.offset)
-        likelihood = SearchLikelihood.of(latents, nodes)
+        likelihood = SearchLikelihood.of(catalog, latents, nodes)
         return cls(catalog, predictors.take(rows[nodes.owner]), shifts, likelihood)
 
     @property
@@ -247,7 +247,7 @@ def climb(posterior: Callable[[Floats], Point], w: Floats) -> Point:
         step /= max(1.0, abs(step).max())
         for _ in range(8):
             trial = posterior(np.clip(point.w + step, _GRID[0], _GRID[-1]))
-            if trial.height > point.height and np.isfinite(trial.scores).all():
+            if point.height < trial.height < np.inf and np.isfinite(trial.scores).all():
                 break
             step *= 0.3
         else:

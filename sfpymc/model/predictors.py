@@ -32,6 +32,8 @@ class Predictors(NamedTuple):
         The columns that a user's own terms need. By default such terms are left out.
     pivot : float, optional
         The x at which the intercepts hold. By default `population` takes the model's.
+    surveys : array of shape (galaxy, survey), optional
+        1 where a galaxy belongs to a survey that has a calibration offset, and otherwise 0.
 
     Examples
     --------
@@ -47,6 +49,7 @@ class Predictors(NamedTuple):
     group: Any = None
     columns: Mapping[str, Any] | None = None
     pivot: Any = None
+    surveys: Any = None
 
     @property
     def x(self) -> Any:
@@ -85,6 +88,9 @@ class Predictors(NamedTuple):
             found["covariates"] = np.column_stack(offsets)
         if spec.group:
             found["group"] = _index_into(groups, catalog, spec.group)
+        if spec.calibration and catalog.surveys is not None:
+            own = np.take(catalog.surveys.names, catalog.surveys.index)
+            found["surveys"] = (own[:, None] == spec.labels()["survey"]).astype(float)
         names = [name for term in spec.terms for name in term.columns]
         return cls(catalog.lg_mass, **found, columns={n: numeric_column(catalog, n) for n in names})
 
@@ -109,6 +115,7 @@ class Predictors(NamedTuple):
             None if self.group is None else self.group[rows],
             self.columns and {name: values[rows] for name, values in self.columns.items()},
             self.pivot,
+            None if self.surveys is None else self.surveys[rows],
         )
 
 

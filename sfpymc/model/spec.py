@@ -28,6 +28,7 @@ from sfpymc.catalog.sizes import MAX_SEPARATE_ZEROS, MAX_VARIABLES
 from sfpymc.likelihood.covariate import CovariatePrior, GaussianMixture
 from sfpymc.likelihood.marginals import Family, LogNormal, family_named
 from sfpymc.model import terms as built_in
+from sfpymc.model.calibration import Calibration, Widths, widths_of
 from sfpymc.model.covariates import Covariate, covariate_prior, covariate_terms
 from sfpymc.model.parameters import Element, Labels, Parameter, Prior, element_priors
 from sfpymc.model.predictors import mass_errors, modelled_mass_errors, own_x_errors
@@ -101,6 +102,9 @@ class ModelSpec(BaseModel):
     axis : sfpymc.catalog.Axis, optional
         What x is. Leave this to `for_catalog` too. Where x is not stellar mass, what is said of
         masses above holds for x.
+    calibration : sequence, optional
+        Each survey and variable that has a calibration offset, with its prior's width. Leave this
+        to `for_catalog` too: the offsets are asked for when the surveys are combined.
 
     Raises
     ------
@@ -145,6 +149,7 @@ class ModelSpec(BaseModel):
     priors: _Priors = ()
     scales: tuple[tuple[str, AnyScale], ...] = ()
     axis: Axis = STELLAR_MASS
+    calibration: Widths = ()
 
     def __init__(self, /, **settings: Any) -> None:
         if settings.get("quiescent") is True:
@@ -326,6 +331,7 @@ class ModelSpec(BaseModel):
             covariates=covariates,
             knots=knots,
             mass_prior=mass_prior,
+            calibration=self.calibration or widths_of(catalog, variables),
         )
         if not (spec.covariates or spec.covariate_prior):
             return spec
@@ -470,6 +476,8 @@ class ModelSpec(BaseModel):
         terms[place:place] = covariate_terms(self.covariates, terms, self.names)
         if self.group:
             terms.append(built_in.Groups(column=self.group, pooled=pooled))
+        if self.calibration:
+            terms.append(Calibration(widths=self.calibration))
         return [*terms, *self.terms]
 
     @property

@@ -48,10 +48,13 @@ def average(logp: Floats, owner: Ints, weights: Floats, galaxies: int) -> tuple[
     return top + np.log(total), by_weight
 
 
-def pick(owner: Ints, shares: Floats, quantile: Floats | float) -> Ints:
-    """Return one node for each galaxy: the one at this quantile of its nodes' shares."""
+def pick(owner: Ints, shares: Floats, quantile: Floats | float, rows: Ints | None = None) -> Ints:
+    """Return one node for each galaxy, or each of `rows`: that at this quantile of its shares."""
+    galaxies = slice(None) if rows is None else rows
     order = np.argsort(owner, kind="stable")
     sums = np.bincount(owner, shares)
     counts = np.bincount(owner)
-    found = np.searchsorted(shares[order].cumsum(), sums.cumsum() - (1 - quantile) * sums)
-    return order[np.clip(found, counts.cumsum() - counts, counts.cumsum() - 1)]
+    ends = counts.cumsum()[galaxies]
+    levels = sums.cumsum()[galaxies] - (1 - quantile) * sums[galaxies]
+    found = np.searchsorted(shares[order].cumsum(), levels)
+    return order[np.clip(found, ends - counts[galaxies], ends - 1)]

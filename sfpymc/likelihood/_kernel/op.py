@@ -25,6 +25,7 @@ from sfpymc.likelihood._kernel.linking import linked_address
 from sfpymc.likelihood._kernel.rule import Rule
 from sfpymc.likelihood.population import Population, from_blocks
 
+CUTS = "selection cuts"  # the name of packed measurements that stand for a selection
 _SYMBOL = "sfpymc_likelihood_kernel"
 _linked_kernel: Any = numba.types.ExternalFunction(_SYMBOL, loop.SIGNATURE)
 

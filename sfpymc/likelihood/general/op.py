@@ -52,14 +52,19 @@ def general_inputs(
     check_shapes(form, [block.type.shape for block in blocks], n)
     given = (x for each in population.marginals for x in each.parameters.values())
     varies = tuple(not isinstance(pt.as_tensor(x), Constant) for x in given)
-    packed = pytensor.shared(pack(data), borrow=True)
-    levels = pytensor.shared(np.zeros(n, np.int64))
+    packed, levels = shared_general_table(data)
     whole = [
         pt.broadcast_to(block.astype("float64"), (levels.shape[0], columns))
         for block, columns in zip(blocks, form.columns, strict=True)
         if columns
     ]
     return Structure(form, varies), GeneralInputs(packed, levels, pt.concatenate(whole, axis=1))
+
+
+def shared_general_table(data: Measurements) -> list[Any]:
+    """Return the first two `GeneralInputs`, which are all that depends on the measurements."""
+    levels = np.zeros(len(data), np.int64)
+    return [pytensor.shared(pack(data), borrow=True), pytensor.shared(levels)]
 
 
 class GeneralLogp(Op):

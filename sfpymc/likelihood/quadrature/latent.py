@@ -135,7 +135,12 @@ def _least_counts(entries: Measurements, flat: Population) -> Ints:
     covariance = correlation / np.sqrt(shape[..., None] * shape[..., None, :])
     covariance += noise[..., None] ** 2 * np.eye(d)
     precision = (shift * np.linalg.solve(covariance, shift[..., None])[..., 0]).sum(axis=-1)
-    return COUNTS[np.searchsorted(_PRECISIONS, precision.max(axis=0))]
+    return counts_for(precision.max(axis=0))
+
+
+def counts_for(precision: Floats) -> Ints:
+    """Return the numbers of nodes that suit these values of (error / width of the likelihood)²."""
+    return COUNTS[np.searchsorted(_PRECISIONS, precision)]
 
 
 def settle(

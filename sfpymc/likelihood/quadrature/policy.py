@@ -15,13 +15,19 @@ from pytensor.graph import Apply, Variable
 
 from sfpymc._types import Floats, Ints
 from sfpymc.catalog import Measurements
-from sfpymc.likelihood._kernel.op import Inputs, likelihoods_in, population_of
+from sfpymc.likelihood._kernel.op import CUTS, Inputs, likelihoods_in, population_of
 from sfpymc.likelihood.general.op import GeneralInputs, general_likelihoods_in, refine_general
 from sfpymc.likelihood.latents import Shifts
 from sfpymc.likelihood.population import Population, flattened, from_blocks
 from sfpymc.likelihood.quadrature import tolerances
 from sfpymc.likelihood.quadrature.checking import is_accurate
-from sfpymc.likelihood.quadrature.in_model import ModelNodes, improve_at_draws, rule_of, set_rule
+from sfpymc.likelihood.quadrature.in_model import (
+    ModelNodes,
+    data_of,
+    improve_at_draws,
+    rule_of,
+    set_rule,
+)
 from sfpymc.likelihood.quadrature.latent import COUNTS, LatentNodes, Uncertain
 
 _MODE_SEARCHES = 4
@@ -165,10 +171,10 @@ class Quadrature[Flat: Posterior]:
         chosen = _spanning(positions, extremes)
         errors = []
         for node in self.nodes:
-            if self.flat.latent and node in self._over_latent:
-                errors += self._refine_latent(self.flat.latent, node, chosen)
-            else:
+            if node not in self._over_latent:
                 errors.append(self._refine_rule(node, chosen))
+        if self.flat.latent and self._over_latent:
+            errors += self._refine_latent(self.flat.latent, self._over_latent[0], chosen)
         for node in self._general:
             [draws] = self.flat.evaluate([GeneralInputs(*node.inputs).theta], chosen)
             errors.append(refine_general(node, draws))
@@ -211,13 +217,14 @@ class Quadrature[Flat: Posterior]:
         Returns
         -------
         list of Measurements
-            One for each copula likelihood.
+            One for each copula likelihood. The tables of a selection are not among them.
         """
-        return [_data(node) for node in (*self.nodes, *self._general)]
+        nodes = (*self.nodes, *self._general)
+        return [_data(node) for node in nodes if node.inputs[0].name != CUTS]
 
     def _has_our_nodes(self, node: Apply) -> bool:
-        latent = self.flat.latent
-        return latent is not None and Inputs.of(node.inputs).rule[0] is latent.inputs.rule[0]
+        tables = self.flat.latent.tables if self.flat.latent else []
+        return any(Inputs.of(node.inputs).rule[0] is table.inputs.rule[0] for table in tables)
 
     def _populations(self, node: Apply, positions: Floats) -> Iterator[tuple[Population, Any]]:
         """At each position, the flat population, and the owner and weight of any latent nodes."""
@@ -254,21 +261,23 @@ class Quadrature[Flat: Posterior]:
             latent.restore(latent.nodes)
 
 
-def refine_in_advance(inputs: Inputs, latent: ModelNodes | None, galaxies: Uncertain) -> None:
-    """Refine the shared rule of one likelihood, and its latent nodes if any, at some draws."""
+def refine_in_advance(
+    likelihoods: Sequence[Inputs], latent: ModelNodes | None, galaxies: Uncertain
+) -> None:
+    """Refine the shared rules of a model's tables, and its latent nodes if any, at some draws."""
     everyone = np.arange(len(galaxies.latents))
     counts = galaxies.counts(everyone)
     if latent:
         latent.set_counts(counts)
         latent.refine(galaxies)
         return
-    draws = ((flat, ()) for flat in galaxies.each_draw(everyone, LatentNodes.of(counts)))
-    set_rule(inputs, improve_at_draws(rule_of(inputs), galaxies.latents.measurements, draws).rule)
+    for inputs in likelihoods:
+        draws = ((flat, ()) for flat in galaxies.each_draw(everyone, LatentNodes.of(counts)))
+        set_rule(inputs, improve_at_draws(rule_of(inputs), data_of(inputs), draws).rule)
 
 
 def _data(node: Apply) -> Measurements:
-    data: Any = node.inputs[0]
-    return Measurements(*data.get_value(borrow=True))
+    return data_of(Inputs.of(node.inputs))
 
 
 def _spanning(positions: Floats, extremes: bool) -> Floats:
