@@ -251,8 +251,9 @@ class CensoredCopulaRV(RandomVariable):
         n, d = measurements.value.shape
         columns = rows
         if inputs.latent:
-            n = len(inputs.latent[0])
-            columns = pick(*inputs.latent, rng.random(len(rows)), rows)
+            owner, weights = inputs.latent
+            n = len(owner)
+            columns = pick(owner, weights, rng.random(len(rows)), rows)
         population = take(flattened(population_of(inputs.blocks, form), (n, d)), columns)
         positive = population.draw(rng, size=(len(rows), d))
         return np.transpose(

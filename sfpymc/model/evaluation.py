@@ -8,12 +8,13 @@ import numpy as np
 
 from sfpymc import likelihood
 from sfpymc._errors import InputError
-from sfpymc._types import Floats, Ints, Seed
+from sfpymc._types import Bools, Floats, Ints, Seed
 from sfpymc.catalog import Catalog, Kind
 from sfpymc.catalog.scales import are_linear
 from sfpymc.likelihood.latents import Shifts
 from sfpymc.likelihood.noise import Responses, as_measurements, observe
 from sfpymc.likelihood.population import flattened
+from sfpymc.likelihood.quadrature import tolerances
 from sfpymc.likelihood.quadrature.latent import Uncertain
 from sfpymc.likelihood.selection import first_listed, log_completeness_as_listed, log_sum, tables_of
 from sfpymc.model.latents import (
@@ -74,7 +75,8 @@ def log_likelihood_of_draws(
 ) -> Floats:
     """Return the (draw, galaxy) log-likelihood of some `rows` of a catalogue."""
     galaxies = with_latents(catalog, model, draws, Predictors.of(catalog, model))
-    logp = _converged(catalog, galaxies, rows)
+    logp, settled = _converged(galaxies, rows)
+    _require_settled(catalog, galaxies, rows[~settled])
     if catalog.selection is None:
         return logp
     listed = log_completeness_as_listed(catalog.measurements, catalog.selection)[rows]
@@ -87,24 +89,31 @@ def log_selection(catalog: Catalog, galaxies: Uncertain, rows: Ints) -> Floats:
     if cuts is None:
         return np.zeros((galaxies.draws, len(rows)))
     latents = (replace(galaxies.latents, measurements=table) for table in cuts.tables)
-    each = [_converged(catalog, galaxies._replace(latents=own), rows) for own in latents]
-    return log_sum(each, cuts.shares[:, rows])
+    found = [_converged(galaxies._replace(latents=own), rows) for own in latents]
+    each, settled = map(np.array, zip(*found, strict=True))
+    logp = log_sum(list(each), cuts.shares[:, rows])
+    matters = (each > logp + np.log(tolerances.NEGLIGIBLE_SHARE)).any(axis=1)
+    _require_settled(catalog, galaxies, rows[(matters & ~settled).any(axis=0)])
+    return logp
 
 
-def _converged(catalog: Catalog, galaxies: Uncertain, rows: Ints) -> Floats:
-    """Return the (draw, row) log-likelihood of the measurements that `galaxies` holds."""
-    if not are_needed(galaxies.latents):
-        shape = (galaxies.draws, len(rows), len(catalog.variables))
-        flat = flattened(galaxies.population(rows, Shifts()), shape)
-        repeated = galaxies.latents.measurements[np.tile(rows, shape[0])]
-        return likelihood.log_likelihood(repeated, flat).reshape(shape[:2])
-    logp, settled = galaxies.log_likelihood(rows)
-    if not settled.all():
+def _converged(galaxies: Uncertain, rows: Ints) -> tuple[Floats, Bools]:
+    """Return the (draw, row) log-likelihood, and whether each row's latents had enough nodes."""
+    if are_needed(galaxies.latents):
+        return galaxies.log_likelihood(rows)
+    repeated = galaxies.latents.measurements[np.tile(rows, galaxies.draws)]
+    shape = (galaxies.draws, len(rows), repeated.value.shape[1])
+    flat = flattened(galaxies.population(rows, Shifts()), shape)
+    return likelihood.log_likelihood(repeated, flat).reshape(shape[:2]), np.ones(len(rows), bool)
+
+
+def _require_settled(catalog: Catalog, galaxies: Uncertain, unsettled: Ints) -> None:
+    """Refuse the first of some galaxies whose integral over their latents did not converge."""
+    if unsettled.size:
         own = "mass's error" if catalog.axis.is_mass else "error of x"
         errors = "galaxy's errors" if galaxies.latents.members else own
         reason = f"the integral over this {errors} does not converge: the relation is too tight."
-        raise catalog.fail(rows[~settled][0], catalog.axis.column, reason)
-    return logp
+        raise catalog.fail(unsettled[0], catalog.axis.column, reason)
 
 
 def simulate(
