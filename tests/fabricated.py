@@ -8,6 +8,7 @@ import xarray as xr
 
 import sfpymc as sf
 from sfpymc.catalog import Kind, Measurements
+from sfpymc.inference.layout import arranged
 from sfpymc.model import DEMO_PARAMETERS, simulate
 from sfpymc.model.relations import coordinates, dimensions
 
@@ -67,7 +68,7 @@ def about(truth, spec, catalog, spread=0.0, draws=8):
     groups = {
         "posterior": xr.Dataset(posterior, {dim: list(x) for dim, x in labels.items()}),
         "catalog": catalog.to_dataset(),
-        "observed_data": catalog.to_dataset()[list(catalog.measurements.reported())],
+        "fitted_data": catalog.to_dataset()[list(catalog.measurements.reported())],
     }
     tree = xr.DataTree.from_dict(groups)
     tree.attrs = {
@@ -81,7 +82,7 @@ def about(truth, spec, catalog, spread=0.0, draws=8):
         "model": spec.describe(),
         "versions": "{}",
     }
-    return sf.Fit(tree)
+    return sf.Fit(arranged(tree))
 
 
 def altered(fit, *, drop=(), **attrs):

@@ -1,5 +1,6 @@
 """The fits that come with the package, so that predictions and mocks need no sampling."""
 
+import json
 from importlib import resources
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from sfpymc._errors import InputError
 from sfpymc._types import PathLike
 from sfpymc.analysis import fitted
 from sfpymc.analysis.groups import fitted_shares, group_names
+from sfpymc.inference.layout import FIXED
 from sfpymc.inference.result import FILE_NAME, Fit, load
 from sfpymc.model.relations import dimensions
 
@@ -112,12 +114,15 @@ def without_galaxies(fit: Fit, *, draws: int = 1000) -> Fit:
     >>> small.draws()["lg_peak"].shape
     (100, 3)
     """
-    posterior = fit.posterior[list(dimensions(fitted.model_of(fit)))]
+    names = [*dimensions(fitted.model_of(fit)), *json.loads(fit.tree.attrs.get("derived", "[]"))]
+    posterior = fit.posterior[[name for name in names if name in fit.posterior]]
     length = posterior.sizes["draw"]
     count = min(length, max(draws // posterior.sizes["chain"], 1))
     thinned = posterior.isel(draw=np.linspace(0, length - 1, count).round().astype(int))
     thinned = thinned.assign_coords(draw=np.arange(count)).drop_attrs().drop_encoding()
     tree = xr.DataTree.from_dict({"posterior": thinned})
+    if FIXED in fit.tree:
+        tree[FIXED] = fit[FIXED].to_dataset()
     tree.attrs = fit.tree.attrs | {"survey": fitted.fitted_survey(fit).model_dump_json()}
     if group_names(fit) and (shares := fitted_shares(fit)):
         tree.attrs["group_shares"] = shares.model_dump_json()

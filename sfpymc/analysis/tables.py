@@ -12,6 +12,7 @@ from sfpymc._types import Floats
 from sfpymc.analysis import fitted, sequence
 from sfpymc.analysis.gas.rows import depletion_rows, fraction_rows, plane_rows
 from sfpymc.analysis.groups import affordable
+from sfpymc.inference import layout
 from sfpymc.inference.result import Fit
 
 HEADING = r"Quantity & Median and 68\% & 95\% interval \\"
@@ -127,13 +128,13 @@ def recovery(fit: Fit, parameters: Mapping[str, Any]) -> pd.DataFrame:
     >>> analysis.recovery(fit, {"peak_slope": [0.8, 0.4, 0.8]})["true"].tolist()
     [0.8, 0.4, 0.8]
     """
-    posterior = fit.posterior
     true = {}
-    labels = {dim: list(posterior[dim].values) for dim in posterior.dims}
-    if "variables" in parameters:
-        labels["observable"] = labels["other_observable"] = list(parameters["variables"])
-    for name in set(parameters) & set(posterior):
-        axes = [labels[dim] for dim in posterior[name].dims[2:]]
+    for name in set(parameters) & set(fit.posterior):
+        labels = layout.axes(fit.tree, name)
+        if "variables" in parameters:
+            for dim in {"observable", "other_observable"} & set(labels):
+                labels[dim] = list(parameters["variables"])
+        axes = list(labels.values())
         if np.shape(parameters[name]) == tuple(map(len, axes)):
             for index, value in np.ndenumerate(parameters[name]):
                 element = ",".join(str(axis[i]) for axis, i in zip(axes, index, strict=True))

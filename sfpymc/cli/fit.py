@@ -71,8 +71,8 @@ def fit(
 ) -> None:
     """Fit the joint distribution of SFR and gas masses against stellar mass, or any x.
 
-    Writes posterior.nc, summary.csv and report.html. A fit that fails its checks is saved too,
-    and the exit status is 1. So are the draws so far, on Ctrl-C or SIGTERM.
+    Writes posterior.nc, summary.csv, verdicts.json and report.html. A fit that fails its
+    checks is saved too, and the exit status is 1. So are the draws so far, on Ctrl-C or SIGTERM.
 
     Example: sfpymc fit survey.csv --mass-range 9 11 --select in_C18=True --seed 1 --out fiducial
     """

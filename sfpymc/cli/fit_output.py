@@ -1,5 +1,6 @@
 """What `sfpymc fit` writes and prints."""
 
+import json
 from pathlib import Path
 
 import pandas as pd
@@ -7,7 +8,7 @@ from rich import box
 from rich.table import Table
 
 from sfpymc import analysis
-from sfpymc._files import remove_earlier, write_csv
+from sfpymc._files import atomic_path, remove_earlier, write_csv
 from sfpymc._rounding import with_error
 from sfpymc.analysis import fitted
 from sfpymc.analysis.tables import HEADING, linear_note
@@ -16,7 +17,7 @@ from sfpymc.inference.result import FILE_NAME, Fit
 from sfpymc.model.demo import DEMO_PARAMETERS
 from sfpymc.model.spec import STANDARD_ROLES
 
-FILES = (FILE_NAME, "summary.csv", "report.html")
+FILES = (FILE_NAME, "summary.csv", "verdicts.json", "report.html")
 _SHOWN = ("covariate_", "correlation[", "zero_fraction", "quiescent_fraction")  # on the screen
 _MOST_CORRELATIONS = 10  # on the screen
 
@@ -32,6 +33,7 @@ def write_fit(result: Fit, folder: Path) -> pd.DataFrame:
     try:
         summary = analysis.summary(result)
         write_csv(summary, folder / "summary.csv")
+        write_verdicts(result, folder / "verdicts.json")
         from sfpymc.plots.report import write_report
 
         write_report(result, folder / "report.html", summary=summary)
@@ -42,6 +44,19 @@ def write_fit(result: Fit, folder: Path) -> pd.DataFrame:
         )
         raise
     return summary
+
+
+def write_verdicts(result: Fit, path: Path) -> None:
+    """Write the verdicts on the sampler and on the model as JSON, under their names in a `Fit`."""
+    verdicts = {
+        "converged": result.converged,
+        "verdict": result.verdict,
+        "problems": result.problems,
+        "adequate": result.adequate,
+        "adequacy": result.adequacy,
+    }
+    with atomic_path(path) as partial:
+        partial.write_text(json.dumps(verdicts, indent=2) + "\n", encoding="utf-8")
 
 
 def show_fit(result: Fit, summary: pd.DataFrame) -> None:

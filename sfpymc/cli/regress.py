@@ -80,7 +80,7 @@ def regress(
     """Fit a line or a plane with intrinsic scatter, given errors and limits on any axis.
 
     The columns are fitted as they are written, so they are usually logarithms. Writes posterior.nc,
-    summary.csv and report.html. The exit status is 1 if the fit fails its checks.
+    summary.csv, verdicts.json and report.html. The exit status is 1 if the fit fails its checks.
 
     Example: sfpymc regress holes.csv --x lg_sigma --y lg_mass --y-upper is_limit --out m-sigma
     """

@@ -22,7 +22,7 @@ def report(
     ] = False,
     overwrite: Overwrite = False,
 ) -> None:
-    """Write a saved fit's report.html, which works offline, and summary.csv if it is absent.
+    """Write a saved fit's report.html, and its summary.csv and verdicts.json if they are absent.
 
     In the fit's own folder the page is made afresh, since it follows from posterior.nc.
 
@@ -31,7 +31,7 @@ def report(
     from sfpymc import analysis
     from sfpymc._files import atomic_path, prepare_folder, remove_earlier, write_csv
     from sfpymc.analysis.tables import HEADING
-    from sfpymc.cli.fit_output import show_verdicts
+    from sfpymc.cli.fit_output import show_verdicts, write_verdicts
     from sfpymc.inference.result import FILE_NAME
 
     result = analysis.open_fit(fit, allow_failed=True)
@@ -54,6 +54,9 @@ def report(
     if overwrite or not (folder / "summary.csv").exists():
         write_csv(summary, folder / "summary.csv")
         written.append("summary.csv")
+    if overwrite or not (folder / "verdicts.json").exists():
+        write_verdicts(result, folder / "verdicts.json")
+        written.append("verdicts.json")
     if latex:
         warning = "" if result.converged else "% FAILED: this fit did not pass its checks.\n"
         with atomic_path(folder / "summary.tex") as partial:

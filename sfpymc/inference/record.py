@@ -4,6 +4,7 @@ import json
 import tempfile
 import warnings
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from sfpymc._errors import InputError
 from sfpymc._types import Floats
 from sfpymc.catalog import Catalog
 from sfpymc.inference.chains import Chains, as_fit
+from sfpymc.inference.layout import Allocate, arranged
 from sfpymc.inference.result import Fit
 from sfpymc.inference.target import Target
 from sfpymc.likelihood.general.op import general_likelihoods_in
@@ -38,7 +40,8 @@ def record(target: Target, chains: Chains, catalog: Catalog | None, **attrs: Any
         name: list(named) for name, named in model.named_vars_to_dims.items() if all(named)
     }
     path = target.checkpoint.path if target.checkpoint else None
-    variables = _in_blocks(target.flat.variables, chains.positions, path and path.parent)
+    allocate = partial(_empty, folder=path and path.parent)
+    variables = _in_blocks(target.flat.variables, chains.positions, allocate)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Found chain dimension")  # walkers may outnumber draws
         groups = {
@@ -54,6 +57,7 @@ def record(target: Target, chains: Chains, catalog: Catalog | None, **attrs: Any
             groups["observed_data"].coords["observable"] = list(catalog.variables)
     else:
         groups["observed_data"] = dict_to_dataset(find_observations(model), sample_dims=[])
+    groups["fitted_data"] = groups["observed_data"]
     if constants := find_constants(model):  # PyMC's predictive sampling looks for them
         groups["constant_data"] = dict_to_dataset(constants, dims=dims, sample_dims=[])
     if catalog is not None:
@@ -61,7 +65,8 @@ def record(target: Target, chains: Chains, catalog: Catalog | None, **attrs: Any
     diagnostics = chains.diagnostics | {"quadrature_error": target.quadrature.error}
     if target.quadrature.has_unchecked_nodes:
         diagnostics["unchecked_nodes"] = True
-    return as_fit(groups, chains._replace(diagnostics=diagnostics), attrs | _description(model))
+    fit = as_fit(groups, chains._replace(diagnostics=diagnostics), attrs | _description(model))
+    return Fit(arranged(fit.tree, allocate))
 
 
 def _description(model: pm.Model) -> dict[str, str]:
@@ -81,21 +86,22 @@ def _description(model: pm.Model) -> dict[str, str]:
 
 
 def _in_blocks(
-    function: Callable[[Floats], dict[str, Floats]], positions: Floats, folder: Path | None
+    function: Callable[[Floats], dict[str, Floats]], positions: Floats, allocate: Allocate
 ) -> dict[str, Floats]:
-    """Apply `function` to a few chains at a time, with large results on disk in `folder`."""
+    """Apply `function` to a few chains at a time, and gather its results in new arrays."""
     count, length, size = positions.shape
     group = 1 + _BLOCK // (length * size)
     results = {}
     for first in range(0, count, group):
         for name, block in function(positions[first : first + group]).items():
             if name not in results:
-                results[name] = _empty((count, *block.shape[1:]), block.dtype, folder)
+                results[name] = allocate((count, *block.shape[1:]), block.dtype)
             results[name][first : first + group] = block
     return results
 
 
 def _empty(shape: tuple[int, ...], dtype: np.dtype, folder: Path | None) -> np.ndarray:
+    """A new array. If it is large, it is on disk in `folder`."""
     size = int(np.prod(shape)) * dtype.itemsize
     if size <= MOST_IN_MEMORY:
         return np.empty(shape, dtype)

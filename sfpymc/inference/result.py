@@ -17,6 +17,7 @@ from sfpymc._files import lock_file, prepare_folder
 from sfpymc._summary import BANDS, rounded, summarize, widened
 from sfpymc._types import Floats, PathLike
 from sfpymc.catalog import Catalog
+from sfpymc.inference.layout import element_label, whole
 from sfpymc.inference.storage import read_tree, write_tree
 from sfpymc.model.regression import RegressionSpec, y_against_x
 from sfpymc.model.relations import dimensions
@@ -65,7 +66,7 @@ class Fit:
 
     @property
     def posterior(self) -> xr.Dataset:
-        """The draws, by chain and draw."""
+        """The draws, by chain and draw. Correlations are by `pair`, and nothing fixed is here."""
         return self.tree["posterior"].to_dataset()
 
     @cached_property
@@ -214,14 +215,14 @@ class Fit:
         Returns
         -------
         dict of str to ndarray of shape (draw, ...)
-            Each parameter's draws.
+            Each parameter's draws as a whole array, with any fixed elements. A correlation is a
+            matrix here, whereas `posterior` holds its distinct pairs.
         """
         posterior = self.posterior
         total = posterior.sizes["chain"] * posterior.sizes["draw"]
         index = np.linspace(0, total - 1, min(count or 100_000, total)).round().astype(int)
         names = posterior.data_vars if self.spec is None else dimensions(self.spec)
-        arrays = {str(name): posterior[name].values for name in names}
-        return {name: x.reshape(total, *x.shape[2:])[index] for name, x in arrays.items()}
+        return {str(name): whole(self.tree, str(name), index) for name in names}
 
     def quantities(self) -> dict[str, Floats]:
         """Return the draws of each element of each parameter, leaving out constants.
@@ -328,15 +329,13 @@ def _judge(fit: Fit) -> tuple[bool, list[str], xr.Dataset]:
 
 
 def _elements(name: str, draws: xr.DataArray) -> Mapping[str, Floats]:
-    """One row for each element that varies; each pair once, for a correlation matrix."""
-    dims = draws.dims[2:]
+    """One row for each element that varies."""
     rows = {}
     for index in np.ndindex(draws.shape[2:]):
         values = draws.values[:, :, *index]
-        labels = ",".join(str(draws[dim].values[i]) for dim, i in zip(dims, index, strict=True))
-        mirrored = name == "correlation" and len(index) == 2 and index[0] >= index[1]
-        if not mirrored and np.ptp(values) != 0:
-            rows[f"{name}[{labels}]" if labels else name] = values
+        label = element_label(draws, index)
+        if np.ptp(values) != 0:
+            rows[f"{name}[{label}]" if label else name] = values
     return rows
 
 

@@ -18,6 +18,7 @@ import xarray as xr
 
 from sfpymc._errors import InputError
 from sfpymc._files import atomic_path
+from sfpymc.inference.layout import arranged, for_file, from_file
 
 FORMAT_VERSION = 2
 
@@ -26,7 +27,7 @@ _BLOCK = 2**20  # bytes read at a time
 _SEAL_MARK = b"\nsfpymc crc32 "
 _SEAL_SIZE = len(_SEAL_MARK) + 8
 # PyMC may rightly replace the other groups, such as `observed_data` and `log_likelihood`.
-_VERIFIED_GROUPS = ("posterior", "catalog")
+_VERIFIED_GROUPS = ("posterior", "fixed_parameters", "catalog")
 # For each version of HDF5's superblock, the byte at which it states the length of the file.
 _LENGTH_OFFSETS = {b"\0": 40, b"\1": 44, b"\2": 28, b"\3": 28}
 
@@ -35,6 +36,7 @@ def write_tree(tree: xr.DataTree, path: Path) -> None:
     """Write a fit's tree and its seal, all or nothing. The tree gains the attribute `checksums`."""
     tree = upgraded(tree)
     tree.attrs["checksums"] = json.dumps(_array_checksums(tree))
+    tree = for_file(tree)
     with atomic_path(path) as partial:
         # HDF5 does not report a full disk cleanly: make the file in memory, if that is modest.
         if tree.nbytes < _MOST_IN_MEMORY:
@@ -64,6 +66,7 @@ def read_tree(path: Path) -> xr.DataTree:
         raise InputError(
             f"{path} has format {version}, newer than this sfpymc's {FORMAT_VERSION}: upgrade it."
         )
+    tree = from_file(tree)
     _check_arrays(tree, path)
     return upgraded(tree)
 
@@ -76,17 +79,19 @@ def upgraded(tree: xr.DataTree) -> xr.DataTree:
     """
     if tree.attrs.get("format_version") != 1:
         return tree
-    tree = tree.map_over_datasets(with_observables)
+    tree = arranged(tree)
     tree.attrs = tree.attrs | {"format_version": 2}
+    if "observed_data" in tree:
+        tree["fitted_data"] = _fitted_data(tree)
     return tree
 
 
-def with_observables(group: xr.Dataset) -> xr.Dataset:
-    """Rename the dimension `variable`, a name that ArviZ needs for itself, to `observable`."""
-    names = {"variable": "observable", "other_variable": "other_observable"}
-    return group.rename(
-        {old: new for old, new in names.items() if old in group.dims and new not in group.dims}
-    )
+def _fitted_data(tree: xr.DataTree) -> xr.Dataset:
+    """The data of a fit in format 1. If PyMC has replaced them, the catalogue still has them."""
+    observed = tree["observed_data"].to_dataset()
+    if "kind" in observed or "catalog" not in tree or tree.attrs["specification"] == "null":
+        return observed
+    return tree["catalog"].to_dataset()[["value", "error", "kind", "dex"]].drop_attrs()
 
 
 def _seal(file: BinaryIO, length: int) -> bytes:

@@ -16,7 +16,7 @@ from sfpymc.likelihood.quadrature.in_model import ModelNodes
 from sfpymc.likelihood.quadrature.policy import refine_in_advance
 from sfpymc.likelihood.selection import Sample
 from sfpymc.likelihood.symbolic import Inputs
-from sfpymc.model.distribution import CensoredCopula, correlation_matrix
+from sfpymc.model.distribution import CensoredCopula, correlation_matrix, recomputed
 from sfpymc.model.evaluation import (
     check_anchors,
     check_axis,
@@ -194,6 +194,8 @@ def _sample(parameter: Parameter, *, elements: Sequence[Element], labels: Labels
         # Elements go by number, since PyMC and netCDF restrict the characters in a name.
         parts = [_random_variable(f"{each.name}_{i}", [each], (), ()) for i, each in enumerate(own)]
         value = pt.stack(parts).reshape(shape)
+        if any(each.prior.distribution == "Fixed" for each in own):
+            value = recomputed(value)
     return value if value.name == name else pm.Deterministic(name, value, dims=dims)
 
 

@@ -449,4 +449,13 @@ def correlation_matrix(
         raise InputError(f"A correlation matrix has a size of 2 or more, not {size}.")
     shapes = beta_shapes(size, eta)
     partials = 2 * pm.Beta(f"{name}_partial", shapes, shapes) - 1
-    return pm.Deterministic(name, from_partials(partials, size, pt), dims=dims)
+    return pm.Deterministic(name, recomputed(from_partials(partials, size, pt)), dims=dims)
+
+
+def recomputed(value: Any) -> Any:
+    """Make PyMC's predictive sampling compute a value afresh, and not take it from the posterior.
+
+    A fit stores only the distinct elements that vary, so there the value has another shape. PyMC
+    recomputes whatever depends on a shared variable. Compiling removes the product with zero.
+    """
+    return value + 0 * pytensor.shared(0.0)

@@ -218,7 +218,7 @@ def test_the_shipped_fits_agree_with_an_independent_prototype():
     assert analysis.typical_parameters(default)["peak_slope"] == pytest.approx(
         [0.55, 0.32, 0.7], abs=0.03
     )
-    assert default.converged and list(default.tree.children) == ["posterior"]
+    assert default.converged and list(default.tree.children) == ["posterior", "fixed_parameters"]
     assert fitted.mass_range(default) == pytest.approx((9, 11), abs=0.01)
 
 

@@ -37,7 +37,7 @@ def fits(monkeypatch):
         terms = np.random.default_rng(seed).normal(-1, 0.05, (2, 100, 20))
         groups = {
             "/log_likelihood": xr.Dataset({"y": (("chain", "draw", "galaxy"), terms)}),
-            "/observed_data": xr.Dataset({"y": ("galaxy", np.ones(20))}),
+            "/fitted_data": xr.Dataset({"y": ("galaxy", np.ones(20))}),
         }
         sf.Fit(xr.DataTree.from_dict(fit.tree.to_dict() | groups)).save(f"{name}/posterior.nc")
     table = pd.DataFrame({"quantity": ["x"], "prior": 0.0, "likelihood": 0.1, "diagnosis": ""})
@@ -59,7 +59,7 @@ def test_only_the_latex_table_of_another_fit_is_removed(fits):
     write_fit(fits, Path("a"))
     assert not Path("a/summary.tex").exists()
     assert "summary.tex" in run("report a --latex --out out")
-    assert run("report b --out out --overwrite") == {"report.html", "summary.csv"}
+    assert run("report b --out out --overwrite") == {"report.html", "summary.csv", "verdicts.json"}
 
 
 def test_a_mocks_truth_stays_only_if_it_is_what_was_observed():

@@ -128,10 +128,10 @@ def test_units_and_order_change_nothing(survey, fits, comparison):
 @pytest.mark.parametrize(
     ("group", "name", "index", "value", "message"),
     [
-        ("observed_data", "value", (2, 1), 3.1e9, "1 of their entries differ.*MHI of galaxy 3"),
-        ("observed_data", "error", (2, 0), 0.2, "SFR of galaxy 3"),
-        ("observed_data", "kind", (2, 0), Kind.UPPER_LIMIT, "SFR of galaxy 3"),
-        ("observed_data", "dex", (2, 0), False, "SFR of galaxy 3"),
+        ("fitted_data", "value", (2, 1), 3.1e9, "1 of their entries differ.*MHI of galaxy 3"),
+        ("fitted_data", "error", (2, 0), 0.2, "SFR of galaxy 3"),
+        ("fitted_data", "kind", (2, 0), Kind.UPPER_LIMIT, "SFR of galaxy 3"),
+        ("fitted_data", "dex", (2, 0), False, "SFR of galaxy 3"),
         ("catalog", "lg_mass", 5, 8.0, "stellar masses differ"),
     ],
 )

@@ -38,7 +38,7 @@ class Alignment(NamedTuple):
 
 def measurements_of(fit: Fit) -> Measurements | None:
     """Return the data of a fit's copula likelihood, if it has exactly one."""
-    observed = fit["observed_data"]
+    observed = fit["fitted_data"]
     names = ("value", "error", "kind", "dex")
     if not set(names) <= set(observed.data_vars):
         return None
@@ -56,7 +56,7 @@ def align(fit: Fit, base: Fit) -> Alignment:
     wanted = measurements_of(base)
     if data is None or wanted is None:
         # Of a likelihood that is not ours we cannot know how it changes with the units.
-        if not fit["observed_data"].to_dataset().equals(base["observed_data"].to_dataset()):
+        if not fit["fitted_data"].to_dataset().equals(base["fitted_data"].to_dataset()):
             raise InputError(
                 "a model that has no CensoredCopula, or several, is compared only with one whose "
                 "observed variables have the same names and values."
@@ -100,12 +100,12 @@ def align(fit: Fit, base: Fit) -> Alignment:
 
 def _is_named(fit: Fit) -> bool:
     """Whether a fit knows the names of its variables."""
-    return "observable" in fit["observed_data"].coords
+    return "observable" in fit["fitted_data"].coords
 
 
 def _names(fit: Fit) -> list[str]:
     """Return the names of a fit's variables, or else their numbers."""
-    labels = fit["observed_data"].to_dataset()["observable"].values
+    labels = fit["fitted_data"].to_dataset()["observable"].values
     return [str(label) if _is_named(fit) else f"variable {label + 1}" for label in labels]
 
 

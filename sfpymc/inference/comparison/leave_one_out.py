@@ -55,7 +55,7 @@ def pointwise(fit: Fit) -> Floats:
     terms = dict(fit["log_likelihood"].data_vars) if "log_likelihood" in fit.tree else {}
     # Beside a copula likelihood, other observed variables are outside data and stay in the fit.
     chosen = [x for x in terms.values() if x.dims[2:] == ("galaxy",)] or list(terms.values())
-    if not chosen or "observed_data" not in fit.tree or not fit["observed_data"].data_vars:
+    if not chosen or "fitted_data" not in fit.tree or not fit["fitted_data"].data_vars:
         raise InputError(
             "it has no log-likelihood for each galaxy. Give the model an observed variable, or "
             "a pm.Potential of copula_logp that is not summed."

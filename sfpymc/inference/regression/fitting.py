@@ -297,6 +297,10 @@ def _groups(posterior: Posterior, chains: Chains, is_scalar: bool) -> dict[str, 
     kept = np.arange(0, length, max(length // most, 1))
     scores = posterior.log_likelihood_of_y(chains.positions[:, kept].reshape(-1, size))
     y = catalog.measurements[:, -1:].reported()
+    data = xr.Dataset(
+        {name: (("galaxy", "observable"), x) for name, x in y.items()},
+        {"observable": list(catalog.variables[-1:])},
+    )
     return {
         "posterior": xr.Dataset(
             {name: (dims[: x.ndim], x) for name, x in values.items()}, coords | predictors
@@ -306,10 +310,8 @@ def _groups(posterior: Posterior, chains: Chains, is_scalar: bool) -> dict[str, 
             {"y": ((*by_draw, "galaxy"), scores.reshape(count, len(kept), -1))},
             coords | {"draw": kept},
         ),
-        "observed_data": xr.Dataset(
-            {name: (("galaxy", "observable"), x) for name, x in y.items()},
-            {"observable": list(catalog.variables[-1:])},
-        ),
+        "observed_data": data,
+        "fitted_data": data,
         "catalog": catalog.to_dataset(),
     }
 

@@ -1,0 +1,121 @@
+"""A saved fit works in ArviZ as it is, and its tree still works in PyMC."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import arviz as az
+import numpy as np
+import pymc as pm
+import pytest
+import xarray as xr
+from fabricated import fabricate
+
+import sfpymc as sf
+from sfpymc.cli.fit_output import write_verdicts
+from sfpymc.inference import FlatModel, Quadrature
+from sfpymc.inference.chains import Chains
+from sfpymc.inference.record import record
+from sfpymc.inference.target import Target
+from sfpymc.model.build import specified_model
+
+FORMAT_1 = Path(__file__).with_name("format-1.nc")
+UNCOMPILED = {"compile_kwargs": {"mode": "FAST_COMPILE"}, "progressbar": False}
+FIXED = {
+    "peak_slope[MHI]": {"distribution": "Fixed", "value": 0.3},
+    "zero_slope": {"distribution": "Fixed", "value": 0.5},
+}
+SPECS = {
+    "fixed elements": sf.ModelSpec(outliers=["SFR", "MH2"], bending=["SFR"], priors=FIXED),
+    "groups, quiescent": sf.ModelSpec(group="environment", quiescent=True, covariates=["z"]),
+    "groups, no zeros": sf.ModelSpec(
+        variables=["SFR", "MHI"], group="environment", zeros="none", covariates=["z", "w"]
+    ),
+    "one variable, paper": sf.ModelSpec(variables=["SFR"], defaults="paper"),
+}
+
+
+def scattered(model, catalog, draws=30):
+    """A fit whose draws lie about the model's initial point, with no sampling, and those draws."""
+    flat = FlatModel(model)
+    noise = 0.01 * np.random.default_rng(0).standard_normal((4, draws, len(flat.start)))
+    chains = Chains(flat.start + noise, {"lp": noise[..., 0]}, [], {})
+    fit = record(Target(flat, Quadrature(flat), None), chains, catalog, sampler="nuts", seed="0")
+    return fit, flat.variables(chains.positions)
+
+
+@pytest.fixture(scope="module", params=SPECS)
+def recorded(request):
+    survey = sf.synthetic_survey(30)
+    survey = replace(survey, columns={**survey.columns, "w": np.sin(np.arange(30))})
+    model = specified_model(survey, SPECS[request.param])
+    return model, *scattered(model, model.catalog)
+
+
+def summary_of_file(fit, folder):
+    fit.save(folder / "posterior.nc")
+    with az.from_netcdf(folder / "posterior.nc") as tree:
+        table = az.summary(tree, round_to="none")
+    assert np.isfinite(table.to_numpy(float)).all()
+    return table.rename(index=lambda name: name.replace(", ", ","))
+
+
+@pytest.mark.filterwarnings("error")
+def test_arviz_lists_each_parameter_once(recorded, tmp_path):
+    _, fit, _ = recorded
+    table = summary_of_file(fit, tmp_path)
+    means = {name: draws.mean() for name, draws in fit.quantities().items()}
+    assert sorted(table.index) == sorted(means)
+    np.testing.assert_allclose(table["mean"][list(means)], list(means.values()))
+    in_memory = az.summary(fit.tree, kind="stats", round_to="none")["mean"]
+    for name, draws in fit.posterior.data_vars.items():
+        rows = in_memory[in_memory.index.str.split("[").str[0] == name]
+        np.testing.assert_allclose(rows, draws.values.mean(axis=(0, 1)).ravel(), atol=1e-12)
+    xr.testing.assert_identical(sf.load(tmp_path).tree, fit.tree)
+
+
+def test_draws_are_the_models_whole_arrays(recorded):
+    _, fit, variables = recorded
+    for result in (fit, sf.analysis.without_galaxies(fit)):
+        for name, draws in result.draws().items():
+            np.testing.assert_allclose(draws, np.concatenate(variables[name]), atol=1e-14)
+
+
+@pytest.mark.filterwarnings("error")
+def test_format_1_is_converted_for_arviz(tmp_path):
+    fit = sf.load(FORMAT_1)
+    rows = summary_of_file(fit, tmp_path).index
+    assert sum(name.startswith("correlation") for name in rows) == 3
+    assert sum("outlier" in name for name in rows) == 9
+    matrices = xr.load_datatree(FORMAT_1)["posterior"]["correlation"].values
+    np.testing.assert_allclose(fit.draws()["correlation"], np.concatenate(matrices))
+    np.testing.assert_array_equal(
+        fit.posterior["correlation"].sel(pair="SFR,MH2"), matrices[..., 0, 2]
+    )
+
+
+@pytest.mark.parametrize("recorded", ["fixed elements"], indirect=True)
+def test_pymc_predicts_from_a_loaded_fit_and_compare_survives(recorded, tmp_path):
+    model, fit, variables = recorded
+    fit.save(tmp_path / "posterior.nc")
+    extended = sf.load(tmp_path)
+    names = ["measurements", "correlation", "outlier_mean", "peak_slope"]
+    options = {"model": model, "random_seed": 1, **UNCOMPILED}
+    pm.sample_posterior_predictive(
+        extended.tree, var_names=names, extend_inferencedata=True, **options
+    )
+    for name in names[1:]:
+        np.testing.assert_allclose(extended["posterior_predictive"][name], variables[name])
+    assert "kind" not in extended["observed_data"]
+    extended.save(tmp_path / "extended.nc")
+    table = sf.compare({"a": fit, "b": tmp_path / "extended.nc"}, repair=False).table
+    assert table["elpd_diff"].tolist() == [0, 0]
+
+
+def test_a_script_can_read_the_verdicts(tmp_path):
+    write_verdicts(sf.load(FORMAT_1), tmp_path / "failed.json")
+    failed = json.loads((tmp_path / "failed.json").read_text())
+    assert failed["converged"] is False and "R-hat" in failed["problems"][0]
+    write_verdicts(fabricate(), tmp_path / "good.json")
+    good = json.loads((tmp_path / "good.json").read_text())
+    assert (good["converged"], good["problems"], good["adequate"]) == (True, [], True)
