@@ -16,6 +16,9 @@ from .gas.planes import plane as plane
 from .gas.roles import molecular_fraction as molecular_fraction
 from .groups import group_names as group_names
 from .groups import group_shares as group_shares
+from .manuscript.latex import latex_table as latex_table
+from .manuscript.methods import Methods as Methods
+from .manuscript.methods import methods as methods
 from .mocks import Mock as Mock
 from .mocks import mock as mock
 from .mocks import mock_parts as mock_parts
@@ -40,6 +43,5 @@ from .shipped import shipped_fit as shipped_fit
 from .shipped import without_galaxies as without_galaxies
 from .statistics import Statistics as Statistics
 from .statistics import population_statistics as population_statistics
-from .tables import latex_table as latex_table
 from .tables import recovery as recovery
 from .tables import summary as summary

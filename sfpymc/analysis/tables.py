@@ -1,4 +1,4 @@
-"""The headline values of a fit as a table: alone, beside known true values, or in LaTeX."""
+"""The headline values of a fit as a table: alone, or beside known true values."""
 
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -14,17 +14,6 @@ from sfpymc.analysis.gas.rows import depletion_rows, fraction_rows, plane_rows
 from sfpymc.analysis.groups import affordable
 from sfpymc.inference import layout
 from sfpymc.inference.result import Fit
-
-HEADING = r"Quantity & Median and 68\% & 95\% interval \\"
-_TEX = {c: f"\\{c}" for c in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "\n": " ",
-}
 
 
 def summary(fit: Fit) -> pd.DataFrame:
@@ -142,41 +131,3 @@ def recovery(fit: Fit, parameters: Mapping[str, Any]) -> pd.DataFrame:
     table = fit.summary()
     table = table.assign(true=table["quantity"].map(true)).dropna(ignore_index=True)
     return table.assign(z=(table["median"] - table["true"]) / table["sd"])
-
-
-def latex_table(table: pd.DataFrame) -> str:
-    """Return a summary as a LaTeX table of medians with their 68% and 95% intervals.
-
-    Parameters
-    ----------
-    table : pandas.DataFrame
-        The result of `summary` or `Fit.summary`, or some of its rows.
-
-    Returns
-    -------
-    str
-        A `tabular` environment, which needs no LaTeX package. Names are escaped.
-
-    Examples
-    --------
-    >>> from sfpymc import analysis
-    >>> fit = analysis.shipped_fit()
-    >>> analysis.latex_table(fit.summary()).count("tabular")
-    2
-    """
-    lines = [
-        r"\begin{tabular}{lrr}",
-        r"\hline",
-        HEADING,
-        r"\hline",
-    ]
-    for row in table.itertuples():
-        name = "".join(_TEX.get(c, c) for c in row.quantity)
-        spread = (row.q84 - row.q16) / 2
-        places = 3
-        if 0 < spread < np.inf:  # Show two significant digits of the uncertainty.
-            places = int(np.clip(1 - np.floor(np.log10(spread)), 0, 20))
-        numbers = (row.median, row.q84 - row.median, row.median - row.q16, row.q025, row.q975)
-        median, up, down, low, high = (f"{x:.{places}f}" for x in numbers)
-        lines.append(f"{{{name}}} & ${median}^{{+{up}}}_{{-{down}}}$ & ${low}$ to ${high}$ \\\\")
-    return "\n".join([*lines, r"\hline", r"\end{tabular}", ""])

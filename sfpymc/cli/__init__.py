@@ -21,6 +21,7 @@ from sfpymc.cli.predict import predict
 from sfpymc.cli.regress import regress
 from sfpymc.cli.report import report
 from sfpymc.cli.sfs import sfs
+from sfpymc.cli.table import table
 
 # How a terminal that lacks these characters shows them. Any other appears as an escape: \u03b1.
 _ASCII = str.maketrans({"±": "+-", "≤": "<=", "≥": ">=", "×": "x", "−": "-", "–": "-", "…": "."})
@@ -30,6 +31,7 @@ app.command()(fit)
 app.command()(regress)
 app.command()(inspect)
 app.command()(report)
+app.command()(table)
 app.command()(predict)
 app.command()(mock)
 app.command()(compare)

@@ -8,10 +8,11 @@ from rich import box
 from rich.table import Table
 
 from sfpymc import analysis
-from sfpymc._files import atomic_path, remove_earlier, write_csv
+from sfpymc._files import atomic_path, write_csv
 from sfpymc._rounding import with_error
 from sfpymc.analysis import fitted
-from sfpymc.analysis.tables import HEADING, linear_note
+from sfpymc.analysis.manuscript.latex import remove_stale_table
+from sfpymc.analysis.tables import linear_note
 from sfpymc.cli.common import console, errors
 from sfpymc.inference.result import FILE_NAME, Fit
 from sfpymc.model.demo import DEMO_PARAMETERS
@@ -29,7 +30,7 @@ def write_fit(result: Fit, folder: Path) -> pd.DataFrame:
     for name in FILES[1:]:  # so that an earlier fit's values never stand beside these draws
         (folder / name).unlink(missing_ok=True)
     if replacing:
-        remove_earlier(folder, ["summary.tex"], mark=HEADING)
+        remove_stale_table(folder)
     try:
         summary = analysis.summary(result)
         write_csv(summary, folder / "summary.csv")

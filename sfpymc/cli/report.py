@@ -18,7 +18,7 @@ def report(
     ] = None,
     title: Annotated[str | None, typer.Option(help="The page's heading.")] = None,
     latex: Annotated[
-        bool, typer.Option("--latex", help="Also write the values as summary.tex.")
+        bool, typer.Option("--latex", help="Also write the headline values as summary.tex.")
     ] = False,
     overwrite: Overwrite = False,
 ) -> None:
@@ -29,8 +29,8 @@ def report(
     Example: sfpymc report fiducial --latex
     """
     from sfpymc import analysis
-    from sfpymc._files import atomic_path, prepare_folder, remove_earlier, write_csv
-    from sfpymc.analysis.tables import HEADING
+    from sfpymc._files import atomic_path, prepare_folder, write_csv
+    from sfpymc.analysis.manuscript.latex import remove_stale_table
     from sfpymc.cli.fit_output import show_verdicts, write_verdicts
     from sfpymc.inference.result import FILE_NAME
 
@@ -58,11 +58,10 @@ def report(
         write_verdicts(result, folder / "verdicts.json")
         written.append("verdicts.json")
     if latex:
-        warning = "" if result.converged else "% FAILED: this fit did not pass its checks.\n"
         with atomic_path(folder / "summary.tex") as partial:
-            partial.write_text(warning + analysis.latex_table(summary), encoding="utf-8")
+            partial.write_text(analysis.latex_table(result), encoding="utf-8")
         written.append("summary.tex")
     elif overwrite and not is_own:
-        remove_earlier(folder, ["summary.tex"], mark=HEADING)
+        remove_stale_table(folder)
     show_verdicts(result)
     console.print(f"Saved {', '.join(written)} in {folder}", soft_wrap=True)

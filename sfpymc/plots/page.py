@@ -34,9 +34,10 @@ class Picture:
 
 @dataclass(frozen=True)
 class Preformatted:
-    """Text shown as typed, in a fixed-width font."""
+    """Text shown as typed, in a fixed-width font. Long lines scroll, unless they are `wrapped`."""
 
     text: str
+    wrapped: bool = False
 
 
 @dataclass(frozen=True)
@@ -89,8 +90,8 @@ def _prepared(block: Block) -> tuple[str, object]:
     match block:
         case str():
             return "paragraph", block
-        case Preformatted(text):
-            return "preformatted", text
+        case Preformatted():
+            return "preformatted", block
         case TrustedMarkup(html):
             return "markup", html
         case pd.DataFrame():

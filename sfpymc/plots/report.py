@@ -43,10 +43,6 @@ _DEPLETION_COLUMNS = {
     "slope_apparent": "apparent slope",
     "gyr": "on the sequence [Gyr]",
 }
-_SAMPLER_CREDITS = {
-    "nuts": "NUTS: Hoffman & Gelman (2014), JMLR 15, 1593; run by nutpie.",
-    "emcee": "emcee: Foreman-Mackey et al. (2013), PASP 125, 306.",
-}
 
 
 def write_report(
@@ -102,7 +98,7 @@ def write_report(
             rounded(summary),
         ]
         blocks["Models that were tried"] = _choice(fit)
-        blocks |= {"Model and priors": _model(fit), "What to cite": _credits(fit)}
+        blocks |= {"Model and priors": _model(fit), "Methods and references": _methods(fit)}
         sections = [Section(name, content) for name, content in blocks.items() if content]
         write_page(path, sections, title=title, verdicts=_verdicts(fit))
 
@@ -469,21 +465,18 @@ def _model(fit: Fit) -> list[Block]:
     ]
 
 
-def _credits(fit: Fit) -> list[Block]:
-    """Return the works to cite."""
-    sampler = _SAMPLER_CREDITS.get(fit.tree.attrs["sampler"])
-    if fit.regression:
-        return [
-            "The model: after Kelly (2007), ApJ 665, 1489.",
-            *([sampler] if sampler else []),
-            "The surveys that your catalogue comes from.",
-        ]
+def _methods(fit: Fit) -> list[Block]:
+    """Return the paragraph on the methods, with the works to cite."""
+    surveys = "Cite the surveys that your catalogue comes from too."
+    if fit.catalog is None:
+        surveys += (
+            " For the shipped fits, these are xGASS (Catinella et al. 2018, MNRAS 476, 875) and "
+            "xCOLD GASS (Saintonge et al. 2017, ApJS 233, 22)."
+        )
+    paragraph = analysis.methods(fit)
     return [
-        "The model: Feldmann (2020), Communications Physics 3, 226, "
-        "doi:10.1038/s42005-020-00493-0.",
-        "PyMC: Abril-Pla et al. (2023), PeerJ Computer Science 9, e1516.",
-        *([sampler] if sampler else []),
-        "The surveys that your catalogue comes from. For the shipped fits, these are xGASS "
-        "(Catinella et al. 2018, MNRAS 476, 875) and "
-        "xCOLD GASS (Saintonge et al. 2017, ApJS 233, 22).",
+        paragraph.text,
+        f"That is a draft for a paper. It follows in LaTeX, with its BibTeX entries. {surveys}",
+        Preformatted(paragraph.latex, wrapped=True),
+        Preformatted(paragraph.bibtex),
     ]

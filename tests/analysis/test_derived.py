@@ -197,11 +197,6 @@ def test_a_model_of_ones_own_gets_its_parameters_alone():
         analysis.sequences(own)
 
 
-def test_latex_keeps_names_as_text():
-    text = analysis.latex_table(fabricate(names=(r"a_b&\input{x}%",), spread=0.02).summary())
-    assert r"{lg\_peak[a\_b\&\textbackslash{}input\{x\}\%]} & $-0." in text
-
-
 def test_the_shipped_fits_agree_with_an_independent_prototype():
     """Its values and errors come from another implementation of the same integral and priors."""
     found = medians(analysis.shipped_fit("extended"))

@@ -29,7 +29,12 @@ def test_a_users_text_stays_text_and_nothing_is_fetched(tmp_path):
     assert not re.search(r"""(src|href)=["'](?!data:|#)""", html)
     [data] = re.findall(r'id="plane-data">(.*?)</script>', html)
     assert tuple(json.loads(data)["names"]) == names
-    assert {"The plane", "Depletion times", "Predictive checks", "What to cite"} <= headings(html)
+    assert {
+        "The plane",
+        "Depletion times",
+        "Predictive checks",
+        "Methods and references",
+    } <= headings(html)
     assert "[Gyr]" not in html  # the units are unknown
 
 
@@ -44,7 +49,7 @@ def test_a_failed_fit_of_ones_own_model_is_marked(tmp_path, drop):
     failed = {"status": "failed", "problems": '["R-hat is 2."]', "specification": "null"}
     html = page(altered(fabricate(spread=0.02), drop=drop, **failed), tmp_path)
     assert 'verdict bad"' in html and "<title>FAILED" in html and "R-hat is 2." in html
-    assert headings(html) == {"Data", "All values", "Model and priors", "What to cite"}
+    assert headings(html) == {"Data", "All values", "Model and priors", "Methods and references"}
 
 
 def test_the_quiescent_population_is_drawn(tmp_path):

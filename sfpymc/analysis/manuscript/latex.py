@@ -1,0 +1,239 @@
+"""The values of one fit, or of several side by side, as a LaTeX table."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
+
+from sfpymc._errors import InputError
+from sfpymc._files import remove_earlier
+from sfpymc._rounding import Rounding, has_error, without_error
+from sfpymc.analysis.manuscript import tex
+from sfpymc.analysis.manuscript.symbols import Heading, Notation
+from sfpymc.analysis.tables import summary
+from sfpymc.catalog import Axis
+from sfpymc.inference.result import Fit
+
+_HEADLINES = (
+    "x_pivot",
+    "lg_peak",
+    "local_slope",
+    "scatter_up",
+    "scatter_down",
+    "covariate_slope",
+    "correlation",
+    "zero_fraction",
+    "quiescent_fraction",
+    "tdep_H2_gyr",
+    "tdep_H2_slope",
+)
+_SIGNATURE = "% Made with sfpymc. It needs no LaTeX package."
+_SIGNATURE_OF_FIRST_RELEASE = r"Quantity & Median and 68\% & 95\% interval \\"
+_NUMBERS = ["median", "q025", "q16", "q84", "q975"]
+_ABSENT = "--"
+
+type Source = Fit | pd.DataFrame
+
+
+class _Entry(NamedTuple):
+    """One quantity of one fit."""
+
+    names: tuple[str, ...]  # by which a user can choose it
+    heading: Heading
+    value: str  # the median with its 68% interval
+    interval: str  # the 95% one
+
+
+class _Column(NamedTuple):
+    """One fit's quantities."""
+
+    name: str
+    entries: list[_Entry]
+    usual_rows: Sequence[str]
+    fit: Fit | None = None
+
+
+def latex_table(table: Source | Mapping[str, Source], rows: Sequence[str] | None = None) -> str:
+    """Return a LaTeX table of medians and intervals, with each quantity's symbol and unit.
+
+    Parameters
+    ----------
+    table : Fit, pandas.DataFrame, or mapping of str to these
+        One fit, or several by name, which then stand side by side. A DataFrame is a result of
+        `summary` or `Fit.summary`, or some of its rows. It does not know its variables' units.
+    rows : sequence of str, optional
+        The quantities to show, in order, by their names in the summary: one row, such as
+        "lg_peak[SFR]", or all of a kind, such as "lg_peak". A `*` stands for any text, so "*" gives
+        every row. "local_slope" is the slope at the pivot, whether a sequence bends or not.
+        By default a fit gives its headline values, and a DataFrame all its rows.
+
+    Returns
+    -------
+    str
+        A `tabular` environment, which needs no LaTeX package. It has the medians with their 68%
+        intervals and, for a single fit, the 95% intervals too. Names and labels print as typed.
+
+    Raises
+    ------
+    InputError
+        If there is nothing to show, or if no fit has one of the `rows`.
+
+    Examples
+    --------
+    >>> from sfpymc import analysis
+    >>> fits = {name: analysis.shipped_fit(name) for name in ("representative", "extended")}
+    >>> text = analysis.latex_table(fits, rows=["local_slope", "tdep_H2_gyr"])
+    >>> text.count("Slope")
+    3
+    """
+    sources = table if isinstance(table, Mapping) else {"": table}
+    columns = [_column(str(name), source) for name, source in sources.items()]
+    headings = _chosen(columns, [rows] if isinstance(rows, str) else rows)
+    if not headings:
+        raise InputError("A table needs at least one fit and one row.")
+    cells = _cells(columns, headings)
+    titles, *body = (" & ".join(row) for row in zip(*cells, strict=True))
+    failures = [column for column in columns if column.fit and not column.fit.converged]
+    lines = [
+        *(["% FAILED: a fit in this table did not pass its checks."] if failures else []),
+        _SIGNATURE,
+        rf"\begin{{tabular}}{{l{'c' * (len(cells) - 1)}}}",
+        r"\hline",
+        rf"{titles} \\",
+        r"\hline",
+        # The strut keeps one row's lower errors off the next one's upper errors.
+        *(rf"\rule{{0pt}}{{2.8ex}}{row} \\" for row in body),
+        r"\noalign{\smallskip}\hline",
+        *(
+            rf"\multicolumn{{{len(cells)}}}{{l}}{{\footnotesize {note}}} \\"
+            for note in _notes(columns)
+        ),
+        r"\end{tabular}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def remove_stale_table(folder: Path) -> None:
+    """Remove the summary.tex of an earlier fit from a folder, unless it is the user's own."""
+    for signature in (_SIGNATURE, _SIGNATURE_OF_FIRST_RELEASE):
+        remove_earlier(folder, ["summary.tex"], mark=signature)
+
+
+def _column(name: str, source: Source) -> _Column:
+    """Return all the quantities of a fit or of a summary."""
+    if isinstance(source, pd.DataFrame):
+        return _Column(name, _entries(source, Notation()), ["*"])
+    if not isinstance(source, Fit):
+        raise InputError(f"A table takes a Fit or a summary, not a {type(source).__name__}.")
+    values = summary(source)
+    usual_rows: Sequence[str] = _HEADLINES
+    if source.spec is None:  # a regression's true predictors are of no interest
+        is_nuisance = values["quantity"].str.startswith("x_") & bool(source.regression)
+        usual_rows = values["quantity"][~is_nuisance].tolist()
+    return _Column(name, _entries(values, Notation.of(source)), usual_rows, source)
+
+
+def _entries(values: pd.DataFrame, notation: Notation) -> list[_Entry]:
+    """Return the rows of a summary, as LaTeX."""
+    if absent := [name for name in ("quantity", *_NUMBERS) if name not in values]:
+        raise InputError(f"This table is no summary: it has no column {absent[0]!r}.")
+    quantities = values["quantity"].tolist()
+    entries = []
+    for quantity, numbers in zip(quantities, values[_NUMBERS].to_numpy(float), strict=True):
+        as_local = re.sub("^peak_slope(?=\\[)", "local_slope", quantity)
+        bends = as_local != quantity and as_local in quantities
+        names = (quantity,) if bends else (quantity, as_local)
+        entries.append(_Entry(names, notation.heading(quantity, bends=bends), *_numbers(*numbers)))
+    return entries
+
+
+def _numbers(median: float, q025: float, q16: float, q84: float, q975: float) -> tuple[str, str]:
+    """Return a median with its 68% interval, and the 95% interval."""
+    errors = [error for error in (q84 - median, median - q16) if has_error(median, error)]
+    if not errors:
+        return tex.text(without_error(median).replace("-", "−")), ""
+    rounding = Rounding.of(median, min(errors))
+    numbers = (median, q84 - median, median - q16, q025, q975)
+    middle, up, down, low, high = map(rounding.digits, numbers)
+    power = rf" \times 10^{{{rounding.exponent}}}" if rounding.exponent else ""
+    return f"${middle}^{{+{up}}}_{{-{down}}}{power}$", f"$[{low}, {high}]{power}$"
+
+
+def _chosen(columns: list[_Column], rows: Sequence[str] | None) -> list[Heading]:
+    """Return the headings of the rows to show, in order."""
+    if rows is None:
+        wanted = [name for column in columns for name in column.usual_rows]
+        return list(
+            dict.fromkeys(
+                heading
+                for name in dict.fromkeys(wanted)
+                for column in columns
+                if name in column.usual_rows
+                for heading in _matching(column, name)
+            )
+        )
+    headings = []
+    for name in rows:
+        found = [heading for column in columns for heading in _matching(column, name)]
+        if not found:
+            known = (_kind(entry.names[0]) for column in columns for entry in column.entries)
+            raise InputError(
+                f"There is no row {name!r}. The rows are: {', '.join(dict.fromkeys(known))}."
+            )
+        headings += found
+    return list(dict.fromkeys(headings))
+
+
+def _kind(quantity: str) -> str:
+    """Return a row's name without what it has in brackets."""
+    return quantity.partition("[")[0]
+
+
+def _matching(column: _Column, wanted: str) -> list[Heading]:
+    """Return the headings of the entries that a name stands for."""
+    pattern = re.compile(".*".join(map(re.escape, re.split(r"\*+", wanted))), re.DOTALL)
+    return [
+        entry.heading
+        for entry in column.entries
+        if any(pattern.fullmatch(name) or pattern.fullmatch(_kind(name)) for name in entry.names)
+    ]
+
+
+def _cells(columns: list[_Column], headings: list[Heading]) -> list[list[str]]:
+    """Return the table's columns, each with its title first. Empty ones are left out."""
+    words, symbols, units = zip(*headings, strict=True)
+    cells = [["Quantity", *words], ["Symbol", *symbols], ["Unit", *units]]
+    for column in columns:
+        found = {entry.heading: entry for entry in column.entries}
+        values = [found[each].value if each in found else _ABSENT for each in headings]
+        cells.append([tex.text(column.name) or "Value", *values])
+        if len(columns) == 1:
+            cells.append([r"95\% interval", *(found[each].interval for each in headings)])
+    return [each for each in cells if any(each[1:])]
+
+
+def _notes(columns: list[_Column]) -> list[str]:
+    """Return the lines below the table: where the values hold, and which fits have a fault."""
+    fits = {column.name: column.fit for column in columns if column.fit}
+    places = {name: _place(fit.spec.axis) for name, fit in fits.items() if fit.spec}
+    notes = [r"Medians with 68\% intervals."]
+    if len(set(places.values())) == 1:
+        notes[0] += f" {places.popitem()[1]}"
+    else:
+        notes += [f"{tex.text(name)}: {place}" for name, place in places.items() if place]
+    for name, fit in fits.items():
+        which = f"the fit of {tex.text(name)}" if name else "this fit"
+        if not fit.converged:
+            notes.append(f"FAILED: {which} did not pass its checks. Do not use its values.")
+        elif fit.adequate is False:
+            notes.append(f"The model does not describe all of the data in {which}.")
+    return notes
+
+
+def _place(axis: Axis) -> str:
+    """Return the sentence that says at which x the values hold."""
+    if axis.is_mass:
+        return r"They hold at $M_\star = 10^{10}\,M_\odot$."
+    return f"They hold at the pivot of $x$ = {tex.text(axis.label)}." if axis.exists else ""
