@@ -28,6 +28,21 @@ class Article(NamedTuple):
     journal: str
     volume: int
     page: str
+    doi: str = ""
+
+    def bibtex(self, key: str) -> str:
+        """Return the BibTeX entry that has this key."""
+        fields = {
+            "author": self.authors,
+            "title": f"{{{self.title}}}",
+            "journal": self.journal.replace("&", r"\&"),
+            "year": self.year,
+            "volume": self.volume,
+            "pages": self.page,
+            "doi": self.doi,
+        }
+        lines = [f"  {field} = {{{value}}}," for field, value in fields.items() if value]
+        return "\n".join([f"@article{{{key},", *lines, "}"])
 
 
 class PublishedRelation(ABC):
@@ -165,16 +180,7 @@ class PublishedRelation(ABC):
     @property
     def bibtex(self) -> str:
         """The BibTeX entry, whose key is `name`."""
-        fields = {
-            "author": self.article.authors,
-            "title": f"{{{self.article.title}}}",
-            "journal": self.article.journal.replace("&", r"\&"),
-            "year": self.article.year,
-            "volume": self.article.volume,
-            "pages": self.article.page,
-        }
-        lines = [f"  {field} = {{{value}}}," for field, value in fields.items()]
-        return "\n".join([f"@article{{{self.name},", *lines, "}"])
+        return self.article.bibtex(self.name)
 
     def __str__(self) -> str:
         masses = "{:g} to {:g}".format(*self.mass_range) if self.mass_range else NOT_STATED

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from sfpymc._errors import InputError
-from sfpymc.cli.common import Overwrite, console, option
+from sfpymc.cli.common import Overwrite, console, flag, option
 
 
 def table(
@@ -23,6 +23,12 @@ def table(
     name: Annotated[
         list[str] | None, option("The heading of a fit's column. Give one for each.", None, "TEXT")
     ] = None,
+    by_group: Annotated[bool, flag("--by-group", "Give each group its own column.")] = False,
+    published: Annotated[
+        list[str] | None,
+        option("A published sequence to add, such as renzini2015. Repeatable.", metavar="NAME"),
+    ] = None,
+    redshift: Annotated[float | None, option("Where to evaluate those. By default z ≈ 0.")] = None,
     out: Annotated[
         Path | None, option("The file to write. By default the table is printed.", None, "FILE")
     ] = None,
@@ -45,7 +51,13 @@ def table(
         if out.suffix != ".tex":
             raise InputError(f"--out is a file whose name ends in .tex, not {out}.")
         prepare_folder(out.parent, [out.name], overwrite=overwrite)
-    text = analysis.latex_table(dict(zip(names, opened, strict=True)), row)
+    text = analysis.latex_table(
+        dict(zip(names, opened, strict=True)),
+        row,
+        by_group=by_group,
+        published=published or (),
+        redshift=redshift,
+    )
     if out is None:
         typer.echo(text, nl=False)
         return

@@ -62,14 +62,15 @@ def test_tables_compile_with_no_package(tex, tmp_path, regression):
         analysis.latex_table(fits, ["*"]),
         analysis.latex_table(regression, ["*"]),
         analysis.latex_table(awkward.summary()),
-        analysis.latex_table(analysis.shipped_fit()),
+        analysis.latex_table(awkward, by_group=True),
         typeset.text("".join(map(chr, range(0x2300)))[::-1].replace("a", "a\n")),
     ]
     assert "Missing character" not in compiled(tmp_path, "\n\n".join(tables))
 
 
 def test_the_headline_table_fits_on_a_page(tex, tmp_path):
-    table = analysis.latex_table(analysis.shipped_fit())
+    fits = {name: analysis.shipped_fit(name) for name in ("representative", "extended")}
+    table = analysis.latex_table(fits, published=["saintonge2022"])
     page = r"\setlength{\textwidth}{16cm}\setlength{\parindent}{0pt}"
     assert "Overfull" not in compiled(tmp_path, table, preamble=page)
 
@@ -78,7 +79,7 @@ def test_paragraphs_compile_and_every_citation_is_found(tex, tmp_path, regressio
     everything = made(names=AWKWARD, quiescent=True, mass_errors=True)
     fits = (everything, altered(everything, sampler="emcee"), regression)
     paragraph = analysis.Methods(" ".join(analysis.methods(fit).text for fit in fits))
-    assert paragraph.latex.count(r"\citep{Kelly2007}") == 3
+    assert paragraph.latex.count(r"\citep{kelly2007}") == 3
     assert paragraph.bibtex.count("@article") == len(REFERENCES)
     body = paragraph.latex + r"\bibliographystyle{plainnat}\bibliography{works}"
     log = compiled(tmp_path, body, preamble=r"\usepackage{natbib}", bibtex=paragraph.bibtex)
@@ -133,6 +134,28 @@ def test_fits_side_by_side_compare_like_with_like():
     assert "below the bend" not in text
     assert text.count("Peak (A)") == 2  # one for each unit
     assert cells(text)["Quiescent fraction"][-2] == "--"
+
+
+def test_each_group_gets_a_column():
+    fit = made(names=("A",), group="environment")
+    found = cells(analysis.latex_table(fit, by_group=True))
+    assert found["Quantity"][-4:] == ["All", *fit.posterior["group"].values]
+    peaks = [float(cell[1:].partition("^")[0]) for cell in found["Peak (A)"][-3:]]
+    assert peaks == pytest.approx(np.median(fit.draws()["group_lg_peak"], axis=0)[:, 0], abs=0.001)
+    with pytest.raises(sf.InputError, match="has a group"):
+        analysis.latex_table(made(names=("A",)), by_group=True)
+
+
+def test_a_published_sequence_stands_in_the_fits_rows_and_unit():
+    fit = made(names=("SFR", "MHI"), units=("Msun/kyr", "Msun"))
+    found = cells(analysis.latex_table(fit, published=["renzini2015", "saintonge2022"]))
+    assert found["Peak (SFR)"][-2:] == ["$2.96$", "$2.85$"]  # 0.412 − lg(1 + 10^0.4236) + 3
+    assert found["Slope (SFR)"][-2:] == ["$0.76$", "$0.52$"]  # 0.718/(1 + 10^−0.4236)
+    assert found[r"Peak ($\mathrm{HI}$)"][-2:] == ["--", "--"]
+    distant = cells(analysis.latex_table(fit, published="speagle2014", redshift=1))
+    assert distant["Peak (SFR)"][-1] == "$4.03$"
+    with pytest.raises(sf.InputError, match="with a fit's median"):
+        analysis.latex_table(fit, published=["catinella2018"])
 
 
 def test_every_row_of_a_ready_model_has_a_symbol():

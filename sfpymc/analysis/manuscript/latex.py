@@ -1,17 +1,23 @@
 """The values of one fit, or of several side by side, as a LaTeX table."""
 
 import re
+import textwrap
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from sfpymc._errors import InputError
 from sfpymc._files import remove_earlier
 from sfpymc._rounding import Rounding, has_error, without_error
+from sfpymc.analysis.breakdowns import breakdown
+from sfpymc.analysis.gas.roles import PIVOT, lg_to_standard
 from sfpymc.analysis.manuscript import tex
 from sfpymc.analysis.manuscript.symbols import Heading, Notation
+from sfpymc.analysis.overlays import overlay
+from sfpymc.analysis.published import PublishedRelation
 from sfpymc.analysis.tables import summary
 from sfpymc.catalog import Axis
 from sfpymc.inference.result import Fit
@@ -33,6 +39,8 @@ _SIGNATURE = "% Made with sfpymc. It needs no LaTeX package."
 _SIGNATURE_OF_FIRST_RELEASE = r"Quantity & Median and 68\% & 95\% interval \\"
 _NUMBERS = ["median", "q025", "q16", "q84", "q975"]
 _ABSENT = "--"
+_WIDEST_TITLE = 16  # characters on a line
+_STEP = 0.01  # dex of mass, on each side of the pivot, for a published relation's slope
 
 type Source = Fit | pd.DataFrame
 
@@ -53,9 +61,17 @@ class _Column(NamedTuple):
     entries: list[_Entry]
     usual_rows: Sequence[str]
     fit: Fit | None = None
+    note: str = ""  # below the table
 
 
-def latex_table(table: Source | Mapping[str, Source], rows: Sequence[str] | None = None) -> str:
+def latex_table(
+    table: Source | Mapping[str, Source],
+    rows: Sequence[str] | None = None,
+    *,
+    by_group: bool = False,
+    published: Sequence[str | PublishedRelation] = (),
+    redshift: float | None = None,
+) -> str:
     """Return a LaTeX table of medians and intervals, with each quantity's symbol and unit.
 
     Parameters
@@ -68,6 +84,13 @@ def latex_table(table: Source | Mapping[str, Source], rows: Sequence[str] | None
         "lg_peak[SFR]", or all of a kind, such as "lg_peak". A `*` stands for any text, so "*" gives
         every row. "local_slope" is the slope at the pivot, whether a sequence bends or not.
         By default a fit gives its headline values, and a DataFrame all its rows.
+    by_group : bool, default False
+        Give each group of a fit its own column, after that of the whole sample.
+    published : sequence of str or PublishedRelation, optional
+        Published star-forming sequences, such as "renzini2015". Each gets a column with its height
+        and its slope at 1e10 Msun, in the rows of the first fit's peak and slope.
+    redshift : float, optional
+        Where to evaluate those, as in `overlay`. By default the galaxies are nearby.
 
     Returns
     -------
@@ -78,7 +101,8 @@ def latex_table(table: Source | Mapping[str, Source], rows: Sequence[str] | None
     Raises
     ------
     InputError
-        If there is nothing to show, or if no fit has one of the `rows`.
+        If there is nothing to show, if no fit has one of the `rows` or has groups to show, or if a
+        published relation cannot be compared with the fit's peak.
 
     Examples
     --------
@@ -90,7 +114,12 @@ def latex_table(table: Source | Mapping[str, Source], rows: Sequence[str] | None
     """
     sources = table if isinstance(table, Mapping) else {"": table}
     columns = [_column(str(name), source) for name, source in sources.items()]
-    headings = _chosen(columns, [rows] if isinstance(rows, str) else rows)
+    if by_group:
+        columns = _with_groups(columns)
+    if redshift is not None and not published:
+        raise InputError("The redshift is that of published relations: name some, or leave it out.")
+    columns += [_published(columns, relation, redshift) for relation in _as_list(published)]
+    headings = _chosen(columns, None if rows is None else _as_list(rows))
     if not headings:
         raise InputError("A table needs at least one fit and one row.")
     cells = _cells(columns, headings)
@@ -121,6 +150,11 @@ def remove_stale_table(folder: Path) -> None:
         remove_earlier(folder, ["summary.tex"], mark=signature)
 
 
+def _as_list(given: Sequence[Any]) -> list[Any]:
+    """Return several names as a list, or a single one as a list of one."""
+    return [given] if isinstance(given, str | PublishedRelation) else list(given)
+
+
 def _column(name: str, source: Source) -> _Column:
     """Return all the quantities of a fit or of a summary."""
     if isinstance(source, pd.DataFrame):
@@ -133,6 +167,52 @@ def _column(name: str, source: Source) -> _Column:
         is_nuisance = values["quantity"].str.startswith("x_") & bool(source.regression)
         usual_rows = values["quantity"][~is_nuisance].tolist()
     return _Column(name, _entries(values, Notation.of(source)), usual_rows, source)
+
+
+def _with_groups(columns: list[_Column]) -> list[_Column]:
+    """Return the columns, each followed by those of its fit's groups."""
+    found = []
+    for column in columns:
+        found.append(column)
+        if not (column.fit and column.fit.spec and column.fit.spec.group):
+            continue
+        found[-1] = column._replace(name=column.name or "All")
+        notation = Notation.of(column.fit)
+        groups = breakdown(column.fit).query("group != ''")
+        for group, values in groups.groupby("group", sort=False):
+            name = f"{column.name}: {group}" if len(columns) > 1 else str(group)
+            found.append(_Column(name, _entries(values, notation), [*_HEADLINES, "share"]))
+    if len(found) == len(columns):
+        raise InputError("A table by group needs a fit whose model has a group.")
+    return found
+
+
+def _published(
+    columns: list[_Column], relation: str | PublishedRelation, redshift: float | None
+) -> _Column:
+    """Return a published sequence's height and slope at the pivot, in the first fit's terms."""
+    fit = next((column.fit for column in columns if column.fit), None)
+    if fit is None:
+        raise InputError("A published relation needs a Fit to stand beside, not only a summary.")
+    both = overlay(fit, relation, redshift=redshift, draws=2)
+    relation = both.relation
+    if relation.matches != "peak":
+        raise InputError(
+            f"{relation.label} is to be compared with a fit's {both.statistic}, but the table has "
+            "its peak. A figure can show that comparison, and `analysis.overlay` has its numbers."
+        )
+    below, height, above = relation(PIVOT + np.array([-_STEP, 0, _STEP]), both.redshift)
+    if np.isnan([below, above]).any():
+        raise InputError(f"{relation.label} does not hold at 1e10 Msun, where the table does.")
+    values = {
+        f"lg_peak[{both.variable}]": height - lg_to_standard(fit)[relation.quantity],
+        f"local_slope[{both.variable}]": (above - below) / (2 * _STEP),
+    }
+    heading = Notation.of(fit).heading
+    entries = [_Entry((name,), heading(name), f"${x:z.2f}$", "") for name, x in values.items()]
+    facts = f"statistic: {relation.statistic}; IMF: {relation.imf}"
+    note = f"{tex.text(relation.label)}, at $z = {both.redshift:g}$ ({tex.text(facts)})."
+    return _Column(relation.label, entries, _HEADLINES, note=note)
 
 
 def _entries(values: pd.DataFrame, notation: Notation) -> list[_Entry]:
@@ -208,10 +288,19 @@ def _cells(columns: list[_Column], headings: list[Heading]) -> list[list[str]]:
     for column in columns:
         found = {entry.heading: entry for entry in column.entries}
         values = [found[each].value if each in found else _ABSENT for each in headings]
-        cells.append([tex.text(column.name) or "Value", *values])
+        cells.append([_title(column.name), *values])
         if len(columns) == 1:
             cells.append([r"95\% interval", *(found[each].interval for each in headings)])
     return [each for each in cells if any(each[1:])]
+
+
+def _title(name: str) -> str:
+    """Return a column's title. A long one takes several lines, so that the table fits a page."""
+    lines = textwrap.wrap(name, _WIDEST_TITLE, break_long_words=False) or ["Value"]
+    if len(lines) == 1:
+        return tex.text(lines[0])
+    stacked = r"\\".join(rf"\strut{{}}{tex.text(line)}" for line in lines)
+    return rf"\shortstack{{{stacked}}}"
 
 
 def _notes(columns: list[_Column]) -> list[str]:
@@ -229,7 +318,7 @@ def _notes(columns: list[_Column]) -> list[str]:
             notes.append(f"FAILED: {which} did not pass its checks. Do not use its values.")
         elif fit.adequate is False:
             notes.append(f"The model does not describe all of the data in {which}.")
-    return notes
+    return notes + [column.note for column in columns if column.note]
 
 
 def _place(axis: Axis) -> str:

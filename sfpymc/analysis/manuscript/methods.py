@@ -46,7 +46,7 @@ class Methods:
     >>> from sfpymc import analysis
     >>> paragraph = analysis.methods(analysis.shipped_fit())
     >>> paragraph.bibtex.splitlines()[0]
-    '@article{Feldmann2020,'
+    '@article{feldmann2020,'
     """
 
     text: str
@@ -62,7 +62,7 @@ class Methods:
     @property
     def bibtex(self) -> str:
         """The BibTeX entries of the works that it cites."""
-        return "\n".join(each.bibtex for each in self._cited)
+        return "\n".join(f"{each.article.bibtex(each.key)}\n" for each in self._cited)
 
     @property
     def _cited(self) -> list[cite.Reference]:

@@ -65,16 +65,29 @@ _SEQUENCES = {
     "outlier_mean": _Meaning("Outliers' mean over the peak", "S"),
     "correlation": _Meaning("Correlation", r"\rho"),
     "covariate_slope": _Meaning("Slope on a covariate", "b"),
-    "covariate_tilt": _Meaning("Change of the slope with a covariate", "b^{m}"),
+    "covariate_tilt": _Meaning("Covariate's effect on the slope", "b^{m}"),
+    "covariate_bend_slope": _Meaning("Covariate's effect on the bend", r"b^{\mathrm{b}}"),
+    "covariate_shape_slope": _Meaning("Covariate's effect on the shape", "b^{a}"),
+    "covariate_zero_slope": _Meaning("Covariate's effect on the log odds of zero", "b^{0}"),
+    "covariate_quiescent_slope": _Meaning("Covariate's effect on the log odds", r"b^{\mathrm{q}}"),
+    "covariate_gap_slope": _Meaning("Covariate's effect on the gap", "b^{g}"),
+    "share": _Meaning("Share of the sample", "w"),
+    "group_peak_slope": _Meaning("Slope parameter", "m", _Unit.SLOPE),
+    "group_mean_lg_peak": _Meaning(
+        "Groups' average peak", r"\langle\lg \hat{y}\rangle", _Unit.VALUE
+    ),
+    "group_mean_peak_slope": _Meaning("Groups' average slope", r"\langle m\rangle", _Unit.SLOPE),
     "lg_peak_spread": _Meaning("Spread of the groups' peaks", r"\tau", _Unit.DIFFERENCE),
     "peak_slope_spread": _Meaning("Spread of the groups' slopes", r"\tau^{m}", _Unit.SLOPE),
 }
 _PASSIVE = {
     "zero_fraction": _Meaning("Zero fraction", r"\pi^{0}"),
     "zero_logit": _Meaning("Log odds of zero", r"\ell^{0}"),
+    "zero_logit_spread": _Meaning("Spread of the groups' log odds of zero", r"\tau^{0}"),
     "zero_slope": _Meaning("Slope of the log odds of zero", "m^{0}", _Unit.PER_X),
     "quiescent_fraction": _Meaning("Quiescent fraction", r"\pi^{\mathrm{q}}"),
     "quiescent_logit": _Meaning("Quiescent log odds", r"\ell^{\mathrm{q}}"),
+    "quiescent_logit_spread": _Meaning("Spread of the groups' log odds", r"\tau^{\mathrm{q}}"),
     "quiescent_slope": _Meaning("Slope of the quiescent log odds", r"m^{\ell}", _Unit.PER_X),
     "quiescent_gap": _Meaning("Quiescent gap", "g", _Unit.DIFFERENCE),
     "quiescent_gap_slope": _Meaning("Slope of the quiescent gap", "m^{g}", _Unit.SLOPE),
@@ -121,7 +134,7 @@ _STANDARD_NAMES = {"MHI": _GASES["HI"], "MH2": _GASES["H2"]}
 
 def _depletion_meanings() -> dict[str, _Meaning]:
     """Return the meanings of the rows on each gas's depletion time."""
-    meanings = {}
+    meanings: dict[str, _Meaning] = {}
     for gas, name in _GASES.items():
         time = f"depletion time (${name}$)"
         meanings |= {
@@ -135,6 +148,11 @@ def _depletion_meanings() -> dict[str, _Meaning]:
 
 
 _MEANINGS = _SEQUENCES | _PASSIVE | _GAS | _REGRESSION | _depletion_meanings()
+
+
+def _meaning(name: str) -> _Meaning | None:
+    """Return what a kind of row means. A group's own parameter means what the overall one does."""
+    return _MEANINGS.get(name) or _MEANINGS.get(name.removeprefix("group_"))
 
 
 @dataclass(frozen=True)
@@ -162,7 +180,7 @@ class Notation:
     def heading(self, quantity: str, *, bends: bool = False) -> Heading:
         """Return how a row is headed. `bends` marks the `peak_slope` of a bending sequence."""
         name, _, inside = quantity.removesuffix("]").partition("[")
-        meaning = _LOW_MASS_SLOPE if bends else _MEANINGS.get(name.removeprefix("group_"))
+        meaning = _LOW_MASS_SLOPE if bends else _meaning(name)
         if meaning is None:
             return Heading(f"{{{tex.text(quantity)}}}", "", "")
         elements = self._elements(inside)
