@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ import sfpymc as sf
 from sfpymc import analysis
 from sfpymc.analysis.manuscript import tex as typeset
 from sfpymc.analysis.manuscript.references import REFERENCES
+from sfpymc.catalog import Kind, Selection, Surveys
 from sfpymc.cli import app
 
 AWKWARD = (r"a_b&\input{x}%", "Σgas,[²] $5^~#", "é中\n--<|>")
@@ -235,3 +237,21 @@ def test_the_paragraph_counts_the_data_and_gives_the_verdicts(regression):
     assert f"chosen among {len(regression.candidates)}" in text
     assert "found no misfit" in text
     assert "PyMC" not in text
+
+
+def test_the_paragraph_says_how_the_sample_was_drawn():
+    fit = made(names=("A",), outliers=False)
+    listed = fit.catalog.subset(np.flatnonzero(fit.catalog.measurements.kind == Kind.DETECTED)[:20])
+    sample = replace(
+        listed,
+        selection=Selection(1e-6),
+        weights=[1.0] * 10 + [3.0] * 10,
+        surveys=Surveys(["deep", "wide"], [0] * 5 + [1] * 15, [[0.0], [0.1]]),
+    )
+    fit.tree["catalog"] = sample.to_dataset()
+    text = analysis.methods(sf.Fit(fit.tree)).text
+    assert "deep (5), wide (15)" in text
+    assert "offset in the A of wide, with a Gaussian prior of width 0.1" in text
+    assert "selection on the measured A, with sharp thresholds" in text
+    assert "effective sample size of 16" in text  # 40²/100
+    assert "selection" not in analysis.methods(made()).text

@@ -29,6 +29,7 @@ _HEADLINES = (
     "scatter_up",
     "scatter_down",
     "covariate_slope",
+    "calibration_offset",
     "correlation",
     "zero_fraction",
     "quiescent_fraction",

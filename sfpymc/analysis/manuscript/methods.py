@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from sfpymc.analysis.manuscript import references as cite
 from sfpymc.analysis.manuscript import tex
 from sfpymc.catalog import Catalog, Kind
 from sfpymc.inference.result import Fit
+from sfpymc.likelihood.selection import fit_weights
 from sfpymc.model.regression import RegressionSpec
 from sfpymc.model.spec import ModelSpec
 
@@ -76,8 +78,8 @@ class Methods:
 def methods(fit: Fit) -> Methods:
     """Return a paragraph that says what was fitted and how, as a draft for a paper.
 
-    It covers the model, the errors and limits, the priors, the choice of model, the
-    sampler and both verdicts. It does not know which surveys the data came from: cite those too.
+    It covers the model, the errors and limits, the selection, the priors, the choice of model,
+    the sampler and both verdicts. It does not know whose data these are: cite the surveys too.
 
     Parameters
     ----------
@@ -99,6 +101,7 @@ def methods(fit: Fit) -> Methods:
     sentences = list(_model(fit))
     if fit.catalog is not None:
         sentences += _measurements(fit.catalog)
+        sentences += _sample(fit.catalog)
     if fit.spec is not None:
         sentences += _uncertain_predictors(fit.spec)
     sentences += _priors_and_choice(fit)
@@ -272,6 +275,31 @@ def _measurements(catalog: Catalog) -> Iterator[str]:
         yield f"We treated {_listed(limits)} as censored measurements."
     if gaps := int(np.count_nonzero(data.kind == Kind.MISSING)):
         yield f"We took {_counted(gaps, 'gap')} in the data to be missing at random."
+
+
+def _sample(catalog: Catalog) -> Iterator[str]:
+    """Describe the surveys, the selection and the weights."""
+    if (surveys := catalog.surveys) is not None:
+        yield f"The sample combines the surveys {surveys}."
+        for survey, k in np.argwhere(surveys.calibration > 0):
+            yield (
+                f"We fitted an offset in the {catalog.label(catalog.variables[k])} of "
+                f"{surveys.names[survey]}, with a Gaussian prior of width "
+                f"{surveys.calibration[survey, k]:g}."
+            )
+    if (selection := catalog.selection) is not None:
+        is_cut = selection.has_cut.any(axis=0)
+        names = [catalog.label(name) for name in compress(catalog.variables, is_cut)]
+        cuts = "a smooth completeness curve" if selection.width.any() else "sharp thresholds"
+        yield (
+            f"We allowed for a selection on the measured {_listed(names)}, with {cuts}, by "
+            "dividing each likelihood by the probability of that selection."
+        )
+    if (weights := fit_weights(catalog)) is not None:
+        yield (
+            "The log-likelihoods were weighted, with weights scaled so that they sum to the "
+            f"effective sample size of {weights.sum():,.0f}."
+        )
 
 
 def _uncertain_predictors(spec: ModelSpec) -> Iterator[str]:

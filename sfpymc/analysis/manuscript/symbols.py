@@ -71,6 +71,7 @@ _SEQUENCES = {
     "covariate_zero_slope": _Meaning("Covariate's effect on the log odds of zero", "b^{0}"),
     "covariate_quiescent_slope": _Meaning("Covariate's effect on the log odds", r"b^{\mathrm{q}}"),
     "covariate_gap_slope": _Meaning("Covariate's effect on the gap", "b^{g}"),
+    "calibration_offset": _Meaning("Calibration offset", r"\delta", _Unit.DIFFERENCE),
     "share": _Meaning("Share of the sample", "w"),
     "group_peak_slope": _Meaning("Slope parameter", "m", _Unit.SLOPE),
     "group_mean_lg_peak": _Meaning(
