@@ -9,6 +9,7 @@ from . import sfs as sfs
 from ._errors import InputError as InputError
 from ._version import __version__ as __version__
 from .catalog import Catalog as Catalog
+from .catalog import combine_catalogs as combine_catalogs
 from .catalog import read_catalog as read_catalog
 from .inference import Fit as Fit
 from .inference import compare as compare

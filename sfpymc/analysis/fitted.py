@@ -14,6 +14,7 @@ from sfpymc._types import Floats
 from sfpymc.catalog import Axis, Catalog, Kind, Table
 from sfpymc.catalog.scales import AnyScale
 from sfpymc.catalog.survey import Survey
+from sfpymc.catalog.units import conversion as conversion
 from sfpymc.inference.result import Fit
 from sfpymc.likelihood import Population
 from sfpymc.model.covariates import offsets_at
@@ -142,18 +143,6 @@ def mass_range(fit: Fit) -> tuple[float, float]:
     """Return the least and the greatest x that was fitted."""
     masses = fitted_survey(fit).mass_quantiles if fit.catalog is None else fit.catalog.lg_mass
     return float(np.min(masses)), float(np.max(masses))
-
-
-def conversion(unit: str, wanted: str) -> float:
-    """Return the factor from one unit to another; NaN if either is unknown or of another kind."""
-    if unit == wanted and unit:
-        return 1.0
-    from astropy.units import Unit
-
-    try:
-        return float(Unit(unit).to(wanted)) if unit and wanted else np.nan
-    except ValueError:
-        return np.nan
 
 
 def typical_parameters(fit: Fit) -> dict[str, Floats]:

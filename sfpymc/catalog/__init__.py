@@ -2,6 +2,8 @@
 
 from sfpymc.catalog.axis import NO_X, STELLAR_MASS, Axis
 from sfpymc.catalog.catalog import Catalog
+from sfpymc.catalog.combine import combine_catalogs
+from sfpymc.catalog.flux_limits import alfalfa_flux_limit
 from sfpymc.catalog.io.formats import read_table
 from sfpymc.catalog.io.table import Table
 from sfpymc.catalog.measurements import Kind, Measurements
@@ -24,7 +26,9 @@ __all__ = [
     "SharedError",
     "Surveys",
     "Table",
+    "alfalfa_flux_limit",
     "censor",
+    "combine_catalogs",
     "impute_errors",
     "join_xgass",
     "read_catalog",

@@ -149,6 +149,22 @@ class Axis:
         """
         return x if self.is_mass else STELLAR_MASS.pivot + (x - self.pivot) / self.step
 
+    def is_like(self, other: "Axis") -> bool:
+        """Return whether another axis is the same quantity, whatever its pivot and step.
+
+        Parameters
+        ----------
+        other : Axis
+            The other axis.
+
+        Returns
+        -------
+        bool
+            Whether the kinds and the labels agree, and the units too if both are known.
+        """
+        units_differ = self.unit and other.unit and self.unit != other.unit
+        return (self.kind, self.label) == (other.kind, other.label) and not units_differ
+
     def for_values(self, x: Floats) -> Self:
         """Return the axis with a pivot and a step that suit some values, where it has none.
 

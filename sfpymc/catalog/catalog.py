@@ -12,10 +12,11 @@ import pandas as pd
 
 from sfpymc._errors import InputError
 from sfpymc._types import Floats, Ints
-from sfpymc.catalog import shared
+from sfpymc.catalog import membership, shared
 from sfpymc.catalog.asymmetry import MOST_ASYMMETRY, sides
 from sfpymc.catalog.axis import NO_X, STELLAR_MASS, Axis
-from sfpymc.catalog.conventions import MASS, UNITS, WEIGHTS, axis_columns
+from sfpymc.catalog.conventions import MASS, SELECTION, UNITS, WEIGHTS, axis_columns
+from sfpymc.catalog.io.table import Table
 from sfpymc.catalog.measurements import Kind, Measurements
 from sfpymc.catalog.membership import Surveys
 from sfpymc.catalog.proportional import recognised_fraction
@@ -31,6 +32,7 @@ from sfpymc.catalog.scales import (
 from sfpymc.catalog.selection import Selection, first_fault, in_words
 from sfpymc.catalog.shared import ErrorCorrelation, SharedError
 from sfpymc.catalog.sizes import MAX_GROUPS, check_size
+from sfpymc.catalog.unstated_selection import sign_of_selection
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -43,11 +45,6 @@ _COUNTS = {
 }
 _ENTRY_ARRAYS = tuple(each.name for each in fields(Measurements))
 _TOO_ASYMMETRIC = f"the error's asymmetry is not from −{MOST_ASYMMETRY} to {MOST_ASYMMETRY}."
-_SELECTION_ARRAYS = {
-    "above": "selected_above",
-    "below": "selected_below",
-    "width": "selection_width",
-}
 _DEFAULT: Any = None  # replaced in __post_init__, so that the attribute is never None
 
 
@@ -565,8 +562,7 @@ class Catalog:
         if not axis.exists:
             errors = shared.without_x(self.shared_errors)
             return replace(self, lg_mass=_DEFAULT, lg_mass_error=None, shared_errors=errors)
-        units_differ = own.unit and axis.unit and own.unit != axis.unit
-        if (own.kind, own.label) != (axis.kind, axis.label) or units_differ:
+        if not own.is_like(axis):
             found = own if own.exists else "no x"
             raise InputError(
                 f"The fit is against {axis}, but {self.source} has {found}. Read its x as the "
@@ -612,6 +608,8 @@ class Catalog:
             `X_fit_scale` and `X_label` are there only if needed, and the units are in
             ``attrs["units"]``. Any other x than `lgMstar` is in `x`, with `x_label`, `x_unit` and
             `x_pivot`. Asymmetric errors have their lower side in `e_X` and their upper in `E_X`.
+            A selection is in `X_selected_above`, `X_selected_below` and `X_selection_width`, the
+            weights in `fit_weight`, and the surveys in `fit_survey` and `X_calibration`.
         """
         columns: dict[str, Any] = self.identifiers()
         if self.x_error is not None:
@@ -623,11 +621,29 @@ class Catalog:
                 columns[f"{name}_fit_scale"] = self.scales[k].name
             if name in self.labels:
                 columns[f"{name}_label"] = self.labels[name]
+            columns |= self._selection_columns(k)
+        if self.weights is not None:
+            columns[WEIGHTS] = self.weights
+        if self.surveys is not None:
+            columns |= membership.standard_columns(self.surveys, self.variables)
         columns |= shared.standard_columns(self.shared_errors, self.error_correlations, self.axis)
         further = {name: values for name, values in self.columns.items() if name not in columns}
         frame = pd.DataFrame(columns | further)
         frame.attrs["units"] = dict(zip(self.variables, self.units, strict=True))
         return frame
+
+    def _selection_columns(self, k: int) -> dict[str, Any]:
+        """Return the standard columns that say how one variable was selected, if at all."""
+        name = self.variables[k]
+        if self.selection is not None and name in self.selected_variables:
+            arrays = self.selection[:, k].to_dict()
+            is_used = {key: ~np.isnan(x) if key != "width" else x > 0 for key, x in arrays.items()}
+            return {
+                f"{name}_{SELECTION[key]}": x for key, x in arrays.items() if is_used[key].any()
+            }
+        further = Table(self.source, pd.DataFrame(dict(self.columns), index=range(len(self))))
+        looks_selected = sign_of_selection(further, name, name, self.measurements[:, k], self.x)
+        return {f"{name}_complete": True} if looks_selected else {}
 
     def to_dataset(self) -> "xr.Dataset":
         """Return the whole catalogue as a dataset that netCDF can hold.
@@ -655,7 +671,7 @@ class Catalog:
         vectors |= {f"correlation_{i}": x.value for i, x in enumerate(self.error_correlations)}
         entries = self.measurements.reported()
         if self.selection is not None:
-            entries |= {_SELECTION_ARRAYS[k]: v for k, v in self.selection.to_dict().items()}
+            entries |= {SELECTION[k]: v for k, v in self.selection.to_dict().items()}
         arrays: dict[str, Any] = {k: (("galaxy", "observable"), v) for k, v in entries.items()}
         arrays |= {name: ("galaxy", values) for name, values in vectors.items()}
         about: dict[str, Any] = {
@@ -707,8 +723,8 @@ class Catalog:
         ]
         if "surveys" in about:
             about["surveys"] = Surveys(index=dataset["survey_index"].values, **about["surveys"])
-        if _SELECTION_ARRAYS["above"] in dataset:
-            arrays = {k: dataset[name].values for k, name in _SELECTION_ARRAYS.items()}
+        if SELECTION["above"] in dataset:
+            arrays = {k: dataset[name].values for k, name in SELECTION.items()}
             about["selection"] = Selection(**arrays)
         return cls(
             tuple(dataset["observable"].values),

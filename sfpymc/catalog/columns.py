@@ -18,12 +18,12 @@ from numpy.typing import ArrayLike
 from sfpymc._errors import InputError
 from sfpymc._types import Bools, Floats, PathLike
 from sfpymc.catalog import conventions, logarithms
-from sfpymc.catalog.cuts import Selection, apply_cuts, parse_cuts
+from sfpymc.catalog.cuts import Cuts, apply_cuts, parse_cuts
 from sfpymc.catalog.io.brackets import in_doubt
 from sfpymc.catalog.io.formats import read_table
 from sfpymc.catalog.io.table import Table, fold
 from sfpymc.catalog.joins import join_tables
-from sfpymc.catalog.mapping import Variable, load_mapping
+from sfpymc.catalog.mapping import ColumnMapping, Variable, load_mapping
 from sfpymc.catalog.placeholders import among, as_typed, find_placeholders, without_missing
 from sfpymc.catalog.sizes import thinned
 from sfpymc.catalog.units import SUN, Written, parse_unit, refuse_doubtful_brackets, stated_unit
@@ -250,12 +250,12 @@ class ColumnReader:
         source: Any,
         *,
         columns: Mapping[str, Any] | PathLike | None = None,
-        select: Selection | None = None,
+        select: Cuts | None = None,
         missing: Sequence[float] = (),
     ) -> None:
-        self.mapping = load_mapping(columns)
-        if self.mapping.x is not None:
-            raise InputError("x in a column mapping is for `sfpymc fit`. Use [mass] here.")
+        self.mapping = load_mapping(columns, source)
+        _refuse_settings_of_fit(self.mapping)
+        select = [*parse_cuts(self.mapping.select), *parse_cuts(select)]
         self.missing = (*self.mapping.missing, *missing)
         self._sections = {fold(name): spec for name, spec in self.mapping.described.items()}
         mass = self.mapping.mass.model_dump(include=set(Variable.model_fields))
@@ -478,6 +478,23 @@ class ColumnReader:
         strict = strict and spec.missing is None
         _refuse_placeholders(table, column, numbers, log=bool(spec.log), strict=strict)
         return np.where(is_zero, -np.inf if spec.log else 0, numbers) if is_zero.any() else numbers
+
+
+def _refuse_settings_of_fit(mapping: ColumnMapping) -> None:
+    """Refuse what only a fit can apply."""
+    if mapping.x is not None:
+        raise InputError("x in a column mapping is for `sfpymc fit`. Use [mass] here.")
+    if mapping.weights:
+        raise InputError(
+            "weights in a column mapping is for `sfpymc fit`. Use --weight or --vmax here."
+        )
+    if found := {"surveys", "mass_range"} & mapping.model_fields_set:
+        raise InputError(f"{min(found)} in a column mapping is for `sfpymc fit`. Remove it here.")
+    if selected := [name for name, each in mapping.described.items() if each.is_selected]:
+        raise InputError(
+            f"The selection under [{selected[0]}] in the column mapping is for `sfpymc fit`. This "
+            "command cannot correct for it."
+        )
 
 
 def heading_unit(table: Table, column: str) -> str:

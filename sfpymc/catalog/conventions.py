@@ -8,7 +8,10 @@ from sfpymc.catalog.scales import SCALES
 from sfpymc.catalog.units import declares_logarithms
 
 MASS = STELLAR_MASS.column
-WEIGHTS = "sample_weight"
+WEIGHTS = "fit_weight"
+SURVEY = "fit_survey"
+# The settings of a selection, by their names in `Selection`. They also end its standard columns.
+SELECTION = {"above": "selected_above", "below": "selected_below", "width": "selection_width"}
 UNITS = {"SFR": "Msun/yr", "MHI": "Msun", "MH2": "Msun"}
 HELIUM = 1.36  # neutral gas with its helium, over MHI; MH2 includes its own
 X_SECTION = (
@@ -91,7 +94,11 @@ def complete_variable(table: Table, name: str, variable: Variable) -> Variable:
         found["lower"] = table.find(f"{column}_is_lower")
     if variable.proportional is None:
         found["proportional"] = table.find(f"{column}_proportional")
-    if variable.limit is None and fold(str(variable.upper)) != fold(f"{column}_limit"):
+    found |= _selection_settings(table, column, variable)
+    named = [str(variable.upper)]
+    if not table.find(f"{column}_censored"):
+        named += variable.selection_columns()
+    if variable.limit is None and fold(f"{column}_limit") not in map(fold, named):
         found["limit"] = table.find(f"{column}_limit")
     if variable.upper is None and (flag := table.find(f"{column}_censored")):
         found["upper"] = flag
@@ -105,6 +112,18 @@ def complete_variable(table: Table, name: str, variable: Variable) -> Variable:
     elif variable.upper is None and f"l_{column}" in table.frame.columns:  # as CDS marks limits
         found["upper"] = f"l_{column}"
     return variable.model_copy(update=found)
+
+
+def _selection_settings(table: Table, column: str, variable: Variable) -> dict[str, object]:
+    """Return the settings for a variable's selection that the standard names add."""
+    found: dict[str, object] = {
+        key: table.find(f"{column}_{key}")
+        for key in SELECTION.values()
+        if getattr(variable, key) is None
+    }
+    if variable.complete is None and (flag := table.find(f"{column}_complete")):
+        found["complete"] = bool((table.numbers_or_nan(flag, words=True) == 1).all())
+    return found
 
 
 def _stated_scale(table: Table, column: str) -> str:

@@ -14,7 +14,7 @@ from sfpymc._types import Bools
 from sfpymc.catalog.io.table import LARGEST_EXACT, Table
 from sfpymc.catalog.placeholders import find_placeholders, refuse_placeholders, without_missing
 
-type Selection = Mapping[str, Any] | Iterable[str] | str
+type Cuts = Mapping[str, Any] | Iterable[str | Cut] | str
 
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _CUT = re.compile(r"(.+?)(<=|>=|!=|==|=|<|>)(.*)")
@@ -30,9 +30,14 @@ class Cut(NamedTuple):
     def __str__(self) -> str:
         return f"{self.column} {self.relation} {self.value}"
 
+    @property
+    def is_ordering(self) -> bool:
+        """Whether the cut keeps what lies above or below a number."""
+        return self.relation in _ORDERINGS
+
     def passes(self, table: Table, missing: tuple[float, ...]) -> Bools:
         """Return which rows pass. An empty cell is neither above nor below any number."""
-        if self.relation not in _ORDERINGS:
+        if not self.is_ordering:
             equal = table.matches({self.column: self.value})
             return equal if self.relation == "=" else ~equal
         compare = _ORDERINGS[self.relation]
@@ -50,12 +55,13 @@ class Cut(NamedTuple):
         return rows
 
 
-def parse_cuts(select: Selection | None) -> list[Cut]:
+def parse_cuts(select: Cuts | None) -> list[Cut]:
     """Return the cuts in a mapping of columns to values, or in texts such as `z<0.05`."""
     if isinstance(select, Mapping):
         return [Cut(column, "=", value) for column, value in select.items()]
     texts = [select] if isinstance(select, str) else select or ()
-    return list(dict.fromkeys(map(_parse, texts)))
+    cuts = [each if isinstance(each, Cut) else _parse(each) for each in texts]
+    return list({str(cut): cut for cut in cuts}.values())
 
 
 def _parse(text: str) -> Cut:
@@ -64,7 +70,7 @@ def _parse(text: str) -> Cut:
     if match:
         value = re.sub(r"""^(["'])(.*)\1$""", r"\2", match[3].strip())  # without any quotes
         cut = Cut(match[1].strip(), match[2].replace("==", "="), value)
-        if cut.relation not in _ORDERINGS or _is_number(cut.value):
+        if not cut.is_ordering or _is_number(cut.value):
             return cut
     raise InputError(
         f"Cannot read the cut {text!r}. Write COLUMN=VALUE or COLUMN!=VALUE, or compare one "
@@ -81,7 +87,7 @@ def _is_number(text: str) -> bool:
 
 
 def apply_cuts(
-    table: Table, select: Selection | None, missing: tuple[float, ...] = ()
+    table: Table, select: Cuts | None, missing: tuple[float, ...] = ()
 ) -> tuple[Table, dict[str, int]]:
     """Return the rows that pass all the cuts, and how many rows each cut removed in turn."""
     removed = {}

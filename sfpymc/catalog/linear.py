@@ -31,7 +31,7 @@ class LinearReader(VariableReader):
         gaps = np.isnan(error)
         kind = kinds_of(gaps, upper, lower)
         entries = Measurements(
-            np.where(gaps, np.nan, factor * raw),
+            np.where(gaps, np.nan, self.as_values(raw)),
             error,
             kind,
             np.array(False),
@@ -39,6 +39,9 @@ class LinearReader(VariableReader):
         )
         stated = "" if self.spec.scale else self.table.units.get(self.column, "").removesuffix("?")
         return entries[:, None], stated if self.spec.unit is None else self.spec.unit
+
+    def as_values(self, raw: Floats) -> Floats:
+        return (self.spec.scale or 1.0) * raw
 
     def _refuse_settings(self) -> None:
         """Refuse the settings that make sense only for a positive quantity."""

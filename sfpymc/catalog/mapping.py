@@ -11,11 +11,13 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    Discriminator,
     Field,
     FiniteFloat,
     NonNegativeFloat,
     PositiveFloat,
     StrictBool,
+    Tag,
     ValidationError,
     field_validator,
     model_validator,
@@ -24,6 +26,7 @@ from pydantic import (
 from sfpymc._errors import Fault, InputError, faults
 from sfpymc._settings import read_toml
 from sfpymc._types import PathLike
+from sfpymc.catalog.flux_limits import HUBBLE
 from sfpymc.catalog.placeholders import as_typed
 
 type Condition = str | dict[str, Any]
@@ -97,6 +100,57 @@ class X(Mass):
         return self
 
 
+type Positive = NoSwitch[Annotated[float, Field(gt=0, allow_inf_nan=False)]]
+
+
+class Sensitivity(_Section):
+    """A threshold that follows from a flux limit and a distance, or from a completeness curve."""
+
+    flux: Positive | str | None = None
+    alfalfa_w50: str | None = None
+    completeness: tuple[tuple[FiniteFloat, FiniteFloat], ...] | None = None
+    distance: str | None = None
+    redshift: str | None = None
+    velocity: str | None = None
+    factor: Positive | None = None
+    hubble: Positive = HUBBLE
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if sum(each is not None for each in (self.flux, self.alfalfa_w50, self.completeness)) != 1:
+            raise ValueError("give one of flux, alfalfa_w50 and completeness")
+        distances = sum(map(bool, (self.distance, self.redshift, self.velocity)))
+        needs_distance = self.completeness is None or self.factor is not None
+        if distances > 1 or (needs_distance and not distances):
+            raise ValueError("name one column as distance, redshift or velocity")
+        if "hubble" in self.model_fields_set and not (self.redshift or self.velocity):
+            raise ValueError("hubble goes with a redshift or a velocity")
+        points = self.completeness
+        if points is not None and not (points and all(0 <= share <= 1 for _, share in points)):
+            raise ValueError("completeness lists pairs [value, share], with shares from 0 to 1")
+        return self
+
+    @property
+    def distance_column(self) -> str | None:
+        """The column that gives the distance, if the threshold depends on one."""
+        return self.distance or self.redshift or self.velocity
+
+
+def _form(value: Any) -> str:
+    """Return the form in which a setting is given, so that pydantic reports that form's faults."""
+    if isinstance(value, str):
+        return "column"
+    return "section" if isinstance(value, Mapping | _Section) else "number"
+
+
+type Threshold = Annotated[
+    Annotated[NoSwitch[FiniteFloat], Tag("number")]
+    | Annotated[str, Tag("column")]
+    | Annotated[Sensitivity, Tag("section")],
+    Discriminator(_form),
+]
+
+
 class Variable(Quantity):
     """Where one variable's measurements and limits are."""
 
@@ -110,6 +164,21 @@ class Variable(Quantity):
     impute: bool | None = None
     proportional: float | str | None = None
     not_limits: OneOrMore[str] = ()
+    selected_above: Threshold | None = None
+    selected_below: Threshold | None = None
+    selection_width: NoSwitch[NonNegativeFloat | str | None] = None
+    cut_at_selection: StrictBool = False
+    complete: StrictBool | None = None
+
+    @model_validator(mode="after")
+    def _one_selection(self) -> Self:
+        sides = [each for each in (self.selected_above, self.selected_below) if each is not None]
+        has_curve = any(isinstance(each, Sensitivity) and each.completeness for each in sides)
+        if has_curve and (len(sides) > 1 or self.selection_width is not None):
+            raise ValueError("a completeness curve takes no selection_width or second threshold")
+        if self.complete and sides:
+            raise ValueError("a selected sample is not complete: remove complete = true")
+        return self
 
     @field_validator("proportional", mode="before")
     @classmethod
@@ -122,6 +191,19 @@ class Variable(Quantity):
         """Return the columns that say which rows are limits on one side."""
         condition = getattr(self, side)
         return [condition] if isinstance(condition, str) else list(condition or ())
+
+    @property
+    def is_selected(self) -> bool:
+        """Whether a threshold is set on either side."""
+        return self.selected_above is not None or self.selected_below is not None
+
+    def selection_columns(self) -> list[str]:
+        """Return the columns from which the selection is read."""
+        named: list[object] = [self.selected_above, self.selected_below, self.selection_width]
+        for each in (self.selected_above, self.selected_below):
+            if isinstance(each, Sensitivity):
+                named += [each.flux, each.alfalfa_w50, each.distance_column]
+        return [name for name in named if isinstance(name, str)]
 
 
 class Join(_Section):
@@ -170,6 +252,27 @@ class Correlation(_Section):
         return value
 
 
+class Vmax(_Section):
+    """Weights that are one over the volume in which each galaxy could have been seen."""
+
+    vmax: str
+
+
+type Weights = Annotated[
+    Annotated[str, Tag("column")] | Annotated[Vmax, Tag("section")],
+    Discriminator(lambda value: "section" if _form(value) == "section" else "column"),
+]
+
+
+class Survey(_Section):
+    """One of several surveys. Without a `table` of its own, it reads the main one."""
+
+    table: Any = None
+    columns: Any = None
+    calibrate: Positive | dict[str, Positive] | None = None
+    match: str | None = None
+
+
 class ColumnMapping(BaseModel):
     """The whole mapping. Every section not named here describes a variable."""
 
@@ -184,6 +287,11 @@ class ColumnMapping(BaseModel):
     join: OneOrMore[Join] | None = None
     shared_error: dict[str, Shared] = {}
     error_correlation: OneOrMore[Correlation] = ()
+    select: str | tuple[str, ...] | dict[str, Any] = ()
+    mass_range: tuple[float, float] | None = None
+    weights: Weights | None = None
+    complete: StrictBool = False
+    surveys: dict[str, Survey] = {}
 
     @field_validator("mass", "x", mode="before")
     @classmethod
@@ -196,24 +304,66 @@ class ColumnMapping(BaseModel):
             raise ValueError("x takes the place of [mass]: give only one of them")
         return self
 
+    @model_validator(mode="after")
+    def _surveys_have_their_own(self) -> Self:
+        given = {*self.model_dump(exclude_unset=True)}
+        if self.surveys and (own := given - {"surveys", "variables", "select", "mass_range"}):
+            raise ValueError(f"with [surveys], {min(own)} belongs in each survey's own columns")
+        return self
+
     @property
     def described(self) -> dict[str, Variable]:
         """The variables that have a section."""
         return dict(self.__pydantic_extra__)
 
+    def selection_columns(self) -> list[str]:
+        """Return the columns that are named for the weights and for any variable's selection."""
+        weights = self.weights.vmax if isinstance(self.weights, Vmax) else self.weights
+        named = [name for each in self.described.values() for name in each.selection_columns()]
+        return [*named, weights] if weights else named
 
-def load_mapping(source: Mapping[str, Any] | PathLike | None) -> ColumnMapping:
-    """Validate a mapping given as a dict or as the path of a TOML file."""
+
+type AnyMapping = ColumnMapping | Mapping[str, Any] | PathLike | None
+
+
+def load_mapping(source: AnyMapping, table: Any = None) -> ColumnMapping:
+    """Validate a mapping given as a dict or as the path of a TOML file.
+
+    The further tables that a file names lie beside it or else beside `table`, the main one.
+    """
+    if isinstance(source, ColumnMapping):
+        return source
     if source is None or isinstance(source, Mapping):
         return _validated("The column mapping", dict(source or {}))
     path = Path(source)
     settings = read_toml(path)
-    joins: Any = settings.get("join", [])
-    for join in joins if isinstance(joins, list) else [joins]:
-        table = join.get("table") if isinstance(join, dict) else None
-        if isinstance(table, str) and "://" not in table:
-            join["table"] = path.parent / Path(table).expanduser()
+    _locate_files(settings, path.parent, table)
     return _validated(path.name, settings)
+
+
+def _locate_files(settings: dict[str, Any], folder: Path, main: Any) -> None:
+    """Complete the paths in the settings of a mapping's file, which lies in `folder`."""
+
+    def sections(values: Any) -> list[dict[str, Any]]:
+        values = values if isinstance(values, list) else [values]
+        return [each for each in values if isinstance(each, dict)]
+
+    surveys = [x for each in sections(settings.get("surveys")) for x in sections([*each.values()])]
+    folders = [folder, Path(main).expanduser().parent] if _is_path(main) else [folder]
+    for section in [*sections(settings.get("join")), *surveys]:
+        if _is_path(section.get("table")):
+            places = [each / Path(section["table"]).expanduser() for each in folders]
+            section["table"] = next((each for each in places if each.exists()), places[0])
+    for survey in surveys:
+        if _is_path(survey.get("columns")):
+            survey["columns"] = folder / Path(survey["columns"]).expanduser()
+        for columns in sections(survey.get("columns")):
+            _locate_files(columns, folder, survey.get("table", main))
+
+
+def _is_path(source: Any) -> bool:
+    """Whether a table is given as the path of a file, not as a URL or in memory."""
+    return isinstance(source, Path) or (isinstance(source, str) and "://" not in source)
 
 
 def _validated(name: str, settings: dict[str, Any]) -> ColumnMapping:
@@ -225,7 +375,20 @@ def _validated(name: str, settings: dict[str, Any]) -> ColumnMapping:
         place, reason, kind = min(faults(error), key=lambda each: each.kind != "extra_forbidden")
         if place[:1] == ["x"]:
             del place[1:2]  # pydantic's name for one of the forms that x can take
-        if meant := _section_meant(place):
+        is_threshold = place[1:2] in (["selected_above"], ["selected_below"])
+        if place[:1] == ["weights"]:
+            del place[1:]
+            reason = 'give a column, or { vmax = "COLUMN" } for 1/Vmax'
+        elif is_threshold and place[0] in ("mass", "x"):
+            reason = (
+                "a cut on the stellar mass, or any x, needs no correction: the fit is at given x. "
+                "Remove it, or use mass_range to leave galaxies out"
+            )
+        elif is_threshold and place[2:3] == ["section"] and kind == "extra_forbidden":
+            reason = f"no setting {place[3]}. It takes {', '.join(Sensitivity.model_fields)}"
+        elif is_threshold and place[3:]:
+            reason = f"{place[3]}: {reason}"
+        elif meant := _section_meant(place):
             del place[1:]
             reason = f"no such section. Write {meant}"
         elif place == ["x"] and kind == "model_type":
@@ -241,18 +404,23 @@ def _validated(name: str, settings: dict[str, Any]) -> ColumnMapping:
                 "join": Join,
                 "shared_error": Shared,
                 "error_correlation": Correlation,
+                "surveys": Survey,
             }
             section = sections.get(place[0], Variable)
             reason = f"no such setting. The settings are {', '.join(section.model_fields)}"
         elif kind == "model_type" and place[0] == "shared_error":
             reason = "a shared error has a section with its name, such as [shared_error.distance]"
+        elif kind == "model_type" and place[0] == "surveys":
+            reason = "each survey has a section with its name, such as [surveys.xGASS]"
+        elif place[:1] in (["selected_above"], ["selected_below"], ["cut_at_selection"]):
+            reason = "it belongs in the section of the variable that was selected, such as [MHI]"
         elif kind == "model_type":
             reason = (
                 'expected a section, such as [SFR] with column = "..." below it. Only id, '
-                "mass, missing, variables and x stand alone"
+                "mass, missing, variables, x, select, mass_range, weights and complete stand alone"
             )
         keys = [key for key in place if not key.isdecimal()]
-        depth = 3 if place[:1] == ["shared_error"] else 2
+        depth = 3 if place[:1] in (["shared_error"], ["surveys"]) else 2
         raise InputError(f"{name}, {Fault(keys[:depth], reason)}.") from error
 
 

@@ -5,9 +5,14 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from sfpymc._errors import InputError
 from sfpymc._types import Bools
+from sfpymc.catalog.conventions import SURVEY
+from sfpymc.catalog.io.table import Table
+
+SURVEY_COLUMN = "survey"  # the further column that holds each galaxy's survey
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,3 +142,30 @@ class Surveys:
             f"of {self.calibration[s, k]:g}"
             for s, k in np.argwhere(self.calibration > 0)
         ]
+
+
+def standard_columns(surveys: Surveys, variables: Sequence[str]) -> dict[str, np.ndarray]:
+    """Return the columns from which `read_surveys` reads the surveys back."""
+    columns = {SURVEY: np.array(surveys.names)[surveys.index]}
+    for name, widths in zip(variables, surveys.calibration.T, strict=True):
+        if widths.any():
+            columns[f"{name}_calibration"] = widths[surveys.index]
+    return columns
+
+
+def read_surveys(table: Table, columns: Sequence[str]) -> Surveys | None:
+    """Return the surveys that the standard columns give. `columns` hold the variables' values."""
+    if not table.find(SURVEY):
+        return None
+    labels = table.labels(SURVEY)
+    table.refuse((labels == "").to_numpy(), SURVEY, "every row needs the name of its survey.")
+    index, names = pd.factorize(labels)
+    calibration = np.zeros((len(names), len(columns)))
+    first_rows = np.unique(index, return_index=True)[1]
+    for k, column in enumerate(columns):
+        if stated := table.find(f"{column}_calibration"):
+            widths = np.nan_to_num(table.numbers(stated))
+            calibration[:, k] = widths[first_rows]
+            bad = (widths != calibration[index, k]) | (widths < 0)
+            table.refuse(bad, stated, "give one width, 0 or more, in all the rows of a survey.")
+    return Surveys(tuple(names), index, calibration)

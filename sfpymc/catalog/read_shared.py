@@ -37,6 +37,7 @@ def variables_to_read(table: Table, mapping: ColumnMapping, keep: Sequence[str] 
     """
     kept = {fold(name) for name in keep}
     kept |= {fold(name.removeprefix("e_")) for name in shared_columns(mapping)}
+    kept |= {fold(name) for name in mapping.selection_columns()}
     declared = {*UNITS, *mapping.described, *(mapping.variables or ())}
     found = default_variables(table, mapping)
     return [name for name in found if name in declared or fold(name) not in kept]

@@ -9,7 +9,7 @@ import numpy as np
 from sfpymc._types import Bools, Floats
 from sfpymc.catalog.measurements import Kind, Measurements
 
-ROUNDING = 0.0051  # dex. A logarithm with two decimals is rounded by up to 0.005
+_ROUNDING = 0.0051  # dex. A logarithm with two decimals is rounded by up to 0.005
 _MOST_WIDTHS = 5.0  # beyond a smooth cut, where the chance of being listed is 3e-7
 
 
@@ -69,6 +69,11 @@ class Selection:
     def has_cut(self) -> Bools:
         """Which entries have a threshold on either side."""
         return ~(np.isnan(self.above) & np.isnan(self.below))
+
+    @property
+    def reach(self) -> Floats:
+        """How far beyond its thresholds a value can still be listed: five widths, in their unit."""
+        return _MOST_WIDTHS * self.width
 
     def to_dict(self) -> dict[str, np.ndarray]:
         """Return the arrays by name.
@@ -131,10 +136,15 @@ def distance_outside(selection: Selection, values: Floats, is_linear: Any) -> Fl
     return np.maximum(shortfall(values, selection.above), shortfall(selection.below, values))
 
 
-def are_outside(selection: Selection, data: Measurements) -> Bools:
+def rounding_slack(step: Any) -> Any:
+    """Return how far rounding may take a value beyond its threshold, given its scale's step."""
+    return _ROUNDING * step
+
+
+def _are_outside(selection: Selection, data: Measurements) -> Bools:
     """Return the entries that could not have been listed, allowing for rounded digits."""
     is_linear = data.step > 0
-    slack = ROUNDING * np.where(is_linear, data.step, 1.0) + _MOST_WIDTHS * selection.width
+    slack = rounding_slack(np.where(is_linear, data.step, 1.0)) + selection.reach
     return distance_outside(selection, data.value, is_linear) > slack
 
 
@@ -164,7 +174,7 @@ def first_fault(selection: Selection, data: Measurements) -> tuple[int, int, str
         "with an error in dex or a smooth selection, a threshold must be above 0. This entry is "
         "selected {cut}.": needs_logarithm & ((above <= 0) | (below <= 0)),
         "its value, {value:.4g}, is outside its selection, which lists only values {cut}.": (
-            are_outside(selection, data)
+            _are_outside(selection, data)
         ),
     }
     for reason, bad in faults.items():

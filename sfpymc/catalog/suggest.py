@@ -14,7 +14,7 @@ from sfpymc._types import Bools, Floats
 from sfpymc.catalog import conventions, logarithms
 from sfpymc.catalog.io.brackets import in_doubt
 from sfpymc.catalog.io.table import Table, fold
-from sfpymc.catalog.mapping import ColumnMapping, Quantity, Variable, as_key, as_toml
+from sfpymc.catalog.mapping import ColumnMapping, Quantity, Variable, Vmax, as_key, as_toml
 from sfpymc.catalog.masses import HEAVIEST
 from sfpymc.catalog.names import is_error_of
 from sfpymc.catalog.placeholders import find_placeholders, outlying_placeholders
@@ -103,6 +103,12 @@ def _roles(table: Table, mapping: ColumnMapping) -> Iterator[tuple[str, str]]:
             quantities[name] = conventions.complete_variable(table, name, spec)
     with suppress(InputError):
         yield from _shared_roles(table, mapping)
+    with suppress(InputError):
+        yield table.find(conventions.SURVEY) or "", "survey"
+        if isinstance(mapping.weights, Vmax):
+            yield table.column(mapping.weights.vmax), "Vmax, for the weights"
+        else:
+            yield table.column(mapping.weights or conventions.WEIGHTS), "weight"
     for name, quantity in quantities.items():
         uses: dict[str, str] = {}
         with suppress(InputError):
@@ -113,6 +119,7 @@ def _roles(table: Table, mapping: ColumnMapping) -> Iterator[tuple[str, str]]:
         if isinstance(quantity, Variable):
             uses |= dict.fromkeys(quantity.flags("upper"), f"{name} upper-limit flag")
             uses |= dict.fromkeys(quantity.flags("lower"), f"{name} lower-limit flag")
+            uses |= dict.fromkeys(quantity.selection_columns(), f"{name} selection")
             uses |= {quantity.limit or "": f"{name} limit"}
             if isinstance(quantity.proportional, str):
                 uses[quantity.proportional] = f"{name} error, proportional part"

@@ -4,6 +4,8 @@ import re
 import warnings
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
+
 from sfpymc._errors import InputError
 from sfpymc.catalog import names
 from sfpymc.catalog.io.brackets import in_doubt
@@ -121,6 +123,18 @@ def ratio_of_units(table: Table, quantity: Quantity, other: str) -> float:
         f"{repr(unit) if unit else 'none'}. Set the unit of {column!r} in the column mapping, or "
         "scale = ... if one factor serves both."
     )
+
+
+def conversion(unit: str, wanted: str) -> float:
+    """Return the factor from one unit to another; NaN if either is unknown or of another kind."""
+    if unit == wanted and unit:
+        return 1.0
+    from astropy.units import Unit
+
+    try:
+        return float(Unit(unit).to(wanted)) if unit and wanted else np.nan
+    except ValueError:
+        return np.nan
 
 
 def parse_unit(table: Table, column: str, unit: str) -> "UnitBase":

@@ -1,6 +1,7 @@
 """Turning one variable's columns into detections, limits and gaps."""
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -123,8 +124,8 @@ class VariableReader:
         if spec.log and stated_unit(self.table, self.column).log:
             self.notes.append(f"{self.name}: read as logarithms, as its unit {written} says")
         unit, factor = unit_and_factor(self.table, spec)
-        scale = factor * 10**self.lg_mass if spec.per_mass else factor
-        value = (10**raw if spec.log else raw) * scale
+        scale = self._scale
+        value = self.as_values(raw)
         if spec.log and self.name in UNITS and unit in (None, *UNITS.values()):
             self.table.refuse(value > 1e15, self.column, self._too_large)
         error, dex = self._errors(value, scale, limit)
@@ -147,6 +148,16 @@ class VariableReader:
         )
         self.notes += notes
         return replace(entries, proportional=fractions)[:, None], self._final_unit(unit, value)
+
+    @cached_property
+    def _scale(self) -> Floats | float:
+        """The factor from the linear values in the table to those in the catalogue."""
+        factor = unit_and_factor(self.table, self.spec)[1]
+        return factor * 10**self.lg_mass if self.spec.per_mass else factor
+
+    def as_values(self, raw: Floats) -> Floats:
+        """Return the catalogue's linear values for a number a row, written like the column's."""
+        return (10**raw if self.spec.log else raw) * self._scale
 
     def _final_unit(self, stated: str | None, value: Floats) -> str:
         """Return the stated unit or else the standard one, if the values can be in it."""

@@ -52,5 +52,8 @@ Errors = Annotated[
     Literal["auto", "as-quoted"],
     typer.Option(help="auto applies an error's proportional part to the true value."),
 ]
+Complete = Annotated[
+    bool, flag("--complete", "No galaxy was left out for having little gas, whatever it seems.")
+]
 LogMass = Annotated[bool, flag("--log-mass", "The masses are base-10 logarithms.", UNITS)]
 MassScale = Annotated[str, option("Their unit in Msun, such as 1e10/0.6774.", UNITS, "NUMBER")]

@@ -9,6 +9,7 @@ import typer
 from sfpymc._errors import InputError
 from sfpymc.cli.common import (
     Columns,
+    Complete,
     Errors,
     MassRange,
     Overwrite,
@@ -38,6 +39,7 @@ def fit(
     select: Select = None,
     columns: Columns = None,
     errors: Errors = "auto",
+    complete: Complete = False,
     model: Annotated[
         str | None,
         typer.Option(
@@ -104,7 +106,12 @@ def fit(
         if communicator.is_first:
             with interruptions(raising=True):
                 spec = sf.ModelSpec.read(model)
-                cuts = {"mass_range": mass_range, "select": select, "columns": columns}
+                cuts: dict[str, Any] = {
+                    "mass_range": mass_range,
+                    "select": select,
+                    "columns": columns,
+                }
+                cuts["complete"] = complete
                 catalog = _catalog(table, out, spec, cuts, errors, demo)
                 if out is not None:
                     options["checkpoint"] = _claim(out, table, sampler, resume, overwrite)

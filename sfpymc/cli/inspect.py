@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from sfpymc._errors import InputError
-from sfpymc.cli.common import Columns, Errors, MassRange, Select, console
+from sfpymc.cli.common import Columns, Complete, Errors, MassRange, Select, console
 
 
 def inspect(
@@ -14,6 +14,7 @@ def inspect(
     mass_range: MassRange = None,
     select: Select = None,
     errors: Errors = "auto",
+    complete: Complete = False,
     mapping: Annotated[
         bool, typer.Option("--mapping", help="Print only the suggested mapping, as TOML.")
     ] = False,
@@ -27,12 +28,15 @@ def inspect(
     from sfpymc.catalog.mapping import load_mapping
     from sfpymc.catalog.suggest import describe_columns, suggest_mapping
 
-    settings = load_mapping(columns)
+    settings = load_mapping(columns, table)
     cells = read_table(table)
     if mapping:
         console.print(suggest_mapping(cells), end="", soft_wrap=True)
         return
-    rows = describe_columns(join_tables(cells, settings)[0], settings).astype(str)
+    # Of several surveys, the columns shown are those of the one that reads this table.
+    own = next((each.columns for each in settings.surveys.values() if each.table is None), settings)
+    own = load_mapping(own, table)
+    rows = describe_columns(join_tables(cells, own)[0], own).astype(str)
     lines = [list(rows.columns), *rows.values.tolist()]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     report = [f"{cells.name}: {len(cells):,} rows, {len(rows)} columns", ""]
@@ -42,7 +46,12 @@ def inspect(
         report += [f"Left out: {name}, because {why}" for name, why in cells.left_out.items()]
     try:
         catalog = read_catalog(
-            cells, mass_range=mass_range, select=select, columns=columns, errors=errors
+            cells,
+            mass_range=mass_range,
+            select=select,
+            columns=settings,
+            errors=errors,
+            complete=complete,
         )
         report += ["", f"Ready to fit: {catalog}"]
     except InputError as error:

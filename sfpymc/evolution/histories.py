@@ -15,7 +15,7 @@ from astropy.cosmology import FLRW, Planck18
 from sfpymc._errors import InputError
 from sfpymc._types import Floats, PathLike
 from sfpymc.catalog.columns import ColumnReader
-from sfpymc.catalog.cuts import Selection
+from sfpymc.catalog.cuts import Cuts
 from sfpymc.evolution.relations import REFERENCE_MASS, Parameter, Parameters
 
 type History = Callable[[float, Floats], Any]
@@ -171,7 +171,7 @@ def read_history(
     *,
     cosmology: FLRW = Planck18,
     columns: Mapping[str, Any] | PathLike | None = None,
-    select: Selection | None = None,
+    select: Cuts | None = None,
 ) -> GasTable:
     """Read gas histories from a table with one row for each track and time.
 

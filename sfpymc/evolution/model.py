@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from sfpymc._errors import InputError
 from sfpymc._types import Floats, PathLike
-from sfpymc.catalog.cuts import Selection
+from sfpymc.catalog.cuts import Cuts
 from sfpymc.evolution.histories import Downsizing, GasTable, equilibrium, read_history
 from sfpymc.evolution.inverse import check_mass_range, fit_downsizing
 from sfpymc.evolution.relations import Parameter, Relations
@@ -33,7 +33,7 @@ def evolve(
     mass_range: tuple[float, float] = (9.0, 11.0),
     cosmology: FLRW = Planck18,
     columns: Mapping[str, Any] | PathLike | None = None,
-    select: Selection | None = None,
+    select: Cuts | None = None,
 ) -> Evolution:
     """Grow galaxies from M* = 0, and measure the sequences that they form.
 

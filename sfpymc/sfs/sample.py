@@ -12,7 +12,7 @@ from sfpymc._errors import InputError, faults
 from sfpymc._settings import read_toml
 from sfpymc._types import Floats, Ints, PathLike
 from sfpymc.catalog.columns import ColumnReader, Units
-from sfpymc.catalog.cuts import Selection
+from sfpymc.catalog.cuts import Cuts
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -61,7 +61,7 @@ def read_sample(
     missing: Sequence[float] = (),
     zero: Sequence[float] = (),
     limits_as_zero: bool = False,
-    select: Selection | None = None,
+    select: Cuts | None = None,
     weight: str | None = None,
     vmax: str | None = None,
     volume: float | None = None,

@@ -85,9 +85,12 @@ def with_paths(mapping, data_dir):
 def test_alfalfa_is_joined_to_its_optical_catalogue(data_dir):
     mapping = with_paths(MAPPINGS["durbala2020_table2.fits+ALFALFA"], data_dir)
     path = data_dir / "durbala2020_table2.fits"
-    catalog = read_catalog(path, columns=mapping, select=["HIcode=1", "Dist<100"])
+    catalog = read_catalog(path, columns=mapping, select="Dist<100")
     masses = read_table(path).frame.dropna(subset="logMstarTaylor")
-    radio = pd.read_csv(data_dir / "alfalfa_a100.csv").query("HIcode == 1 and Dist < 100")
+    radio = pd.read_csv(data_dir / "alfalfa_a100.csv").query("HIcode == 1 and 10 <= Dist < 100")
+    w = np.log10(radio["W50"])
+    lg_flux = np.where(w < 2.5, 0.5 * w - 1.14, w - 2.39)
+    radio = radio[radio["logMH"] >= lg_flux + np.log10(2.356e5 * radio["Dist"] ** 2)]
     expected = masses[["AGC"]].merge(radio, left_on="AGC", right_on="AGCNr")
     assert catalog.ids.tolist() == expected["AGC"].tolist()
     np.testing.assert_allclose(catalog.measurements.value[:, 0], 10 ** expected["logMH"])
