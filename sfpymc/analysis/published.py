@@ -4,6 +4,7 @@ A new one is a subclass of `PublishedRelation` and an entry in `PUBLISHED`.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
@@ -11,6 +12,8 @@ from numpy.typing import ArrayLike
 
 from sfpymc._errors import InputError
 from sfpymc._types import Floats
+
+type Names = str | PublishedRelation | Sequence[str | PublishedRelation]
 
 NEARBY = 0.1  # the highest redshift that counts as z ≈ 0
 NOT_STATED = "not stated"
@@ -429,3 +432,18 @@ def published_relation(name: str | PublishedRelation) -> PublishedRelation:
     if str(name).lower() not in PUBLISHED:
         raise InputError(f"There is no published relation {name!r}, only {', '.join(PUBLISHED)}.")
     return PUBLISHED[name.lower()]
+
+
+def published_relations(names: Names) -> list[PublishedRelation]:
+    """Return each of the relations that an option `published` names, once."""
+    several = [names] if isinstance(names, str | PublishedRelation) else names
+    return list(dict.fromkeys(map(published_relation, several)))
+
+
+def star_forming_sequence(name: str | PublishedRelation) -> PublishedRelation:
+    """Return a published relation, and refuse one that is no star-forming sequence."""
+    relation = published_relation(name)
+    if relation.quantity != "sfr" or not relation.main_only:
+        known = ", ".join(each.name for each in PUBLISHED.values() if each.quantity == "sfr")
+        raise InputError(f"{relation.label} is no star-forming sequence. These are: {known}.")
+    return relation

@@ -55,5 +55,12 @@ Errors = Annotated[
 Complete = Annotated[
     bool, flag("--complete", "No galaxy was left out for having little gas, whatever it seems.")
 ]
+Published = Annotated[
+    list[str] | None,
+    option("A published relation to compare with, such as speagle2014. Repeatable.", None, "NAME"),
+]
+Redshift = Annotated[
+    float | None, option("The galaxies' redshift, for --published. By default they are nearby.")
+]
 LogMass = Annotated[bool, flag("--log-mass", "The masses are base-10 logarithms.", UNITS)]
 MassScale = Annotated[str, option("Their unit in Msun, such as 1e10/0.6774.", UNITS, "NUMBER")]

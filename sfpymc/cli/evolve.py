@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from sfpymc._errors import InputError
-from sfpymc.cli.common import Columns, Out, Overwrite, Select, console, option
+from sfpymc.cli.common import Columns, Out, Overwrite, Published, Select, console, option
 
 if TYPE_CHECKING:
     from sfpymc.evolution import Evolution, Relations
@@ -40,6 +40,7 @@ def evolve(
     cosmology: Annotated[
         str, option("One of astropy's, such as WMAP9.", metavar="NAME")
     ] = "Planck18",
+    published: Published = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Evolve galaxies from z = 6 to 0 with the analytic model of Feldmann (2020).
@@ -51,7 +52,9 @@ def evolve(
     from sfpymc import evolution
     from sfpymc._files import prepare_folder
     from sfpymc._progress import progress_bar
+    from sfpymc.evolution.result import for_evolution
 
+    overlaid = [for_evolution(name).name for name in published or ()]
     if cosmology not in cosmologies.available:
         raise InputError(f"--cosmology takes one of {', '.join(cosmologies.available)}.")
     given = _relations(fit, relations, draws, molecular_fraction).replace(recycled=recycled)
@@ -70,7 +73,7 @@ def evolve(
                 beside.append(evolution.evolve(other, given, **settings))
             except InputError as error:
                 notes.append(f"The figures leave out the {other} history. {error}")
-        _write(result, beside, folder)
+        _write(result, beside, folder, overlaid)
     console.print(str(result), soft_wrap=True)
     for note in notes:
         console.print(note, style="yellow", soft_wrap=True)
@@ -93,13 +96,15 @@ def _relations(
     return evolution.fitted_relations(opened, draws=draws, molecular_fraction=fraction)
 
 
-def _write(result: "Evolution", beside: "list[Evolution]", folder: Path) -> None:
+def _write(
+    result: "Evolution", beside: "list[Evolution]", folder: Path, published: list[str]
+) -> None:
     """Write the tables, the figures and the report. The figures also show the results `beside`."""
     from sfpymc._files import atomic_path, write_csv
     from sfpymc.plots.evolution import all_figures, write_report
 
     slopes = result.slopes()
-    figures = all_figures(result, beside)
+    figures = all_figures(result, beside, published=published)
     write_csv(slopes[["z", "sfs_slope", "ngs_slope", "mgs_slope"]], folder / "sequences.csv")
     write_csv(slopes, folder / "slopes.csv")
     write_csv(result.sequences(), folder / "curves.csv")
@@ -109,4 +114,4 @@ def _write(result: "Evolution", beside: "list[Evolution]", folder: Path) -> None
     for name, figure in figures.items():
         with atomic_path(folder / f"{name}.pdf") as partial:
             figure.savefig(partial)
-    write_report(folder / "report.html", result, figures)
+    write_report(folder / "report.html", result, figures, published=published)

@@ -13,6 +13,8 @@ from sfpymc.cli.common import (
     MassScale,
     Out,
     Overwrite,
+    Published,
+    Redshift,
     Seed,
     Select,
     column,
@@ -76,6 +78,8 @@ def sfs(
     min_count: Annotated[int, option("A bin needs more galaxies than this.", _METHOD)] = 100,
     max_components: Annotated[int, option("Gaussians in the largest mixture.", _METHOD)] = 3,
     bootstraps: Annotated[int, option("Bootstrap replicates for the errors.", _METHOD)] = 100,
+    published: Published = None,
+    redshift: Redshift = None,
     seed: Seed = 0,
     overwrite: Overwrite = False,
 ) -> None:
@@ -85,8 +89,14 @@ def sfs(
     """
     from sfpymc._files import prepare_folder
     from sfpymc._progress import progress_bar
+    from sfpymc.analysis.published import published_relations, star_forming_sequence
     from sfpymc.sfs import SFSFinder, compare
 
+    if redshift is not None and not published:
+        raise InputError("--redshift is for a published sequence: name one with --published.")
+    relations = published_relations(published or ())
+    for relation in relations:
+        star_forming_sequence(relation).checked_redshift(redshift)
     finder = SFSFinder(
         bin_width=bin_width,
         min_count=min_count,
@@ -123,7 +133,7 @@ def sfs(
     folder = prepare_folder(out, _FILES, overwrite=overwrite, inputs=inputs)
     with progress_bar("Fitting mixtures", None):
         comparison = compare({name: each.read() for name, each in described.items()}, finder)
-        _write(comparison, folder)
+        _write(comparison, folder, published or [], redshift)
     brief = comparison.brief().set_index("catalogue")
     for name, analysis in comparison.analyses.items():
         console.print(f"{name}: {analysis.census()}", soft_wrap=True)
@@ -131,6 +141,9 @@ def sfs(
             console.print(f"  {quantity:<20}{brief.loc[name, quantity]}")
         if analysis.resolution:
             console.print(f"  {'lg_mass_limit':<20}{analysis.resolution.lg_mass_limit:g}")
+        for relation in relations:
+            sentence = analysis.compared_with(relation, redshift=redshift)
+            console.print(f"  {sentence}", soft_wrap=True)
         for caution in analysis.cautions():
             console.print(f"  {caution}", style="yellow", soft_wrap=True)
     console.print(f"Open {folder / 'report.html'}; the tables are beside it.", soft_wrap=True)
@@ -169,14 +182,16 @@ def _catalogue_options(
     }
 
 
-def _write(comparison: "Comparison", folder: Path) -> None:
+def _write(
+    comparison: "Comparison", folder: Path, published: list[str], redshift: float | None
+) -> None:
     """Write the report and the tables."""
     import pandas as pd
 
     from sfpymc._files import write_csv
     from sfpymc.plots.sfs_report import write_report
 
-    write_report(comparison, folder / "report.html")
+    write_report(comparison, folder / "report.html", published=published, redshift=redshift)
     analyses = comparison.analyses
     files = {
         "bins.csv": {name: a.bins().reset_index() for name, a in analyses.items()},

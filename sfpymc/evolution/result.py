@@ -9,17 +9,17 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from sfpymc._errors import InputError
 from sfpymc._summary import BANDS, rounded, summarize
 from sfpymc._types import Floats
+from sfpymc.analysis.published import NEARBY, PublishedRelation, Tacconi2018, published_relation
 from sfpymc.evolution.curves import Curves
 from sfpymc.evolution.histories import Downsizing, GasTable, History, equilibrium
 from sfpymc.evolution.relations import YEARS_PER_GYR, Relations
 from sfpymc.evolution.solver import Tracks
 
 SEQUENCES = {"sfs": "SFR", "ngs": "MHI", "mgs": "MH2"}
-# Tacconi et al. (2018) measure t_dep ∝ (1 + z)^−0.62 on the SFS, from z = 0 to 4.
-TACCONI_EXPONENT = -0.62
-TACCONI_MAX_REDSHIFT = 4.0
+COLUMNS = {"sfr": "SFR", "atomic": "MHI", "molecular": "MH2"}  # of published quantities
 _OBSERVED_SFS_EXPONENT = 2.5  # the observed SFS ∝ (1 + z)^2.5 that Feldmann (2020) assumes
 
 
@@ -144,10 +144,48 @@ class Evolution:
         growth = (1 + table["z"]) / (1 + last["z"])
         alpha = np.median(self.relations.depletion.reciprocal().alpha)
         return table.assign(
-            tacconi_2018=last["tdep_H2_gyr"] * growth**TACCONI_EXPONENT,
+            tacconi_2018=last["tdep_H2_gyr"] * growth**Tacconi2018.redshift_exponent,
             observed_sfs=last["tdep_H2_gyr"]
             * growth ** (_OBSERVED_SFS_EXPONENT * alpha / (1 - alpha)),
         )
+
+    def beside(self, relation: str | PublishedRelation) -> pd.DataFrame:
+        """Return a published relation beside the model's own, wherever both hold.
+
+        The model's sequences have no scatter, so their peaks, medians and means are all the same.
+        Redshifts up to 0.1 count as nearby, and are within the range of any local relation.
+
+        Parameters
+        ----------
+        relation : str or PublishedRelation
+            The relation, or its name in `sfpymc.analysis.PUBLISHED`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The columns `z`, `lg_mass`, `model` and `published`. The last two are logarithms, of
+            Msun/yr or of Msun. A depletion time is in Gyr, at the model's own SFR, and is given
+            only in the middle of the mass range.
+
+        Raises
+        ------
+        InputError
+            If the relation is unknown, or includes passive galaxies, which the model lacks.
+        """
+        relation = for_evolution(relation)
+        if isinstance(relation, Tacconi2018):
+            lg_sfr = self._curves["sfs"].at(self.lg_mass)[:, 0, 0]
+            own = np.log10(self._depletion_time[:, 0])
+            table = pd.DataFrame({"z": self.z, "lg_mass": self.lg_mass, "model": own})
+            published = relation(self.lg_mass, self.z, lg_sfr)
+        else:
+            column = f"lg_{COLUMNS[relation.quantity]}"
+            table = self._sequences[["z", "lg_mass"]].assign(model=self._sequences[column])
+            z = table["z"]
+            if relation.redshift_range[0] <= NEARBY:
+                z = z.mask(z <= NEARBY, z.clip(*relation.redshift_range))
+            published = relation(table["lg_mass"], z)
+        return table.assign(published=published).dropna(ignore_index=True)
 
     def summary(self) -> pd.DataFrame:
         """Return the sequences at the lowest redshift, the trends, and the history's parameters.
@@ -162,7 +200,7 @@ class Evolution:
         middle = {name: c.at(self.lg_mass)[:, 0] for name, c in self._curves.items()}
         rows |= {f"lg_{SEQUENCES[name]}": x[-1] for name, x in middle.items()}
         rows["tdep_H2_gyr"] = self._depletion_time[-1]
-        near = self.z <= TACCONI_MAX_REDSHIFT
+        near = self.z <= Tacconi2018.redshift_range[1]
         if near.sum() > 1:
             x = np.log10(1 + self.z[near])
             # A least-squares slope is a weighted sum of the values.
@@ -241,6 +279,17 @@ class Evolution:
     def _repr_html_(self) -> str:
         table = rounded(self.summary()).to_html(index=False, border=0)
         return f"<p>{escape(' '.join([self._heading() + '.', *self.notes()]))}</p>{table}"
+
+
+def for_evolution(name: str | PublishedRelation) -> PublishedRelation:
+    """Return a published relation, and refuse one that the model has no counterpart of."""
+    relation = published_relation(name)
+    if not relation.main_only:
+        raise InputError(
+            f"{relation.label} includes passive galaxies, and this model has star-forming ones "
+            "alone. Compare it with a fit instead: sfpymc report DIR --published NAME."
+        )
+    return relation
 
 
 def _table(keys: Mapping[str, np.ndarray], values: Mapping[str, Floats]) -> pd.DataFrame:

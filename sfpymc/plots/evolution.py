@@ -1,6 +1,7 @@
 """Figures of galaxies through cosmic time, and their report."""
 
 from collections.abc import Sequence
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,11 @@ from matplotlib.lines import Line2D
 
 from sfpymc._summary import rounded
 from sfpymc._types import PathLike
-from sfpymc.evolution.result import TACCONI_MAX_REDSHIFT, Evolution
+from sfpymc.analysis.published import Names, Tacconi2018, published_relations
+from sfpymc.evolution.result import COLUMNS, Evolution
 from sfpymc.plots.layout import figure_grid, legend_above
 from sfpymc.plots.page import Picture, Preformatted, Section, write_page
-from sfpymc.plots.style import palette, style
+from sfpymc.plots.style import PUBLISHED_DASHES, palette, style
 
 _MASS = r"lg $M_*$ [M$_\odot$]"
 # Each sequence's column in the tables, and its axis label.
@@ -28,13 +30,16 @@ _DEPLETION = r"$t_\mathrm{dep,H_2}$ [Gyr]"
 _REDSHIFTS = (6, 4, 2, 1, 0.5, 0)
 
 
-def plot_sequences(*evolutions: Evolution) -> Figure:
+def plot_sequences(*evolutions: Evolution, published: Names = ()) -> Figure:
     """Draw the SFS, NGS and MGS through cosmic time, as in figure 6 of Feldmann (2020).
 
     Parameters
     ----------
     *evolutions : Evolution
         One result of `evolve` or more.
+    published : str, PublishedRelation or a sequence of them, optional
+        Published relations to draw, each within its own range of mass and redshift.
+        Depletion times are left to `plot_depletion`.
 
     Returns
     -------
@@ -54,7 +59,7 @@ def plot_sequences(*evolutions: Evolution) -> Figure:
         width = max(4.0, 6.4 / count)
         figure, grid = figure_grid(3, count, width=width, sharex=True, sharey="row")
         for axes, evolution in zip(grid.T, evolutions, strict=True):
-            handles = _draw_sequences(axes, evolution)
+            handles = _draw_sequences(axes, evolution, published)
             axes[0].set_title(evolution.name)
             axes[-1].set_xlabel(_MASS)
         for axes, (_, label) in zip(grid, _SEQUENCES.values(), strict=True):
@@ -63,7 +68,7 @@ def plot_sequences(*evolutions: Evolution) -> Figure:
     return figure
 
 
-def _draw_sequences(axes: Sequence[Axes], evolution: Evolution) -> list[Line2D]:
+def _draw_sequences(axes: Sequence[Axes], evolution: Evolution, published: Names) -> list[Line2D]:
     """Draw one result's three sequences on three axes, and return the legend's entries."""
     curves = evolution.sequences()
     tracks = _example_tracks(evolution, 7)
@@ -92,6 +97,15 @@ def _draw_sequences(axes: Sequence[Axes], evolution: Evolution) -> list[Line2D]:
     handles.append(Line2D([], [], label="one galaxy", **track_style))
     if any(getattr(evolution.relations, name) for name in _SEQUENCES):
         handles.append(Line2D([], [], label="given at z = 0", **given_style))
+    by_column = {column: ax for ax, (column, _) in zip(axes, _SEQUENCES.values(), strict=True)}
+    sequences = [each for each in published_relations(published) if each.quantity in COLUMNS]
+    for relation, dashes in zip(sequences, cycle(PUBLISHED_DASHES)):
+        table = evolution.beside(relation)
+        for z, colour in zip(shown, colours, strict=True):
+            curve = table[table["z"] == z]
+            ax = by_column[COLUMNS[relation.quantity]]
+            ax.plot(curve["lg_mass"], curve["published"], color=colour, ls=dashes, lw=1.6)
+        handles.append(Line2D([], [], color="k", ls=dashes, lw=1.6, label=relation.label))
     return handles
 
 
@@ -134,13 +148,16 @@ def plot_slopes(*evolutions: Evolution) -> Figure:
     return figure
 
 
-def plot_depletion(*evolutions: Evolution) -> Figure:
+def plot_depletion(*evolutions: Evolution, published: Names = ()) -> Figure:
     """Draw the depletion time on the SFS against redshift, beside Tacconi et al. (2018).
 
     Parameters
     ----------
     *evolutions : Evolution
         One result of `evolve` or more.
+    published : str, PublishedRelation or a sequence of them, optional
+        Published relations to draw, each within its own range of mass and redshift.
+        Only depletion times are drawn here, at the last result's SFR.
 
     Returns
     -------
@@ -163,10 +180,15 @@ def plot_depletion(*evolutions: Evolution) -> Figure:
                 ax, table["z"], table, "tdep_H2_gyr", color=colour, label=evolution.name
             )
         last = tables[-1]
-        measured = last[last["z"] <= TACCONI_MAX_REDSHIFT]
-        label = r"Tacconi et al. (2018): $\propto (1+z)^{-0.62}$"
+        measured = last[last["z"] <= Tacconi2018.redshift_range[1]]
+        label = rf"{Tacconi2018.label}: $\propto (1+z)^{{{Tacconi2018.redshift_exponent}}}$"
         ax.plot(measured["z"], measured["tacconi_2018"], "k--", label=label)
         ax.plot(last["z"], last["observed_sfs"], "k:", label=r"Law on an SFS $\propto (1+z)^{2.5}$")
+        for relation in published_relations(published):
+            if relation.quantity == "depletion":
+                own = evolutions[-1].beside(relation)
+                label = f"{relation.label}, at the same SFR"
+                ax.plot(own["z"], 10 ** own["published"], "-.", color=palette()[3], label=label)
         ax.set(xlabel="z", ylabel=_DEPLETION, ylim=(0, None))
         ax.set_title(f"On the SFS at lg $M_*$ = {evolutions[-1].lg_mass:g}")
         ax.legend(frameon=False)
@@ -217,7 +239,9 @@ def plot_tracks(evolution: Evolution) -> Figure:
     return figure
 
 
-def write_report(path: PathLike, evolution: Evolution, figures: dict[str, Figure]) -> None:
+def write_report(
+    path: PathLike, evolution: Evolution, figures: dict[str, Figure], *, published: Names = ()
+) -> None:
     """Write the summary and the figures as one HTML page, which opens offline.
 
     Parameters
@@ -228,6 +252,8 @@ def write_report(path: PathLike, evolution: Evolution, figures: dict[str, Figure
         A result of `evolve`.
     figures : dict of str to matplotlib.figure.Figure
         The figures, as `all_figures` returns them.
+    published : str, PublishedRelation or a sequence of them, optional
+        The published relations in those figures. The page says what each one is.
 
     Raises
     ------
@@ -252,13 +278,15 @@ def write_report(path: PathLike, evolution: Evolution, figures: dict[str, Figure
     blocks = [Picture(figures[name], text + bands) for name, text in captions.items()]
     sections = [
         Section("Summary", [rounded(evolution.summary()), *evolution.notes()]),
-        Section("Figures", blocks),
+        Section("Figures", [*blocks, *map(str, published_relations(published))]),
         Section("Relations", [Preformatted(repr(evolution.relations))]),
     ]
     write_page(path, sections, title=f"{evolution.name}: galaxies through cosmic time")
 
 
-def all_figures(evolution: Evolution, beside: Sequence[Evolution] = ()) -> dict[str, Figure]:
+def all_figures(
+    evolution: Evolution, beside: Sequence[Evolution] = (), *, published: Names = ()
+) -> dict[str, Figure]:
     """Draw all four figures.
 
     Parameters
@@ -267,6 +295,8 @@ def all_figures(evolution: Evolution, beside: Sequence[Evolution] = ()) -> dict[
         A result of `evolve`.
     beside : sequence of Evolution, optional
         Results for other histories, to compare with it in all figures but the tracks.
+    published : str, PublishedRelation or a sequence of them, optional
+        Published relations to draw, each within its own range of mass and redshift.
 
     Returns
     -------
@@ -285,9 +315,9 @@ def all_figures(evolution: Evolution, beside: Sequence[Evolution] = ()) -> dict[
     order = {"Equilibrium": 0, "Downsizing": 1}
     every = sorted([*beside, evolution], key=lambda one: order.get(one.name, 2))
     return {
-        "sequences": plot_sequences(*every),
+        "sequences": plot_sequences(*every, published=published),
         "slopes": plot_slopes(*every),
-        "depletion": plot_depletion(*every),
+        "depletion": plot_depletion(*every, published=published),
         "tracks": plot_tracks(evolution),
     }
 

@@ -12,8 +12,9 @@ from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from sfpymc.analysis.published import Names, published_relations, star_forming_sequence
 from sfpymc.plots.layout import legend_above, wrapped_grid
-from sfpymc.plots.style import literal, palette, style
+from sfpymc.plots.style import PUBLISHED_DASHES, literal, palette, style
 from sfpymc.sfs import Analysis, Comparison
 
 _MASS = r"lg $M_*$ [$M_\odot$]"
@@ -63,13 +64,19 @@ def plot_method(analysis: Analysis) -> Figure:
     return figure
 
 
-def plot_sequences(comparison: Comparison) -> Figure:
+def plot_sequences(
+    comparison: Comparison, *, published: Names = (), redshift: float | None = None
+) -> Figure:
     """Draw each catalogue's sequence on its galaxies, and all sequences together.
 
     Parameters
     ----------
     comparison : sfpymc.sfs.Comparison
         The result of `sfpymc.sfs.compare`.
+    published : str, PublishedRelation or a sequence of them, optional
+        Published star-forming sequences to draw, each within its own range.
+    redshift : float, optional
+        The galaxies' redshift, for those sequences. By default they are nearby.
 
     Returns
     -------
@@ -86,6 +93,7 @@ def plot_sequences(comparison: Comparison) -> Figure:
     >>> figure = plot_sequences(comparison)
     """
     count = len(comparison.analyses)
+    handles = []
     # With several catalogues, one more panel shows them together.
     with _panels(count + 1 if count > 1 else 1, share=True) as (figure, panels):
         for axes, (name, analysis, colour) in zip(panels, _with_colours(comparison), strict=False):
@@ -98,21 +106,31 @@ def plot_sequences(comparison: Comparison) -> Figure:
                 axes.plot("lg_mass", "lg_sfr_resampled", "kx", data=bins, label=label, zorder=4)
             if axes is panels[0] or analysis.resolution:
                 axes.legend(loc="upper left", frameon=False)
+            handles = _draw_published(axes, [(analysis, colour)], published, redshift)
             if count > 1:
                 _draw_points(panels[-1], bins, "lg_sfr", color=colour)
         panels[-1].set(xlabel=_MASS, ylabel=_SFR)
         if count > 1:
             _name_legend(panels[-1], comparison)
+            everyone = [each[1:] for each in _with_colours(comparison)]
+            handles = _draw_published(panels[-1], everyone, published, redshift)
+        legend_above(figure, handles)
     return figure
 
 
-def plot_power_laws(comparison: Comparison) -> Figure:
+def plot_power_laws(
+    comparison: Comparison, *, published: Names = (), redshift: float | None = None
+) -> Figure:
     """Draw the power laws, and the widths of the sequences.
 
     Parameters
     ----------
     comparison : sfpymc.sfs.Comparison
         The result of `sfpymc.sfs.compare`.
+    published : str, PublishedRelation or a sequence of them, optional
+        Published star-forming sequences to draw, each within its own range.
+    redshift : float, optional
+        The galaxies' redshift, for those sequences. By default they are nearby.
 
     Returns
     -------
@@ -141,6 +159,8 @@ def plot_power_laws(comparison: Comparison) -> Figure:
         laws.set(xlabel=_MASS, ylabel=_SFR)
         widths.set(xlabel=_MASS, ylabel="Width of the SFS [dex]", ylim=(0, None))
         _name_legend(laws, comparison)
+        everyone = [each[1:] for each in _with_colours(comparison)]
+        legend_above(figure, _draw_published(laws, everyone, published, redshift))
     return figure
 
 
@@ -292,6 +312,26 @@ def _draw_plane(axes: Axes, analysis: Analysis, name: str = "") -> None:
     axes.use_sticky_edges = False
     _shade_unresolved(axes, analysis)
     axes.set(xlabel=_MASS, ylabel=_SFR, title=literal(name))
+
+
+def _draw_published(
+    axes: Axes, analyses: list[tuple[Analysis, tuple]], names: Names, redshift: float | None
+) -> list[Line2D]:
+    """Draw published sequences over some coloured analyses, and return the legend's entries."""
+    bins = pd.concat(_fitted(analysis.bins()) for analysis, _ in analyses)
+    handles = []
+    for relation, dashes in zip(published_relations(names), cycle(PUBLISHED_DASHES)):
+        z = star_forming_sequence(relation).checked_redshift(redshift)
+        masses = relation.masses_within(bins["lg_mass_low"].min(), bins["lg_mass_high"].max())
+        label = relation.label if masses.size else f"{relation.label}: outside these masses"
+        handles += axes.plot(masses, relation(masses, z), color="k", ls=dashes, label=label)
+        if relation.matches == "mean":
+            for analysis, colour in analyses:
+                means = analysis.beside(relation, redshift=redshift)
+                axes.plot(means["lg_mass"], means["lg_sfr"], "^", color=colour, mfc="none")
+            own = f"Mean SFR, as in {relation.label}"
+            handles.append(Line2D([], [], color="k", marker="^", mfc="none", ls="", label=own))
+    return handles
 
 
 def _shade_unresolved(axes: Axes, analysis: Analysis) -> None:

@@ -2,6 +2,7 @@
 
 from sfpymc._summary import rounded, with_errors
 from sfpymc._types import PathLike
+from sfpymc.analysis.published import Names, published_relations
 from sfpymc.plots import sfs
 from sfpymc.plots.page import Block, Picture, Preformatted, Section, Verdict, write_page
 from sfpymc.sfs import Analysis, Comparison
@@ -12,7 +13,9 @@ _BIN_COLUMNS = (
 )
 
 
-def write_report(comparison: Comparison, path: PathLike) -> None:
+def write_report(
+    comparison: Comparison, path: PathLike, *, published: Names = (), redshift: float | None = None
+) -> None:
     """Write a comparison's tables and figures as one HTML page, which opens offline.
 
     Parameters
@@ -21,11 +24,15 @@ def write_report(comparison: Comparison, path: PathLike) -> None:
         The result of `sfpymc.sfs.compare`.
     path : str or path-like
         The file to write.
+    published : str, PublishedRelation or a sequence of them, optional
+        Published star-forming sequences to draw, each within its own range.
+    redshift : float, optional
+        The galaxies' redshift, for those sequences. By default they are nearby.
 
     Raises
     ------
     InputError
-        If the file cannot be written.
+        If the file cannot be written, or a published sequence does not hold at the redshift.
 
     Examples
     --------
@@ -55,17 +62,21 @@ def write_report(comparison: Comparison, path: PathLike) -> None:
             if analysis.resolution
         ),
     ]
-    sequence = [
+    sequence: list[Block] = [
         Picture(
-            sfs.plot_sequences(comparison),
+            sfs.plot_sequences(comparison, published=published, redshift=redshift),
             "The sequence in each bin, with bootstrap errors. Contours hold 68% and 95% of the "
             f"measurable SFRs. The dotted line is the median above a cut in sSFR.{shading}",
         ),
         Picture(
-            sfs.plot_power_laws(comparison),
+            sfs.plot_power_laws(comparison, published=published, redshift=redshift),
             "The power law, and the width of the sequence beside the observed 0.3 dex (dashed).",
         ),
     ]
+    for relation in published_relations(published):
+        sequence.append(str(relation))
+        for name, analysis in analyses.items():
+            sequence.append(f"{name}: {analysis.compared_with(relation, redshift=redshift)}")
     populations = [
         Picture(
             sfs.plot_components(comparison),

@@ -14,6 +14,14 @@ from sfpymc._errors import InputError
 type Width = str | float | None
 
 WIDTHS = {"column": 3.35, "page": 7.0}  # inches
+# The line styles that tell published relations apart.
+PUBLISHED_DASHES: list[Any] = [
+    (0, (6, 2)),
+    (0, (5, 1.5, 1, 1.5)),
+    (0, (2.5, 1.5)),
+    (0, (5, 1.5, 1, 1.5, 1, 1.5)),
+    (0, (11, 2)),
+]
 _NARROWEST = 2.0
 _WIDEST = 20.0
 _printed_width: ContextVar[float | None] = ContextVar("printed_width", default=None)

@@ -9,9 +9,11 @@ import pandas as pd
 from scipy.ndimage import gaussian_filter
 from sklearn.base import clone
 
+from sfpymc._constants import LN10
 from sfpymc._errors import InputError
 from sfpymc._summary import with_errors
 from sfpymc._types import Floats
+from sfpymc.analysis.published import PublishedRelation, star_forming_sequence
 from sfpymc.sfs.finder import SFSFinder
 from sfpymc.sfs.resolution import Resolution, resolution_effect
 from sfpymc.sfs.sample import Sample
@@ -58,6 +60,66 @@ class Analysis:
         if self.resolution is None:
             return self.finder.bins_
         return self.finder.bins_.join(self.resolution.bins.drop(columns="lg_mass"))
+
+    def beside(
+        self, relation: str | PublishedRelation, *, redshift: float | None = None
+    ) -> pd.DataFrame:
+        """Return a published sequence beside the matching statistic of each bin's own.
+
+        That is the mean lg SFR of the sequence's Gaussian, which is also its mode and its median.
+        For a published mean SFR, it is the lg of that Gaussian's mean SFR.
+
+        Parameters
+        ----------
+        relation : str or PublishedRelation
+            A star-forming sequence, or its name in `sfpymc.analysis.PUBLISHED`.
+        redshift : float, optional
+            The galaxies' redshift. By default they are nearby.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The columns `lg_mass`, `lg_sfr` and `published`, for each usable bin within the
+            relation's range.
+
+        Raises
+        ------
+        InputError
+            If the relation is no star-forming sequence, or does not hold at that redshift.
+        """
+        relation = star_forming_sequence(relation)
+        bins = self.finder.bins_.query("usable")
+        table = bins[["lg_mass", "lg_sfr"]]
+        if relation.matches == "mean":
+            table = table.assign(lg_sfr=bins["lg_sfr"] + LN10 / 2 * bins["width"] ** 2)
+        published = relation(bins["lg_mass"], relation.checked_redshift(redshift))
+        return table.assign(published=published).dropna()
+
+    def compared_with(
+        self, relation: str | PublishedRelation, *, redshift: float | None = None
+    ) -> str:
+        """Say how far the sequence lies from a published one.
+
+        Parameters
+        ----------
+        relation : str or PublishedRelation
+            A star-forming sequence, or its name.
+        redshift : float, optional
+            The galaxies' redshift. By default they are nearby.
+
+        Returns
+        -------
+        str
+            One sentence, with the mean difference over the bins of `beside`.
+        """
+        relation = star_forming_sequence(relation)
+        table = self.beside(relation, redshift=redshift)
+        if table.empty:
+            return f"No bin lies within the masses of {relation.label}."
+        offset = (table["lg_sfr"] - table["published"]).mean()
+        own = "mean SFR" if relation.matches == "mean" else "peak"
+        span = f"lg M* {table['lg_mass'].min():.1f} to {table['lg_mass'].max():.1f}"
+        return f"The sequence's {own} less {relation.label} is {offset:+.2f} dex, over {span}."
 
     def galaxies(self) -> pd.DataFrame:
         """Return the table of galaxies.

@@ -90,3 +90,16 @@ def test_mistakes_get_a_message_and_write_nothing(mock, tmp_path, command, messa
     with pytest.raises(InputError, match=message):
         run(command)
     assert not list(tmp_path.glob("out/*"))
+
+
+def test_a_published_sequence_is_checked_first_and_then_reported(mock, tmp_path):
+    for options, message in [
+        ("--published schreiber2015", "not for nearby galaxies"),
+        ("--published tacconi2018", "no star-forming sequence"),
+        ("--redshift 1", "name one with --published"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            run(f"{SFS} {options}")
+    assert not (tmp_path / "out").exists()
+    assert "less Popesso et al. (2023)" in run(f"{SFS} --bootstraps 2 --published popesso2023")
+    assert "MNRAS 519, 1526" in (tmp_path / "out/report.html").read_text(encoding="utf-8")

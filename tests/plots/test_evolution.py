@@ -1,5 +1,7 @@
 import numpy as np
+import pytest
 
+from sfpymc import InputError
 from sfpymc.evolution import DepletionLaw, Line, Relations, evolve
 from sfpymc.plots.evolution import all_figures
 
@@ -19,3 +21,27 @@ def test_figures_show_the_tables_with_their_bands():
     z, time = lines["Tacconi"].get_data()
     np.testing.assert_allclose(time, lines["Downsiz"].get_ydata()[-1] * (1 + z) ** -0.62)
     assert [len(ax.lines) for ax in figures["tracks"].axes] == [3] * 6
+
+
+def test_published_relations_are_drawn_within_their_ranges():
+    law = DepletionLaw(0.8, alpha=-0.24, beta=0.28)
+    relations = Relations(law, sfs=Line(-0.2, 0.54), ngs=Line(9.5, 0.33), mgs=Line(8.75, 0.69))
+    result = evolve("downsizing", relations, redshifts=[0, 1, 5])
+    speagle = result.beside("speagle2014")
+    assert (speagle["lg_mass"].min(), speagle["lg_mass"].max()) == (9.7, 11.1)
+    at_ten = speagle.query("lg_mass == 10").set_index("z")
+    np.testing.assert_allclose(at_ten["published"][[0, 1]], [-0.130, 1.027], atol=6e-4)
+    assert set(result.beside("renzini2015")["z"]) == {0}
+    assert set(result.beside("schreiber2015")["z"]) == {1}
+    tacconi = result.beside("tacconi2018").set_index("z")
+    assert list(tacconi.index) == [1, 0]
+    expected = 0.027 - 0.44 * (at_ten["model"][0] + 0.130)
+    assert tacconi["published"][0] == pytest.approx(expected, abs=1e-3)
+    with pytest.raises(InputError, match="includes passive galaxies"):
+        result.beside("catinella2018")
+
+    figures = all_figures(result, published=["speagle2014", "tacconi2018"])
+    drawn = [list(line.get_ydata()) for line in figures["sequences"].axes[0].lines]
+    assert list(speagle.query("z == 1")["published"]) in drawn
+    times = figures["depletion"].axes[0].lines[-1].get_ydata()
+    np.testing.assert_allclose(times, 10 ** tacconi["published"])

@@ -1,5 +1,7 @@
 import numpy as np
+import pytest
 
+from sfpymc import InputError
 from sfpymc.plots import sfs as plots
 from sfpymc.sfs import Sample, SFSFinder, Units, compare, mock_sequence
 
@@ -17,3 +19,23 @@ def test_figures_show_the_fit_and_names_as_typed():
     bars = plots.plot_fractions(comparison).axes[0].patches
     assert np.isclose(sum(bar.get_height() for bar in bars), len(analysis.finder.mixtures_))
     assert "<c>" not in comparison._repr_html_()
+
+
+def test_published_sequences_meet_the_matching_statistic():
+    rng = np.random.default_rng(0)
+    lg_mass = rng.uniform(9.4, 10.4, 20_000)
+    lg_sfr = 0.76 * lg_mass - 7.64 + rng.normal(0.2, 0.3, lg_mass.size)
+    comparison = compare({"mock": Sample(lg_mass, lg_sfr)}, SFSFinder(n_bootstrap=0))
+    analysis = comparison.analyses["mock"]
+    assert "peak less Renzini & Peng (2015) is +0.20 dex" in analysis.compared_with("renzini2015")
+    means = analysis.beside("schreiber2015", redshift=1)
+    true = [np.log10(np.mean(10 ** lg_sfr[abs(lg_mass - x) < 0.1])) for x in means["lg_mass"]]
+    np.testing.assert_allclose(means["lg_sfr"], true, atol=0.015)
+
+    for draw in (plots.plot_sequences, plots.plot_power_laws):
+        figure = draw(comparison, published="speagle2014", redshift=1)
+        [line] = [each for each in figure.axes[0].lines if "Speagle" in each.get_label()]
+        assert line.get_xdata()[[0, -1]] == pytest.approx([9.7, 10.4])
+        assert np.interp(10, *line.get_data()) == pytest.approx(1.027, abs=1e-3)
+    with pytest.raises(InputError, match="no star-forming sequence"):
+        plots.plot_sequences(comparison, published="catinella2018")
