@@ -13,7 +13,7 @@ from sfpymc._types import Floats
 from sfpymc.analysis import fitted
 from sfpymc.analysis.gas.rows import fraction_rows, time_rows
 from sfpymc.analysis.groups import affordable, group_names, group_shares, index_of
-from sfpymc.analysis.sequence import line_rows, sequence_rows, sequences
+from sfpymc.analysis.sequence import at_pivot, line_rows, sequence_rows
 from sfpymc.analysis.statistics import SSFR_CUT, STATISTICS, per_unit_mass, population_statistics
 from sfpymc.inference.result import Fit
 
@@ -60,7 +60,7 @@ def breakdown(fit: Fit, *, at: Places = ()) -> pd.DataFrame:
     for sample in _samples(fit, at):
         few = affordable(fit, _DRAWS, sample["group"])
         many = affordable(fit, fitted.ENOUGH_DRAWS, sample["group"])
-        lines = sequences(fit, draws=many, **sample)
+        lines = at_pivot(fit, draws=many, **sample)
         rows = {}
         if sample["group"] is not None:
             shares = group_shares(fit, covariates=sample["covariates"], draws=few)

@@ -31,7 +31,7 @@ from sfpymc.model.relations import population
 _INTERCEPT_WIDTH = 5.0
 _SLOPE_WIDTH = 3.0
 _CURVATURE_WIDTH = 0.5
-_FEW_GROUPS = 5  # beyond these, the tables and figures use fewer draws for the whole sample
+_MOST_SUMMED = 12_000  # draws × groups, in the tables and figures of a whole sample
 _FEWEST_DRAWS = 100
 
 
@@ -292,9 +292,9 @@ def members_at(
 def affordable(fit: Fit, draws: int, group: str | None = None) -> int:
     """Return fewer draws for a whole sample of many groups, since each draw sums over them all."""
     groups = len(group_names(fit))
-    if group is not None or groups <= _FEW_GROUPS:
+    if group is not None or not groups:
         return draws
-    return max(min(draws, _FEWEST_DRAWS), draws * _FEW_GROUPS // groups)
+    return min(draws, max(_FEWEST_DRAWS, _MOST_SUMMED // groups))
 
 
 def index_of(fit: Fit, group: str) -> int:

@@ -7,10 +7,11 @@ from typing import Literal
 import numpy as np
 
 from sfpymc._errors import InputError
+from sfpymc._rounding import with_error
 from sfpymc._types import Floats
 from sfpymc.analysis import fitted
 from sfpymc.analysis.gas import depletion, roles
-from sfpymc.analysis.published import PublishedRelation, Tacconi2018, published_relation
+from sfpymc.analysis.published import NEARBY, PublishedRelation, Tacconi2018, published_relation
 from sfpymc.analysis.statistics import STATISTICS, population_statistics
 from sfpymc.inference.result import Fit
 from sfpymc.model.spec import ModelSpec
@@ -29,7 +30,7 @@ class Overlay:
     """A published relation and the matching statistic of a fit, where both hold.
 
     `overlay` makes it. Both are logarithms in the same unit: the fit's own, unless they are per
-    unit mass, and Gyr for a depletion time.
+    unit mass, and Gyr for a depletion time. Printing it gives their mean difference.
 
     Parameters
     ----------
@@ -70,6 +71,23 @@ class Overlay:
         words = STATISTICS[self.relation.matches]
         is_narrower = self.relation.main_only and self.relation.matches != "peak"
         return f"star-forming {words}" if is_narrower else words
+
+    def __str__(self) -> str:
+        name = "lg M*" if self.against == "lg_mass" else "Δlg SFR"
+        own = f"{self.statistic} of {self.variable}"
+        if self.against == "offset":
+            own = f"{self.variable} depletion time"
+        # A median can be zero, and then it has no difference in dex.
+        usable = np.isfinite(self.fitted).all(axis=0)
+        if not usable.any():
+            return f"The {own} may be zero at all the masses of {self.relation.label}."
+        offsets = (self.fitted - self.published)[:, usable].mean(axis=1)
+        middle = np.median(offsets)
+        side = "below" if middle < 0 else "above"
+        distance = f"{with_error(abs(middle), offsets.std())} dex {side}"
+        redshift = f" at z = {self.redshift:.3g}" if self.redshift > NEARBY else ""
+        span = f"{name} {self.x[usable].min():.1f} to {self.x[usable].max():.1f}"
+        return f"The {own} lies {distance} {self.relation.label}{redshift}, over {span}."
 
     def __repr__(self) -> str:
         return f"<Overlay of {self.relation.label} on the {self.statistic} of {self.variable}>"
@@ -129,21 +147,16 @@ def overlay(
     """
     relation = published_relation(relation)
     spec = fitted.model_of(fit)
-    fitted.require_mass(fit, "a published relation")
-    lg_unit = roles.lg_to_standard(fit)
-    for role in _NEEDS[relation.quantity]:
-        if np.isnan(lg_unit.get(role, np.nan)):
-            raise InputError(f"{relation.label} needs a fit of {_WORDS[role]} in a known unit.")
-    redshift, covariates = _at_one_redshift(spec, redshift, covariates or {})
-    z = relation.checked_redshift(redshift)
+    span = fitted.mass_range(fit)
+    z, covariates = checked_overlay(
+        relation, spec, fitted.units(fit), span, redshift, covariates or {}
+    )
     variable = spec.roles[_NEEDS[relation.quantity][-1]]
     if relation.quantity == "depletion":
         curves = _depletion(fit, relation, z, lg_mass, group, covariates, draws)
         return Overlay(relation, variable, z, "offset", *curves)
 
-    x = relation.masses_within(*fitted.mass_range(fit))
-    if not x.size:
-        raise InputError(f"The fitted galaxies lie outside the masses of {relation.label}.")
+    x = relation.masses_within(*span)
     found = population_statistics(
         fit,
         x,
@@ -153,9 +166,35 @@ def overlay(
         main_only=relation.main_only,
         draws=draws,
     )
-    published = relation(x, z) - (x if per_mass else lg_unit[relation.quantity])
+    published = relation(x, z) - (x if per_mass else roles.lg_to_standard(fit)[relation.quantity])
     own = found.of(variable, relation.matches)
     return Overlay(relation, variable, z, "lg_mass", x, published, own)
+
+
+def checked_overlay(
+    relation: PublishedRelation,
+    spec: ModelSpec,
+    units: Mapping[str, str],
+    span: tuple[float, float],
+    redshift: float | None,
+    covariates: Mapping[str, float],
+) -> tuple[float, Mapping[str, float]]:
+    """Refuse a relation that does not suit a model, its units or its galaxies' `span` of masses.
+
+    Return the redshift and the covariates at which to compare the two.
+    """
+    if not spec.axis.is_mass:
+        raise InputError(f"To compare with {relation.label}, fit against stellar mass.")
+    lg_unit = roles.lg_factors(spec, units)
+    # Depletion times are in Gyr only if the units of all the fit's gases are known.
+    others = tuple(lg_unit) if relation.quantity == "depletion" else ()
+    for role in _NEEDS[relation.quantity] + others:
+        if np.isnan(lg_unit.get(role, np.nan)):
+            raise InputError(f"{relation.label} needs a fit of {_WORDS[role]} in a known unit.")
+    if not relation.masses_within(*span).size:
+        raise InputError(f"The galaxies lie outside the masses of {relation.label}.")
+    redshift, covariates = _at_one_redshift(spec, redshift, covariates)
+    return relation.checked_redshift(redshift), covariates
 
 
 def _at_one_redshift(
@@ -183,8 +222,6 @@ def _depletion(
     """Return offsets from the fit's sequence, and the published and fitted lg(t/Gyr) at them."""
     if not isinstance(relation, Tacconi2018):
         raise InputError(f"{relation.label} does not say how it depends on the SFR.")
-    if not roles.has_standard_units(fit):
-        raise InputError(f"{relation.label} needs a fit whose gas masses are all in known units.")
     curves = depletion.depletion_times(
         fit, lg_mass, group=group, covariates=covariates, draws=draws
     )

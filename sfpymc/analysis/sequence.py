@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from sfpymc._types import Floats
 from sfpymc.analysis import fitted
-from sfpymc.analysis.groups import Part, affordable, members
+from sfpymc.analysis.groups import Part, affordable, group_names, members
 from sfpymc.catalog import Catalog
 from sfpymc.catalog.scales import coordinates
 from sfpymc.inference.result import Fit
@@ -16,6 +16,7 @@ from sfpymc.likelihood.population import Population
 from sfpymc.model.relations import population
 
 _STEP = 1e-4  # in steps of x, for the local slope
+_SAMPLED_X = (np.arange(10) + 0.5) / 10  # the quantiles of x that stand for all the galaxies
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -169,6 +170,38 @@ def _lines(nearby: list[Part]) -> Floats:
         line[0] += scale.origin
         lines.append(line)
     return np.stack(lines, axis=-1)
+
+
+def at_pivot(
+    fit: Fit,
+    *,
+    group: str | None = None,
+    covariates: Mapping[str, float] | None = None,
+    draws: int | None = None,
+) -> Sequences:
+    """Return the sequences at the pivot, with the slopes that stand for them as straight lines.
+
+    Those are the local slopes, with one exception. Where each group has a straight line, the whole
+    sample's peak still curves as the groups' shares change. Its slope is then the median of the
+    slopes between any two deciles of x (Theil and Sen's estimate). Least squares would follow any
+    step at which the peak passes from one group to another.
+    """
+    lines = sequences(fit, group=group, covariates=covariates, draws=draws)
+    if group is not None or not group_names(fit) or not fitted.axis(fit).exists:
+        return lines
+    known = fitted.fitted_survey(fit).mass_quantiles if fit.catalog is None else fit.catalog.x
+    x = np.unique(np.quantile(known, _SAMPLED_X))
+    if len(x) < 2:
+        return lines
+    spec = fitted.model_of(fit)
+    main = members(fit, fit.draws(draws), x, covariates=covariates).main()
+    low, high = np.triu_indices(len(x), 1)
+    slope = lines.slope.copy()
+    for k, name in enumerate(spec.names):
+        if name not in spec.chosen("bending") + spec.chosen("peak_spline"):
+            peak = main.lg_peak(k)
+            slope[:, 0, k] = np.median((peak[:, high] - peak[:, low]) / (x[high] - x[low]), axis=1)
+    return replace(lines, slope=slope)
 
 
 def line_rows(fit: Fit, lines: Sequences) -> dict[str, Floats]:

@@ -45,7 +45,7 @@ def summary(fit: Fit) -> pd.DataFrame:
     """
     if fit.spec is None:
         return fit.summary()
-    lines = sequence.sequences(fit, draws=affordable(fit, fitted.ENOUGH_DRAWS))
+    lines = sequence.at_pivot(fit, draws=affordable(fit, fitted.ENOUGH_DRAWS))
     parameters = fit.summary()
     if fit.spec.group:
         parameters = _for_whole_sample(parameters, summarize(sequence.line_rows(fit, lines)))

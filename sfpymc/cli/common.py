@@ -55,6 +55,10 @@ Errors = Annotated[
 Complete = Annotated[
     bool, flag("--complete", "No galaxy was left out for having little gas, whatever it seems.")
 ]
+At = Annotated[
+    list[str] | None,
+    option("Also give the results at these covariate values. Repeatable.", None, "NAME=VALUE"),
+]
 Published = Annotated[
     list[str] | None,
     option("A published relation to compare with, such as speagle2014. Repeatable.", None, "NAME"),

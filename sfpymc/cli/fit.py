@@ -8,11 +8,14 @@ import typer
 
 from sfpymc._errors import InputError
 from sfpymc.cli.common import (
+    At,
     Columns,
     Complete,
     Errors,
     MassRange,
     Overwrite,
+    Published,
+    Redshift,
     Seed,
     Select,
     console,
@@ -21,6 +24,7 @@ from sfpymc.cli.common import (
 
 if TYPE_CHECKING:
     from sfpymc import Catalog, Fit, ModelSpec
+    from sfpymc.cli.fit_tables import Request
 
 DEMO_SEED = 1
 
@@ -47,6 +51,9 @@ def fit(
             help="A ready variant, or a TOML file. By default the data choose.",
         ),
     ] = None,
+    at: At = None,
+    published: Published = None,
+    redshift: Redshift = None,
     seed: Seed = None,
     demo: Annotated[
         bool, typer.Option("--demo", help="Fit a synthetic survey and compare with its truth.")
@@ -73,12 +80,14 @@ def fit(
 ) -> None:
     """Fit the joint distribution of SFR and gas masses against stellar mass, or any x.
 
-    Writes posterior.nc, summary.csv, verdicts.json and report.html. A fit that fails its
-    checks is saved too, and the exit status is 1. So are the draws so far, on Ctrl-C or SIGTERM.
+    Writes posterior.nc, summary.csv, statistics.csv, verdicts.json and report.html, and with groups
+    or --at, breakdown.csv. A fit that fails its checks is saved too, and the exit status is 1. So
+    are the draws so far, on Ctrl-C or SIGTERM.
 
     Example: sfpymc fit survey.csv --mass-range 9 11 --select in_C18=True --seed 1 --out fiducial
     """
     import sfpymc as sf
+    from sfpymc.cli.fit_tables import Request
     from sfpymc.inference.ensemble.ranks import Communicator
     from sfpymc.inference.signals import interruptions
 
@@ -106,6 +115,7 @@ def fit(
         if communicator.is_first:
             with interruptions(raising=True):
                 spec = sf.ModelSpec.read(model)
+                request = Request.of(at, published, redshift)
                 cuts: dict[str, Any] = {
                     "mass_range": mass_range,
                     "select": select,
@@ -113,6 +123,7 @@ def fit(
                 }
                 cuts["complete"] = complete
                 catalog = _catalog(table, out, spec, cuts, errors, demo)
+                request.check_before_fitting(spec, catalog)
                 if out is not None:
                     options["checkpoint"] = _claim(out, table, sampler, resume, overwrite)
                 console.print(str(catalog), end="\n\n", soft_wrap=True)
@@ -122,7 +133,7 @@ def fit(
             warnings.simplefilter("ignore", sf.inference.ConvergenceWarning)  # shown below
             result = sf.fit(catalog, spec, seed=seed, sampler=sampler, **options)
         if result is not None:
-            _finish(result, out, demo)
+            _finish(result, out, demo, request)
             status = 0 if result.converged else 1
         status = communicator.broadcast(status)
     raise typer.Exit(status)
@@ -169,17 +180,20 @@ def _claim(
     return checkpoint
 
 
-def _finish(result: "Fit", out: Path | None, demo: bool) -> None:
+def _finish(result: "Fit", out: Path | None, demo: bool, request: "Request") -> None:
     """Save the result, if there is a folder for it, and print it."""
     import sfpymc as sf
     from sfpymc.cli.fit_output import FILES, show_fit, show_recovery, write_fit
+    from sfpymc.cli.fit_tables import Details
     from sfpymc.inference.ensemble.checkpoint import FILE_NAME
 
-    summary = sf.analysis.summary(result) if out is None else write_fit(result, out)
+    details = Details(result, request)
+    summary = sf.analysis.summary(result) if out is None else write_fit(result, out, details)
     if out is not None and result.tree.attrs["sampler"] != "emcee":
         (out / FILE_NAME).unlink(missing_ok=True)  # of the run that --overwrite has replaced
     if demo:
         show_recovery(result)
-    show_fit(result, summary)
+    show_fit(result, summary, details)
     if out is not None:
-        console.print(f"Saved {', '.join(FILES)} in {out}", soft_wrap=True)
+        saved = [name for name in FILES if (out / name).exists()]
+        console.print(f"Saved {', '.join(saved)} in {out}", soft_wrap=True)

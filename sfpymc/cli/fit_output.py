@@ -9,21 +9,20 @@ from rich.table import Table
 
 from sfpymc import analysis
 from sfpymc._files import atomic_path, write_csv
-from sfpymc._rounding import with_error
-from sfpymc.analysis import fitted
 from sfpymc.analysis.manuscript.latex import remove_stale_table
 from sfpymc.analysis.tables import linear_note
 from sfpymc.cli.common import console, errors
+from sfpymc.cli.fit_tables import TABLES, Cells, Details, cells_of, sequence_table
 from sfpymc.inference.result import FILE_NAME, Fit
 from sfpymc.model.demo import DEMO_PARAMETERS
-from sfpymc.model.spec import STANDARD_ROLES
+from sfpymc.model.spec import STANDARD_ROLES, ModelSpec
 
-FILES = (FILE_NAME, "summary.csv", "verdicts.json", "report.html")
-_SHOWN = ("covariate_", "correlation[", "zero_fraction", "quiescent_fraction")  # on the screen
+FILES = (FILE_NAME, "summary.csv", "verdicts.json", *TABLES, "report.html")
+_SHOWN = ("correlation[", "zero_fraction", "quiescent_fraction")  # on the screen
 _MOST_CORRELATIONS = 10  # on the screen
 
 
-def write_fit(result: Fit, folder: Path) -> pd.DataFrame:
+def write_fit(result: Fit, folder: Path, details: Details | None = None) -> pd.DataFrame:
     """Write the results, the draws first since the rest follows from them; return the summary."""
     replacing = (folder / FILE_NAME).exists()
     result.save(folder / FILE_NAME, overwrite=True)
@@ -35,6 +34,8 @@ def write_fit(result: Fit, folder: Path) -> pd.DataFrame:
         summary = analysis.summary(result)
         write_csv(summary, folder / "summary.csv")
         write_verdicts(result, folder / "verdicts.json")
+        for name, table in (details or Details(result)).files().items():
+            write_csv(table, folder / name)
         from sfpymc.plots.report import write_report
 
         write_report(result, folder / "report.html", summary=summary)
@@ -60,30 +61,15 @@ def write_verdicts(result: Fit, path: Path) -> None:
         partial.write_text(json.dumps(verdicts, indent=2) + "\n", encoding="utf-8")
 
 
-def show_fit(result: Fit, summary: pd.DataFrame) -> None:
+def show_fit(result: Fit, summary: pd.DataFrame, details: Details | None = None) -> None:
     """Print the choice of model, the headline values and the two verdicts."""
     assert result.spec is not None
-    cells = {
-        quantity: with_error(median, sd)
-        for quantity, median, sd in summary[["quantity", "median", "sd"]].itertuples(index=False)
-    }
-    titles = {
-        "peak_slope": "slope",
-        "lg_peak": "lg peak",
-        "scatter_up": "scatter up",
-        "scatter_down": "scatter down",
-    }
-    axis = result.spec.axis
-    if not axis.exists:
-        del titles["peak_slope"]
+    details = details or Details(result)
+    cells = cells_of(summary)
     if result.choice:
         console.print(result.choice, end="\n\n", soft_wrap=True)
-    table = Table("", *titles.values(), title=f"Sequences{axis.at_pivot}", box=box.SIMPLE_HEAD)
-    for name in result.spec.names:
-        row = {key: cells.get(f"{key}[{name}]", "fixed") for key in titles}
-        if local := cells.get(f"local_slope[{name}]"):
-            row["peak_slope"] = local
-        table.add_row(fitted.labels(result).get(name, name), *row.values())
+    whose = " of the whole sample" if result.spec.group else ""
+    table = sequence_table(result, {"": cells}, f"Sequences{whose}{result.spec.axis.at_pivot}")
     if bending := result.spec.chosen("bending"):
         table.caption = f"The slope is the local one where a sequence bends: {', '.join(bending)}."
     console.print(table)
@@ -102,7 +88,25 @@ def show_fit(result: Fit, summary: pd.DataFrame) -> None:
             beside = f"  (detections alone give {seen})" if seen else ""
             console.print(f"  {f'tdep_{gas}_slope':<24} {true}{beside}", soft_wrap=True)
     console.print()
+    _show_covariates(result.spec, cells)
+    details.show_breakdown()
+    details.show_statistics()
+    details.show_published()
     show_verdicts(result)
+
+
+def _show_covariates(spec: ModelSpec, cells: Cells) -> None:
+    """Print each covariate's reference and its effects."""
+    if not spec.covariates:
+        return
+    console.print("Covariates, with the change for each unit of one:")
+    for covariate in spec.covariates:
+        console.print(f"  {covariate}", soft_wrap=True)
+    effects = {name: cell for name, cell in cells.items() if name.startswith("covariate_")}
+    width = max(map(len, effects), default=0)
+    for quantity, cell in effects.items():
+        console.print(f"  {quantity:<{width}}  {cell}", soft_wrap=True)
+    console.print()
 
 
 def _weakest_correlations(summary: pd.DataFrame) -> set[str]:

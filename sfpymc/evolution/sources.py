@@ -27,6 +27,7 @@ def fitted_relations(
     """Return a fit's depletion law and sequences at 1e10 Msun, with posterior draws.
 
     They are the main population's. A bending sequence gives its tangent at that mass.
+    A fit by group gives the whole sample's lines, as its summary does.
 
     Parameters
     ----------
@@ -55,12 +56,13 @@ def fitted_relations(
     """
     from sfpymc.analysis.fitted import model_of
     from sfpymc.analysis.gas.roles import lg_to_standard
+    from sfpymc.analysis.sequence import at_pivot
 
     if draws < 2:
         raise InputError("Bands need 2 draws or more. For one curve, take the relations' median().")
     fit = analysis.shipped_fit() if fit is None else fit
     law = analysis.power_law(fit, draws=draws)
-    found = analysis.sequences(fit, draws=draws)
+    found = at_pivot(fit, draws=draws)
     roles = model_of(fit).roles
     lg_unit = lg_to_standard(fit)
     lines: dict[str, Any] = {}

@@ -119,7 +119,8 @@ class Analysis:
         offset = (table["lg_sfr"] - table["published"]).mean()
         own = "mean SFR" if relation.matches == "mean" else "peak"
         span = f"lg M* {table['lg_mass'].min():.1f} to {table['lg_mass'].max():.1f}"
-        return f"The sequence's {own} less {relation.label} is {offset:+.2f} dex, over {span}."
+        distance = f"{abs(offset):.2f} dex {'below' if offset < 0 else 'above'}"
+        return f"The sequence's {own} lies {distance} {relation.label}, over {span}."
 
     def galaxies(self) -> pd.DataFrame:
         """Return the table of galaxies.

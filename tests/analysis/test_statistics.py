@@ -251,10 +251,16 @@ def test_weights_count_in_the_shares(by_type):
 def test_the_summary_headlines_the_whole_sample(by_type):
     fit = about(analysis.typical_parameters(by_type), by_type.spec, by_type.catalog, spread=1e-4)
     summary = analysis.summary(fit).set_index("quantity")["median"]
-    below, here, above = (ridge_on_a_grid(x, 0, early_share(x)) for x in (9.98, 10, 10.02))
+    here = ridge_on_a_grid(10, 0, early_share(10))
     rows = ["lg_peak[SFR]", "scatter_up[SFR]", "scatter_down[SFR]"]
     np.testing.assert_allclose(summary[rows], here, atol=0.01)
-    assert summary["peak_slope[SFR]"] == pytest.approx((above[0] - below[0]) / 0.04, abs=0.01)
+    masses = np.arange(9.025, 11, 0.05)  # the galaxies are spread evenly
+    peaks = [ridge_on_a_grid(x, 0, early_share(x))[0] for x in masses]
+    assert summary["peak_slope[SFR]"] == pytest.approx(
+        stats.theilslopes(peaks, masses)[0], abs=0.01
+    )
+    slopes = sf.evolution.fitted_relations(fit).sfs.slope
+    assert np.median(slopes) == pytest.approx(summary["peak_slope[SFR]"])
     assert summary["group_mean_lg_peak[SFR]"] == pytest.approx(-0.35, abs=1e-3)
     assert summary.index.is_unique
 

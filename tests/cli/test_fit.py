@@ -107,7 +107,7 @@ def test_the_screen_shows_the_local_slope_and_both_verdicts(capsys):
     fit = fabricate(size=100, names=("A",), bending=True, values={"outlier_fraction": 0.45})
     show_fit(fit, sf.analysis.summary(fit))
     lines = capsys.readouterr().out.splitlines()
-    [row] = [line.split() for line in lines if line.split()[:1] == ["A"]]
+    row, _ = [line.split() for line in lines if line.split()[:1] == ["A"]]  # then its statistics
     assert float(row[1]) == pytest.approx(0.6 / (1 + 10 ** (-0.6 * 0.2)), abs=0.01)
     assert [line.split(":")[0] for line in lines if line.startswith(("Conv", "INAD"))] == [
         "Converged",

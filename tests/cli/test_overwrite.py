@@ -59,7 +59,12 @@ def test_only_the_latex_table_of_another_fit_is_removed(fits):
     write_fit(fits, Path("a"))
     assert not Path("a/summary.tex").exists()
     assert "summary.tex" in run("report a --latex --out out")
-    assert run("report b --out out --overwrite") == {"report.html", "summary.csv", "verdicts.json"}
+    assert run("report b --out out --overwrite") == {
+        "report.html",
+        "summary.csv",
+        "statistics.csv",
+        "verdicts.json",
+    }
 
 
 def test_a_mocks_truth_stays_only_if_it_is_what_was_observed():

@@ -101,5 +101,7 @@ def test_a_published_sequence_is_checked_first_and_then_reported(mock, tmp_path)
         with pytest.raises(InputError, match=message):
             run(f"{SFS} {options}")
     assert not (tmp_path / "out").exists()
-    assert "less Popesso et al. (2023)" in run(f"{SFS} --bootstraps 2 --published popesso2023")
+    assert "Popesso et al. (2023), over lg M*" in run(
+        f"{SFS} --bootstraps 2 --published popesso2023"
+    )
     assert "MNRAS 519, 1526" in (tmp_path / "out/report.html").read_text(encoding="utf-8")

@@ -146,7 +146,7 @@ def test_relations_from_a_fit_and_from_the_paper(shipped):
 
 @pytest.mark.parametrize("settings", VARIANTS.values(), ids=list(VARIANTS))
 def test_downsizing_meets_the_main_sequence_of_every_variant(settings):
-    fit = fabricate(spread=0.002, size=30, **settings)
+    fit = fabricate(spread=0.002, size=30, values={"group_lg_peak": [-0.1, 9.5, 8.8]}, **settings)
     if "MH2" not in fit.spec.names:
         with pytest.raises(InputError, match="SFR and molecular gas"):
             fitted_relations(fit)

@@ -27,7 +27,7 @@ def test_published_sequences_meet_the_matching_statistic():
     lg_sfr = 0.76 * lg_mass - 7.64 + rng.normal(0.2, 0.3, lg_mass.size)
     comparison = compare({"mock": Sample(lg_mass, lg_sfr)}, SFSFinder(n_bootstrap=0))
     analysis = comparison.analyses["mock"]
-    assert "peak less Renzini & Peng (2015) is +0.20 dex" in analysis.compared_with("renzini2015")
+    assert "peak lies 0.20 dex above Renzini & Peng (2015)" in analysis.compared_with("renzini2015")
     means = analysis.beside("schreiber2015", redshift=1)
     true = [np.log10(np.mean(10 ** lg_sfr[abs(lg_mass - x) < 0.1])) for x in means["lg_mass"]]
     np.testing.assert_allclose(means["lg_sfr"], true, atol=0.015)

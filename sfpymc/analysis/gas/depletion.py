@@ -298,7 +298,7 @@ def power_law(
         raise InputError("The power law needs a fit of SFR and molecular gas in known units.")
     main = members(fit, fit.draws(draws), PIVOT, group=group, covariates=covariates).main()
     curves = _curves(fit, main, ("H2",), lg_mass=PIVOT, offset=OFFSETS)
-    lines = sequence.sequences(fit, group=group, covariates=covariates, draws=draws)
+    lines = sequence.at_pivot(fit, group=group, covariates=covariates, draws=draws)
     return power_law_of(fit, curves, lines)
 
 

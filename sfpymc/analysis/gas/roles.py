@@ -12,6 +12,7 @@ from sfpymc.analysis.groups import members
 from sfpymc.catalog import STELLAR_MASS
 from sfpymc.catalog.conventions import HELIUM
 from sfpymc.inference.result import Fit
+from sfpymc.model.spec import ModelSpec
 
 PIVOT = STELLAR_MASS.pivot
 _STANDARD_UNITS = {"sfr": "Msun/yr", "atomic": "Msun", "molecular": "Msun"}
@@ -25,10 +26,14 @@ def indices(fit: Fit) -> dict[str, int]:
 
 def lg_to_standard(fit: Fit) -> dict[str, float]:
     """Return, by role, lg of the factor to Msun or Msun/yr; NaN where the unit is unknown."""
-    units = fitted.units(fit)
+    return lg_factors(fitted.model_of(fit), fitted.units(fit))
+
+
+def lg_factors(spec: ModelSpec, units: Mapping[str, str]) -> dict[str, float]:
+    """Return `lg_to_standard` for a model whose variables have these units."""
     return {
         role: float(np.log10(fitted.conversion(units[name], _STANDARD_UNITS[role])))
-        for role, name in fitted.model_of(fit).roles.items()
+        for role, name in spec.roles.items()
     }
 
 

@@ -10,7 +10,7 @@ from sfpymc._types import Floats
 from sfpymc.analysis import fitted
 from sfpymc.analysis.gas import depletion, planes, roles
 from sfpymc.analysis.groups import affordable
-from sfpymc.analysis.sequence import sequences
+from sfpymc.analysis.sequence import at_pivot
 from sfpymc.inference.result import Fit
 
 
@@ -47,7 +47,7 @@ def depletion_rows(fit: Fit) -> dict[str, Floats]:
         return {}
     curves = depletion.standard_curves(fit)
     draws = affordable(fit, depletion.CURVE_DRAWS)
-    rows = {}
+    rows: dict[str, Floats] = {}
     for gas in curves.lg_time:
         rows |= _gas_rows(curves, gas)
         if fit.catalog is not None:
@@ -58,7 +58,7 @@ def depletion_rows(fit: Fit) -> dict[str, Floats]:
                 rows[f"tdep_{gas}_slope_apparent"] = seen.slope + seen.slope_error * normal
     if "H2" in curves.lg_time:
         line = curves.broken_line()
-        law = depletion.power_law_of(fit, curves, sequences(fit, draws=draws))
+        law = depletion.power_law_of(fit, curves, at_pivot(fit, draws=draws))
         rows |= {"alpha_1": line.alpha_1, "alpha_2": line.alpha_2, "alpha_break": line.knee}
         for form, each in (("power_law", law), ("reciprocal", law.reciprocal())):
             rows |= {f"{form}_alpha": each.alpha, f"{form}_beta": each.beta}
