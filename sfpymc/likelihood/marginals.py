@@ -18,9 +18,14 @@ from sfpymc._types import Floats
 from sfpymc.likelihood._kernel.dispatch import FAMILIES
 from sfpymc.likelihood._kernel.lanes import Lanes, inline, maximum, scalar, spread, where
 from sfpymc.likelihood._kernel.quantiles import transform
-from sfpymc.likelihood._kernel.special import HALF_LN_2PI, gamma_norm, gamma_switch, gamma_tail, log
-
-_ERF_SWITCH = 9.0  # `gamma_switch` at a = 1/2, where the incomplete gamma function is erf
+from sfpymc.likelihood._kernel.special import (
+    ERF_SWITCH,
+    HALF_LN_2PI,
+    gamma_norm,
+    gamma_switch,
+    gamma_tail,
+    log,
+)
 
 
 class Marginal(ABC):
@@ -78,19 +83,29 @@ class Family(Marginal):
     def constants(a: Lanes, ln_a: Lanes) -> tuple[Lanes, Lanes, Lanes]:
         """Return the log density's constant term, its derivative by ln a, and one spare number.
 
-        They are computed once for each galaxy, and passed to `at_nodes`.
+        They are computed once for each galaxy, and passed to `density` and `distribution`.
         """
 
     @staticmethod
     @abstractmethod
-    def at_nodes(
+    def density(
         u: Lanes, x: Lanes, a: float, norm: float, norm_by_shape: float, spare: float
-    ) -> tuple[Lanes, ...]:
-        """Return the density and the distribution function F at u, where x = a·y/peak.
+    ) -> tuple[Lanes, Lanes, Lanes]:
+        """Return the log density in u, and its derivatives by ln peak and by ln a.
+
+        The second argument is x = a·y/peak.
+        """
+
+    @staticmethod
+    @abstractmethod
+    def distribution(
+        u: Lanes, x: Lanes, a: float, norm_by_shape: float, spare: float
+    ) -> tuple[Lanes, Lanes, Lanes]:
+        """Return the distribution function F at u.
 
         F is given as base + ratio·density, with a base of 0 or 1 in the tails, so that neither
-        tail underflows. The six results are the log density in u, its derivatives by ln peak and by
-        ln a, the base, the ratio, and F's derivative by ln a divided by the density.
+        tail underflows. The results are the base, the ratio, and F's derivative by ln a divided by
+        the density.
         """
 
     @staticmethod
@@ -135,13 +150,19 @@ class Gamma(Family):
 
     @staticmethod
     @inline
-    def at_nodes(
+    def density(
         u: Lanes, x: Lanes, a: float, norm: float, norm_by_shape: float, switch: float
-    ) -> tuple[Lanes, ...]:
-        base, ratio, ratio_by_a = gamma_tail(a, switch, x)
+    ) -> tuple[Lanes, Lanes, Lanes]:
         exponent = a * u + (a - x)
-        cdf_by_shape = ratio * (a * u + norm_by_shape) + (1.0 + a * ratio_by_a)
-        return exponent + norm, x - a, exponent + norm_by_shape, base, ratio, cdf_by_shape
+        return exponent + norm, x - a, exponent + norm_by_shape
+
+    @staticmethod
+    @inline
+    def distribution(
+        u: Lanes, x: Lanes, a: float, norm_by_shape: float, switch: float
+    ) -> tuple[Lanes, Lanes, Lanes]:
+        base, ratio, ratio_by_a = gamma_tail(a, switch, x)
+        return base, ratio, ratio * (a * u + norm_by_shape) + (1.0 + a * ratio_by_a)
 
     @staticmethod
     @scalar
@@ -179,18 +200,23 @@ class LogNormal(Family):
     @staticmethod
     @inline
     def constants(a: Lanes, ln_a: Lanes) -> tuple[Lanes, Lanes, Lanes]:
-        return 0.5 * ln_a - HALF_LN_2PI, spread(0.5), spread(_ERF_SWITCH)
+        return 0.5 * ln_a - HALF_LN_2PI, spread(0.5), spread(ERF_SWITCH)
 
     @staticmethod
     @inline
-    def at_nodes(
+    def density(
         u: Lanes, x: Lanes, a: float, norm: float, norm_by_shape: float, switch: float
-    ) -> tuple[Lanes, ...]:
+    ) -> tuple[Lanes, Lanes, Lanes]:
         half_square = 0.5 * a * u * u
-        erf_base, erf_ratio, _ = gamma_tail(0.5, switch, half_square)
-        base = 0.5 + where(u < 0.0, -0.5, 0.5) * erf_base
-        ratio = 0.5 * u * erf_ratio
-        return norm - half_square, a * u, norm_by_shape - half_square, base, ratio, 0.5 * u
+        return norm - half_square, a * u, norm_by_shape - half_square
+
+    @staticmethod
+    @inline
+    def distribution(
+        u: Lanes, x: Lanes, a: float, norm_by_shape: float, switch: float
+    ) -> tuple[Lanes, Lanes, Lanes]:
+        erf_base, erf_ratio, _ = gamma_tail(0.5, switch, 0.5 * a * u * u)
+        return 0.5 + where(u < 0.0, -0.5, 0.5) * erf_base, 0.5 * u * erf_ratio, 0.5 * u
 
     @staticmethod
     @scalar

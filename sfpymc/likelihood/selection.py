@@ -111,8 +111,13 @@ def _terms(
     data: Measurements, cut: Selection, is_cut: Bools, correlated: Bools
 ) -> list[tuple[Measurements, Floats]]:
     """Return one variable's limits, each with its factor in the sum."""
-    has_above = is_cut & ~np.isnan(cut.above)
-    has_both = has_above & ~np.isnan(cut.below)
+    has_both = is_cut & ~np.isnan(cut.above + cut.below)
+    # Between two cuts is a difference of two tails. Those on the side of the measured value cancel
+    # least, since a population that lies far beyond a cut leaves its galaxies close to that cut.
+    with np.errstate(invalid="ignore"):
+        middle = np.sqrt(cut.above * cut.below)
+    middle = np.where((data.step == 0) & (cut.above > 0), middle, (cut.above + cut.below) / 2)
+    upwards = ~np.isnan(cut.above) & ~(data.value > middle)
     # A curve adds to an error that is Gaussian in the same coordinate. Otherwise it needs nodes.
     is_alike = (data.dex | (data.step > 0) | (data.error == 0)) & (data.asymmetry == 0)
     is_smooth = is_cut & (cut.width > 0)
@@ -121,17 +126,17 @@ def _terms(
     wider = replace(data, error=np.hypot(data.error, cut.width), dex=data.step == 0)
     data = data.replaced(is_added, replace(wider, proportional=0.0))
 
-    def limits(threshold: Floats, is_lower_limit: Bools) -> Measurements:
-        return as_limits(as_measurements(threshold, data), is_lower_limit)
+    def tails(if_upwards: Floats, otherwise: Floats) -> Measurements:
+        return as_limits(as_measurements(np.where(upwards, if_upwards, otherwise), data), upwards)
 
     terms = []
     offsets, weights = latent_rule(_nodes_over_curve(data[on_nodes], cut.width[on_nodes]))
     for node, (offset, weight) in enumerate(zip(offsets, weights, strict=True)):
         moved = _moved(cut, data, np.where(on_nodes, offset, 0.0))
         share = np.where(on_nodes, weight, float(node == 0))
-        terms.append((limits(np.where(has_above, moved.above, moved.below), has_above), share))
-        if has_both.any():  # those above the upper threshold are taken away again
-            terms.append((limits(moved.below, has_both), -share * has_both))
+        terms.append((tails(moved.above, moved.below), share))
+        if has_both.any():  # those beyond the other threshold are taken away again
+            terms.append((tails(moved.below, moved.above), -share * has_both))
     return terms
 
 

@@ -33,13 +33,19 @@ class LogLogistic(Family):
 
     @staticmethod
     @inline
-    def at_nodes(u, x, a, norm, norm_by_shape, k):
+    def density(u, x, a, norm, norm_by_shape, k):
         odds = exp(-k * abs(u))
         side = where(u < 0.0, -1.0, 1.0)
         by_peak = k * side * (1.0 - odds) / (1.0 + odds)
         log_density = norm - k * abs(u) - 2.0 * log1p(odds)
         by_shape = norm_by_shape - 0.5 * u * by_peak
-        return log_density, by_peak, by_shape, 0.5 + 0.5 * side, -side * (1.0 + odds) / k, 0.5 * u
+        return log_density, by_peak, by_shape
+
+    @staticmethod
+    @inline
+    def distribution(u, x, a, norm_by_shape, k):
+        side = where(u < 0.0, -1.0, 1.0)
+        return 0.5 + 0.5 * side, -side * (1.0 + exp(-k * abs(u))) / k, 0.5 * u
 
     @staticmethod
     @scalar

@@ -3,9 +3,9 @@
 The kernel is compiled once and called by address, from Python and from PyTensor's compiled graphs
 alike. Graphs therefore compile quickly, and none can hold a stale copy of it.
 
-The galaxies go through it in blocks of eight, each in its own *lane* of the block. One with at most
-three entries is summed at once, by `galaxy`. The others wait for the end of the block, and go to
-`batches`. So does any galaxy with a Gaussian entry.
+The galaxies go through it in blocks of eight, each in its own *lane* of the block. One with a
+single entry goes to `lone`. One with two or three is summed at once by `galaxy`, unless one of them
+is Gaussian. The others wait for the end of the block, and go to `batches`.
 """
 
 import math
@@ -19,7 +19,7 @@ from numba import types
 from sfpymc._constants import LN10
 from sfpymc._types import Floats
 from sfpymc.catalog.sizes import MAX_VARIABLES
-from sfpymc.likelihood._kernel import batches, quiescent
+from sfpymc.likelihood._kernel import batches, lone, quiescent
 from sfpymc.likelihood._kernel.batches import (
     BY_LN_NOISE,
     BY_MEASURED_SCORE,
@@ -55,6 +55,7 @@ from sfpymc.likelihood._kernel.lanes import (
     Array,
     Lanes,
     aligned,
+    assign,
     inline,
     item,
     largest,
@@ -62,6 +63,7 @@ from sfpymc.likelihood._kernel.lanes import (
     maximum,
     padded,
     pasted,
+    routine,
     spread,
     store,
     where,
@@ -151,6 +153,7 @@ class _Parameters(NamedTuple):
     constants: Array
     priors: Array
     inverse: Array
+    lone: Array  # the table of that module
 
 
 @inline
@@ -216,6 +219,16 @@ def _is_few(problem: _Problem, galaxy: int) -> bool:
 
 
 @inline
+def _is_gaussian(problem: _Problem, constants: Array, galaxy: int, k: int) -> bool:
+    """Whether both an entry's noise and its variable are Gaussian in ln y."""
+    return (
+        item(problem.entries, (galaxy, k, LN_VARIANCE)) > 0.0
+        and family_of(problem.families, k) == LOGNORMAL_FAMILY
+        and item(constants, (k, 1, SHARE, galaxy % WIDTH)) == 0.0
+    )
+
+
+@inline
 def _without_nodes(problem: _Problem, constants: Array, galaxy: int, is_few: bool) -> int:
     """The bit mask of a galaxy's Gaussian entries that need no nodes.
 
@@ -225,17 +238,64 @@ def _without_nodes(problem: _Problem, constants: Array, galaxy: int, is_few: boo
     entries = problem.entries
     detections = limit = remain = 0
     for k in range(entries.shape[1]):
-        is_gaussian = (
-            item(entries, (galaxy, k, LN_VARIANCE)) > 0.0
-            and family_of(problem.families, k) == LOGNORMAL_FAMILY
-            and item(constants, (k, 1, SHARE, galaxy % WIDTH)) == 0.0
-        )
+        is_gaussian = _is_gaussian(problem, constants, galaxy, k)
         if is_gaussian and not item(entries, (galaxy, k, SIDE)):
             detections |= 1 << k
         else:
             limit = 1 << k if is_gaussian else limit
             remain += item(entries, (galaxy, k, LENGTH)) > 1
     return detections | limit if remain <= (2 if is_few else 1) else detections
+
+
+@routine
+def _moved_nodes(
+    problem: _Problem, inverse: Array, moving: tuple[Array, ...], galaxy: int, k: int
+) -> None:
+    """Place an entry's moving nodes anew, in the first of the arrays `moving`."""
+    moved, features, description = moving
+    d = problem.entries.shape[1]
+    start = int(item(problem.entries, (galaxy, k, START)))
+    count = int(item(problem.entries, (galaxy, k, LENGTH)))
+    for i in range(DESCRIPTION):
+        description[i] = problem.nodes[i // WIDTH, start + i % WIDTH]
+    family = family_of(problem.families, k)
+    follow(moved, count, features, description, problem.theta, inverse, galaxy, k, d, family)
+
+
+@inline
+def _take_lone(
+    problem: _Problem, parameters: _Parameters, moving: tuple[Array, ...], galaxy: int
+) -> bool:
+    """Sum a galaxy's entry if it has only one, and return whether it has."""
+    entries = problem.entries
+    if problem.mode == NODE_POSTERIOR or problem.families == GIVEN_SCORES:
+        return False
+    found = k = ZERO
+    for other in range(entries.shape[1]):
+        if item(entries, (galaxy, other, LENGTH)):
+            found += 1
+            k = other
+    if found != 1 or item(entries, (galaxy, k, METHOD)) != CHOSEN:
+        return False
+
+    lane = galaxy % WIDTH
+    constants = parameters.constants
+    assign(parameters.lone, (lone.VARIABLE, lane), float(k))
+    if _is_gaussian(problem, constants, galaxy, k):
+        offset = item(entries, (galaxy, k, LN_CENTRE)) - item(constants, (k, 0, LN_PEAK, lane))
+        variance = item(entries, (galaxy, k, LN_VARIANCE))
+        lone.add_gaussian(parameters.lone, lane, offset, variance, item(entries, (galaxy, k, SIDE)))
+        return True
+    source = problem.nodes
+    start = int(item(entries, (galaxy, k, START)))
+    if item(entries, (galaxy, k, MOVES)):
+        _moved_nodes(problem, parameters.inverse, moving, galaxy, k)
+        source = moving[0]
+        start = 0
+    count = int(item(entries, (galaxy, k, LENGTH)))
+    family = family_of(problem.families, k)
+    lone.add_nodes(parameters.lone, lane, source, start, count, constants[k], family)
+    return True
 
 
 @inline
@@ -250,7 +310,6 @@ def _take_entries(
     """Put a galaxy's nodes in the work table at `at`, and choose its method. Return their end."""
     entries = problem.entries
     constants = parameters.constants
-    moved, features, description = moving
     d = entries.shape[1]
     lane = galaxy % WIDTH
     is_few = _is_few(problem, galaxy)
@@ -276,12 +335,8 @@ def _take_entries(
         else:
             source = problem.nodes
             if item(entries, (galaxy, k, MOVES)):
-                for i in range(DESCRIPTION):
-                    description[i] = source[i // WIDTH, start + i % WIDTH]
-                theta = problem.theta
-                inverse = parameters.inverse
-                follow(moved, count, features, description, theta, inverse, galaxy, k, d, family)
-                source = moved
+                _moved_nodes(problem, parameters.inverse, moving, galaxy, k)
+                source = moving[0]
                 start = 0
             component_parts(block.work, at, source, start, count, constants[k], lane, family)
         block.spans[k, lane, BEGIN] = at
@@ -412,7 +467,7 @@ def _run(
     moving: tuple[Array, ...],
 ) -> None:
     theta = problem.theta
-    valid, constants, priors, inverse = parameters
+    valid, constants, priors, inverse, sums = parameters
     galaxies, d, _ = problem.entries.shape
     gradient = problem.mode >= GRADIENT
     is_scored = problem.families == GIVEN_SCORES
@@ -426,10 +481,18 @@ def _run(
             block.totals[lane, LOGP] = -math.inf
 
         block_end = min(first + WIDTH, galaxies)
+        lone.clear(sums)
+        lone_lanes = 0
+        for galaxy in range(first, block_end):
+            if item(valid, (galaxy - first,)):
+                _start_sum(problem, priors, block, galaxy)
+                if _take_lone(problem, parameters, moving, galaxy):
+                    assign(valid, (galaxy - first,), 0.0)  # so that the other sums pass it over
+                    lone_lanes += 1
         finished = first
         at = ZERO + _FIRST_NODE
         waiting = 0
-        for group in range(first, block_end, _TOGETHER):
+        for group in range(first if lone_lanes < WIDTH else block_end, block_end, _TOGETHER):
             group_end = min(group + _TOGETHER, block_end)
             begin = at
             for galaxy in range(group, group_end):
@@ -439,7 +502,6 @@ def _run(
                 score_nodes(block.work, begin, at, gradient)
             for galaxy in range(group, group_end):
                 if item(valid, (galaxy - first,)):
-                    _start_sum(problem, priors, block, galaxy)
                     waiting |= item(block.masks, (galaxy - first, WAITING))
                     if not item(block.masks, (galaxy - first, WAITING)):
                         _sum_few(block, scratch, variables, galaxy, gradient)
@@ -451,6 +513,9 @@ def _run(
                 _finish(problem, parameters, block, galaxy)
             finished = group_end
             at = ZERO + _FIRST_NODE
+        if lone_lanes:
+            patterns = (block.zeros, block.bases, priors)
+            lone.finish(sums, constants, patterns, theta, problem.out, first, gradient)
 
 
 @numba.njit(**INLINE_OPTIONS | {"forceinline": False, "_nrt": True})
@@ -472,6 +537,7 @@ def _one_population(problem: _Problem) -> None:
         np.empty((d, 2, CONSTANTS, WIDTH)),
         aligned(patterns, 2, WIDTH),
         aligned(d, d, WIDTH),
+        np.zeros((lone.ROWS, WIDTH)),
     )
     state = np.zeros((ABSENT + 1, 4), np.int64)
     state[ABSENT, KEPT] = 1

@@ -31,7 +31,8 @@ from sfpymc.likelihood._kernel.layout import (
 from sfpymc.likelihood._kernel.special import exp, log, log1p, normal_score
 
 _constants = FAMILIES.method("constants")
-_at_nodes = FAMILIES.method("at_nodes")
+_density = FAMILIES.method("density")
+_distribution = FAMILIES.method("distribution")
 
 # Constants of one mixture component.
 SHAPE, LN_PEAK, INVERSE_PEAK, NORM, NORM_SLOPE, SWITCH, SHARE = range(7)
@@ -45,7 +46,7 @@ SCORE_SLOPE = WEIGHT_SLOPE + MARGINAL
 FRACTION, _LESSER, _UNIT, _TAIL, _LOG_TAIL, _RADIUS, _LOG_RADIUS, _PARTS = range(14, 22)
 WORK_ROWS = _PARTS + 12
 
-# The six parts of a component, as `Family.at_nodes` returns them.
+# The six parts of a component, as `Family.density` and `Family.distribution` return them.
 _LOG_DENSITY, _BY_PEAK, _BY_SHAPE, _BASE, _RATIO, _CDF_BY_SHAPE = range(6)
 
 
@@ -79,20 +80,33 @@ def prepare(out: Array, theta: Array, k: int, d: int, first: int, family: int) -
 
 
 @inline
+def _relative(constants: Array, lane: int, y: Lanes, ln_y: Lanes) -> tuple[Lanes, Lanes, float]:
+    """The first three arguments of a family's methods."""
+    a = item(constants, (SHAPE, lane))
+    u = ln_y - item(constants, (LN_PEAK, lane))
+    return u, y * (a * item(constants, (INVERSE_PEAK, lane))), a
+
+
+@inline
+def component_density(
+    constants: Array, lane: int, y: Lanes, ln_y: Lanes, family: int
+) -> tuple[Lanes, Lanes, Lanes]:
+    """Return the first three parts of one component at eight nodes."""
+    u, x, a = _relative(constants, lane, y, ln_y)
+    norm = item(constants, (NORM, lane))
+    slope = item(constants, (NORM_SLOPE, lane))
+    return _density(family, u, x, a, norm, slope, item(constants, (SWITCH, lane)))
+
+
+@inline
 def _component(
     constants: Array, lane: int, y: Lanes, ln_y: Lanes, family: int
 ) -> tuple[Lanes, ...]:
     """The six parts of one component at eight nodes."""
-    a = item(constants, (SHAPE, lane))
-    return _at_nodes(
-        family,
-        ln_y - item(constants, (LN_PEAK, lane)),
-        y * (a * item(constants, (INVERSE_PEAK, lane))),
-        a,
-        item(constants, (NORM, lane)),
-        item(constants, (NORM_SLOPE, lane)),
-        item(constants, (SWITCH, lane)),
-    )
+    u, x, a = _relative(constants, lane, y, ln_y)
+    slope = item(constants, (NORM_SLOPE, lane))
+    distribution = _distribution(family, u, x, a, slope, item(constants, (SWITCH, lane)))
+    return component_density(constants, lane, y, ln_y, family) + distribution
 
 
 @inline

@@ -25,6 +25,7 @@ from sfpymc.likelihood._kernel.lanes import (
 LN2 = math.log(2)
 LOG2E = 1 / LN2
 HALF_LN_2PI = math.log(2 * math.pi) / 2
+ERF_SWITCH = 9.0  # `gamma_switch` at a = 1/2, where the incomplete gamma function is erf
 _ROUNDER = 1.5 * 2.0**52  # adding it rounds to an integer, left in the lowest bits
 
 
@@ -170,3 +171,16 @@ def gamma_tail(a: float, switch: float, x: Lanes) -> tuple[Lanes, Lanes, Lanes]:
 def gamma_switch(a: Lanes) -> Lanes:
     """Where `gamma_tail` changes method: the upper tail holds about 1e-5 there."""
     return a + 4.0 * sqrt(a) + 6.0
+
+
+@inline
+def log_normal_cdf(z: Lanes) -> tuple[Lanes, Lanes]:
+    """Return ln Φ(z) and its derivative, however far out z is."""
+    half_square = 0.5 * z * z
+    far, ratio, _ = gamma_tail(0.5, ERF_SWITCH, half_square)
+    log_density = -half_square - HALF_LN_2PI
+    density = exp(maximum(log_density, -600.0))
+    part = 0.5 * z * ratio  # Φ is 0, ½ or 1, plus this times the density
+    is_tiny = far * z < 0.0
+    rest = where(is_tiny, part, 0.5 + 0.5 * far + part * density)
+    return log(rest) + where(is_tiny, log_density, 0.0), where(is_tiny, 1.0, density) / rest
