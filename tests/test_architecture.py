@@ -35,7 +35,8 @@ def test_imports_point_up_the_list():
         for other in imported_packages(path)
         if other in ORDER[i + 1 :]
     ]
-    assert wrong == []
+    # The one exception: a new fit is completed with the draws that the analysis derives from it.
+    assert wrong == [("result.py", "analysis")]
 
 
 def test_only_building_and_sampling_import_pymc():

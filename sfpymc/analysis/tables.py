@@ -49,7 +49,7 @@ def summary(fit: Fit) -> pd.DataFrame:
     parameters = fit.summary()
     if fit.spec.group:
         parameters = _for_whole_sample(parameters, summarize(sequence.line_rows(fit, lines)))
-    rows = sequence.sequence_rows(fit, lines) | _spline_rows(fit) | fraction_rows(fit)
+    rows = sequence.sequence_rows(fit, lines) | spline_rows(fit) | fraction_rows(fit)
     if fit.spec.axis.kind == "any":  # the data may have chosen it, and the peaks need it
         rows["x_pivot"] = np.array(fit.spec.axis.pivot)
     with ThreadPoolExecutor(1) as pool:  # The compiled quantiles release the GIL.
@@ -65,7 +65,7 @@ def _for_whole_sample(parameters: pd.DataFrame, headlines: pd.DataFrame) -> pd.D
     return pd.concat([headlines, parameters.assign(quantity=renamed)])
 
 
-def _spline_rows(fit: Fit) -> dict[str, Floats]:
+def spline_rows(fit: Fit) -> dict[str, Floats]:
     """Return the draws of what each spline gives at its knots, by row name."""
     spec = fitted.model_of(fit)
     if not spec.has_spline:

@@ -22,7 +22,7 @@ from sfpymc.inference.ensemble.sampler import Emcee
 from sfpymc.inference.flat import FlatModel
 from sfpymc.inference.nuts.sampler import Nuts
 from sfpymc.inference.record import record
-from sfpymc.inference.result import ConvergenceWarning, Fit, judged
+from sfpymc.inference.result import ConvergenceWarning, Fit, completed, judged
 from sfpymc.inference.signals import interruptions, stop_requested
 from sfpymc.inference.target import Sampler, Target, unvisited_modes, with_rivals
 from sfpymc.likelihood.quadrature.policy import Quadrature
@@ -161,7 +161,7 @@ def fit(
         communicator.broadcast(None)  # ends the others' service
         if not stop_requested():  # otherwise the draws are saved first, and judged on demand
             with progress_bar("Judging the model", None, show=progress):
-                result = judged(result)
+                result = completed(judged(result))
     if not result.converged:
         warnings.warn(result.verdict, ConvergenceWarning, stacklevel=2)
     return result

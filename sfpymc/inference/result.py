@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from html import escape
@@ -18,7 +19,7 @@ from sfpymc._summary import BANDS, rounded, summarize, widened
 from sfpymc._types import Floats, PathLike
 from sfpymc.catalog import Catalog
 from sfpymc.inference.layout import element_label, whole
-from sfpymc.inference.storage import read_tree, write_tree
+from sfpymc.inference.storage import JUST_UPGRADED, read_tree, write_tree
 from sfpymc.model.regression import RegressionSpec, y_against_x
 from sfpymc.model.relations import dimensions
 from sfpymc.model.spec import ModelSpec, saved_spec
@@ -297,6 +298,23 @@ class Fit:
         return [self.verdict, *self.adequacy.splitlines(), *choice]
 
 
+def completed(fit: Fit) -> Fit:
+    """Return a copy of a fit with the draws of its derived quantities, and with replicates."""
+    from sfpymc.analysis.derived import with_derived
+    from sfpymc.inference import predictive  # loads the compiled likelihood
+
+    spec = fit.spec
+    if spec is None:
+        return fit
+    # The draws of a fit that failed can be too wild for either. It must still be returned.
+    with np.errstate(all="ignore"), suppress(InputError, np.linalg.LinAlgError):
+        fit = with_derived(fit)
+        if fit.catalog is not None and {"log_likelihood", "fitted_data"} <= set(fit.tree.children):
+            simulator = predictive.simulator_of(fit.tree, fit.catalog, spec)
+            fit = Fit(predictive.with_replicates(fit.tree, simulator))
+    return fit
+
+
 def judged(fit: Fit) -> Fit:
     """Return a copy of a fit that holds the verdict on its model."""
     return with_judgement(fit, lambda: _judge(fit))
@@ -367,4 +385,5 @@ def load(path: PathLike) -> Fit:
     path = Path(path) / FILE_NAME if Path(path).is_dir() else Path(path)
     if not path.is_file():
         raise InputError(f"There is no saved fit at {path}.")
-    return Fit(read_tree(path))
+    fit = Fit(read_tree(path))
+    return completed(fit) if fit.tree.attrs.pop(JUST_UPGRADED, False) else fit

@@ -21,6 +21,7 @@ from sfpymc._files import atomic_path
 from sfpymc.inference.layout import arranged, for_file, from_file
 
 FORMAT_VERSION = 2
+JUST_UPGRADED = "just_upgraded"  # an attribute that asks `load` to compute what format 1 lacks
 
 _MOST_IN_MEMORY = 500_000_000  # bytes
 _BLOCK = 2**20  # bytes read at a time
@@ -68,6 +69,8 @@ def read_tree(path: Path) -> xr.DataTree:
         )
     tree = from_file(tree)
     _check_arrays(tree, path)
+    if version == 1:
+        tree.attrs[JUST_UPGRADED] = 1
     return upgraded(tree)
 
 

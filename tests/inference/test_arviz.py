@@ -9,13 +9,14 @@ import numpy as np
 import pymc as pm
 import pytest
 import xarray as xr
-from fabricated import fabricate
+from fabricated import VARIANTS, fabricate
 
 import sfpymc as sf
 from sfpymc.cli.fit_output import write_verdicts
 from sfpymc.inference import FlatModel, Quadrature
 from sfpymc.inference.chains import Chains
 from sfpymc.inference.record import record
+from sfpymc.inference.result import completed
 from sfpymc.inference.target import Target
 from sfpymc.model.build import specified_model
 
@@ -62,10 +63,12 @@ def summary_of_file(fit, folder):
 
 @pytest.mark.filterwarnings("error")
 def test_arviz_lists_each_parameter_once(recorded, tmp_path):
-    _, fit, _ = recorded
+    fit = completed(recorded[1])
     table = summary_of_file(fit, tmp_path)
     means = {name: draws.mean() for name, draws in fit.quantities().items()}
-    assert sorted(table.index) == sorted(means)
+    is_derived = table.index.str.split("[").str[0].isin(json.loads(fit.tree.attrs["derived"]))
+    assert sorted(table.index[~is_derived]) == sorted(means)
+    assert "scatter_up[SFR]" in table.index[is_derived]
     np.testing.assert_allclose(table["mean"][list(means)], list(means.values()))
     in_memory = az.summary(fit.tree, kind="stats", round_to="none")["mean"]
     for name, draws in fit.posterior.data_vars.items():
@@ -87,6 +90,7 @@ def test_format_1_is_converted_for_arviz(tmp_path):
     rows = summary_of_file(fit, tmp_path).index
     assert sum(name.startswith("correlation") for name in rows) == 3
     assert sum("outlier" in name for name in rows) == 9
+    assert "scatter_up[SFR]" in rows and "lg_SFR" in fit["posterior_predictive"]
     matrices = xr.load_datatree(FORMAT_1)["posterior"]["correlation"].values
     np.testing.assert_allclose(fit.draws()["correlation"], np.concatenate(matrices))
     np.testing.assert_array_equal(
@@ -110,6 +114,17 @@ def test_pymc_predicts_from_a_loaded_fit_and_compare_survives(recorded, tmp_path
     extended.save(tmp_path / "extended.nc")
     table = sf.compare({"a": fit, "b": tmp_path / "extended.nc"}, repair=False).table
     assert table["elpd_diff"].tolist() == [0, 0]
+
+
+@pytest.mark.parametrize("variant", ["default", "all that fit can choose", "groups, covariate"])
+def test_derived_draws_are_those_of_the_summary(variant):
+    fit = completed(fabricate(size=60, spread=0.02, draws=20, **VARIANTS[variant]))
+    summary = sf.analysis.summary(fit).set_index("quantity")["median"]
+    names = json.loads(fit.tree.attrs["derived"])
+    medians = az.summary(fit.tree, names, kind="stats_median", round_to="none")["median"]
+    assert {"scatter_up", "scatter_down", "tdep_H2_slope"} <= set(names)
+    rows = medians.index.str.removeprefix("whole_sample_")
+    np.testing.assert_allclose(medians, summary[rows], atol=1e-6)
 
 
 def test_a_script_can_read_the_verdicts(tmp_path):

@@ -19,8 +19,10 @@ from sfpymc.inference import adequacy, pits
 from sfpymc.inference.approximation import Gaussian
 from sfpymc.inference.chains import Chains, as_fit, thinned
 from sfpymc.inference.independence import Independence
+from sfpymc.inference.predictive import with_replicates
 from sfpymc.inference.regression.choosing import choose
 from sfpymc.inference.regression.posterior import Posterior, QuickFit, quick_fit
+from sfpymc.inference.regression.simulating import simulator_of_y
 from sfpymc.inference.result import ConvergenceWarning, Fit, with_judgement
 from sfpymc.model.regression import (
     Frame,
@@ -196,6 +198,8 @@ def regress(
         }
         result = as_fit(_groups(posterior, chains, is_scalar), chains, attrs)
         result = with_judgement(result, lambda: _judge(posterior, chains))
+        simulator = simulator_of_y(posterior, chains.positions, result.posterior)
+        result = Fit(with_replicates(result.tree, simulator))
     if not result.converged:
         warnings.warn(result.verdict, ConvergenceWarning, stacklevel=2)
     if posterior.model.frame.thickness <= posterior.least_error:
