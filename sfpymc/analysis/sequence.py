@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from sfpymc._types import Floats
 from sfpymc.analysis import fitted
-from sfpymc.analysis.groups import Part, affordable, group_names, members
+from sfpymc.analysis.groups import Part, group_names, members
 from sfpymc.catalog import Catalog
 from sfpymc.catalog.scales import coordinates
 from sfpymc.inference.result import Fit
@@ -248,19 +248,6 @@ def _by_variable(
         if draws is not None
         for name in names
     }
-
-
-@fitted.cached_per_fit
-def over_fitted_masses(fit: Fit) -> Sequences:
-    """Return the sequences across the range of x that was fitted."""
-    return sequences(fit, shown_x(fit), draws=affordable(fit, 200))
-
-
-def shown_x(fit: Fit) -> Floats:
-    """Return the x at which figures draw curves. With no x, that is the galaxies' numbers."""
-    if fitted.axis(fit).exists:
-        return np.linspace(*fitted.mass_range(fit), 30)
-    return np.array([1.0, len(fit.catalog or ())])
 
 
 def _scatter(galaxies: Population) -> Floats:

@@ -248,7 +248,7 @@ def per_unit_mass(fit: Fit, found: Statistics) -> Statistics:
     if not names:
         raise InputError("A variable on a linear scale cannot be divided by the stellar mass.")
     chosen = [found.variables.index(name) for name in names]
-    units, factors = zip(*(_unit_per_mass(found.units[k]) for k in chosen), strict=True)
+    units, factors = zip(*(unit_per_mass(found.units[k]) for k in chosen), strict=True)
     shift = np.log10(factors) - found.lg_mass[:, None]
     return replace(
         found,
@@ -263,7 +263,7 @@ def per_unit_mass(fit: Fit, found: Statistics) -> Statistics:
     )
 
 
-def _unit_per_mass(unit: str) -> tuple[str, float]:
+def unit_per_mass(unit: str) -> tuple[str, float]:
     """Return what a unit becomes when it is divided by Msun, with the factor of the conversion."""
     for standard, divided in (("Msun", ""), ("Msun/yr", "1/yr")):
         if np.isfinite(factor := fitted.conversion(unit, standard)):

@@ -17,6 +17,7 @@ from sfpymc.cli.fit import fit
 from sfpymc.cli.groups import groups
 from sfpymc.cli.inspect import inspect
 from sfpymc.cli.mock import mock
+from sfpymc.cli.plot import plot
 from sfpymc.cli.predict import predict
 from sfpymc.cli.regress import regress
 from sfpymc.cli.report import report
@@ -32,6 +33,7 @@ app.command()(regress)
 app.command()(inspect)
 app.command()(report)
 app.command()(table)
+app.command()(plot)
 app.command()(predict)
 app.command()(mock)
 app.command()(compare)

@@ -1,5 +1,8 @@
 """Figures of depletion times: Feldmann's (2020) figures 4 and 5."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.typing import ColorType
@@ -15,6 +18,8 @@ from sfpymc.catalog import Catalog, Kind
 from sfpymc.inference.result import Fit
 from sfpymc.plots import marks
 from sfpymc.plots.marks import Pen
+from sfpymc.plots.published import Published, draw_relation, overlays
+from sfpymc.plots.sample import Sample, ShowData
 
 _EDGES = np.arange(-1, 1.6, 0.25)
 _ACCENTS = {"H2": None, "HI": marks.GREEN, "gas": marks.ORANGE}
@@ -82,9 +87,10 @@ def _binned(seen: Apparent) -> tuple[Floats, ...]:
     return views.running_mean(seen.offset[~seen.limit], seen.lg_time[~seen.limit], _EDGES)
 
 
-def _entry(pen: Pen, gas: str, slope: str) -> str:
-    """Return the legend's entry for one gas of one fit."""
-    return pen.titled(f"{marks.GAS_NAMES[gas]}: slope {slope.replace('-', '−')}")
+def _entry(pen: Pen, gas: str | None, slope: str) -> str:
+    """Return the legend's entry for one fit and, unless the title names it, one gas."""
+    text = f"slope {slope.replace('-', '−')}"
+    return pen.titled(f"{marks.GAS_NAMES[gas]}: {text}" if gas else text)
 
 
 def plot_true(
@@ -92,6 +98,11 @@ def plot_true(
     fit: Fit,
     *,
     curves: Depletion | None = None,
+    gas: str | None = None,
+    group: str | None = None,
+    covariates: Mapping[str, float] | None = None,
+    published: Published = (),
+    redshift: float | None = None,
     color: ColorType | None = None,
     label: str | None = None,
     show_data: bool = False,
@@ -106,6 +117,17 @@ def plot_true(
         A fit of a `ModelSpec`.
     curves : Depletion, optional
         The result of `analysis.depletion_times`. By default it is computed at 1e10 Msun.
+    gas : {"H2", "HI", "gas"}, optional
+        Molecular, atomic or total gas. By default all that the fit has.
+    group : str, optional
+        One of `analysis.group_names`. By default the whole sample is drawn.
+    covariates : dict of str to float, optional
+        The values of some covariates' columns. By default each is at its reference.
+    published : sequence of str, optional
+        Names from `analysis.PUBLISHED` of molecular depletion times, such as "tacconi2018". Each
+        is drawn at the same SFR as the fit, and only within its range.
+    redshift : float, optional
+        The galaxies' redshift, for the published relations. By default they are nearby.
     color : color, optional
         Any colour that matplotlib knows. By default it is the axes' next one.
     label : str, optional
@@ -127,25 +149,48 @@ def plot_true(
     >>> curves = analysis.depletion_times(fit, draws=20)
     >>> depletion.plot_true(plt.subplot(), fit, curves=curves)
     """
-    curves = curves or depletion.standard_curves(fit)
-    pen = Pen(ax, color, label)
-    for gas, lg_time in curves.lg_time.items():
-        slope = curves.slope(gas)
-        entry = _entry(pen, gas, with_error(np.median(slope), slope.std()))
-        pen.band(curves.offset, lg_time, accent=_ACCENTS[gas], ls=_DASHES[gas], label=entry)
-    if show_data:
-        _draw_offsets(pen, fit)
-    _label(ax, fit, "time", title="True")
+    sample = Sample(fit, group, covariates)
+    curves = _curves(sample, curves)
+    gases = list(curves.lg_time) if gas is None else [_checked(gas, curves)]
+    relations = overlays(sample, published, redshift, lg_mass=curves.lg_mass)
+    pen = sample.pen(ax, color, label)
+    for each in gases:
+        slope = curves.slope(each)
+        entry = _entry(pen, None if gas else each, with_error(np.median(slope), slope.std()))
+        style: dict[str, Any] = {"accent": _ACCENTS[each], "label": entry}
+        pen.band(curves.offset, curves.lg_time[each], ls="-" if gas else _DASHES[each], **style)
+    for overlay in relations:
+        if overlay.against != "offset" or "H2" not in gases:
+            raise InputError(
+                f"{overlay.relation.label} gives none of this panel's depletion times."
+            )
+        draw_relation(pen, overlay, np.isfinite(overlay.x), beside=marks.GAS_NAMES["H2"])
+    _draw_offsets(pen, fit, sample.galaxies(show_data))
+    _label(ax, fit, "time", title=f"True, {marks.GAS_NAMES[gas]}" if gas else "True")
     marks.legend(ax, "lower left")
 
 
-def _draw_offsets(pen: Pen, fit: Fit) -> None:
-    """Mark how far the detected SFRs lie from the sequence, if the fit holds its galaxies."""
-    if fit.catalog is not None:
+def _curves(sample: Sample, given: Depletion | None) -> Depletion:
+    """Return the curves that were given, or else the sample's at 1e10 Msun."""
+    if not sample.name:
+        return given or depletion.standard_curves(sample.fit)
+    return given or sample.depletion_times()
+
+
+def _checked(gas: str, curves: Depletion) -> str:
+    """Return a gas's name, if the curves have it."""
+    if gas not in curves.lg_gas:
+        raise InputError(f"This fit has no gas {gas!r}, only {', '.join(curves.lg_gas)}.")
+    return gas
+
+
+def _draw_offsets(pen: Pen, fit: Fit, galaxies: Catalog | None) -> None:
+    """Mark how far some galaxies' detected SFRs lie from the sequence."""
+    if galaxies is not None:
         spec = fitted.model_of(fit)
         k = spec.names.index(spec.roles["sfr"])
-        is_detected = fit.catalog.measurements.kind[:, k] == Kind.DETECTED
-        pen.rug(analysis.offsets(fit, fit.catalog)[is_detected, k])
+        is_detected = galaxies.measurements.kind[:, k] == Kind.DETECTED
+        pen.rug(analysis.offsets(fit, galaxies)[is_detected, k])
 
 
 def plot_gas(
@@ -154,9 +199,11 @@ def plot_gas(
     *,
     gas: str = "H2",
     curves: Depletion | None = None,
+    group: str | None = None,
+    covariates: Mapping[str, float] | None = None,
     color: ColorType | None = None,
     label: str | None = None,
-    show_data: bool = True,
+    show_data: ShowData = True,
 ) -> None:
     """Draw figure 4c or d: the true mean gas mass, and the data within 0.3 dex in stellar mass.
 
@@ -170,12 +217,16 @@ def plot_gas(
         Molecular, atomic or total gas.
     curves : Depletion, optional
         The result of `analysis.depletion_times`. By default it is computed at 1e10 Msun.
+    group : str, optional
+        One of `analysis.group_names`. By default the whole sample is drawn.
+    covariates : dict of str to float, optional
+        The values of some covariates' columns. By default each is at its reference.
     color : color, optional
         Any colour that matplotlib knows. By default it is the axes' next one.
     label : str, optional
         The name to show in the legend.
-    show_data : bool, default True
-        Whether to draw the galaxies, if the fit holds them.
+    show_data : bool or array of bool, default True
+        Whether to draw the galaxies, or which of them. With a `group`, only its own are drawn.
 
     Raises
     ------
@@ -191,13 +242,13 @@ def plot_gas(
     >>> curves = analysis.depletion_times(fit, draws=20)
     >>> depletion.plot_gas(plt.subplot(), fit, gas="HI", curves=curves)
     """
-    curves = curves or depletion.standard_curves(fit)
-    if gas not in curves.lg_gas:
-        raise InputError(f"This fit has no gas {gas!r}, only {', '.join(curves.lg_gas)}.")
-    pen = Pen(ax, color, label)
-    catalog = fit.catalog if show_data else None
+    sample = Sample(fit, group, covariates)
+    curves = _curves(sample, curves)
+    _checked(gas, curves)
+    pen = sample.pen(ax, color, label)
+    catalog = sample.galaxies(show_data)
     if catalog is not None and (near := abs(catalog.lg_mass - curves.lg_mass) <= 0.3).any():
-        seen = analysis.apparent_depletion(fit, catalog.subset(near), gas=gas)
+        seen = analysis.apparent_depletion(fit, catalog.subset(near), gas=gas, group=group)
         pen.entries(seen.offset, seen.lg_gas, np.where(seen.limit, Kind.UPPER_LIMIT, Kind.DETECTED))
     pen.band(curves.offset, curves.lg_gas[gas], "true mean", accent=_ACCENTS[gas])
     _label(ax, fit, "mass", title=f"{marks.GAS_NAMES[gas]} at lg $M_*$ = {curves.lg_mass:g}")
@@ -209,6 +260,8 @@ def plot_broken_line(
     fit: Fit,
     *,
     curves: Depletion | None = None,
+    group: str | None = None,
+    covariates: Mapping[str, float] | None = None,
     color: ColorType | None = None,
     label: str | None = None,
     show_data: bool = False,
@@ -225,6 +278,10 @@ def plot_broken_line(
         A fit of an SFR and molecular gas.
     curves : Depletion, optional
         The result of `analysis.depletion_times`. By default it is computed at 1e10 Msun.
+    group : str, optional
+        One of `analysis.group_names`. By default the whole sample is drawn.
+    covariates : dict of str to float, optional
+        The values of some covariates' columns. By default each is at its reference.
     color : color, optional
         Any colour that matplotlib knows. By default it is the axes' next one.
     label : str, optional
@@ -243,18 +300,18 @@ def plot_broken_line(
     """
     import seaborn as sns
 
-    curves = curves or depletion.standard_curves(fit)
+    sample = Sample(fit, group, covariates)
+    curves = _curves(sample, curves)
     line = curves.broken_line()
     lg_time = curves.lg_time["H2"]
-    pen = Pen(ax, color, label)
+    pen = sample.pen(ax, color, label)
     for row in np.linspace(0, len(lg_time) - 1, min(len(lg_time), 100)).astype(int):
         pen.plot(curves.offset, lg_time[row], "posterior draws", lw=0.5, alpha=0.25)
     slopes = f"$α_1$ = {np.median(line.alpha_1):.2f}, $α_2$ = {np.median(line.alpha_2):.2f}"
     entry = pen.titled(f"broken line: {slopes}".replace("-", "−"))
     middle = np.median(line(depletion.OFFSETS), axis=0)
     pen.curve(depletion.OFFSETS, middle, color=pen.data_colour("k"), ls="--", label=entry)
-    if show_data:
-        _draw_offsets(pen, fit)
+    _draw_offsets(pen, fit, sample.galaxies(show_data))
     _label(ax, fit, "time", title=f"True H$_2$ depletion time at lg $M_*$ = {curves.lg_mass:g}")
     marks.legend(ax, "upper right")
     inset = ax.child_axes[0] if ax.child_axes else ax.inset_axes((0.07, 0.22, 0.28, 0.2))

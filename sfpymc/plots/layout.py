@@ -17,6 +17,7 @@ from sfpymc.plots.style import printed_width, theme
 _PAGE_HEIGHT = 8.6  # leaves room for a legend and a caption
 _GOOD_PANEL_WIDTH = 2.2
 _LEAST_PANEL_SIZE = 1.2
+_LEAST_CORNER_SIZE = 0.55  # with no labels
 _MOST_PANEL_HEIGHT = 4.2
 
 
@@ -122,6 +123,29 @@ def _printed_columns(count: int, stacked: int, width: float) -> int:
     )
 
 
+def corner_capacity() -> int:
+    """Return how many quantities a corner plot of the present width has room for."""
+    return int(((printed_width() or 100) - 1.1) / _LEAST_CORNER_SIZE)
+
+
+def corner_grid(labels: Sequence[str]) -> tuple[Figure, Any]:
+    """Return a square figure and its square grid of axes, with room for labels at two edges."""
+    count = len(labels)
+    if count > corner_capacity():
+        raise InputError(
+            f"A corner plot of {count} quantities would not be legible at this width. Choose a "
+            f"greater width, or up to {corner_capacity()} quantities."
+        )
+    lines = 1 + max(label.count("\n") for label in labels)
+    margin = mpl.rcParams["xtick.labelsize"] / 72 * (5.5 + 1.3 * lines)  # inches
+    size = printed_width() or margin + max(1.3 * count, 3.0)
+    figure = ThemedFigure(figsize=(size, size), layout="none")
+    near_edge = margin / size
+    far_edge = 1 - 0.15 / size
+    figure.subplots_adjust(near_edge, near_edge, far_edge, far_edge, wspace=0.08, hspace=0.08)
+    return figure, figure.subplots(count, count, squeeze=False)
+
+
 def legend_above(figure: Figure, handles: Sequence[Artist] | None = None) -> None:
     """Give a figure one legend above its panels, where it hides no data.
 
@@ -129,10 +153,7 @@ def legend_above(figure: Figure, handles: Sequence[Artist] | None = None) -> Non
     grows by the legend's height.
     """
     if handles is None:
-        handles = marks.legend_entries(*figure.axes)
-        for ax in figure.axes:
-            if (own := ax.get_legend()) is not None:
-                own.remove()
+        handles = marks.take_legends(figure.axes)
     if not handles:
         return
     has_engine = figure.get_constrained_layout()

@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import is_color_like
+from matplotlib.lines import Line2D
 from matplotlib.markers import MarkerStyle
 from matplotlib.path import Path
 from matplotlib.typing import ColorType
@@ -29,6 +30,12 @@ PINK = 4
 GREY = "0.35"
 MASS_LABEL = r"lg $M_*$ [M$_\odot$]"
 GAS_NAMES = {"H2": "H$_2$", "HI": "HI", "gas": "total gas"}
+STATISTIC_STYLES: dict[str, dict[str, Any]] = {
+    "peak": {"ls": "-"},
+    "median": {"ls": (0, (5, 1.5)), "accent": ORANGE},
+    "mean": {"ls": ":", "accent": GREEN},
+    "mean_lg": {"ls": (0, (2, 1)), "accent": PINK},
+}
 MOST_POINTS = 5000
 LEGEND_SPACING: dict[str, Any] = {
     "columnspacing": 1.2,
@@ -39,8 +46,10 @@ LEGEND_SPACING: dict[str, Any] = {
 
 CROWD = 500  # More points than this are drawn fainter, and as an image in a PDF.
 _NAME = "name of a fit"  # marks those entries of a legend that come first
+_KEPT = "kept in its panel"  # marks those that stay out of a figure's legend
+_FRAME: dict[str, Any] = {"framealpha": 0.85, "edgecolor": "none"}
 _NAMES = {"MHI": r"$M_\mathrm{HI}$", "MH2": r"$M_\mathrm{H_2}$"}
-_UNITS = {"Msun": r"M$_\odot$", "Msun/yr": r"M$_\odot$ yr$^{-1}$"}
+_UNITS = {"Msun": r"M$_\odot$", "Msun/yr": r"M$_\odot$ yr$^{-1}$", "1/yr": "yr$^{-1}$"}
 _ARROW = Path(
     [(0, 0), (0, -1), (-0.3, -0.6), (0, -1), (0.3, -0.6)],
     [Path.MOVETO, Path.LINETO, Path.MOVETO, Path.LINETO, Path.LINETO],
@@ -57,13 +66,22 @@ def name(variable: str, labels: Mapping[str, str] | None = None) -> str:
 def axis_label(variable: str, unit: str, scale: Scale, labels: Mapping[str, str]) -> str:
     """Return the label of an axis in a variable's coordinate, such as its lg."""
     label = name(variable, labels)
-    return _with_unit(lg_of(label) if scale.is_positive else label, unit)
+    return with_unit(lg_of(label) if scale.is_positive else label, unit)
 
 
 def y_label(fit: Fit, variable: str) -> str:
     """Return the label of an axis in one of a fit's variables."""
     unit = fitted.units(fit)[variable]
     return axis_label(variable, unit, fitted.scales(fit)[variable], fitted.labels(fit))
+
+
+def offset_label(catalog: Catalog, variable: str) -> str:
+    """Return the label of an axis in a variable's offset from its sequence."""
+    k = catalog.variables.index(variable)
+    label = name(variable, catalog.labels)
+    if catalog.scales[k].is_positive:
+        return f"Δ{lg_of(label)} [dex]"
+    return with_unit(f"Δ {label}", catalog.units[k])
 
 
 def position(variable: str, variables: Sequence[str]) -> int:
@@ -77,7 +95,7 @@ def x_label(axis: Axis) -> str:
     """Return the label of the axis along which `x_places` run."""
     if axis.is_mass:
         return MASS_LABEL
-    return _with_unit(literal(axis.label), axis.unit) if axis.exists else "galaxy number"
+    return with_unit(literal(axis.label), axis.unit) if axis.exists else "galaxy number"
 
 
 def x_places(catalog: Catalog) -> Floats:
@@ -85,7 +103,7 @@ def x_places(catalog: Catalog) -> Floats:
     return catalog.x if catalog.axis.exists else np.arange(1.0, len(catalog) + 1)
 
 
-def _with_unit(label: str, unit: str) -> str:
+def with_unit(label: str, unit: str) -> str:
     """Add a unit to a label, if there is one."""
     return f"{label} [{_UNITS.get(unit, literal(unit))}]" if unit else label
 
@@ -153,7 +171,7 @@ class Pen(Artist):
             key = style | {"alpha": 1} if line.get_rasterized() else style
             if self.name is not None:
                 key = key | {"color": GREY}
-            self.ax.plot([], [], **key | {"rasterized": False}, label=meaning)
+            self.ax.plot([], [], **key | {"rasterized": False, "markevery": None}, label=meaning)
         return line
 
     def curve(self, x: Any, y: Any, meaning: str | None = None, **style: Any) -> None:
@@ -201,11 +219,12 @@ class Pen(Artist):
             style = {"ls": "", "marker": marker, "ms": 9, "mew": 0.5, "mfc": "none", "zorder": 0.9}
             self.plot(x, y, meaning, color=self.data_colour("0.45"), **style, **self._faded(len(x)))
 
-    def galaxies(self, catalog: Catalog, variable: str) -> None:
-        """Draw one variable of a catalogue against its x."""
+    def galaxies(self, catalog: Catalog, variable: str, shift: Floats | float = 0.0) -> None:
+        """Draw one variable of a catalogue against its x, moved up by `shift`."""
         k = catalog.variables.index(variable)
         data = catalog.measurements[:, k]
-        self.entries(x_places(catalog), catalog.scales[k].coordinate(data.value), data.kind)
+        y = catalog.scales[k].coordinate(data.value) + shift
+        self.entries(x_places(catalog), y, data.kind)
 
     def entries(self, x: Floats, y: Floats, kind: Any) -> None:
         """Draw galaxies by their `Kind`: points, arrows, and ticks for those with no logarithm."""
@@ -233,6 +252,11 @@ class Pen(Artist):
     def rug(self, x: Floats) -> None:
         """Show where the galaxies lie, in a panel that has no place for their values."""
         self.ticks(x[thinned(np.isfinite(x))], "galaxies")
+
+    def rug_of(self, galaxies: Catalog | None) -> None:
+        """Show at which x some galaxies lie, if there are any."""
+        if galaxies is not None:
+            self.rug(x_places(galaxies))
 
     def distribution(self, draws: Floats) -> None:
         """Draw the histogram of a quantity's draws, without their furthest tails."""
@@ -282,15 +306,43 @@ def legend_entries(*axes: Axes) -> list[Artist]:
     entries: dict[str, Artist] = {}
     for ax in axes:
         for handle, label in zip(*ax.get_legend_handles_labels(), strict=True):
-            entries.setdefault(label, handle)
-    return sorted(
-        entries.values(),
-        key=lambda handle: not isinstance(handle, Artist) or handle.get_gid() != _NAME,
-    )
+            if _gid(handle) != _KEPT:
+                entries.setdefault(label, handle)
+    return sorted(entries.values(), key=lambda handle: _gid(handle) != _NAME)
+
+
+def _gid(handle: object) -> str | None:
+    """Return the mark on an entry of a legend. An entry for error bars cannot have one."""
+    return handle.get_gid() if isinstance(handle, Artist) else None
 
 
 def legend(ax: Axes, where: Any = "best", **settings: Any) -> None:
     """Add a legend, if anything has a label."""
     if handles := legend_entries(ax):
-        frame: dict[str, Any] = {"framealpha": 0.85, "edgecolor": "none"}
-        ax.legend(handles=handles, loc=where, **frame, **LEGEND_SPACING, **settings)
+        drawn = ax.legend(handles=handles, loc=where, **_FRAME, **LEGEND_SPACING, **settings)
+        drawn.set_in_layout(False)  # A wide legend must not squeeze its panel.
+
+
+def keep_legend(ax: Axes, where: Any) -> None:
+    """Give a panel of a whole figure its own legend, of the curves that hold for it alone.
+
+    The fits' names and all markers are left to the figure's legend.
+    """
+    lines = [each for each in legend_entries(ax) if isinstance(each, Line2D)]
+    own = [each for each in lines if each.get_gid() != _NAME and each.get_marker() == "None"]
+    labels = [str(each.get_label()) for each in own]
+    for pen in ax.artists:
+        if isinstance(pen, Pen):
+            labels = [each.removeprefix(pen.titled("")) for each in labels]
+    kept = ax.legend(own, labels, loc=where, **_FRAME, **LEGEND_SPACING)
+    kept.set(gid=_KEPT, in_layout=False)
+    for line in own:
+        line.set_gid(_KEPT)
+
+
+def take_legends(axes: Sequence[Axes]) -> list[Artist]:
+    """Remove the panels' legends, but for those that are kept, and return their entries."""
+    for ax in axes:
+        if (own := ax.get_legend()) is not None and own.get_gid() != _KEPT:
+            own.remove()
+    return legend_entries(*axes)

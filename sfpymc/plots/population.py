@@ -1,5 +1,6 @@
 """Figures of the fitted population: Feldmann's (2020) figures 1 to 3, and predictive checks."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -17,12 +18,14 @@ from sfpymc.analysis import fitted, views
 from sfpymc.analysis.checks import Check
 from sfpymc.analysis.gas.planes import SHARES, Isosurfaces, plane_indices, plane_variables
 from sfpymc.analysis.partial import given_the_rest
-from sfpymc.analysis.sequence import over_fitted_masses
+from sfpymc.analysis.sequence import Sequences
 from sfpymc.catalog import Catalog, Kind
 from sfpymc.catalog.scales import LOGARITHMIC, Scale
 from sfpymc.inference.result import Fit
 from sfpymc.plots import marks
 from sfpymc.plots.marks import Pen
+from sfpymc.plots.published import Published, against_mass, overlays
+from sfpymc.plots.sample import Sample, ShowData
 from sfpymc.plots.style import literal, palette
 
 _DENSITY_POINTS = 5000  # enough for a smooth 95% contour
@@ -75,9 +78,14 @@ def plot_sequence(
     fit: Fit,
     *,
     variable: str,
+    group: str | None = None,
+    covariates: Mapping[str, float] | None = None,
+    published: Published = (),
+    redshift: float | None = None,
     color: ColorType | None = None,
     label: str | None = None,
-    show_data: bool = True,
+    show_data: ShowData = True,
+    show_scatter: bool = True,
 ) -> None:
     """Draw figure 1: a variable's data and limits, its sequence with a 95% band, and the scatter.
 
@@ -91,12 +99,29 @@ def plot_sequence(
         A fit of a `ModelSpec`.
     variable : str
         The variable's name.
+    group : str, optional
+        One of `analysis.group_names`. By default the whole sample is drawn.
+    covariates : dict of str to float, optional
+        The values of some covariates' columns. By default each is at its reference.
+    published : sequence of str, optional
+        Names from `analysis.PUBLISHED`. Each is drawn only within its range, and beside the
+        statistic of the fit that it measures.
+    redshift : float, optional
+        The galaxies' redshift, for the published relations. By default they are nearby.
     color : color, optional
         Any colour that matplotlib knows. By default it is the axes' next one.
     label : str, optional
         The name to show in the legend.
-    show_data : bool, default True
-        Whether to draw the galaxies, if the fit holds them.
+    show_data : bool or array of bool, default True
+        Whether to draw the galaxies, or which of them. With a `group`, only its own are drawn.
+    show_scatter : bool, default True
+        Whether to draw the scatter, as thin dashes.
+
+    Raises
+    ------
+    InputError
+        If the variable, the group or a covariate is unknown, or a published relation does not
+        apply.
 
     Examples
     --------
@@ -104,30 +129,51 @@ def plot_sequence(
     >>> from sfpymc import analysis
     >>> from sfpymc.plots import population
     >>> fit = analysis.shipped_fit()
-    >>> population.plot_sequence(plt.subplot(), fit, variable="MH2")
+    >>> ax = plt.subplot()
+    >>> population.plot_sequence(ax, fit, variable="SFR", label="xGASS", published=["renzini2015"])
+    >>> extended = analysis.shipped_fit("extended")
+    >>> population.plot_sequence(ax, extended, variable="SFR", label="with starbursts")
     """
-    lines = over_fitted_masses(fit)
+    sample = Sample(fit, group, covariates)
+    lines = sample.sequences()
     k = marks.position(variable, lines.variables)
-    pen = Pen(ax, color, label)
-    if show_data and fit.catalog is not None:
-        pen.galaxies(fit.catalog, variable)
-    x = lines.lg_mass
-    peak = lines.lg_peak[..., k]
-    pen.band(x, peak, "true sequence")
-    pen.edges(x, [peak + lines.scatter_up[..., k], peak - lines.scatter_down[..., k]], "scatter")
-    if lines.quiescent_lg_peak is not None and lines.quiescent_scatter is not None:
-        peak = lines.quiescent_lg_peak[..., k]
-        scatter = lines.quiescent_scatter[..., k]
-        pen.band(x, peak, fitted.model_of(fit).second, accent=marks.PINK, ls="-.")
-        pen.edges(x, [peak + scatter, peak - scatter], accent=marks.PINK)
+    relations = overlays(sample, published, redshift)
+    pen = sample.pen(ax, color, label)
+    if (galaxies := sample.galaxies(show_data)) is not None:
+        pen.galaxies(galaxies, variable)
+    _draw_main(pen, lines, k, show_scatter)
+    _draw_quiescent(pen, lines, k, show_scatter, fitted.model_of(fit).second)
+    against_mass(pen, sample, variable, relations, drawn=["peak"])
     ax.set(xlabel=marks.x_label(fitted.axis(fit)), ylabel=marks.y_label(fit, variable))
     pen.finish()
+
+
+def _draw_main(pen: Pen, lines: Sequences, k: int, show_scatter: bool) -> None:
+    """Draw the sequence of variable `k` in the main population."""
+    peak = lines.lg_peak[..., k]
+    pen.band(lines.lg_mass, peak, "true sequence")
+    if show_scatter:
+        edges = [peak + lines.scatter_up[..., k], peak - lines.scatter_down[..., k]]
+        pen.edges(lines.lg_mass, edges, "scatter")
+
+
+def _draw_quiescent(pen: Pen, lines: Sequences, k: int, show_scatter: bool, name: str) -> None:
+    """Draw the sequence of variable `k` in the quiescent population, if there is one."""
+    if lines.quiescent_lg_peak is None or lines.quiescent_scatter is None:
+        return
+    peak = lines.quiescent_lg_peak[..., k]
+    scatter = lines.quiescent_scatter[..., k]
+    pen.band(lines.lg_mass, peak, name, accent=marks.PINK, ls="-.")
+    if show_scatter:
+        pen.edges(lines.lg_mass, [peak + scatter, peak - scatter], accent=marks.PINK)
 
 
 def plot_quiescent_fraction(
     ax: Axes,
     fit: Fit,
     *,
+    group: str | None = None,
+    covariates: Mapping[str, float] | None = None,
     color: ColorType | None = None,
     label: str | None = None,
     show_data: bool = False,
@@ -140,6 +186,10 @@ def plot_quiescent_fraction(
         The axes to draw on.
     fit : Fit
         A fit of a `ModelSpec` with a quiescent population.
+    group : str, optional
+        One of `analysis.group_names`. By default the whole sample is drawn.
+    covariates : dict of str to float, optional
+        The values of some covariates' columns. By default each is at its reference.
     color : color, optional
         Any colour that matplotlib knows. By default it is the axes' next one.
     label : str, optional
@@ -161,13 +211,13 @@ def plot_quiescent_fraction(
     Traceback (most recent call last):
     sfpymc...InputError: This fit has no quiescent population...
     """
-    lines = over_fitted_masses(fit)
+    sample = Sample(fit, group, covariates)
+    lines = sample.sequences()
     if lines.quiescent_fraction is None:
         raise InputError("This fit has no quiescent population. Fit one with --model quiescent.")
-    pen = Pen(ax, color, label)
+    pen = sample.pen(ax, color, label)
     pen.band(lines.lg_mass, lines.quiescent_fraction, accent=marks.PINK)
-    if show_data and fit.catalog is not None:
-        pen.rug(fit.catalog.x)
+    pen.rug_of(sample.galaxies(show_data))
     axis = fitted.axis(fit)
     share = "quiescent fraction" if axis.is_mass else "second population's share"
     ax.set(xlabel=marks.x_label(axis), ylabel=share, ylim=(0, 1))

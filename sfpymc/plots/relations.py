@@ -1,33 +1,39 @@
-"""Figures of flexible relations: how they change with a covariate, and with mass along a spline."""
+"""Panels of how a relation changes: with a covariate, and with mass along a spline."""
 
-from collections.abc import Iterator
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.cm import ScalarMappable
-from matplotlib.colors import Normalize
 from matplotlib.typing import ColorType
 
-from sfpymc import analysis
-from sfpymc._errors import InputError
+from sfpymc._rounding import with_error
 from sfpymc._types import Floats
 from sfpymc.analysis import fitted
-from sfpymc.analysis.sequence import Sequences, over_fitted_masses, shown_x
-from sfpymc.catalog import Kind
+from sfpymc.analysis.residuals import covariate_of, galaxies_of, peak_changes, residuals
 from sfpymc.inference.result import Fit
+from sfpymc.model.covariates import Covariate
 from sfpymc.plots import marks
 from sfpymc.plots.marks import Pen
+from sfpymc.plots.sample import DRAWS, Sample
 from sfpymc.plots.style import literal
 
-_SHOWN = (0.1, 0.5, 0.9)  # the quantiles of a covariate at which its relations are drawn
 
+def plot_covariate(
+    ax: Axes,
+    fit: Fit,
+    *,
+    covariate: str,
+    variable: str,
+    color: ColorType | None = None,
+    label: str | None = None,
+    show_data: bool = True,
+) -> None:
+    """Draw how a sequence moves with a covariate, with a 95% band. The legend gives the slope.
 
-def plot_covariate(ax: Axes, fit: Fit, *, covariate: str, variable: str) -> None:
-    """Draw a variable's sequence and scatter at a covariate's 10th, 50th and 90th percentiles.
-
-    The sequences have 95% bands. The detections are coloured by the covariate, and the limits are
-    grey arrows.
+    The curve holds at the pivot, and is zero at the covariate's reference. Each galaxy is drawn at
+    its offset from its own sequence, plus that curve. So its mass, its group and its other
+    covariates are taken out.
 
     Parameters
     ----------
@@ -39,11 +45,17 @@ def plot_covariate(ax: Axes, fit: Fit, *, covariate: str, variable: str) -> None
         The covariate's column.
     variable : str
         The variable's name.
+    color : color, optional
+        Any colour that matplotlib knows. By default it is the axes' next one.
+    label : str, optional
+        The name to show in the legend.
+    show_data : bool, default True
+        Whether to draw the galaxies.
 
     Raises
     ------
     InputError
-        If the fit has no such covariate, or no galaxies.
+        If the fit has no such covariate or variable, or no galaxies.
 
     Examples
     --------
@@ -55,85 +67,28 @@ def plot_covariate(ax: Axes, fit: Fit, *, covariate: str, variable: str) -> None
     Traceback (most recent call last):
     sfpymc...InputError: This needs a fit with the covariate 'z'...
     """
-    column, colours = _coloured(fit, covariate)
-    assert fit.catalog is not None
-    k = fit.catalog.variables.index(variable)
-    data = fit.catalog.measurements[:, k]
-    mass = marks.x_places(fit.catalog)
-    scale = fit.catalog.scales[k]
-    lg = scale.coordinate(data.value)
-    shown = marks.thinned(data.kind != Kind.MISSING)
-    found = shown & (data.kind == Kind.DETECTED)
-    ax.scatter(mass[found], lg[found], s=4, c=colours.to_rgba(column[found]), alpha=0.5, lw=0)
-    for lines, colour, label in _along(fit, covariate):
-        peak = lines.lg_peak[..., k]
-        pen = Pen(ax, colour, label)
-        pen.band(lines.lg_mass, peak)
-        edges = [peak + lines.scatter_up[..., k], peak - lines.scatter_down[..., k]]
-        ax.plot(lines.lg_mass, np.median(edges, axis=1).T, "--", color=colour, lw=0.8)
-    pen.colour = "0.6"
-    for kind, turn in ((Kind.UPPER_LIMIT, 0), (Kind.LOWER_LIMIT, 180)):
-        limits = shown & (data.kind == kind)
-        pen.arrows(mass[limits], lg[limits], None, turn=turn)
-    label = marks.axis_label(variable, fit.catalog.units[k], scale, fit.catalog.labels)
-    ax.set(xlabel=marks.x_label(fitted.axis(fit)), ylabel=label)
+    own = covariate_of(fit, covariate)
+    k = marks.position(variable, fitted.model_of(fit).names)
+    column = own.column(galaxies_of(fit))
+    values = np.linspace(np.nanmin(column), np.nanmax(column), 25)
+    change = peak_changes(fit, covariate, values, draws=DRAWS)[..., k]
+    pen = Pen(ax, color, label)
+    if show_data:
+        offset, kind = residuals(fit, variable)
+        pen.entries(column, offset + np.interp(column, values, np.median(change, axis=0)), kind)
+    pen.band(values, change, label=pen.titled(_slope_in_words(fit, own, k)))
+    ax.set(xlabel=literal(covariate), ylabel=marks.offset_label(galaxies_of(fit), variable))
+    marks.legend(ax, "lower right")
 
 
-def plot_passive_share(ax: Axes, fit: Fit, *, covariate: str) -> None:
-    """Draw the passive share against mass, at a covariate's 10th, 50th and 90th percentiles.
-
-    A passive galaxy is quiescent, or has exactly zero SFR. With no SFR, the first variable counts.
-
-    Parameters
-    ----------
-    ax : matplotlib.axes.Axes
-        The axes to draw on.
-    fit : Fit
-        A fit of a `ModelSpec` that holds its galaxies.
-    covariate : str
-        The covariate's column.
-
-    Raises
-    ------
-    InputError
-        If the fit has no such covariate, or no galaxies.
-
-    Examples
-    --------
-    >>> import matplotlib.pyplot as plt
-    >>> from sfpymc import analysis
-    >>> from sfpymc.plots import relations
-    >>> relations.plot_passive_share(plt.subplot(), analysis.shipped_fit(), covariate="z")
-    Traceback (most recent call last):
-    sfpymc...InputError: This needs a fit with the covariate 'z'...
-    """
-    for lines, colour, label in _along(fit, covariate):
-        share = lines.zero_fraction[..., fitted.model_of(fit).leading]
-        if lines.quiescent_fraction is not None:
-            share = share + lines.quiescent_fraction
-        Pen(ax, colour, label).band(lines.lg_mass, share)
-    axis = fitted.axis(fit)
-    label = "passive fraction" if axis.is_mass else "share outside the main population"
-    ax.set(xlabel=marks.x_label(axis), ylabel=label, ylim=(0, 1))
-
-
-def _coloured(fit: Fit, covariate: str) -> tuple[Floats, ScalarMappable]:
-    """Return a covariate's column, and the colours of its values."""
-    if fit.catalog is None or covariate not in [c.name for c in fitted.model_of(fit).covariates]:
-        raise InputError(f"This needs a fit with the covariate {covariate!r}, and its galaxies.")
-    column = fit.catalog.columns[covariate].astype(float)
-    low, high = np.nanquantile(column, [0.02, 0.98])
-    # The palest colours are left out, since they would vanish on white.
-    return column, ScalarMappable(Normalize(low, high + 0.15 * (high - low)), "viridis")
-
-
-def _along(fit: Fit, covariate: str) -> Iterator[tuple[Sequences, Any, str]]:
-    """Yield the sequences at a few of a covariate's values, each with its colour and label."""
-    column, colours = _coloured(fit, covariate)
-    masses = shown_x(fit)
-    for value in np.unique(np.nanquantile(column, _SHOWN, method="nearest")):
-        lines = analysis.sequences(fit, masses, covariates={covariate: value}, draws=200)
-        yield lines, colours.to_rgba(value), f"{literal(covariate)} = {value:.3g}"
+def _slope_in_words(fit: Fit, covariate: Covariate, k: int) -> str:
+    """Return the slope of variable `k` on a covariate, for a legend."""
+    if "peak" not in covariate.affects:
+        return "no slope was fitted"
+    slopes = fit.posterior["covariate_slope"].sel(covariate=covariate.label)
+    draws: Floats = slopes.values[..., k]
+    number = with_error(np.median(draws), draws.std()).replace("-", "−")
+    return f"exponent of 1 + z: {number}" if covariate.redshift else f"slope {number}"
 
 
 def plot_local_slope(
@@ -141,6 +96,8 @@ def plot_local_slope(
     fit: Fit,
     *,
     variable: str,
+    group: str | None = None,
+    covariates: Mapping[str, float] | None = None,
     color: ColorType | None = None,
     label: str | None = None,
     show_data: bool = False,
@@ -155,6 +112,10 @@ def plot_local_slope(
         A fit of a `ModelSpec`.
     variable : str
         The variable's name.
+    group : str, optional
+        One of `analysis.group_names`. By default the whole sample is drawn.
+    covariates : dict of str to float, optional
+        The values of some covariates' columns. By default each is at its reference.
     color : color, optional
         Any colour that matplotlib knows. By default it is the axes' next one.
     label : str, optional
@@ -169,14 +130,14 @@ def plot_local_slope(
     >>> from sfpymc.plots import relations
     >>> relations.plot_local_slope(plt.subplot(), analysis.shipped_fit(), variable="SFR")
     """
-    lines = over_fitted_masses(fit)
+    sample = Sample(fit, group, covariates)
+    lines = sample.sequences()
     k = marks.position(variable, lines.variables)
-    pen = Pen(ax, color, label)
+    pen = sample.pen(ax, color, label)
     pen.band(lines.lg_mass, lines.slope[..., k])
     if variable in fitted.model_of(fit).chosen("peak_spline"):
         _mark_knots(pen, fit)
-    if show_data and fit.catalog is not None:
-        pen.rug(fit.catalog.x)
+    pen.rug_of(sample.galaxies(show_data))
     name = marks.name(variable, fitted.labels(fit))
     ax.set(xlabel=marks.x_label(fitted.axis(fit)), ylabel=f"local slope of {name}")
     pen.finish()
@@ -187,6 +148,8 @@ def plot_scatter(
     fit: Fit,
     *,
     variable: str,
+    group: str | None = None,
+    covariates: Mapping[str, float] | None = None,
     color: ColorType | None = None,
     label: str | None = None,
     show_data: bool = False,
@@ -201,6 +164,10 @@ def plot_scatter(
         A fit of a `ModelSpec`.
     variable : str
         The variable's name.
+    group : str, optional
+        One of `analysis.group_names`. By default the whole sample is drawn.
+    covariates : dict of str to float, optional
+        The values of some covariates' columns. By default each is at its reference.
     color : color, optional
         Any colour that matplotlib knows. By default it is the axes' next one.
     label : str, optional
@@ -215,11 +182,12 @@ def plot_scatter(
     >>> from sfpymc.plots import relations
     >>> relations.plot_scatter(plt.subplot(), analysis.shipped_fit(), variable="SFR")
     """
-    lines = over_fitted_masses(fit)
+    sample = Sample(fit, group, covariates)
+    lines = sample.sequences()
     k = marks.position(variable, lines.variables)
     up = lines.scatter_up[..., k]
     down = lines.scatter_down[..., k]
-    pen = Pen(ax, color, label)
+    pen = sample.pen(ax, color, label)
     if np.array_equal(up, down):
         pen.band(lines.lg_mass, up)
     else:
@@ -227,8 +195,7 @@ def plot_scatter(
         pen.band(lines.lg_mass, down, "downwards", accent=marks.GREEN, ls="--")
     if variable in fitted.model_of(fit).chosen("scatter_spline"):
         _mark_knots(pen, fit)
-    if show_data and fit.catalog is not None:
-        pen.rug(fit.catalog.x)
+    pen.rug_of(sample.galaxies(show_data))
     unit = " [dex]" if fitted.scales(fit)[variable].is_positive else ""
     name = marks.name(variable, fitted.labels(fit))
     ax.set(xlabel=marks.x_label(fitted.axis(fit)), ylabel=f"scatter of {name}{unit}")

@@ -1,54 +1,147 @@
-"""Several fits in one figure: their labels and colours, and whether they can share an axis."""
+"""Several fits, groups or values of a covariate in one figure, each with its label and colour."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 from matplotlib.typing import ColorType
 
 from sfpymc._errors import InputError
 from sfpymc.analysis import fitted
+from sfpymc.analysis.groups import group_names
+from sfpymc.analysis.residuals import covariate_of
 from sfpymc.inference.result import Fit
 from sfpymc.plots import marks
-from sfpymc.plots.style import palette
+from sfpymc.plots.sample import Sample, ShowData
+from sfpymc.plots.style import literal, palette
 
 type Fits = Fit | Mapping[str, Fit]
+type Groups = Sequence[str]  # or "all"
+type Covariates = Mapping[str, float | Sequence[float]]
+
+MOST_CURVES = 30
 
 
 class Shown(NamedTuple):
-    """A fit, with the label and the colour that it has in every panel."""
+    """A sample, with the label and the colour that it has in every panel."""
 
-    fit: Fit
+    sample: Sample
     label: str | None
     colour: ColorType | None
+    rows: ShowData = True  # the galaxies to draw with it
+
+    @property
+    def fit(self) -> Fit:
+        """The sample's fit."""
+        return self.sample.fit
 
     @property
     def look(self) -> dict[str, Any]:
         """The arguments that give a panel this label and colour."""
         return {"label": self.label, "color": self.colour}
 
+    @property
+    def options(self) -> dict[str, Any]:
+        """The arguments that give a panel this sample, label and colour."""
+        return self.look | self.sample.where
 
-def labelled(fits: Fits, colors: Sequence[ColorType] | None) -> list[Shown]:
-    """Give each fit its label and a colour of its own. A lone fit needs neither."""
+    def data(self, show_data: bool) -> ShowData:
+        """Return which galaxies a panel should draw."""
+        return self.rows if show_data else False
+
+    def has(self, variable: str) -> bool:
+        """Return whether the fit has a variable."""
+        return variable in fitted.model_of(self.fit).names
+
+
+def labelled(
+    fits: Fits,
+    colors: Sequence[ColorType] | None,
+    groups: Groups = (),
+    covariates: Covariates | None = None,
+) -> list[Shown]:
+    """Return what a figure draws: each fit, split into its groups and values of covariates.
+
+    Each gets a label and a colour of its own. A lone fit needs neither.
+    """
     if isinstance(fits, Fit):
-        pairs: list[tuple[str | None, Fit]] = [(None, fits)]
-    elif isinstance(fits, Mapping) and fits:
-        pairs = [(str(label), fit) for label, fit in fits.items()]
+        whole = [Shown(Sample(fits), None, None)]
+    elif isinstance(fits, Mapping) and fits and all(isinstance(x, Fit) for x in fits.values()):
+        whole = [Shown(Sample(fit), str(label), None) for label, fit in fits.items()]
     else:
+        raise InputError('Give a fit, or several by their labels: {"xGASS": one, "mine": another}.')
+    shown = [part for each in whole for part in _by_group(each, groups)]
+    for name, values in (covariates or {}).items():
+        shown = [part for each in shown for part in _by_value(each, name, values)]
+    if len(shown) > MOST_CURVES:
         raise InputError(
-            'Give a fit, or several by their labels: {"xGASS": first, "mine": second}.'
+            f"{len(shown)} curves are too many for one panel. Choose up to {MOST_CURVES}."
         )
     if colors is None:
-        colours: Sequence[Any] = [None] if isinstance(fits, Fit) else palette(len(pairs))
-    elif isinstance(colors, str) or len(colors) != len(pairs):
-        raise InputError(f"Give colors as a list with one for each fit, so {len(pairs)} in all.")
-    else:
-        colours = colors
-    return [Shown(fit, label, colour) for (label, fit), colour in zip(pairs, colours, strict=True)]
+        colors = _colours(shown, is_ordered=len(whole) == 1 and not groups)
+    elif isinstance(colors, str) or len(colors) != len(shown):
+        raise InputError(f"Give a list of colours, with one for each curve: {len(shown)} in all.")
+    return [each._replace(colour=colour) for each, colour in zip(shown, colors, strict=True)]
 
 
-def on_one_axis(fits: Fits, colors: Sequence[ColorType] | None) -> list[Shown]:
-    """Return the `labelled` fits, or refuse them if they are not against the same x."""
-    first, *others = labelled(fits, colors)
+def _by_group(whole: Shown, groups: Groups) -> list[Shown]:
+    """Split a fit into some of its groups, which are followed by the whole sample."""
+    if not groups:
+        return [whole]
+    if not group_names(whole.fit):
+        raise InputError(f"{whole.label or 'This fit'} has no groups. Fit it with a group column.")
+    if isinstance(groups, str):
+        groups = group_names(whole.fit) if groups == "all" else [groups]
+    parts = [
+        Shown(Sample(whole.fit, str(name)), _longer(whole.label, literal(name)), None)
+        for name in groups
+    ]
+    return [*parts, whole._replace(label=_longer(whole.label, "whole sample"), rows=False)]
+
+
+def _by_value(whole: Shown, name: str, values: float | Sequence[float]) -> list[Shown]:
+    """Split a sample by values of a covariate. Each galaxy goes with the value nearest its own."""
+    chosen = np.atleast_1d(values).tolist()
+    if not chosen:
+        raise InputError(f"Give at least one value of the covariate {name!r}.")
+    parts = []
+    for value in chosen:
+        sample = whole.sample._replace(covariates={**(whole.sample.covariates or {}), name: value})
+        label = _longer(whole.label, Sample(whole.fit, covariates={name: value}).name)
+        parts.append(whole._replace(sample=sample, label=label))
+    if whole.fit.catalog is None:
+        return parts
+    column = covariate_of(whole.fit, name).column(whole.fit.catalog)
+    nearest = np.where(np.isnan(column), -1, abs(column[:, None] - chosen).argmin(axis=1))
+    return [each._replace(rows=whole.rows & (nearest == i)) for i, each in enumerate(parts)]
+
+
+def _longer(label: str | None, words: str) -> str:
+    """Add some words to a label, which may not exist yet."""
+    return words if label is None else f"{label}, {words}"
+
+
+def _colours(shown: Sequence[Shown], *, is_ordered: bool) -> list[Any]:
+    """Return the default colours. They run along a scale for the values of a covariate."""
+    import seaborn as sns
+
+    if len(shown) == 1:
+        return [None]
+    if is_ordered:
+        return list(sns.color_palette("viridis", len(shown)))
+    if shown[-1].label == "whole sample":
+        return [*palette(len(shown) - 1), "0.2"]
+    return palette(len(shown))
+
+
+def on_one_axis(
+    fits: Fits,
+    colors: Sequence[ColorType] | None,
+    groups: Groups = (),
+    covariates: Covariates | None = None,
+) -> list[Shown]:
+    """Return what `labelled` does, or refuse fits that are not against the same x."""
+    first, *others = labelled(fits, colors, groups, covariates)
     wanted = marks.x_label(fitted.axis(first.fit))
     for each in others:
         if marks.x_label(fitted.axis(each.fit)) != wanted:

@@ -21,7 +21,7 @@ def test_a_covariates_figure_shows_its_effects(fit):
     r = np.log10(1 + np.quantile(fit.catalog.columns["z"], 0.9, method="nearest"))
     x, y = [line for line in atomic.lines if line.get_label().startswith("z =")][-1].get_data()
     assert y == pytest.approx(9.5 + 0.35 * (x - 10) + 20 * r, abs=1e-3)
-    x, y = share.lines[-1].get_data()
+    x, y = [line for line in share.lines if line.get_label().startswith("z =")][-1].get_data()
     assert y == pytest.approx(1 / (1 + np.exp(1.5 - 0.6 * (x - 10) + 90 * r)), abs=1e-3)
 
 
