@@ -52,7 +52,7 @@ class PublishedRelation(ABC):
     """A relation from the literature. Calling it gives its values, and NaN outside its range.
 
     `published_relation` returns one by name, and `overlay` puts it beside a fit. To add your own,
-    define the attributes and `formula` in a subclass, and pass an instance in place of a name.
+    define `name`, `label` and `formula` in a subclass, and pass an instance in place of a name.
 
     Attributes
     ----------
@@ -60,8 +60,8 @@ class PublishedRelation(ABC):
         Its name in `PUBLISHED`, and its BibTeX key.
     label : str
         The citation in a legend, such as "Speagle et al. (2014)".
-    article : tuple
-        The `authors`, `year`, `title`, `journal`, `volume` and `page`.
+    article : tuple or None
+        The `authors`, `year`, `title`, `journal`, `volume` and `page`, if they are known.
     quantity : {"sfr", "atomic", "molecular", "depletion"}
         What it gives: the lg of an SFR in Msun/yr, of a gas mass in Msun, or of the molecular
         depletion time in Gyr.
@@ -92,7 +92,7 @@ class PublishedRelation(ABC):
 
     name: ClassVar[str]
     label: ClassVar[str]
-    article: ClassVar[Article]
+    article: ClassVar[Article | None] = None
     quantity: ClassVar[Literal["sfr", "atomic", "molecular", "depletion"]] = "sfr"
     statistic: ClassVar[str] = NOT_STATED
     matches: ClassVar[Literal["peak", "median", "mean", "mean_lg"]] = "peak"
@@ -178,6 +178,8 @@ class PublishedRelation(ABC):
     @property
     def citation(self) -> str:
         """The reference in one line, such as "Speagle et al. (2014), ApJS 214, 15"."""
+        if self.article is None:
+            return self.label
         return f"{self.label}, {self.article.journal} {self.article.volume}, {self.article.page}"
 
     @property
