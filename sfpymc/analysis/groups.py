@@ -18,12 +18,16 @@ from sfpymc._errors import InputError
 from sfpymc._types import Floats
 from sfpymc.analysis import fitted
 from sfpymc.analysis.ridge import Ridge
+from sfpymc.catalog import Catalog
 from sfpymc.catalog.scales import LOGARITHMIC, Scale
 from sfpymc.inference.result import Fit
 from sfpymc.likelihood.marginals import Mixture
 from sfpymc.likelihood.population import Population, parts
 from sfpymc.likelihood.scaling import of_positive_values
+from sfpymc.likelihood.selection import fit_weights
 from sfpymc.model.covariates import offsets_at
+from sfpymc.model.evaluation import log_selection
+from sfpymc.model.latents import with_latents
 from sfpymc.model.predictors import Predictors
 from sfpymc.model.relations import population
 
@@ -31,6 +35,7 @@ from sfpymc.model.relations import population
 _INTERCEPT_WIDTH = 5.0
 _SLOPE_WIDTH = 3.0
 _CURVATURE_WIDTH = 0.5
+_LEAST_LOG_LISTED = -50.0
 _MOST_SUMMED = 12_000  # draws × groups, in the tables and figures of a whole sample
 _FEWEST_DRAWS = 100
 
@@ -111,8 +116,12 @@ class GroupShares(BaseModel):
     covariance: list[list[float]] = []
 
     @classmethod
-    def of(cls, galaxies: Predictors, groups: int, weights: Floats | None) -> Self:
-        """Fit the regression to some galaxies, which may have weights."""
+    def of(cls, galaxies: Predictors, weights: Floats, log_listed: Floats) -> Self:
+        """Fit the regression to some weighted galaxies.
+
+        `log_listed` is the (galaxy, group) log probability that a galaxy in that place would have
+        passed the selection. The shares are those before any selection.
+        """
         columns = _columns(galaxies)
         spread = columns.std(axis=0)
         unfitted = cls(
@@ -121,11 +130,8 @@ class GroupShares(BaseModel):
             low=columns.min(axis=0).tolist(),
             high=columns.max(axis=0).tolist(),
         )
-        weights = np.ones(len(columns)) if weights is None else weights / weights.max()
-        # Scale the weights to the number of equal galaxies that would tell as much (Kish 1965).
-        weights = weights * weights.sum() / np.sum(weights**2)
-        counts = weights[:, None] * (galaxies.group[:, None] == np.arange(groups))
-        best, covariance = _logistic(unfitted._features(galaxies), counts)
+        counts = weights[:, None] * (galaxies.group[:, None] == np.arange(log_listed.shape[1]))
+        best, covariance = _logistic(unfitted._features(galaxies), counts, log_listed)
         found = {"coefficients": best.tolist(), "covariance": covariance.tolist()}
         return unfitted.model_copy(update=found)
 
@@ -151,7 +157,7 @@ def _columns(galaxies: Predictors) -> Floats:
     return np.column_stack([galaxies.lg_mass, galaxies.covariates])
 
 
-def _logistic(features: Floats, counts: Floats) -> tuple[Floats, Floats]:
+def _logistic(features: Floats, counts: Floats, offsets: Floats) -> tuple[Floats, Floats]:
     """Fit (galaxy, group) counts. Return the (group, feature) coefficients and their covariance."""
     groups = counts.shape[1]
     totals = counts.sum(axis=1, keepdims=True)
@@ -159,7 +165,7 @@ def _logistic(features: Floats, counts: Floats) -> tuple[Floats, Floats]:
     precision = np.tile([_INTERCEPT_WIDTH, _CURVATURE_WIDTH, *slopes], groups) ** -2.0
 
     def log_shares(flat: Floats) -> Floats:
-        return log_softmax(features @ flat.reshape(groups, -1).T, axis=1)
+        return log_softmax(features @ flat.reshape(groups, -1).T + offsets, axis=1)
 
     def cost(flat: Floats) -> tuple[float, Floats]:
         logs = log_shares(flat)
@@ -208,10 +214,10 @@ def group_shares(
     covariates: Mapping[str, float] | None = None,
     draws: int | None = None,
 ) -> Floats:
-    """Return the share of the fitted galaxies that each group has, at some masses.
+    """Return the share of the galaxies that each group has, at some masses.
 
-    The shares are a logistic regression on the catalogue. They weight the groups wherever a result
-    is for the whole sample.
+    The shares are a logistic regression on the catalogue, corrected for any selection. They weight
+    the groups wherever a result is for the whole sample.
 
     Parameters
     ----------
@@ -248,9 +254,25 @@ def fitted_shares(fit: Fit) -> GroupShares | None:
     """Return the regression behind the groups' shares; None for a copy that was saved without."""
     if fit.catalog is not None:
         galaxies = fitted.predictors(fit, fit.catalog)
-        return GroupShares.of(galaxies, len(group_names(fit)), fit.catalog.weights)
+        weights = fit_weights(fit.catalog)
+        weights = np.ones(len(fit.catalog)) if weights is None else weights
+        return GroupShares.of(galaxies, weights, _log_listed(fit, fit.catalog, galaxies))
     saved = fit.tree.attrs.get("group_shares")
     return None if saved is None else GroupShares.model_validate_json(saved)
+
+
+def _log_listed(fit: Fit, catalog: Catalog, galaxies: Predictors) -> Floats:
+    """Return the (galaxy, group) log chance of passing the selection, were it in that group."""
+    shape = (len(catalog), len(group_names(fit)))
+    if catalog.selection is None:
+        return np.zeros(shape)
+    one_draw = {name: value[None] for name, value in fitted.typical_parameters(fit).items()}
+    logs = []
+    for g in range(shape[1]):
+        moved = galaxies._replace(group=np.full(len(catalog), g))
+        uncertain = with_latents(catalog, fitted.model_of(fit), one_draw, moved)
+        logs.append(log_selection(catalog, uncertain, np.arange(len(catalog)))[0])
+    return np.transpose(logs).clip(_LEAST_LOG_LISTED)
 
 
 def members(

@@ -184,8 +184,8 @@ class PublishedRelation(ABC):
 
     @property
     def bibtex(self) -> str:
-        """The BibTeX entry, whose key is `name`."""
-        return self.article.bibtex(self.name)
+        """The BibTeX entry, whose key is `name`. It is empty if the article is not known."""
+        return self.article.bibtex(self.name) if self.article else ""
 
     def __str__(self) -> str:
         masses = "{:g} to {:g}".format(*self.mass_range) if self.mass_range else NOT_STATED

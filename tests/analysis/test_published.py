@@ -111,3 +111,17 @@ def test_a_fit_with_a_redshift_is_taken_at_the_relations():
 def test_an_overlay_that_would_mislead_is_refused(name, options, settings, message):
     with pytest.raises(sf.InputError, match=message):
         analysis.overlay(fabricate(**{"units": UNITS} | settings), name, **options)
+
+
+def test_a_relation_of_your_own():
+    class Mine(analysis.PublishedRelation):
+        name = "mine"
+        label = "My sequence"
+
+        def formula(self, lg_mass, redshift):
+            return 0.6 * (lg_mass - 10) + 0.2  # 0.3 dex above the demo's
+
+    both = analysis.overlay(fabricate(units=UNITS), Mine())
+    assert str(both).startswith("The peak of SFR lies 0.3")
+    assert "dex below My sequence" in str(both)
+    assert str(Mine()).startswith("My sequence. Statistic: not stated.")

@@ -286,3 +286,25 @@ def test_tables_at_chosen_covariates():
     )
     with pytest.raises(sf.InputError, match="no covariate 'size'"):
         analysis.breakdown(fit, at=[{"size": 1}])
+
+
+def test_the_shares_are_those_before_a_selection(by_type):
+    rng = np.random.default_rng(5)
+    lg_mass = rng.uniform(9, 11, 12_000)
+    late = (rng.random(lg_mass.size) > early_share(lg_mass)).astype(int)
+    lg = PEAKS[late] + SLOPES[late] * (lg_mass[:, None] - 10)
+    values = 10**lg * rng.lognormal(0, 10**-0.1, lg.shape)
+    threshold = 10 ** rng.uniform(8.5, 9.5, lg_mass.size)
+    rows = (values[:, 1] > threshold) & (rng.random(lg_mass.size) > expit(ZEROS[late]))
+    above = np.where([False, True, False], threshold[rows, None], np.nan)
+    catalog = sf.Catalog(
+        by_type.catalog.variables,
+        lg_mass[rows],
+        Measurements(values[rows], values[rows] / 100, Kind.DETECTED, False),
+        columns={"type": np.array(["early", "late"])[late[rows]]},
+        selection=sf.catalog.Selection(above=above),
+    )
+    fit = about(analysis.typical_parameters(by_type), by_type.spec, catalog)
+    assert np.mean(late[rows] == 0) < 0.2
+    shares = analysis.group_shares(fit, [9.5, 10.5], draws=1)[0, :, 0]
+    np.testing.assert_allclose(shares, early_share(np.array([9.5, 10.5])), atol=0.025)
