@@ -56,10 +56,10 @@ def breakdown(fit: Fit, *, at: Places = ()) -> pd.DataFrame:
     >>> list(table)[:4]
     ['group', 'at', 'quantity', 'median']
     """
+    few = affordable(fit, _DRAWS)
+    many = affordable(fit, fitted.ENOUGH_DRAWS)
     tables = []
     for sample in _samples(fit, at):
-        few = affordable(fit, _DRAWS, sample["group"])
-        many = affordable(fit, fitted.ENOUGH_DRAWS, sample["group"])
         lines = at_pivot(fit, draws=many, **sample)
         rows = {}
         if sample["group"] is not None:
@@ -110,9 +110,9 @@ def statistics_table(
     """
     masses = _round_masses(fit) if lg_mass is None else lg_mass
     can_divide = fitted.axis(fit).is_mass and fitted.model_of(fit).positive
+    draws = affordable(fit, _DRAWS)
     tables = []
     for sample in _samples(fit, at):
-        draws = affordable(fit, _DRAWS, sample["group"])
         found = population_statistics(fit, masses, ssfr_cut=ssfr_cut, draws=draws, **sample)
         table = found.table()
         if can_divide:

@@ -36,7 +36,7 @@ def _rows(fit: Fit, total: int) -> dict[str, Floats]:
     """Return the derived rows, at all of the draws where that is affordable."""
     if total > affordable(fit, MOST_DRAWS):
         return {}
-    lines = sequence.sequences(fit, draws=total)
+    lines = sequence.at_pivot(fit, draws=total)
     rows = sequence.sequence_rows(fit, lines)
     if fitted.model_of(fit).group:  # whose `lg_peak` and `peak_slope` are the groups' means
         rows |= {f"whole_sample_{name}": x for name, x in sequence.line_rows(fit, lines).items()}

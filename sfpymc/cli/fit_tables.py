@@ -118,7 +118,7 @@ class Details:
         shown = self._largest_groups()
         for at, rows in self.breakdown.groupby("at", sort=False):
             samples = {
-                group or "all": cells_of(own)
+                group or "whole sample": cells_of(own)
                 for group, own in rows.groupby("group", sort=False)
                 if group in shown or (at and not group)
             }
@@ -138,12 +138,17 @@ class Details:
         for name in found.variables:
             cells = [_cell(found.of(name, each)) for each in STATISTICS if each != "peak"]
             table.add_row(fitted.labels(self.fit).get(name, name), *cells)
-        if found.zero_fraction.any():
-            table.caption = "The mean lg leaves out the exact zeros."
         console.print(table)
+        if found.zero_fraction.any():
+            console.print("  The mean lg leaves out the exact zeros.")
+        if linear := fitted.model_of(self.fit).linear:
+            console.print(
+                f"  For {', '.join(linear)}, these are the values themselves, with no lg."
+            )
         if found.low_ssfr_fraction is not None:
             share = _cell(found.low_ssfr_fraction)
-            console.print(f"  The share with lg sSFR below {SSFR_CUT:g} is {share}.\n")
+            console.print(f"  The share with lg sSFR below {SSFR_CUT:g} is {share}.")
+        console.print()
 
     def show_published(self) -> None:
         """Print how far the fit lies from each published relation."""

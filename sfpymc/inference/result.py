@@ -295,7 +295,13 @@ class Fit:
     def _statements(self) -> list[str]:
         """The two verdicts and the choice of model, line by line."""
         choice = [self.choice] if self.choice else []
-        return [self.verdict, *self.adequacy.splitlines(), *choice]
+        lines = [self.verdict, *self.adequacy.splitlines(), *choice]
+        if self.spec is not None and self.spec.group:
+            lines.append(
+                "Here lg_peak and the other pooled parameters are plain averages of the groups. "
+                "For the whole sample, use sfpymc.analysis.summary."
+            )
+        return lines
 
 
 def completed(fit: Fit) -> Fit:

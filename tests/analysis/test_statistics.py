@@ -10,6 +10,7 @@ from scipy.special import expit, ndtr
 
 import sfpymc as sf
 from sfpymc import analysis
+from sfpymc.analysis.ridge import Ridge
 from sfpymc.catalog import Kind, Measurements
 from sfpymc.likelihood.marginals import Family, Gamma, LogNormal
 
@@ -308,3 +309,22 @@ def test_the_shares_are_those_before_a_selection(by_type):
     assert np.mean(late[rows] == 0) < 0.2
     shares = analysis.group_shares(fit, [9.5, 10.5], draws=1)[0, :, 0]
     np.testing.assert_allclose(shares, early_share(np.array([9.5, 10.5])), atol=0.025)
+
+
+@pytest.mark.parametrize("family", [Gamma, LogNormal])
+@pytest.mark.parametrize("groups", [2, 5, 30])
+def test_the_ridge_is_the_highest_of_any_hills(family, groups):
+    rng = np.random.default_rng(groups)
+    lg_shape = rng.uniform(-1, 2, 40)
+    peaks = rng.normal(0, rng.uniform(0.05, 1, (40, 1)), (40, groups))
+    weights = rng.dirichlet(np.ones(groups), 40)
+    ridge = Ridge(family, lg_shape, peaks, weights)
+    grid = np.linspace(-4, 4, 2001)
+    for row, a in enumerate(10**lg_shape):
+        u = np.log(10) * (np.append(grid, ridge.mode[row])[:, None] - peaks[row])
+        exponent = a * (u - np.exp(u)) + a if family is Gamma else -a * u**2 / 2
+        density = np.exp(exponent) @ weights[row]
+        assert density[-1] > (1 - 1e-6) * density.max()
+    for side in (1, -1):
+        edge = ridge.log_density(ridge.mode + side * ridge.scatter(side))
+        np.testing.assert_allclose(edge, ridge.log_density(ridge.mode) - 0.5, atol=1e-4)
