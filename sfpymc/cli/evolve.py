@@ -41,6 +41,9 @@ def evolve(
         str, option("One of astropy's, such as WMAP9.", metavar="NAME")
     ] = "Planck18",
     published: Published = None,
+    width: Annotated[
+        str | None, option("Size the figures for a journal.", metavar="column|page|INCHES")
+    ] = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Evolve galaxies from z = 6 to 0 with the analytic model of Feldmann (2020).
@@ -53,7 +56,10 @@ def evolve(
     from sfpymc._files import prepare_folder
     from sfpymc._progress import progress_bar
     from sfpymc.evolution.result import for_evolution
+    from sfpymc.plots.style import inches
 
+    if width is not None:
+        inches(width)  # Refuses a wrong one before the long work.
     overlaid = [for_evolution(name).name for name in published or ()]
     if cosmology not in cosmologies.available:
         raise InputError(f"--cosmology takes one of {', '.join(cosmologies.available)}.")
@@ -73,7 +79,7 @@ def evolve(
                 beside.append(evolution.evolve(other, given, **settings))
             except InputError as error:
                 notes.append(f"The figures leave out the {other} history. {error}")
-        _write(result, beside, folder, overlaid)
+        _write(result, beside, folder, overlaid, width)
     console.print(str(result), soft_wrap=True)
     for note in notes:
         console.print(note, style="yellow", soft_wrap=True)
@@ -97,14 +103,18 @@ def _relations(
 
 
 def _write(
-    result: "Evolution", beside: "list[Evolution]", folder: Path, published: list[str]
+    result: "Evolution",
+    beside: "list[Evolution]",
+    folder: Path,
+    published: list[str],
+    width: str | None,
 ) -> None:
     """Write the tables, the figures and the report. The figures also show the results `beside`."""
     from sfpymc._files import atomic_path, write_csv
     from sfpymc.plots.evolution import all_figures, write_report
 
     slopes = result.slopes()
-    figures = all_figures(result, beside, published=published)
+    figures = all_figures(result, beside, published=published, width=width)
     write_csv(slopes[["z", "sfs_slope", "ngs_slope", "mgs_slope"]], folder / "sequences.csv")
     write_csv(slopes, folder / "slopes.csv")
     write_csv(result.sequences(), folder / "curves.csv")

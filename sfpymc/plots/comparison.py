@@ -12,7 +12,7 @@ from sfpymc.inference.comparison.ranking import Comparison
 from sfpymc.plots.layout import legend_above, new_figure, wrapped_grid
 from sfpymc.plots.marks import Pen
 from sfpymc.plots.page import Picture, Section, Verdict, write_page
-from sfpymc.plots.style import Width, literal, palette, style
+from sfpymc.plots.style import Colours, Width, literal, one_each, palette, style
 
 _MOST_PANELS = 40
 
@@ -134,6 +134,7 @@ def posteriors(
     draws: Mapping[str, Mapping[str, Floats]],
     quantities: Sequence[str] | None = None,
     *,
+    colors: Colours = None,
     width: Width = None,
 ) -> Figure:
     """Overlay the fits' posteriors, with a panel for each quantity.
@@ -144,6 +145,8 @@ def posteriors(
         Each fit's `Fit.quantities()` by the fit's name, as in `Comparison.posteriors`.
     quantities : sequence of str, optional
         The quantities to show. By default those that two fits or more have, up to 40.
+    colors : sequence of color, optional
+        A colour for each fit.
     width : {"column", "page"} or float, optional
         The width in a journal, or in inches. By default the figure is made for a screen.
 
@@ -172,6 +175,7 @@ def posteriors(
     unknown = [name for name in quantities if name not in known.values]
     if unknown:
         raise InputError(f"None of the fits has the quantity {unknown[0]!r}.")
+    colours = one_each(colors, palette(len(draws)), "fits' colours")
     with style(width):
         most = 3 if len(quantities) < 10 else 6
         panel_width = max(2.1, 4.0 / len(quantities))
@@ -179,7 +183,7 @@ def posteriors(
             len(quantities), most_columns=most, width=panel_width, height=1.7, left=0.2
         )
         for axes, name in zip(panels.flat, quantities, strict=True):
-            for (label, each), colour in zip(draws.items(), palette(len(draws)), strict=True):
+            for (label, each), colour in zip(draws.items(), colours, strict=True):
                 if name in each:
                     Pen(axes, colour, literal(label)).distribution(each[name])
             axes.set(xlabel=literal(name), ylabel=None, yticks=[])

@@ -14,11 +14,12 @@ from sfpymc._types import Floats
 from sfpymc.analysis import fitted, views
 from sfpymc.analysis.gas import depletion, roles
 from sfpymc.analysis.gas.depletion import Apparent, Depletion
+from sfpymc.analysis.published import Names
 from sfpymc.catalog import Catalog, Kind
 from sfpymc.inference.result import Fit
 from sfpymc.plots import marks
 from sfpymc.plots.marks import Pen
-from sfpymc.plots.published import Published, draw_relation, overlays
+from sfpymc.plots.published import draw_relation, overlays
 from sfpymc.plots.sample import Sample, ShowData
 
 _EDGES = np.arange(-1, 1.6, 0.25)
@@ -101,7 +102,7 @@ def plot_true(
     gas: str | None = None,
     group: str | None = None,
     covariates: Mapping[str, float] | None = None,
-    published: Published = (),
+    published: Names = (),
     redshift: float | None = None,
     color: ColorType | None = None,
     label: str | None = None,

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -15,9 +14,18 @@ from sfpymc._summary import rounded
 from sfpymc._types import PathLike
 from sfpymc.analysis.published import Names, Tacconi2018, published_relations
 from sfpymc.evolution.result import COLUMNS, Evolution
-from sfpymc.plots.layout import figure_grid, legend_above
+from sfpymc.plots.layout import figure_grid, legend_above, wrapped_grid
 from sfpymc.plots.page import Picture, Preformatted, Section, write_page
-from sfpymc.plots.style import PUBLISHED_DASHES, palette, style
+from sfpymc.plots.style import (
+    PUBLISHED_DASHES,
+    Colours,
+    Labels,
+    Width,
+    literal,
+    one_each,
+    palette,
+    style,
+)
 
 _MASS = r"lg $M_*$ [M$_\odot$]"
 # Each sequence's column in the tables, and its axis label.
@@ -30,7 +38,14 @@ _DEPLETION = r"$t_\mathrm{dep,H_2}$ [Gyr]"
 _REDSHIFTS = (6, 4, 2, 1, 0.5, 0)
 
 
-def plot_sequences(*evolutions: Evolution, published: Names = ()) -> Figure:
+def plot_sequences(
+    *evolutions: Evolution,
+    published: Names = (),
+    colors: Colours = None,
+    labels: Labels = None,
+    show_data: bool = True,
+    width: Width = None,
+) -> Figure:
     """Draw the SFS, NGS and MGS through cosmic time, as in figure 6 of Feldmann (2020).
 
     Parameters
@@ -40,6 +55,14 @@ def plot_sequences(*evolutions: Evolution, published: Names = ()) -> Figure:
     published : str, PublishedRelation or a sequence of them, optional
         Published relations to draw, each within its own range of mass and redshift.
         Depletion times are left to `plot_depletion`.
+    colors : sequence of color, optional
+        Colours to run through, from the lowest redshift to the highest.
+    labels : sequence of str, optional
+        A name for each result, in place of its own.
+    show_data : bool, default True
+        Whether to draw the tracks of single galaxies.
+    width : {"column", "page"} or float, optional
+        The width in a journal, or in inches. By default the figure is made for a screen.
 
     Returns
     -------
@@ -54,13 +77,15 @@ def plot_sequences(*evolutions: Evolution, published: Names = ()) -> Figure:
     >>> result = evolve("equilibrium", relations, redshifts=[0, 1, 2])
     >>> figure = plot_sequences(result)
     """
-    with style():
+    with style(width):
         count = len(evolutions)
-        width = max(4.0, 6.4 / count)
-        figure, grid = figure_grid(3, count, width=width, sharex=True, sharey="row")
-        for axes, evolution in zip(grid.T, evolutions, strict=True):
-            handles = _draw_sequences(axes, evolution, published)
-            axes[0].set_title(evolution.name)
+        size = max(4.0, 6.4 / count)
+        figure, grid = figure_grid(3, count, width=size, sharex=True, sharey="row")
+        for axes, evolution, name in zip(
+            grid.T, evolutions, _names(evolutions, labels), strict=True
+        ):
+            handles = _draw_sequences(axes, evolution, published, colors, show_data)
+            axes[0].set_title(name)
             axes[-1].set_xlabel(_MASS)
         for axes, (_, label) in zip(grid, _SEQUENCES.values(), strict=True):
             axes[0].set_ylabel(label)
@@ -68,12 +93,17 @@ def plot_sequences(*evolutions: Evolution, published: Names = ()) -> Figure:
     return figure
 
 
-def _draw_sequences(axes: Sequence[Axes], evolution: Evolution, published: Names) -> list[Line2D]:
+def _draw_sequences(
+    axes: Sequence[Axes], evolution: Evolution, published: Names, colors: Colours, show_data: bool
+) -> list[Line2D]:
     """Draw one result's three sequences on three axes, and return the legend's entries."""
+    import seaborn as sns
+
     curves = evolution.sequences()
-    tracks = _example_tracks(evolution, 7)
+    tracks = _example_tracks(evolution, 7) if show_data else []
     shown = np.unique([evolution.z[np.argmin(abs(evolution.z - z))] for z in _REDSHIFTS])
-    colours = colormaps["viridis"](np.linspace(0, 0.9, len(shown)))
+    scale = list(colors or sns.color_palette("viridis", 12))
+    colours = sns.blend_palette(scale, len(shown)) if len(scale) > 1 else scale * len(shown)
     ends = np.array(evolution.mass_range)
     track_style: dict[str, Any] = {"color": "0.5", "linestyle": "--", "linewidth": 0.7}
     given_style: dict[str, Any] = {"color": palette()[3], "linestyle": ":", "linewidth": 2.5}
@@ -94,7 +124,8 @@ def _draw_sequences(axes: Sequence[Axes], evolution: Evolution, published: Names
     handles = [
         Line2D([], [], color=c, label=f"z = {z:g}") for z, c in zip(shown, colours, strict=True)
     ]
-    handles.append(Line2D([], [], label="one galaxy", **track_style))
+    if show_data:
+        handles.append(Line2D([], [], label="one galaxy", **track_style))
     if any(getattr(evolution.relations, name) for name in _SEQUENCES):
         handles.append(Line2D([], [], label="given at z = 0", **given_style))
     by_column = {column: ax for ax, (column, _) in zip(axes, _SEQUENCES.values(), strict=True)}
@@ -109,13 +140,27 @@ def _draw_sequences(axes: Sequence[Axes], evolution: Evolution, published: Names
     return handles
 
 
-def plot_slopes(*evolutions: Evolution) -> Figure:
+def plot_slopes(
+    *evolutions: Evolution,
+    colors: Colours = None,
+    labels: Labels = None,
+    show_data: bool = True,
+    width: Width = None,
+) -> Figure:
     """Draw the slopes of the three sequences against redshift.
 
     Parameters
     ----------
     *evolutions : Evolution
         One result of `evolve` or more.
+    colors : sequence of color, optional
+        A colour for each result.
+    labels : sequence of str, optional
+        A name for each result, in place of its own.
+    show_data : bool, default True
+        Whether to mark the slopes that were given at z = 0.
+    width : {"column", "page"} or float, optional
+        The width in a journal, or in inches. By default the figure is made for a screen.
 
     Returns
     -------
@@ -130,25 +175,31 @@ def plot_slopes(*evolutions: Evolution) -> Figure:
     >>> result = evolve("equilibrium", relations, redshifts=[0, 1, 2])
     >>> figure = plot_slopes(result)
     """
-    with style():
-        figure, (axes,) = figure_grid(1, 3, width=3.2, height=3.2, sharey=True)
-        for evolution, colour in zip(evolutions, palette(), strict=False):
+    with style(width):
+        figure, grid = wrapped_grid(3, width=3.2, height=3.2, sharey=True)
+        axes = grid[:, 0]
+        for evolution, look in zip(evolutions, _looks(evolutions, colors, labels), strict=True):
             slopes = evolution.slopes()
             for ax, name in zip(axes, _SEQUENCES, strict=True):
-                _plot_with_band(
-                    ax, slopes["z"], slopes, f"{name}_slope", color=colour, label=evolution.name
-                )
+                _plot_with_band(ax, slopes["z"], slopes, f"{name}_slope", **look)
         for ax, name in zip(axes, _SEQUENCES, strict=True):
-            if line := getattr(evolutions[0].relations.median(), name):
+            if show_data and (line := getattr(evolutions[0].relations.median(), name)):
                 ax.plot(0, line.slope, "o", color="k", label="given at z = 0")
             ax.set(xlabel="z", title=name.upper())
         axes[0].set_ylabel("slope")
         _widen_y_axis(axes[0])
-        axes[0].legend(frameon=False)
+        legend_above(figure)
     return figure
 
 
-def plot_depletion(*evolutions: Evolution, published: Names = ()) -> Figure:
+def plot_depletion(
+    *evolutions: Evolution,
+    published: Names = (),
+    colors: Colours = None,
+    labels: Labels = None,
+    show_data: bool = True,
+    width: Width = None,
+) -> Figure:
     """Draw the depletion time on the SFS against redshift, beside Tacconi et al. (2018).
 
     Parameters
@@ -158,6 +209,14 @@ def plot_depletion(*evolutions: Evolution, published: Names = ()) -> Figure:
     published : str, PublishedRelation or a sequence of them, optional
         Published relations to draw, each within its own range of mass and redshift.
         Only depletion times are drawn here, at the last result's SFR.
+    colors : sequence of color, optional
+        A colour for each result.
+    labels : sequence of str, optional
+        A name for each result, in place of its own.
+    show_data : bool, default True
+        Whether to draw the two black scalings from observations.
+    width : {"column", "page"} or float, optional
+        The width in a journal, or in inches. By default the figure is made for a screen.
 
     Returns
     -------
@@ -172,18 +231,13 @@ def plot_depletion(*evolutions: Evolution, published: Names = ()) -> Figure:
     >>> result = evolve("equilibrium", relations, redshifts=[0, 1, 2])
     >>> figure = plot_depletion(result)
     """
-    with style():
+    with style(width):
         figure, ((ax,),) = figure_grid(1, 1, width=5.5, height=4)
         tables = [evolution.depletion() for evolution in evolutions]
-        for evolution, table, colour in zip(evolutions, tables, palette(), strict=False):
-            _plot_with_band(
-                ax, table["z"], table, "tdep_H2_gyr", color=colour, label=evolution.name
-            )
-        last = tables[-1]
-        measured = last[last["z"] <= Tacconi2018.redshift_range[1]]
-        label = rf"{Tacconi2018.label}: $\propto (1+z)^{{{Tacconi2018.redshift_exponent}}}$"
-        ax.plot(measured["z"], measured["tacconi_2018"], "k--", label=label)
-        ax.plot(last["z"], last["observed_sfs"], "k:", label=r"Law on an SFS $\propto (1+z)^{2.5}$")
+        for table, look in zip(tables, _looks(evolutions, colors, labels), strict=True):
+            _plot_with_band(ax, table["z"], table, "tdep_H2_gyr", **look)
+        if show_data:
+            _draw_scalings(ax, tables[-1])
         for relation in published_relations(published):
             if relation.quantity == "depletion":
                 own = evolutions[-1].beside(relation)
@@ -191,17 +245,33 @@ def plot_depletion(*evolutions: Evolution, published: Names = ()) -> Figure:
                 ax.plot(own["z"], 10 ** own["published"], "-.", color=palette()[3], label=label)
         ax.set(xlabel="z", ylabel=_DEPLETION, ylim=(0, None))
         ax.set_title(f"On the SFS at lg $M_*$ = {evolutions[-1].lg_mass:g}")
-        ax.legend(frameon=False)
+        legend_above(figure)
     return figure
 
 
-def plot_tracks(evolution: Evolution) -> Figure:
+def _draw_scalings(ax: Axes, table: pd.DataFrame) -> None:
+    """Draw the scalings of the depletion time that observations suggest."""
+    measured = table[table["z"] <= Tacconi2018.redshift_range[1]]
+    label = rf"{Tacconi2018.label}: $\propto (1+z)^{{{Tacconi2018.redshift_exponent}}}$"
+    ax.plot(measured["z"], measured["tacconi_2018"], "k--", label=label)
+    ax.plot(table["z"], table["observed_sfs"], "k:", label=r"Law on an SFS $\propto (1+z)^{2.5}$")
+
+
+def plot_tracks(
+    evolution: Evolution, *, colors: Colours = None, label: str | None = None, width: Width = None
+) -> Figure:
     """Draw a few galaxies' mass, SFR, gas and depletion time against cosmic time.
 
     Parameters
     ----------
     evolution : Evolution
         A result of `evolve`.
+    colors : sequence of color, optional
+        Three colours, from the least massive galaxy to the most.
+    label : str, optional
+        A title, in place of the result's name.
+    width : {"column", "page"} or float, optional
+        The width in a journal, or in inches. By default the figure is made for a screen.
 
     Returns
     -------
@@ -216,7 +286,7 @@ def plot_tracks(evolution: Evolution) -> Figure:
     >>> result = evolve("equilibrium", relations, redshifts=[0, 1, 2])
     >>> figure = plot_tracks(result)
     """
-    labels = {
+    y_labels = {
         "Mstar": _MASS,
         "SFR": _SEQUENCES["sfs"][1],
         "tdep_H2_gyr": f"lg {_DEPLETION}",
@@ -224,18 +294,19 @@ def plot_tracks(evolution: Evolution) -> Figure:
         "MHI": _SEQUENCES["ngs"][1],
         "MH2": _SEQUENCES["mgs"][1],
     }
-    with style():
-        figure, grid = figure_grid(2, 3, width=3.2, height=2.8, left=0.85, sharex=True)
-        for track, colour in zip(_example_tracks(evolution, 3, margin=0), palette(), strict=False):
+    with style(width):
+        figure, grid = wrapped_grid(
+            6, most_columns=3, width=3.2, height=2.8, left=0.85, sharex=True
+        )
+        colours = one_each(colors, palette(3), "tracks' colours")
+        for track, colour in zip(_example_tracks(evolution, 3, margin=0), colours, strict=False):
             lg = _logarithms(track)
-            for ax, (column, label) in zip(grid.flat, labels.items(), strict=True):
+            for ax, (column, y_label) in zip(grid.flat, y_labels.items(), strict=True):
                 _plot_with_band(ax, track["time_gyr"], lg, column, color=colour)
-                ax.set_ylabel(label)
+                ax.set(xlabel="cosmic time [Gyr]", ylabel=y_label)
         for ax in grid.flat:
             _widen_y_axis(ax)
-        for ax in grid[-1]:
-            ax.set_xlabel("cosmic time [Gyr]")
-        figure.suptitle(evolution.name)
+        figure.suptitle(literal(evolution.name) if label is None else label)
     return figure
 
 
@@ -285,7 +356,11 @@ def write_report(
 
 
 def all_figures(
-    evolution: Evolution, beside: Sequence[Evolution] = (), *, published: Names = ()
+    evolution: Evolution,
+    beside: Sequence[Evolution] = (),
+    *,
+    published: Names = (),
+    width: Width = None,
 ) -> dict[str, Figure]:
     """Draw all four figures.
 
@@ -297,6 +372,8 @@ def all_figures(
         Results for other histories, to compare with it in all figures but the tracks.
     published : str, PublishedRelation or a sequence of them, optional
         Published relations to draw, each within its own range of mass and redshift.
+    width : {"column", "page"} or float, optional
+        The width in a journal, or in inches. By default the figure is made for a screen.
 
     Returns
     -------
@@ -315,11 +392,25 @@ def all_figures(
     order = {"Equilibrium": 0, "Downsizing": 1}
     every = sorted([*beside, evolution], key=lambda one: order.get(one.name, 2))
     return {
-        "sequences": plot_sequences(*every, published=published),
-        "slopes": plot_slopes(*every),
-        "depletion": plot_depletion(*every, published=published),
-        "tracks": plot_tracks(evolution),
+        "sequences": plot_sequences(*every, published=published, width=width),
+        "slopes": plot_slopes(*every, width=width),
+        "depletion": plot_depletion(*every, published=published, width=width),
+        "tracks": plot_tracks(evolution, width=width),
     }
+
+
+def _names(evolutions: Sequence[Evolution], labels: Labels) -> list[str]:
+    """Return what a figure calls each result."""
+    return one_each(labels, [literal(each.name) for each in evolutions], "results' labels")
+
+
+def _looks(
+    evolutions: Sequence[Evolution], colors: Colours, labels: Labels
+) -> list[dict[str, Any]]:
+    """Return the colour and the label of each result's curves."""
+    colours = one_each(colors, palette(len(evolutions)), "results' colours")
+    pairs = zip(colours, _names(evolutions, labels), strict=True)
+    return [{"color": colour, "label": name} for colour, name in pairs]
 
 
 def _example_tracks(evolution: Evolution, count: int, margin: float = 1) -> list[pd.DataFrame]:

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.typing import ColorType
 
 from sfpymc import analysis
 from sfpymc._errors import InputError
@@ -16,6 +15,7 @@ from sfpymc.analysis.checks import Check
 from sfpymc.analysis.gas import depletion as gas_curves
 from sfpymc.analysis.gas.depletion import Depletion
 from sfpymc.analysis.gas.planes import Isosurfaces
+from sfpymc.analysis.published import Names
 from sfpymc.analysis.residuals import covariate_of, galaxies_of
 from sfpymc.analysis.statistics import STATISTICS, Statistic
 from sfpymc.catalog import Catalog
@@ -23,7 +23,7 @@ from sfpymc.inference.result import Fit
 from sfpymc.plots import depletion, marks, population, relations
 from sfpymc.plots.corner import chosen_quantities, draw_fit, joint_draws, label_grid
 from sfpymc.plots.layout import corner_grid, legend_above, new_figure, wrapped_grid
-from sfpymc.plots.published import Published, by_variable
+from sfpymc.plots.published import by_variable
 from sfpymc.plots.residuals import plot_offsets, plot_scores
 from sfpymc.plots.several import (
     Covariates,
@@ -35,7 +35,7 @@ from sfpymc.plots.several import (
     shared_variables,
 )
 from sfpymc.plots.statistics import has_passive_fraction, plot_passive_fraction, plot_statistics
-from sfpymc.plots.style import Width, style
+from sfpymc.plots.style import Colours, Width, style
 
 
 def data(catalog: Catalog, *, width: Width = None) -> Figure:
@@ -74,9 +74,9 @@ def sequences(
     variables: Sequence[str] | None = None,
     groups: Groups = (),
     covariates: Covariates | None = None,
-    published: Published = (),
+    published: Names = (),
     redshift: float | None = None,
-    colors: Sequence[ColorType] | None = None,
+    colors: Colours = None,
     show_data: bool = True,
     show_scatter: bool | None = None,
     width: Width = None,
@@ -149,7 +149,7 @@ def _draw_variables(
     panel: Callable[..., None],
     shown: Sequence[Shown],
     variables: Sequence[str],
-    published: Published,
+    published: Names,
     redshift: float | None,
     show_data: bool,
 ) -> None:
@@ -178,9 +178,9 @@ def statistics(
     main_only: bool = False,
     groups: Groups = (),
     covariates: Covariates | None = None,
-    published: Published = (),
+    published: Names = (),
     redshift: float | None = None,
-    colors: Sequence[ColorType] | None = None,
+    colors: Colours = None,
     show_data: bool = True,
     width: Width = None,
 ) -> Figure:
@@ -382,7 +382,7 @@ def slopes_and_scatters(
     variables: Sequence[str] | None = None,
     groups: Groups = (),
     covariates: Covariates | None = None,
-    colors: Sequence[ColorType] | None = None,
+    colors: Colours = None,
     width: Width = None,
 ) -> Figure:
     """Draw each variable's local slope and scatter against mass, which shows what splines find.
@@ -517,7 +517,7 @@ def pair(
     x: str,
     y: str,
     lg_mass: float | None = None,
-    colors: Sequence[ColorType] | None = None,
+    colors: Colours = None,
     show_data: bool = True,
     width: Width = None,
 ) -> Figure:
@@ -585,9 +585,9 @@ def depletion_times(
     curves: Depletion | None = None,
     groups: Groups = (),
     covariates: Covariates | None = None,
-    published: Published = (),
+    published: Names = (),
     redshift: float | None = None,
-    colors: Sequence[ColorType] | None = None,
+    colors: Colours = None,
     show_data: bool = True,
     width: Width = None,
 ) -> Figure:
@@ -827,7 +827,7 @@ def corner(
     fit: Fits,
     *,
     quantities: Sequence[str] | Mapping[str, str] | None = None,
-    colors: Sequence[ColorType] | None = None,
+    colors: Colours = None,
     width: Width = None,
 ) -> Figure:
     """Draw a corner plot: each quantity's posterior, and each pair's 68 and 95% regions.

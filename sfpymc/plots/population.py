@@ -18,13 +18,14 @@ from sfpymc.analysis import fitted, views
 from sfpymc.analysis.checks import Check
 from sfpymc.analysis.gas.planes import SHARES, Isosurfaces, plane_indices, plane_variables
 from sfpymc.analysis.partial import given_the_rest
+from sfpymc.analysis.published import Names
 from sfpymc.analysis.sequence import Sequences
 from sfpymc.catalog import Catalog, Kind
 from sfpymc.catalog.scales import LOGARITHMIC, Scale
 from sfpymc.inference.result import Fit
 from sfpymc.plots import marks
 from sfpymc.plots.marks import Pen
-from sfpymc.plots.published import Published, against_mass, overlays
+from sfpymc.plots.published import against_mass, overlays
 from sfpymc.plots.sample import Sample, ShowData
 from sfpymc.plots.style import literal, palette
 
@@ -80,7 +81,7 @@ def plot_sequence(
     variable: str,
     group: str | None = None,
     covariates: Mapping[str, float] | None = None,
-    published: Published = (),
+    published: Names = (),
     redshift: float | None = None,
     color: ColorType | None = None,
     label: str | None = None,

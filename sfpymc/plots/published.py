@@ -10,14 +10,12 @@ from sfpymc._errors import InputError
 from sfpymc._types import Bools, Floats
 from sfpymc.analysis import fitted
 from sfpymc.analysis.overlays import Overlay
-from sfpymc.analysis.published import NEARBY, PublishedRelation
+from sfpymc.analysis.published import NEARBY, Names, PublishedRelation, published_relations
 from sfpymc.inference.result import Fit
 from sfpymc.plots import marks
 from sfpymc.plots.marks import Pen
 from sfpymc.plots.sample import Sample
 from sfpymc.plots.style import literal
-
-type Published = Sequence[str | PublishedRelation]
 
 _MARKERS = "os^v<Dph*"
 _QUANTITIES = {
@@ -28,16 +26,16 @@ _QUANTITIES = {
 }
 
 
-def _listed(published: Published, redshift: float | None) -> list[PublishedRelation]:
-    """Return some relations, which may be given by name. One alone need not be in a list."""
-    names = [published] if isinstance(published, str | PublishedRelation) else published
-    if redshift is not None and not names:
+def _listed(published: Names, redshift: float | None) -> list[PublishedRelation]:
+    """Return some relations, or refuse a redshift that is given without any."""
+    relations = list(published_relations(published))
+    if redshift is not None and not relations:
         raise InputError("The redshift is that of the published relations, and none is given.")
-    return [analysis.published_relation(name) for name in names]
+    return relations
 
 
 def overlays(
-    sample: Sample, published: Published, redshift: float | None, **options: Any
+    sample: Sample, published: Names, redshift: float | None, **options: Any
 ) -> list[Overlay]:
     """Return each relation with the statistic of the sample that matches it."""
     relations = _listed(published, redshift)
@@ -106,7 +104,7 @@ def _joined(first: Floats, second: Floats) -> Floats:
 
 
 def by_variable(
-    fits: Sequence[Fit], published: Published, redshift: float | None, variables: Sequence[str]
+    fits: Sequence[Fit], published: Names, redshift: float | None, variables: Sequence[str]
 ) -> dict[str, list[PublishedRelation]]:
     """Sort relations by the variable that they give, and refuse one that has no panel."""
     roles = {role: name for fit in fits for role, name in fitted.model_of(fit).roles.items()}

@@ -13,7 +13,7 @@ from sfpymc.analysis.residuals import covariate_of
 from sfpymc.inference.result import Fit
 from sfpymc.plots import marks
 from sfpymc.plots.sample import Sample, ShowData
-from sfpymc.plots.style import literal, palette
+from sfpymc.plots.style import Colours, literal, one_each, palette
 
 type Fits = Fit | Mapping[str, Fit]
 type Groups = Sequence[str]  # or "all"
@@ -56,7 +56,7 @@ class Shown(NamedTuple):
 
 def labelled(
     fits: Fits,
-    colors: Sequence[ColorType] | None,
+    colors: Colours,
     groups: Groups = (),
     covariates: Covariates | None = None,
 ) -> list[Shown]:
@@ -77,11 +77,9 @@ def labelled(
         raise InputError(
             f"{len(shown)} curves are too many for one panel. Choose up to {MOST_CURVES}."
         )
-    if colors is None:
-        colors = _colours(shown, is_ordered=len(whole) == 1 and not groups)
-    elif isinstance(colors, str) or len(colors) != len(shown):
-        raise InputError(f"Give a list of colours, with one for each curve: {len(shown)} in all.")
-    return [each._replace(colour=colour) for each, colour in zip(shown, colors, strict=True)]
+    default = _colours(shown, is_ordered=len(whole) == 1 and not groups)
+    colours = one_each(colors, default, "curves' colours")
+    return [each._replace(colour=colour) for each, colour in zip(shown, colours, strict=True)]
 
 
 def _by_group(whole: Shown, groups: Groups) -> list[Shown]:
@@ -136,7 +134,7 @@ def _colours(shown: Sequence[Shown], *, is_ordered: bool) -> list[Any]:
 
 def on_one_axis(
     fits: Fits,
-    colors: Sequence[ColorType] | None,
+    colors: Colours,
     groups: Groups = (),
     covariates: Covariates | None = None,
 ) -> list[Shown]:

@@ -9,10 +9,11 @@ from matplotlib.typing import ColorType
 
 from sfpymc._errors import InputError
 from sfpymc.analysis import fitted
+from sfpymc.analysis.published import Names
 from sfpymc.analysis.statistics import SSFR_CUT, STATISTICS, Statistic, unit_per_mass
 from sfpymc.inference.result import Fit
 from sfpymc.plots import marks
-from sfpymc.plots.published import Published, against_mass, overlays
+from sfpymc.plots.published import against_mass, overlays
 from sfpymc.plots.sample import Sample, ShowData
 
 
@@ -26,7 +27,7 @@ def plot_statistics(
     main_only: bool = False,
     group: str | None = None,
     covariates: Mapping[str, float] | None = None,
-    published: Published = (),
+    published: Names = (),
     redshift: float | None = None,
     color: ColorType | None = None,
     label: str | None = None,

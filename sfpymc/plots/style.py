@@ -1,17 +1,20 @@
 """The theme that all figures share, on a screen and in a journal."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
 import matplotlib as mpl
 from matplotlib.rcsetup import cycler
+from matplotlib.typing import ColorType
 
 from sfpymc._errors import InputError
 
 type Width = str | float | None
+type Colours = Sequence[ColorType] | None
+type Labels = Sequence[str] | None
 
 WIDTHS = {"column": 3.35, "page": 7.0}  # inches
 # The line styles that tell published relations apart.
@@ -126,6 +129,15 @@ def palette(count: int = 10) -> list[Any]:
     import seaborn as sns
 
     return list(sns.color_palette("colorblind" if count <= 10 else "husl", count))
+
+
+def one_each[T](given: Sequence[T] | None, default: Sequence[T], what: str) -> list[T]:
+    """Return a user's colours or labels, of which there must be as many as of the default ones."""
+    if given is None:
+        return list(default)
+    if isinstance(given, str) or len(given) != len(default):
+        raise InputError(f"Give the {what} as a list of {len(default)}, with one for each.")
+    return list(given)
 
 
 def literal(text: object) -> str:

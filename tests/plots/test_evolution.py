@@ -3,7 +3,7 @@ import pytest
 
 from sfpymc import InputError
 from sfpymc.evolution import DepletionLaw, Line, Relations, evolve
-from sfpymc.plots.evolution import all_figures
+from sfpymc.plots.evolution import all_figures, plot_slopes
 
 
 def test_figures_show_the_tables_with_their_bands():
@@ -45,3 +45,13 @@ def test_published_relations_are_drawn_within_their_ranges():
     assert list(speagle.query("z == 1")["published"]) in drawn
     times = figures["depletion"].axes[0].lines[-1].get_ydata()
     np.testing.assert_allclose(times, 10 ** tacconi["published"])
+
+
+def test_results_take_a_users_colours_labels_and_width():
+    law = DepletionLaw(0.8, alpha=-0.24, beta=0.28)
+    relations = Relations(law, sfs=Line(-0.2, 0.54), ngs=Line(9.5, 0.33), mgs=Line(8.75, 0.69))
+    result = evolve("downsizing", relations, redshifts=[0, 1])
+    figure = plot_slopes(result, colors=["teal"], labels=["mine"], show_data=False)
+    [line] = figure.axes[0].lines
+    assert (line.get_color(), line.get_label()) == ("teal", "mine")
+    assert {each.get_figwidth() for each in all_figures(result, width="column").values()} == {3.35}

@@ -39,3 +39,17 @@ def test_published_sequences_meet_the_matching_statistic():
         assert np.interp(10, *line.get_data()) == pytest.approx(1.027, abs=1e-3)
     with pytest.raises(InputError, match="no star-forming sequence"):
         plots.plot_sequences(comparison, published="catinella2018")
+
+
+def test_catalogues_take_a_users_colours_labels_and_width():
+    mocks = (mock_sequence(1500, mass_range=(10, 10.6), seed=seed) for seed in (0, 1))
+    samples = [Sample(*Units().to_logs(mock["Mstar"], mock["SFR"])) for mock in mocks]
+    comparison = compare(dict(zip("ab", samples, strict=True)), SFSFinder(n_bootstrap=0))
+    look = {"colors": ["teal", "navy"], "labels": ["first", "second"], "width": "page"}
+    figure = plots.plot_sequences(comparison, show_data=False, **look)
+    assert figure.get_figwidth() == 7
+    assert [ax.get_title() for ax in figure.axes[:2]] == look["labels"]
+    assert [ax.lines[0].get_color() for ax in figure.axes[:2]] == look["colors"]
+    assert len(figure.axes[0].collections) == 1  # the error bars, and no density
+    with pytest.raises(InputError, match="a list of 2"):
+        plots.plot_power_laws(comparison, colors=["teal"])
