@@ -21,8 +21,9 @@ from sfpymc.catalog.names import plain
 
 # These are matched against a name in small letters and digits.
 _LOG = "(?:log10|log|lg)?"
+_TRACER = "hi|h1|21|h2|co|mol(?:ecular)?|atom(?:ic)?|neutral|cold|gas"
 _GAS = re.compile(
-    rf"{_LOG}(?:m|mass|l|lp|f)?(?:hi|h1|h2|co|mol|gas|atom|neutral)(?!gh|l|n|r|m[^a]|u|s[^um]).*"
+    rf"{_LOG}(?:m|mass|lp?|f|s)?(?:{_TRACER})+(?:mass|flux|frac|lum|tot|corr|obs|ms|r?\d|$).*"
 )
 _REDSHIFT = re.compile(
     "(?:spec|best)?(?:z|redshift)(?:spec|hel(?:io)?|cmb|obs|hi|co|opt|sdss|best)?"
@@ -30,14 +31,18 @@ _REDSHIFT = re.compile(
 _VELOCITY = re.compile("(?:cz|v(?:el(?:ocity)?)?(?=hel|cmb|sys|lsr|lg|rec|opt|21|hi))\\w*|velocity")
 _DISTANCE = re.compile(rf"{_LOG}(?:d|dl|dlum|(?:lum(?:inosity)?)?dist(?:ance)?(?:best|l)?)(?:mpc)?")
 _SIGNAL_TO_NOISE = re.compile("(?:hi|co)?(?:snr?|s2n)(?:hi|co)?")
+_ATOMIC = re.compile("hi|h1|21|atom")
 _ARECIBO = re.compile("agc(?:nr|id)?")
 
 _FEWEST = 50  # detections, to judge by
-_MOST = 100_000
+_MOST = 10_000
 _STRAYS = 0.005  # the share of the galaxies that may lie beyond an edge
-_IN_EDGE = 0.05  # the share, and at least 20 galaxies, whose spacing measures its sharpness
-_SHARP = 0.33  # of the spacing that the scatter alone would give
-_SIGNIFICANT = 3.0  # standard errors
+_IN_EDGE = 0.05  # the share of the galaxies whose spacing measures its sharpness
+_USUAL_IN_EDGE = 30  # galaxies, if that share is fewer
+_SHUFFLES = 16
+_SHARP = 0.4  # at most, that spacing over the one in a complete sample
+_SIGNIFICANT = 3.5  # standard errors
+_LONG_TAIL = 0.5  # dex between the 95% and 99.5% quantiles. Counts of sources give 0.67
 _HIGHEST_THRESHOLD = 25  # in signal-to-noise. No survey asks more of a detection
 _LOCAL = 450.0  # Mpc, or z = 0.1. Evolution within it makes gas rise by under 0.25 dex for each dex
 _STEEP = 0.5  # dex of gas for each dex of distance, at fixed x
@@ -86,15 +91,16 @@ def _signs(table: Table, name: str, entries: Measurements, x: Floats) -> Iterato
         if distance is None or not (known := _usable(distance)).any():
             continue
         lg_distance = np.log10(distance[known])
-        if _has_flux_edge(lg_value[known], lg_distance, x[known]):
+        if np.ptp(lg_distance) > 0 and _lower_edge(lg_value[known], 2 * lg_distance, x[known]):
             yield f"its lowest values follow the square of the distance in {column!r}"
         # A bare D may be a diameter, and a simulation's distance may be that from a host.
         is_surely_distance = plain(column).removeprefix("log") != "d" and is_noisy.any()
         if is_surely_distance and _rises_with_distance(lg_value[known], lg_distance, x[known]):
             yield f"among like galaxies it rises steeply with the distance in {column!r}"
-    if "h2" not in plain(name) and is_noisy.any():
-        for column in filter(_ARECIBO.fullmatch, map(plain, names)):
-            yield f"its galaxies have the {column[:3].upper()} numbers of ALFALFA, a blind survey"
+    if _ATOMIC.search(plain(name)) and is_noisy.any():
+        for column in names:
+            if _ARECIBO.fullmatch(plain(column)) and _usable(table.numbers_or_nan(column)).all():
+                yield f"{column!r} shows that its galaxies are those of ALFALFA, a blind survey"
 
 
 def _usable(numbers: Floats) -> Bools:
@@ -124,12 +130,6 @@ def _residuals(values: Floats, x: Floats, *further: Floats) -> Floats:
     return values - design @ np.linalg.lstsq(design, values)[0]
 
 
-def _spread(residuals: Floats) -> float:
-    """Return a standard deviation that outliers do not widen."""
-    low, high = np.quantile(residuals, [0.25, 0.75])
-    return min(float(high - low) / 1.349, float(residuals.std()))
-
-
 def _slope(of: Floats, on: Floats) -> tuple[float, float]:
     """Return the slope of some residuals on others, and its standard error."""
     squares = float(on @ on)
@@ -139,39 +139,57 @@ def _slope(of: Floats, on: Floats) -> tuple[float, float]:
     return slope, float(np.linalg.norm(on * (of - slope * on))) / squares
 
 
-def _lower_edge(values: Floats, scatter: float) -> float | None:
-    """Return where some values end, if that end is much sharper than their scatter allows."""
-    size = len(values)
+def _lower_edge(lg_value: Floats, lg_depth: Floats, x: Floats) -> float | None:
+    """Return the ratio of value to depth at which the sample ends, if it ends too sharply."""
+    size = len(x)
     first = int(_STRAYS * size)
-    last = first + max(20, int(_IN_EDGE * size))
-    ordered = np.sort(values)
-    blurred = scatter * (ndtri((last + 0.5) / size) - ndtri((first + 0.5) / size))
-    return float(ordered[first]) if ordered[last] - ordered[first] < _SHARP * blurred else None
+    last = first + max(int(_IN_EDGE * size), min(size // 4, _USUAL_IN_EDGE))
+    lg_ratio = lg_value - lg_depth
+    order = np.argsort(lg_ratio)
+    at_edge = lg_value[order[first:last]]
+    if np.median(at_edge) == at_edge.min():  # a floor in the values, such as a particle's mass
+        return None
+    # Rounding makes ties, so the spacing runs to the next value that differs.
+    edge = lg_ratio[order[first]]
+    beyond = lg_ratio[lg_ratio > lg_ratio[order[last - 1]] + 1e-9]
+    spacing = beyond.min(initial=np.inf) - edge
+    blurred = _complete_spacing(lg_ratio, _residuals(lg_value, x, lg_depth), x, first, last)
+    return 10**edge if spacing < _SHARP * blurred else None
+
+
+def _complete_spacing(lg_ratio: Floats, offsets: Floats, x: Floats, first: int, last: int) -> float:
+    """Return how far apart the ratios of two ranks would lie, had no galaxy been left out.
+
+    The values' `offsets` from their trend are shuffled among galaxies of like x.
+    """
+    size = len(x)
+    by_x = np.argsort(x)
+    neighbours = np.arange(size) * min(8, size // 25) // size
+    partners = by_x[np.argsort(neighbours + np.random.default_rng(0).random((_SHUFFLES, size)))]
+    shuffled = np.sort((lg_ratio - offsets)[by_x] + offsets[partners])
+    # A severe cut gives the offsets an edge of their own. Any real ones have half a normal's tail.
+    scatter = np.ptp(np.quantile(offsets, [0.25, 0.75])) / 1.349
+    normal = scatter * np.ptp(ndtri((np.array([first, last]) + 0.5) / size))
+    return float(max(np.mean(shuffled[:, last] - shuffled[:, first]), normal / 2))
 
 
 def _noise_edge(ratio: Floats, lg_value: Floats, x: Floats) -> float | None:
     """Return the signal-to-noise ratio at which the sample ends sharply, if it does.
 
-    The ratio must rise with the value at fixed x. Otherwise the errors are not those of noise.
+    The ratio must rise with the value, or have the long tail of a few nearby sources. Otherwise the
+    errors are not those of noise, and may be any range of fractions.
     """
     lg_ratio = np.log10(ratio)
-    low, high = np.quantile(lg_ratio, [0.05, 0.95])
+    low, high, top = np.quantile(lg_ratio, [0.05, 0.95, 0.995])
     if high - low < 0.1 or len(np.unique(lg_ratio.round(2))) < 5:  # a few classes of error
         return None
-    offsets = _residuals(lg_value, x)
-    slope, error = _slope(_residuals(lg_ratio, x), offsets)
-    if slope < _SIGNIFICANT * error:
+    overall = _slope(lg_ratio - lg_ratio.mean(), lg_value - lg_value.mean())
+    at_fixed_x = _slope(_residuals(lg_ratio, x), _residuals(lg_value, x))
+    rises = any(slope > _SIGNIFICANT * error for slope, error in (overall, at_fixed_x))
+    if not (rises or top - high > _LONG_TAIL):
         return None
-    edge = _lower_edge(lg_ratio, min(slope, 1.0) * _spread(offsets))
-    return None if edge is None or 10**edge > _HIGHEST_THRESHOLD else 10**edge
-
-
-def _has_flux_edge(lg_value: Floats, lg_distance: Floats, x: Floats) -> bool:
-    """Whether the values end sharply along a line of constant flux."""
-    if np.ptp(lg_distance) == 0:  # such as a simulation's snapshot
-        return False
-    scatter = _spread(_residuals(lg_value, x, lg_distance))
-    return _lower_edge(lg_value - 2 * lg_distance, scatter) is not None
+    edge = _lower_edge(lg_value, lg_value - lg_ratio, x)
+    return edge if edge and edge < _HIGHEST_THRESHOLD else None
 
 
 def _rises_with_distance(lg_value: Floats, lg_distance: Floats, x: Floats) -> bool:
@@ -182,7 +200,7 @@ def _rises_with_distance(lg_value: Floats, lg_distance: Floats, x: Floats) -> bo
     if np.quantile(lg_distance, 0.95) > np.log10(_LOCAL) or np.ptp(x) == 0:
         return False
     slope, error = _slope(_residuals(lg_value, x), _residuals(lg_distance, x))
-    return slope - _SIGNIFICANT * error > _STEEP
+    return slope > max(_STEEP + error, 2 * _SIGNIFICANT * error)
 
 
 def refusal(table: Table, name: str, column: str, sign: str) -> str:
