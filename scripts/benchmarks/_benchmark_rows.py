@@ -35,6 +35,12 @@ POSTERIOR = _counted("posterior", "draws")
 BANDS = _counted("bands", "draws")
 
 
+def _two_surveys(x: Inputs) -> list:
+    catalog = x.catalog()
+    halves = {"even": catalog.subset(slice(0, None, 2)), "odd": catalog.subset(slice(1, None, 2))}
+    return [{"catalogs": halves}]
+
+
 def _in_box(x: Inputs) -> str:
     return f"{len(pd.read_csv(x.box())):,} galaxies"
 
@@ -172,6 +178,8 @@ ROWS = [
     _command("evolve", _counted("bands", "draws", MOST_EVOLVED), _evolve_options),
     _function("catalog.read_table", SURVEY, lambda x: [x.survey()]),
     _function("read_catalog", SURVEY, lambda x: [x.survey()]),
+    _function("combine_catalogs", SURVEY, _two_surveys),
+    _function("catalog.alfalfa_flux_limit", SURVEY, lambda x: [np.full(x.size["survey"], 200.0)]),
     _function("catalog.join_xgass", SURVEY, lambda x: [*x.xgass_tables()]),
     _function("catalog.impute_errors", SURVEY, _imputed),
     _function("catalog.censor", SURVEY, lambda x: [pd.read_csv(x.survey()), "SFR", {"sigma": 3}]),

@@ -3,12 +3,13 @@
 Every table is synthetic and made with NumPy alone. Its size, sequence, scatter, distances, errors
 and rounding are drawn at random. It takes about a minute.
 
-    python scripts/studies/unstated_selection.py --tables 500
+    python scripts/studies/unstated_selection.py --tables 300
 """
 
 import argparse
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -193,13 +194,13 @@ def is_stopped(rng: np.random.Generator, design: Design, size: int) -> bool:
 def main() -> None:
     """Print the share of tables that are stopped, for each design and size."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tables", type=int, default=500, help="for each design and bin of size")
+    parser.add_argument("--tables", type=int, default=300, help="for each design and bin of size")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     rng = np.random.default_rng(options.seed)
     for title, designs in (("Complete", COMPLETE), ("Selected", SELECTED)):
         shares = {}
-        for low, high in zip(SIZES[:-1], SIZES[1:], strict=True):
+        for low, high in pairwise(SIZES):
             sizes = np.exp(rng.uniform(np.log(low), np.log(high), options.tables)).astype(int)
             shares[f"{low} to {high - 1}"] = {
                 name: 100 * np.mean([is_stopped(rng, design, size) for size in sizes])

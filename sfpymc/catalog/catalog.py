@@ -641,7 +641,8 @@ class Catalog:
             return {
                 f"{name}_{SELECTION[key]}": x for key, x in arrays.items() if is_used[key].any()
             }
-        further = Table(self.source, pd.DataFrame(dict(self.columns), index=range(len(self))))
+        numeric = {key: x for key, x in self.columns.items() if x.dtype.kind != "U"}
+        further = Table(self.source, pd.DataFrame(numeric, range(len(self)), copy=False))
         looks_selected = sign_of_selection(further, name, name, self.measurements[:, k], self.x)
         return {f"{name}_complete": True} if looks_selected else {}
 

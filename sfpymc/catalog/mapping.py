@@ -104,11 +104,12 @@ type Positive = NoSwitch[Annotated[float, Field(gt=0, allow_inf_nan=False)]]
 
 
 class Sensitivity(_Section):
-    """A threshold that follows from a flux limit and a distance, or from a completeness curve."""
+    """A threshold that follows from a flux limit, from the noise, or from a completeness curve."""
 
     flux: Positive | str | None = None
     alfalfa_w50: str | None = None
     completeness: tuple[tuple[FiniteFloat, FiniteFloat], ...] | None = None
+    signal_to_noise: Positive | None = None
     distance: str | None = None
     redshift: str | None = None
     velocity: str | None = None
@@ -117,10 +118,13 @@ class Sensitivity(_Section):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if sum(each is not None for each in (self.flux, self.alfalfa_w50, self.completeness)) != 1:
-            raise ValueError("give one of flux, alfalfa_w50 and completeness")
+        kinds = (self.flux, self.alfalfa_w50, self.completeness, self.signal_to_noise)
+        if sum(each is not None for each in kinds) != 1:
+            raise ValueError("give one of flux, alfalfa_w50, completeness and signal_to_noise")
         distances = sum(map(bool, (self.distance, self.redshift, self.velocity)))
-        needs_distance = self.completeness is None or self.factor is not None
+        if self.signal_to_noise and (distances or self.factor):
+            raise ValueError("signal_to_noise takes no distance or factor")
+        needs_distance = self.flux or self.alfalfa_w50 or self.factor
         if distances > 1 or (needs_distance and not distances):
             raise ValueError("name one column as distance, redshift or velocity")
         if "hubble" in self.model_fields_set and not (self.redshift or self.velocity):

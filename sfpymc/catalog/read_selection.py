@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
+from sfpymc._constants import LN10
 from sfpymc._errors import InputError
 from sfpymc._types import Bools, Floats
 from sfpymc.catalog import logarithms
@@ -97,6 +98,8 @@ class SelectionReader:
             return self._from_column(setting), 0.0
         if isinstance(setting, float):
             return self._from_number(key, setting), 0.0
+        if setting.signal_to_noise:
+            return self._from_noise(key, setting.signal_to_noise), 0.0
         if not setting.distance_column:
             is_written_linearly = not (self.spec.log or self.is_linear)
             middle, width = self._curve(key, setting, takes_log=is_written_linearly)
@@ -136,6 +139,26 @@ class SelectionReader:
         if holds_log and not spec.log:
             raw = 10**raw
         return self.reader.as_values(raw) * ratio_of_units(table, spec, column)
+
+    def _from_noise(self, key: str, ratio: float) -> Floats:
+        """Return the values at which each entry would have been `ratio` times its quoted error."""
+        if self.is_linear or key != "selected_above":
+            raise InputError(
+                f"signal_to_noise {self.where} is for selected_above, and a positive quantity."
+            )
+        reader = self.reader
+        quoted = VariableReader(self.table, reader.name, self.spec, reader.missing, reader.lg_mass)
+        entries = quoted.read()[0][:, 0]
+        error = entries.error * np.where(entries.dex, LN10 * entries.value, 1.0)
+        fraction = entries.proportional
+        self.table.refuse(
+            (error == 0) | (ratio * fraction >= 1),
+            reader.error_column,
+            f"signal_to_noise {self.where} needs an error above 0, whose proportional part is "
+            f"under 1/{ratio:g}.",
+        )
+        noise = np.sqrt(np.maximum(error**2 - (fraction * entries.value) ** 2, 0.0))
+        return ratio * noise / np.sqrt(1 - (ratio * fraction) ** 2)
 
     def _curve(self, key: str, setting: Sensitivity, *, takes_log: bool) -> tuple[float, float]:
         """Return the middle of a tabulated completeness, written like its values, and its width."""

@@ -208,7 +208,8 @@ def refusal(table: Table, name: str, column: str, sign: str) -> str:
     return (
         f"{table.name}, column {column!r}: {name} has no upper limits, and {sign}. If the table "
         "lists only what was detected, a fit would come out too high. Give the threshold under "
-        f'[{name}] in the column mapping, as in selected_above = "COLUMN" or selected_above = '
-        '{ flux = 0.7, distance = "COLUMN" }, or give weights. If no galaxy was left out for '
-        "being faint, set complete = true there, or add --complete (complete=True in Python)."
+        f"[{name}] in the column mapping, as selected_above = a column, a number, "
+        '{ signal_to_noise = 5 } or { flux = 0.7, distance = "COLUMN" }. Or give weights. If no '
+        "galaxy was left out for being faint, set complete = true there, or add --complete "
+        "(complete=True in Python)."
     )

@@ -54,6 +54,7 @@ def predict(
     from sfpymc._files import prepare_folder, write_csv
     from sfpymc.analysis import fitted
     from sfpymc.catalog import read_table
+    from sfpymc.catalog.mapping import load_mapping
 
     result = analysis.open_fit(fit)
     spec = fitted.model_of(result)
@@ -74,7 +75,7 @@ def predict(
             cells,
             mass_range=mass_range,
             select=select,
-            columns=columns or fitted.x_mapping(result, cells),
+            columns=load_mapping(columns or fitted.x_mapping(result, cells), table),
             variables=spec.names,
             keep=[*spec.columns, *limit_columns],
             allow_absent=True,

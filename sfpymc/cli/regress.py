@@ -172,7 +172,7 @@ def _catalog(
     from sfpymc.catalog.mapping import ColumnMapping, load_mapping
 
     table = sf.catalog.read_table(source)
-    mapping = load_mapping(columns).model_dump(exclude_unset=True)
+    mapping = load_mapping(columns, source).model_dump(exclude_unset=True)
     mapping.pop("mass", None)
     mapping |= {"x": False, "missing": [*mapping.get("missing", ()), *(missing or ())]}
     names = []
