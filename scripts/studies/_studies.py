@@ -1,10 +1,15 @@
 """What the studies of model variants share."""
 
+import json
 import time
 import warnings
+from collections.abc import Callable
 from importlib import resources
 from pathlib import Path
 from typing import Any
+
+import pandas as pd
+from filelock import FileLock, Timeout
 
 import sfpymc as sf
 
@@ -62,3 +67,16 @@ def effort(fit: sf.Fit) -> dict[str, Any]:
     times = {name: fit.tree.attrs.get(name) for name in ("cpu_s", "wall_s")}
     names = ("evaluations", "attempts", "divergences", "rhat", "ess")
     return times | {name: fit.diagnostics[name] for name in names} | {"converged": fit.converged}
+
+
+def resumed(paths: list[Path], study: Callable[[int], dict[str, Any]]) -> pd.DataFrame:
+    """Run the cases whose files are missing and not in another run's hands. Return all results."""
+    for index, path in enumerate(paths):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with FileLock(path.with_suffix(".lock"), blocking=False):
+                if not path.exists():
+                    path.write_text(json.dumps(study(index)))
+        except Timeout:
+            continue
+    return pd.DataFrame([json.loads(path.read_text()) for path in paths if path.exists()])

@@ -81,6 +81,69 @@ def make_survey(index: int, seed: int) -> Survey:
     return Survey(pd.DataFrame(table), design, truth)
 
 
+def make_selected_survey(index: int, seed: int, count: int) -> Survey:
+    """Make a survey of `count` variables that lists only the galaxies with enough HI.
+
+    It keeps 10% to 80% of them. Three in four such surveys have a flux limit, and the others one
+    threshold for all galaxies. One in five has a smooth completeness curve.
+    """
+    rng = np.random.default_rng([seed, index, count])
+    family, passive = POPULATIONS[index % len(POPULATIONS)]
+    kept_share = 0.1 * 8 ** rng.random()
+    size = round(300 * (10 if count == 1 else 2.5) ** rng.random())
+    parent = round(size / kept_share)
+    lg_mass = _masses(rng, parent)
+    x = lg_mass - 10
+    correlation = np.full((count, count), rng.uniform(0.3, 0.8))
+    np.fill_diagonal(correlation, 1.0)
+    levels = stats.norm.cdf(rng.multivariate_normal(np.zeros(count), correlation, parent)).T
+    share = np.clip(rng.uniform(0.05, 0.18) + rng.uniform(0.03, 0.1) * x, 0.02, 0.8)
+    is_passive = (rng.random(parent) < share) & (passive != "none")
+
+    has_flux_limit = index % 4 != 3
+    width = rng.uniform(0.05, 0.2) if index % 5 == 4 else 0.0
+    farness = 2 / 3 * np.log10(rng.uniform(0.003, 1, parent)) * has_flux_limit  # 2 lg distance
+    table: dict[str, Any] = {"lgMstar": lg_mass}
+    truth = {}
+    for name, level, unit in zip(("MHI", "SFR", "MH2"), levels, (9.5, 0.0, 9.0), strict=False):
+        lg_peak = unit + rng.uniform(-0.4, 0.4)
+        slope = rng.uniform(0.3, 0.9)
+        offsets, up, down = _offsets(rng, family, level)
+        low = -rng.uniform(1.3, 2.0) + stats.skewnorm(-1.5, scale=0.4).ppf(level)
+        true = 10 ** (lg_peak + slope * x + np.where(is_passive, low, offsets))
+        true[is_passive & (passive == "zeros")] = 0.0
+        in_dex = passive != "zeros" and rng.random() < 0.5
+        if name == "MHI":
+            lg_limit = farness + _depth(true, farness, kept_share)
+            error = np.full(parent, rng.uniform(0.04, 0.15)) if in_dex else 10**lg_limit / 5
+            noise = rng.normal(0, error)
+            value = true * 10**noise if in_dex else true + noise
+            is_kept = value > 10 ** rng.normal(lg_limit, width)
+            table |= {name: value, f"e_{name}": error, f"{name}_in_dex": in_dex}
+            table |= {"lg_limit": lg_limit}
+        else:
+            depth = 10 ** (lg_peak + 0.5 * slope * x)
+            table |= _measure(rng, name, true, depth, name == "MH2", False, in_dex)
+        found = {"lg_peak": lg_peak, "peak_slope": slope, "scatter_up": up, "scatter_down": down}
+        truth |= {f"{quantity}[{name}]": value for quantity, value in found.items()}
+    design = {
+        "size": int(is_kept.sum()),
+        "kept": float(is_kept.mean()),
+        "variables": count,
+        "family": family,
+        "passive": passive,
+        "flux_limit": has_flux_limit,
+        "width": width,
+    }
+    return Survey(pd.DataFrame(table)[is_kept], design, truth)
+
+
+def _depth(true: np.ndarray, farness: np.ndarray, kept_share: float) -> float:
+    """The lg threshold at the survey's far edge that keeps about this share of the galaxies."""
+    fluxes = true / 10**farness
+    return float(np.log10(np.quantile(fluxes, max(1 - kept_share, np.mean(true == 0) + 0.02))))
+
+
 def _masses(rng: np.random.Generator, size: int) -> np.ndarray:
     """True lg M*, from a Schechter function that the survey's depth cuts off softly."""
     grid = np.linspace(8, 12, 801)

@@ -11,7 +11,6 @@ An interrupted run continues where it stopped, and several runs can share one fo
 """
 
 import argparse
-import json
 import time
 import warnings
 from pathlib import Path
@@ -19,8 +18,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from _studies import resumed
 from _surveys import make_survey
-from filelock import FileLock, Timeout
 from scipy.optimize import brentq
 
 import sfpymc as sf
@@ -43,7 +42,7 @@ def study(index: int, seed: int) -> dict[str, Any]:
     cpu = time.process_time() - start
     summary = sf.analysis.summary(fit).set_index("quantity")
     added = fit.allowance.reindex(summary.index, fill_value=0.0)
-    truth = {_row(name, fit.spec): true for name, true in survey.truth.items()}
+    truth = {summary_row(name, fit.spec): true for name, true in survey.truth.items()}
     result = survey.design | {
         "index": index,
         "cpu_s": cpu,
@@ -64,7 +63,7 @@ def study(index: int, seed: int) -> dict[str, Any]:
     return result
 
 
-def _row(name: str, spec: sf.ModelSpec) -> str:
+def summary_row(name: str, spec: sf.ModelSpec) -> str:
     """The summary's row for a true value. The slope of a bending sequence is the local one."""
     bends = [f"peak_slope[{variable}]" for variable in spec.chosen("bending")]
     return name.replace("peak_slope", "local_slope") if name in bends else name
@@ -115,16 +114,8 @@ def main() -> None:
     parser.add_argument("--surveys", type=int, default=120)
     parser.add_argument("--seed", type=int, default=1)
     arguments = parser.parse_args()
-    arguments.out.mkdir(parents=True, exist_ok=True)
     paths = [arguments.out / f"{arguments.seed}-{i}.json" for i in range(arguments.surveys)]
-    for index, path in enumerate(paths):
-        try:
-            with FileLock(path.with_suffix(".lock"), blocking=False):
-                if not path.exists():
-                    path.write_text(json.dumps(study(index, arguments.seed)))
-        except Timeout:
-            continue  # another run has this survey
-    report(pd.DataFrame([json.loads(path.read_text()) for path in paths if path.exists()]))
+    report(resumed(paths, lambda index: study(index, arguments.seed)))
 
 
 if __name__ == "__main__":
