@@ -35,6 +35,8 @@ from .published import PUBLISHED as PUBLISHED
 from .published import PublishedRelation as PublishedRelation
 from .published import published_relation as published_relation
 from .regression import predict_y as predict_y
+from .selection import Visibility as Visibility
+from .selection import visibility as visibility
 from .sequence import Sequences as Sequences
 from .sequence import offsets as offsets
 from .sequence import sequences as sequences

@@ -12,6 +12,7 @@ from sfpymc._types import Floats
 from sfpymc.analysis import fitted, sequence
 from sfpymc.analysis.gas.rows import depletion_rows, fraction_rows, plane_rows
 from sfpymc.analysis.groups import affordable
+from sfpymc.analysis.selection import selection_rows
 from sfpymc.inference import layout
 from sfpymc.inference.result import Fit
 
@@ -50,6 +51,7 @@ def summary(fit: Fit) -> pd.DataFrame:
     if fit.spec.group:
         parameters = _for_whole_sample(parameters, summarize(sequence.line_rows(fit, lines)))
     rows = sequence.sequence_rows(fit, lines) | spline_rows(fit) | fraction_rows(fit)
+    rows |= selection_rows(fit)
     if fit.spec.axis.kind == "any":  # the data may have chosen it, and the peaks need it
         rows["x_pivot"] = np.array(fit.spec.axis.pivot)
     with ThreadPoolExecutor(1) as pool:  # The compiled quantiles release the GIL.

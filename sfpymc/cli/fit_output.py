@@ -18,7 +18,12 @@ from sfpymc.model.demo import DEMO_PARAMETERS
 from sfpymc.model.spec import STANDARD_ROLES, ModelSpec
 
 FILES = (FILE_NAME, "summary.csv", "verdicts.json", *TABLES, "report.html")
-_SHOWN = ("correlation[", "zero_fraction", "quiescent_fraction")  # on the screen
+_SHOWN = (
+    "calibration_offset",
+    "correlation[",
+    "zero_fraction",
+    "quiescent_fraction",
+)  # on the screen
 _MOST_CORRELATIONS = 10  # on the screen
 
 
@@ -88,6 +93,8 @@ def show_fit(result: Fit, summary: pd.DataFrame, details: Details | None = None)
             beside = f"  (detections alone give {seen})" if seen else ""
             console.print(f"  {f'tdep_{gas}_slope':<24} {true}{beside}", soft_wrap=True)
     console.print()
+    if seen := analysis.visibility(result):
+        console.print(str(seen), end="\n\n", soft_wrap=True)
     _show_covariates(result.spec, cells)
     details.show_breakdown()
     details.show_statistics()

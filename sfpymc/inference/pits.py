@@ -86,7 +86,7 @@ def transforms(catalog: Catalog, spec: ModelSpec, draws: Mapping[str, Floats]) -
             given = data.with_gaps(~np.isin(variables, order[:place]))
             events["given", k] = _Event(given)
             events["in turn", k] = _Event(given.replaced(is_own, tails), is_own & is_point)
-    evaluate = partial(_log_likelihoods, typical=typical, galaxies=galaxies)
+    evaluate = partial(table_log_likelihoods, typical=typical, galaxies=galaxies)
     logp = dict(zip(events, _given_selection(catalog, events.values(), evaluate), strict=True))
 
     log_weights = _leaving_out(logp["all", 0], catalog)
@@ -173,7 +173,9 @@ def _chance(tail: Floats, is_point: Bools) -> Floats:
     return np.minimum(2 * np.where(is_point, np.minimum(tail, 1 - tail), tail), 1.0)
 
 
-def _log_likelihoods(tables: list[Measurements], typical: Uncertain, galaxies: Uncertain) -> Floats:
+def table_log_likelihoods(
+    tables: list[Measurements], typical: Uncertain, galaxies: Uncertain
+) -> Floats:
     """Return the (table, draw, galaxy) log-likelihoods of several tables of the same galaxies."""
     everyone = np.arange(len(tables[0]))
     counts = typical.counts(everyone)

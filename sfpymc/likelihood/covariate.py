@@ -21,7 +21,11 @@ _LEAST_VARIANCE = 1e-4  # of a true covariate at a given x, in units of its meas
 
 
 class GaussianMixture(BaseModel):
-    """A prior for the true values: a weighted sum of Gaussians."""
+    """A prior for the true values: a weighted sum of Gaussians.
+
+    If it was fitted to a selected sample, `favour` gives the intercept and the slope of a line in x
+    for d ln P(selected)/dx. The prior is then the Gaussians' sum divided by that probability.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -29,6 +33,7 @@ class GaussianMixture(BaseModel):
     means: tuple[float, ...]
     sds: tuple[PositiveFloat, ...]
     is_fitted: bool = False  # to one catalogue, so that another needs its own
+    favour: tuple[float, float] = (0.0, 0.0)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -128,7 +133,13 @@ class TrueValues:
         distance = np.array(prior.means) - measured[:, None]
         log_weights = np.log(prior.weights) - 0.5 * (distance**2 / variance + np.log(variance))
         sds = errors * prior.sds / np.sqrt(variance)
-        return cls(softmax(log_weights, axis=1), distance * errors**2 / variance, sds)
+        true = cls(softmax(log_weights, axis=1), distance * errors**2 / variance, sds)
+        intercept, slope = prior.favour
+        if not (intercept or slope):
+            return true
+        # Taking the selection out may widen a posterior, but by no more than half.
+        precision = np.maximum(slope, -0.5 / np.maximum(sds.max(axis=1) ** 2, 1e-300))
+        return true.updated(precision, -(intercept + slope * measured))
 
     def __getitem__(self, rows: Any) -> Self:
         return type(self)(self.weights[rows], self.means[rows], self.sds[rows])
@@ -186,6 +197,7 @@ class CovariatePrior(BaseModel):
     coefficients: tuple[tuple[float, float, float], ...]  # of 1, x − pivot and its square
     covariance: tuple[tuple[float, ...], ...]
     is_fitted: bool = False  # to one catalogue, so that another needs its own
+    favour: tuple[float, float] = (0.0, 0.0)
 
     @model_validator(mode="after")
     def _check(self) -> Self:

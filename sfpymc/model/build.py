@@ -23,7 +23,7 @@ from sfpymc.model.evaluation import (
     check_detected,
     check_possible,
 )
-from sfpymc.model.hidden import without_hidden_zeros
+from sfpymc.model.hidden import for_selection
 from sfpymc.model.latents import are_needed, latents_of, shifted_population, with_latents
 from sfpymc.model.mode import find_modes
 from sfpymc.model.parameters import Element, Labels, Parameter, Prior, element_labels, from_scale
@@ -119,11 +119,11 @@ def specified_model(catalog: Catalog, model: ModelLike) -> SpecifiedModel:
         spec = spec.replace(covariate_prior=None)
     spec = spec.replace(calibration=()).for_catalog(catalog)
     catalog = catalog.with_variables(spec.names)
-    spec = without_hidden_zeros(catalog, spec)
     check_anchors(catalog)
     check_possible(catalog, spec)
     check_detected(catalog, spec)
     check_axis(catalog)
+    spec = for_selection(catalog, spec)
     predictors = Predictors.of(catalog, spec)
     latents = latents_of(catalog, spec)
     observed = Sample.of(catalog)

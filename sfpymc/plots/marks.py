@@ -204,6 +204,11 @@ class Pen(Artist):
         for edge in np.median(curves, axis=1):
             self.plot(x, edge, meaning, color=self.accent(accent), ls="--", lw=0.9, zorder=3)
 
+    def hatch(self, x: Floats, one: Floats, other: Floats, meaning: str, colour: Any) -> None:
+        """Hatch the space between two curves, wherever both are finite."""
+        style: dict[str, Any] = {"facecolor": "none", "edgecolor": colour, "lw": 0, "zorder": 2}
+        self.ax.fill_between(x, one, other, hatch="////", alpha=0.6, label=meaning, **style)
+
     def points(self, x: Floats, y: Floats, meaning: str | None = "measured") -> None:
         """Draw detections."""
         if len(x):

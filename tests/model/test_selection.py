@@ -12,6 +12,7 @@ from sfpymc.catalog import ErrorCorrelation, Kind, Measurements, Selection, Shar
 from sfpymc.inference.pits import transforms
 from sfpymc.likelihood.selection import fit_weights
 from sfpymc.model.choosing import choose
+from sfpymc.model.hidden import for_selection
 from sfpymc.model.mode import find_modes
 
 NAN = np.nan
@@ -303,3 +304,42 @@ def test_weights_undo_a_selection_whatever_their_scale():
     np.testing.assert_allclose(modes[0].precision, modes[1].precision, rtol=1e-3, atol=1e-2)
     assert modes[0].values["lg_peak"][0] == pytest.approx(0.0, abs=0.05)
     assert np.average(lg[kept] - 0.4 * x[kept]) > 0.2
+
+
+def test_a_quiescent_population_is_refused_only_if_the_selection_hides_it():
+    spec = sf.ModelSpec(lognormal=True, outliers=False, quiescent=True)
+    catalog = flux_limited(3000, 9).with_variables(["MHI"])
+    shallow = catalog.subset(catalog.selection.above[:, 0] > 3)
+    with pytest.raises(sf.InputError, match="hides any quiescent population"):
+        for_selection(shallow, spec.for_catalog(shallow))
+
+    values = catalog.measurements.value.copy()
+    values[::5] /= 100
+    deep = replace(
+        catalog,
+        measurements=replace(catalog.measurements, value=values),
+        selection=Selection(np.full(values.shape, 1e-3)),
+    )
+    assert for_selection(deep, spec.for_catalog(deep)).quiescent
+
+
+def test_the_prior_of_the_true_masses_is_that_of_all_galaxies():
+    """Listed galaxies are massive, so a prior from them alone would put the peak too low."""
+    rng = np.random.default_rng(10)
+    x = rng.normal(0, 0.5, 100_000)
+    lg = 1.0 * x + rng.normal(0, 0.2, len(x))
+    threshold = rng.uniform(-0.4, 2.2, len(x))
+    kept = lg > threshold
+    catalog = sf.Catalog(
+        ["MHI"],
+        10 + rng.normal(x, 0.2)[kept][:8000],
+        Measurements(10 ** lg[kept, None][:8000], 0.01, Kind.DETECTED, True),
+        np.full(8000, 0.2),
+        selection=Selection(10 ** threshold[kept, None][:8000]),
+    )
+    of_listed = sf.ModelSpec(**PLAIN, mass_errors=True).for_catalog(catalog)
+    specs = (for_selection(catalog, of_listed), of_listed)
+    right, wrong = (find_modes(catalog, spec)[0].values for spec in specs)
+    assert right["lg_peak"][0] == pytest.approx(0.0, abs=0.025)
+    assert right["peak_slope"][0] == pytest.approx(1.0, abs=0.05)
+    assert wrong["lg_peak"][0] < -0.05
