@@ -94,7 +94,7 @@ def choose(catalog: Catalog) -> Choice:
     else:
         if _mass_errors_matter(trials.best, catalog, with_errors):
             errors = {"mass_errors": True, "mass_prior": with_errors.mass_prior}
-            earlier = sorted(trials.modes.values(), key=_score)
+            earlier = sorted(trials.modes.values(), key=trials.score)
             trials = _Trials(catalog, paper.replace(**errors))
             trials.add((each.spec.replace(**errors), each.values, None) for each in earlier)
     may_be_tight = trials.best.spec.mass_errors and not catalog.axis.is_mass
@@ -106,13 +106,13 @@ def choose(catalog: Catalog) -> Choice:
         trials.improve(lows)
 
     baseline = trials.modes[_key(paper)].log_evidence
-    ranked = sorted(trials.modes.values(), key=_score, reverse=True)
+    ranked = sorted(trials.modes.values(), key=trials.score, reverse=True)
     probabilities = softmax([_standing(each) for each in ranked])
     candidates = [
         Candidate(
             _name(each),
             each.log_evidence - baseline,
-            _margin(each.spec) + _crowding(each) - _margin(paper),
+            trials.margin(each.spec) + _crowding(each) - trials.margin(paper),
             float(probability),
         )
         for each, probability in zip(ranked, probabilities, strict=True)
@@ -161,13 +161,22 @@ class _Trials:
 
     def __init__(self, catalog: Catalog, spec: ModelSpec, values: Values | None = None) -> None:
         self.search = Search.of(catalog, spec, values)
+        self.sees_zeros = not hides_zeros(catalog)
         self.found: list[Mode] = []
         self.modes: dict[tuple, Mode] = {}
         self.started: set[tuple] = set()  # the structures that were searched from every start
 
     @property
     def best(self) -> Mode:
-        return max(self.modes.values(), key=_score)
+        return max(self.modes.values(), key=self.score)
+
+    def margin(self, spec: ModelSpec) -> float:
+        """How much log evidence a model must gain over the paper's structure."""
+        return _margin(spec, self.sees_zeros)
+
+    def score(self, mode: Mode) -> float:
+        """What the chosen model has most of."""
+        return _standing(mode) - self.margin(mode.spec) - _crowding(mode)
 
     def add(self, jobs: Iterable[Job]) -> None:
         """Fit models."""
@@ -192,7 +201,7 @@ class _Trials:
             best = self.best
             specs = [_changed(best.spec, [change]) for change in changes]
             self.add(self._from(best, specs))
-            leads = [_score(self.modes[_key(spec)]) - _score(best) for spec in specs]
+            leads = [self.score(self.modes[_key(spec)]) - self.score(best) for spec in specs]
             if not max(leads) > 0:
                 return
             better = [change for change, lead in zip(changes, leads, strict=True) if lead > 0]
@@ -208,7 +217,7 @@ class _Trials:
                 yield spec, parent.values, parent.likelihood
             else:
                 alike = [m for m in self.modes.values() if m.spec.quiescent == spec.quiescent]
-                nearest = max(alike, key=_score)
+                nearest = max(alike, key=self.score)
                 yield spec, nearest.values, nearest.likelihood
 
 
@@ -237,11 +246,12 @@ def _key(spec: ModelSpec) -> tuple:
     return (*chosen, spec.zeros, spec.quiescent)
 
 
-def _margin(spec: ModelSpec) -> float:
-    """How much log evidence a model must gain over the paper's structure.
+def _margin(spec: ModelSpec, sees_zeros: bool) -> float:
+    """The sum of the margins of a model's departures from the paper's structure.
 
     The variables are either the paper's gammas with outliers, or log-normals. That is one choice
-    for all of them, and each variable that differs from it is a further departure.
+    for all of them, and each variable that differs from it is a further departure. Having no
+    zeros is none if the selection would hide them.
     """
     lognormal = set(spec.chosen("lognormal"))
     gammas = MARGIN * (len(spec.positive) - len(set(spec.chosen("outliers")) - lognormal))
@@ -252,7 +262,7 @@ def _margin(spec: ModelSpec) -> float:
     elif spec.quiescent:
         margin = QUIESCENT_MARGIN + min(gammas, lognormals)
     elif spec.zeros == "none" and spec.positive:
-        margin = min(MARGIN + gammas, LOGNORMAL_MARGIN + lognormals)
+        margin = min(MARGIN * sees_zeros + gammas, LOGNORMAL_MARGIN + lognormals)
     else:
         margin = min(gammas, MARGIN + lognormals)
     return margin + BEND_MARGIN * len(spec.chosen("bending"))
@@ -267,11 +277,6 @@ def _crowding(mode: Mode) -> float:
 def _standing(mode: Mode) -> float:
     """The log evidence, or far less for a model that is ruled out."""
     return mode.log_evidence - RULED_OUT * len(_faults(mode))
-
-
-def _score(mode: Mode) -> float:
-    """What the chosen model has most of."""
-    return _standing(mode) - _margin(mode.spec) - _crowding(mode)
 
 
 def _faults(mode: Mode) -> list[str]:

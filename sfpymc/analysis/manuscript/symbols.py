@@ -73,6 +73,7 @@ _SEQUENCES = {
     "covariate_gap_slope": _Meaning("Covariate's effect on the gap", "b^{g}"),
     "calibration_offset": _Meaning("Calibration offset", r"\delta", _Unit.DIFFERENCE),
     "share": _Meaning("Share of the sample", "w"),
+    "seen_share": _Meaning("Share that could be seen", r"f_{\mathrm{seen}}"),
     "group_peak_slope": _Meaning("Slope parameter", "m", _Unit.SLOPE),
     "group_mean_lg_peak": _Meaning(
         "Groups' average peak", r"\langle\lg \hat{y}\rangle", _Unit.VALUE
