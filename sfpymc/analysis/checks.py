@@ -142,7 +142,7 @@ def _data_and_mocks(
     survey = fitted.fitted_survey(fit)
     errors = tuple(model.model_copy(update={"missing": None}) for model in survey.errors)
     without_gaps = survey.model_copy(update={"errors": errors})
-    draws = fit.draws(replicates)
+    draws = fitted.parameter_draws(fit, replicates)
     tables = [catalog.measurements]
     for i in range(len(draws["lg_peak"])):
         parameters = {name: value[i] for name, value in draws.items()}

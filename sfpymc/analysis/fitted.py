@@ -10,35 +10,47 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sfpymc._errors import InputError
-from sfpymc._types import Floats
+from sfpymc._types import Floats, Ints
 from sfpymc.catalog import Axis, Catalog, Kind, Table
 from sfpymc.catalog.scales import AnyScale
 from sfpymc.catalog.survey import Survey
 from sfpymc.catalog.units import conversion as conversion
-from sfpymc.inference.result import Fit
+from sfpymc.inference.result import Fit, specified
 from sfpymc.likelihood import Population
 from sfpymc.model.covariates import offsets_at
 from sfpymc.model.predictors import Predictors
 from sfpymc.model.regression import y_against_x
 from sfpymc.model.relations import population
 from sfpymc.model.spec import ModelSpec
+from sfpymc.model.tabulated import ROW
 
 ENOUGH_DRAWS = 8000  # Enough for any median or interval. An ensemble sampler can leave millions.
 
 
+def has_model(fit: Fit) -> bool:
+    """Return whether `model_of` can say what the fit's population is."""
+    return fit.spec is not None or "population" in fit.tree
+
+
 def model_of(fit: Fit) -> ModelSpec:
-    """Return the fit's specification, without which its parameters have no known meaning."""
+    """Return the fit's specification or, for a user's own model, that of its population."""
     if fit.regression:
         raise InputError(
             "This needs a fit of a ModelSpec, and this fit is a regression. For its predictions, "
             "use sfpymc.analysis.predict_y, or the option --at of sfpymc regress."
         )
-    if fit.spec is None:
+    try:
+        return specified(fit)[1]
+    except InputError as reason:
         raise InputError(
-            "This needs a fit of a ModelSpec. For a PyMC model of your own, put its draws in a "
-            "Population, which gives quantiles, scores and true values."
-        )
-    return fit.spec
+            f"This needs a fit of a ModelSpec, or of a PyMC model with one Population. {reason}"
+        ) from None
+
+
+def parameter_draws(fit: Fit, count: int | None = None) -> dict[str, Floats]:
+    """Return some draws of the parameters that `model_of` has, as `Fit.draws` does."""
+    model_of(fit)  # Refuses a fit without a specification.
+    return specified(fit)[0].draws(count)
 
 
 def cached_per_fit[T](compute: Callable[[Fit], T]) -> Callable[[Fit], T]:
@@ -172,9 +184,8 @@ def typical_parameters(fit: Fit) -> dict[str, Floats]:
     >>> analysis.typical_parameters(fit)["correlation"].shape
     (3, 3)
     """
-    model_of(fit)  # Refuses a fit without a specification.
     typical = {}
-    for name, draws in fit.draws(ENOUGH_DRAWS).items():
+    for name, draws in parameter_draws(fit, ENOUGH_DRAWS).items():
         average = np.mean if name == "correlation" else np.median
         typical[name] = np.asarray(average(draws, axis=0))
     return typical
@@ -184,7 +195,23 @@ def predictors(fit: Fit, catalog: Catalog) -> Predictors:
     """Return what the fitted relations need to know of a catalogue's galaxies."""
     spec = model_of(fit)
     groups = [str(label) for label in fit.posterior["group"].values] if spec.group else []
+    if ROW in spec.columns and ROW not in catalog.columns:
+        catalog = replace(catalog, columns={ROW: _fitted_rows(fit, catalog)})
     return Predictors.of(catalog, spec, groups)
+
+
+def _fitted_rows(fit: Fit, catalog: Catalog) -> Ints:
+    """Find some galaxies among those that a user's own model was fitted to, by their ID and x."""
+    assert fit.catalog is not None
+    known = {key: row for row, key in enumerate(zip(fit.catalog.ids, fit.catalog.x, strict=True))}
+    rows = [known.get(key, -1) for key in zip(catalog.ids, catalog.x, strict=True)]
+    if -1 in rows:
+        reason = (
+            "this galaxy was not fitted. Your model's Population depends on more than "
+            f"{axis(fit).label}, so the fit knows it only for its own galaxies."
+        )
+        raise catalog.fail(rows.index(-1), catalog.axis.column, reason)
+    return np.array(rows)
 
 
 def at_masses(

@@ -246,7 +246,7 @@ def group_shares(
     >>> analysis.group_shares(analysis.shipped_fit(), [9.5, 10.5], draws=20).shape
     (20, 2, 1)
     """
-    return members(fit, fit.draws(draws), lg_mass, covariates=covariates).shares
+    return members(fit, fitted.parameter_draws(fit, draws), lg_mass, covariates=covariates).shares
 
 
 @fitted.cached_per_fit

@@ -62,7 +62,7 @@ def partial_correlations(
     free = [k for k in range(len(names)) if k not in fixed]
     if len(free) < 2:
         raise InputError("A partial correlation needs two variables that are not held fixed.")
-    correlation = fitted.at_masses(fit, fit.draws(draws)).correlation[:, 0]
+    correlation = fitted.at_masses(fit, fitted.parameter_draws(fit, draws)).correlation[:, 0]
     rows = {}
     for pair in combinations(free, 2):
         others = [k for k in free if k not in pair] if given is None else fixed
@@ -135,7 +135,7 @@ def partial_slopes(
     has_no_x = len(names) < 2 if on is None else not drivers
     if has_no_x or not targets or set(targets) & set(drivers):
         raise InputError("A slope is of one variable on one or more others, which must differ.")
-    covariance = _covariance(fitted.at_masses(fit, fit.draws(draws), lg_mass))
+    covariance = _covariance(fitted.at_masses(fit, fitted.parameter_draws(fit, draws), lg_mass))
     rows = {}
     for y in targets:
         xs = drivers or [k for k in range(len(names)) if k != y]

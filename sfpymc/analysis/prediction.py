@@ -270,7 +270,7 @@ def predict(
     galaxies = fitted.in_units_of(fit, _completed(given, spec.names))
     check_possible(galaxies, spec)
     predictors = fitted.predictors(fit, galaxies)
-    parameters = fit.draws(draws)
+    parameters = fitted.parameter_draws(fit, draws)
     uncertain = with_latents(galaxies, spec, parameters, predictors)
     latents = uncertain.latents
     counts = uncertain.counts(np.arange(len(galaxies)))
@@ -391,7 +391,7 @@ def check_limit(fit: Fit, variable: str, limit: np.ndarray) -> None:
     if limit.dtype.kind not in "fiu" or np.any(limit <= 0):
         raise InputError(f"The limits for {variable} must be linear numbers above zero.")
     k = fitted.model_of(fit).names.index(variable)
-    lg_peak = fitted.typical_parameters(fit)["lg_peak"][k]
+    lg_peak = fitted.at_masses(fit, fitted.typical_parameters(fit)).lg_peak[0, k]
     if np.any((limit < 20) & (np.log10(limit) < lg_peak - 5)):
         raise InputError(
             f"A limit of {np.nanmin(limit):g} for {variable} looks like a logarithm. Limits are "

@@ -120,7 +120,7 @@ def sequences(
     >>> analysis.sequences(fit, [9.5, 10.5], draws=20)
     <Sequences of SFR, MHI, MH2: 20 draws at 2 values of x>
     """
-    parameters = fit.draws(draws)
+    parameters = fitted.parameter_draws(fit, draws)
     masses = fitted.x_values(fit, lg_mass)
     step = _STEP * fitted.axis(fit).step
     nearby = [
@@ -194,7 +194,7 @@ def at_pivot(
     if len(x) < 2:
         return lines
     spec = fitted.model_of(fit)
-    main = members(fit, fit.draws(draws), x, covariates=covariates).main()
+    main = members(fit, fitted.parameter_draws(fit, draws), x, covariates=covariates).main()
     low, high = np.triu_indices(len(x), 1)
     slope = lines.slope.copy()
     for k, name in enumerate(spec.names):

@@ -114,7 +114,10 @@ def without_galaxies(fit: Fit, *, draws: int = 1000) -> Fit:
     >>> small.draws()["lg_peak"].shape
     (100, 3)
     """
-    names = [*dimensions(fitted.model_of(fit)), *json.loads(fit.tree.attrs.get("derived", "[]"))]
+    spec = fitted.model_of(fit)
+    if spec.is_tabulated:
+        raise InputError("Only the fit of a ModelSpec can be shared without its galaxies.")
+    names = [*dimensions(spec), *json.loads(fit.tree.attrs.get("derived", "[]"))]
     posterior = fit.posterior[[name for name in names if name in fit.posterior]]
     length = posterior.sizes["draw"]
     count = min(length, max(draws // posterior.sizes["chain"], 1))

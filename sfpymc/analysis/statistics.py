@@ -212,7 +212,9 @@ def population_statistics(
         raise InputError(f"Give the cut as lg(sSFR·yr), such as -11, not {ssfr_cut:g}.")
     spec = fitted.model_of(fit)
     masses = fitted.x_values(fit, lg_mass)
-    sample = members(fit, fit.draws(draws), masses, group=group, covariates=covariates)
+    sample = members(
+        fit, fitted.parameter_draws(fit, draws), masses, group=group, covariates=covariates
+    )
     main = sample.main()
     everyone = [main]
     if sample.populations[0].quiescent_logit is not None:

@@ -252,7 +252,7 @@ def _fails(tests: pd.DataFrame) -> pd.Series:
 def _outlier_shares(spec: ModelSpec, draws: Mapping[str, Floats]) -> pd.Series:
     """Return the median share of outliers, by variable."""
     shares = draws.get("outlier_fraction", np.zeros((1, len(spec.names))))
-    return pd.Series(np.median(shares, axis=0), index=spec.names)
+    return pd.Series(np.median(shares.reshape(-1, len(spec.names)), axis=0), index=spec.names)
 
 
 def _crowded(outliers: pd.Series) -> list[str]:
@@ -320,6 +320,8 @@ def _misfits(failed: pd.DataFrame, given: Mapping[str, str], catalog: Catalog) -
 
 def _advice(failed: pd.DataFrame, spec: ModelSpec, was_chosen: bool) -> list[str]:
     """Return what to try."""
+    if spec.is_tabulated:
+        return ["Check the errors, the limits and the sample's selection, and then your own model."]
     advice = []
     if spec.priors:
         advice.append("Check the priors and fixed values that you gave.")

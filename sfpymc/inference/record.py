@@ -15,11 +15,12 @@ from arviz_base import dict_to_dataset
 from pymc.backends.arviz import find_constants, find_observations
 
 from sfpymc._errors import InputError
-from sfpymc._types import Floats
+from sfpymc._types import Floats, Ints
 from sfpymc.catalog import Catalog
 from sfpymc.inference.chains import Chains, as_fit
 from sfpymc.inference.layout import Allocate, arranged
 from sfpymc.inference.result import Fit
+from sfpymc.inference.tabulating import tabulated
 from sfpymc.inference.target import Target
 from sfpymc.likelihood.general.op import general_likelihoods_in
 from sfpymc.likelihood.symbolic import likelihoods_in
@@ -60,6 +61,12 @@ def record(target: Target, chains: Chains, catalog: Catalog | None, **attrs: Any
     groups["fitted_data"] = groups["observed_data"]
     if constants := find_constants(model):  # PyMC's predictive sampling looks for them
         groups["constant_data"] = dict_to_dataset(constants, dims=dims, sample_dims=[])
+    if not isinstance(model, SpecifiedModel):
+        draws = _scored_draws(target, chains)
+        try:
+            groups["population"], catalog = tabulated(target.flat, catalog, chains.positions, draws)
+        except InputError as reason:
+            attrs["no_population"] = str(reason)
     if catalog is not None:
         groups["catalog"] = catalog.to_dataset()
     diagnostics = chains.diagnostics | {"quadrature_error": target.quadrature.error}
@@ -115,6 +122,18 @@ def _empty(shape: tuple[int, ...], dtype: np.dtype, folder: Path | None) -> np.n
         raise InputError(f"Cannot keep the draws on disk: {error.strerror}.") from error
 
 
+def _galaxies(target: Target) -> int:
+    """The number of galaxies in a model's likelihoods, and at least 1."""
+    return max(sum(map(len, target.quadrature.measurements())), 1)
+
+
+def _scored_draws(target: Target, chains: Chains) -> Ints:
+    """The draws of each chain at which each galaxy's log-likelihood is kept."""
+    count, length, _ = chains.positions.shape
+    most = min(chains.scored or count * length, 1 + MOST_LOG_LIKELIHOODS // _galaxies(target))
+    return np.arange(0, length, -(-count * length // most))
+
+
 def _log_likelihood(target: Target, chains: Chains) -> xr.Dataset:
     """The pointwise log-likelihood of each observed variable, and of each copula potential."""
     flat = target.flat
@@ -127,12 +146,10 @@ def _log_likelihood(target: Target, chains: Chains) -> xr.Dataset:
             by_galaxy.add(term.name)
         if term in model.observed_RVs or term.name in by_galaxy:
             graphs[term.name] = graph
-    count, length, size = chains.positions.shape
-    galaxies = max(sum(map(len, target.quadrature.measurements())), 1)
-    most = min(chains.scored or count * length, 1 + MOST_LOG_LIKELIHOODS // galaxies)
-    kept = np.arange(0, length, -(-count * length // most))
+    count, _, size = chains.positions.shape
+    kept = _scored_draws(target, chains)
     positions = chains.positions[:, kept].reshape(-1, size)
-    values = flat.evaluate(list(graphs.values()), positions, batch=1 + 50_000 // galaxies)
+    values = flat.evaluate(list(graphs.values()), positions, batch=1 + 50_000 // _galaxies(target))
     arrays = {
         name: x.reshape(count, len(kept), *x.shape[1:])
         for name, x in zip(graphs, values, strict=True)

@@ -201,6 +201,18 @@ class Fit:
         return pd.DataFrame(tests["data"], columns=tests["columns"])
 
     @cached_property
+    def _tabulated(self) -> "Fit":
+        """For a user's own model, the fit whose parameters are the tables of its population."""
+        if "population" not in self.tree:
+            reason = "The model is your own, and this fit does not hold its Population."
+            raise InputError(self.tree.attrs.get("no_population", reason))
+        tables = self.tree["population"].to_dataset()
+        groups = {"posterior": tables, "catalog": self.tree["catalog"].to_dataset()}
+        tree = xr.DataTree.from_dict(groups)
+        tree.attrs = self.tree.attrs | {"specification": tables.attrs["specification"]}
+        return Fit(tree)
+
+    @cached_property
     def _judged(self) -> xr.DataTree:
         """The tree with the verdict on the model, which is worked out now if it has none."""
         return self.tree if "adequacy" in self.tree.attrs else judged(self).tree
@@ -304,19 +316,29 @@ class Fit:
         return lines
 
 
+def specified(fit: Fit) -> tuple[Fit, ModelSpec]:
+    """Return the fit whose draws give each galaxy's population, and the model that they are for.
+
+    That is the fit itself, unless its model is the user's own. An `InputError` says why there is
+    none.
+    """
+    source = fit._tabulated if fit.spec is None else fit
+    assert source.spec is not None
+    return source, source.spec
+
+
 def completed(fit: Fit) -> Fit:
     """Return a copy of a fit with the draws of its derived quantities, and with replicates."""
     from sfpymc.analysis.derived import with_derived
     from sfpymc.inference import predictive  # loads the compiled likelihood
 
-    spec = fit.spec
-    if spec is None:
-        return fit
-    # The draws of a fit that failed can be too wild for either. It must still be returned.
+    # A model may have no population, or the draws of a failed fit may be too wild to use.
     with np.errstate(all="ignore"), suppress(InputError, np.linalg.LinAlgError):
-        fit = with_derived(fit)
-        if fit.catalog is not None and {"log_likelihood", "fitted_data"} <= set(fit.tree.children):
-            simulator = predictive.simulator_of(fit.tree, fit.catalog, spec)
+        source, spec = specified(fit)
+        if fit.spec is not None:
+            fit = with_derived(fit)
+        if source.catalog is not None and "log_likelihood" in fit.tree:
+            simulator = predictive.simulator_of(source.tree, source.catalog, spec)
             fit = Fit(predictive.with_replicates(fit.tree, simulator))
     return fit
 
@@ -342,14 +364,13 @@ def with_judgement(fit: Fit, judge: Callable[[], tuple[bool, list[str], xr.Datas
 
 def _judge(fit: Fit) -> tuple[bool, list[str], xr.Dataset]:
     """Judge a fit's model, or raise an InputError that says why that cannot be done."""
-    if fit.spec is None:
-        raise InputError("The model is your own, so its predictions are not known.")
+    source, spec = specified(fit)
     if fit.catalog is None:
         raise InputError("This fit does not hold its galaxies.")
     from sfpymc.inference import adequacy  # loads the compiled likelihood
 
-    draws = fit.draws(adequacy.draws_needed(fit.catalog, fit.spec))
-    return adequacy.judge(fit.catalog, fit.spec, draws, was_chosen=fit.choice is not None)
+    draws = source.draws(adequacy.draws_needed(fit.catalog, spec))
+    return adequacy.judge(fit.catalog, spec, draws, was_chosen=fit.choice is not None)
 
 
 def _elements(name: str, draws: xr.DataArray) -> Mapping[str, Floats]:

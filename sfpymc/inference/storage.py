@@ -28,7 +28,7 @@ _BLOCK = 2**20  # bytes read at a time
 _SEAL_MARK = b"\nsfpymc crc32 "
 _SEAL_SIZE = len(_SEAL_MARK) + 8
 # PyMC may rightly replace the other groups, such as `observed_data` and `log_likelihood`.
-_VERIFIED_GROUPS = ("posterior", "fixed_parameters", "catalog")
+_VERIFIED_GROUPS = ("posterior", "fixed_parameters", "population", "catalog")
 # For each version of HDF5's superblock, the byte at which it states the length of the file.
 _LENGTH_OFFSETS = {b"\0": 40, b"\1": 44, b"\2": 28, b"\3": 28}
 

@@ -33,6 +33,7 @@ from sfpymc.model.covariates import Covariate, covariate_prior, covariate_terms
 from sfpymc.model.parameters import Element, Labels, Parameter, Prior, element_priors
 from sfpymc.model.predictors import mass_errors, modelled_mass_errors, own_x_errors
 from sfpymc.model.splines import KNOTS, PeakSpline, ScatterSpline, checked_knots, placed_knots
+from sfpymc.model.tabulated import TabulatedPopulation
 from sfpymc.model.terms import Term, settings_of, term_from
 
 STANDARD_ROLES = {"sfr": "SFR", "atomic": "MHI", "molecular": "MH2"}
@@ -422,8 +423,15 @@ class ModelSpec(BaseModel):
         return words | dict.fromkeys(self.linear, "Gaussian on a linear scale")
 
     @property
+    def is_tabulated(self) -> bool:
+        """Whether it stands for a PyMC model of the user's own, whose population a fit has kept."""
+        return any(isinstance(term, TabulatedPopulation) for term in self.terms)
+
+    @property
     def all_terms(self) -> list[Term]:
         """The terms that the settings stand for, followed by the user's own."""
+        if self.is_tabulated:
+            return list(self.terms)
         paper = self.defaults == "paper"
         zero_dims = {"joint": (), "separate": ("zeros",), "none": None}[self.zeros]
         pooled: dict[str, tuple[str, ...]] = {"lg_peak": ("observable",)}

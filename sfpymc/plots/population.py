@@ -286,7 +286,7 @@ def plot_correlations(
     names = [marks.name(each, fitted.labels(fit)) for each in fitted.model_of(fit).names]
     if len(names) < 2:
         raise InputError("Correlations need a fit of two variables or more.")
-    draws = fit.draws(fitted.ENOUGH_DRAWS)["correlation"]
+    draws = fitted.parameter_draws(fit, fitted.ENOUGH_DRAWS)["correlation"]
     if partial:
         draws = given_the_rest(draws)
     # Each pair appears once, so the first variable needs no row and the last no column.

@@ -93,6 +93,12 @@ def write_report(
                 "Depletion times": _depletion(fit, cells),
                 "Predictive checks": _checks(fit),
             }
+        elif fitted.has_model(fit):  # the population of a user's own model
+            blocks |= {
+                "Sequences": [Picture(figures.sequences(fit), "The sequences of your Population.")],
+                "Does the model fit?": _adequacy(fit),
+                "Predictive checks": _checks(fit),
+            }
         blocks["All values"] = [
             "Posterior medians, standard deviations and quantiles.",
             rounded(summary),

@@ -10,14 +10,11 @@ import pymc as pm
 import pytest
 import xarray as xr
 from fabricated import VARIANTS, fabricate
+from unsampled import recorded_fit
 
 import sfpymc as sf
 from sfpymc.cli.fit_output import write_verdicts
-from sfpymc.inference import FlatModel, Quadrature
-from sfpymc.inference.chains import Chains
-from sfpymc.inference.record import record
 from sfpymc.inference.result import completed
-from sfpymc.inference.target import Target
 from sfpymc.model.build import specified_model
 
 FORMAT_1 = Path(__file__).with_name("format-1.nc")
@@ -36,21 +33,12 @@ SPECS = {
 }
 
 
-def scattered(model, catalog, draws=30):
-    """A fit whose draws lie about the model's initial point, with no sampling, and those draws."""
-    flat = FlatModel(model)
-    noise = 0.01 * np.random.default_rng(0).standard_normal((4, draws, len(flat.start)))
-    chains = Chains(flat.start + noise, {"lp": noise[..., 0]}, [], {})
-    fit = record(Target(flat, Quadrature(flat), None), chains, catalog, sampler="nuts", seed="0")
-    return fit, flat.variables(chains.positions)
-
-
 @pytest.fixture(scope="module", params=SPECS)
 def recorded(request):
     survey = sf.synthetic_survey(30)
     survey = replace(survey, columns={**survey.columns, "w": np.sin(np.arange(30))})
     model = specified_model(survey, SPECS[request.param])
-    return model, *scattered(model, model.catalog)
+    return model, *recorded_fit(model, model.catalog)
 
 
 def summary_of_file(fit, folder):

@@ -125,9 +125,12 @@ class Apparent(NamedTuple):
 
 def gases(fit: Fit) -> tuple[str, ...]:
     """Return those of "H2", "HI" and "gas" whose depletion time the fit gives."""
-    if fit.spec is None or "sfr" not in fit.spec.roles or not fit.spec.axis.is_mass:
+    if not fitted.has_model(fit):
         return ()
-    found = tuple(gas for gas, role in GASES.items() if role in fit.spec.roles)
+    spec = fitted.model_of(fit)
+    if "sfr" not in spec.roles or not spec.axis.is_mass:
+        return ()
+    found = tuple(gas for gas, role in GASES.items() if role in spec.roles)
     if len(found) == 2 and roles.has_standard_units(fit):
         return (*found, "gas")
     return found
@@ -182,7 +185,9 @@ def depletion_times(
     fitted.require_mass(fit, "depletion times")
     if not gases(fit):
         raise InputError("Depletion times need an SFR and a gas mass: see ModelSpec's roles.")
-    main = members(fit, fit.draws(draws), float(lg_mass), group=group, covariates=covariates).main()
+    main = members(
+        fit, fitted.parameter_draws(fit, draws), float(lg_mass), group=group, covariates=covariates
+    ).main()
     return _curves(fit, main, gases(fit), lg_mass=lg_mass, offset=offset)
 
 
@@ -296,7 +301,9 @@ def power_law(
     fitted.require_mass(fit, "depletion times and their evolution")
     if "H2" not in gases(fit) or not roles.has_standard_units(fit):
         raise InputError("The power law needs a fit of SFR and molecular gas in known units.")
-    main = members(fit, fit.draws(draws), PIVOT, group=group, covariates=covariates).main()
+    main = members(
+        fit, fitted.parameter_draws(fit, draws), PIVOT, group=group, covariates=covariates
+    ).main()
     curves = _curves(fit, main, ("H2",), lg_mass=PIVOT, offset=OFFSETS)
     lines = sequence.at_pivot(fit, group=group, covariates=covariates, draws=draws)
     return power_law_of(fit, curves, lines)
@@ -315,7 +322,7 @@ def power_law_of(fit: Fit, curves: Depletion, lines: sequence.Sequences) -> Powe
 def direct_alpha(fit: Fit, *, draws: int | None = None) -> Floats:
     """Return α′ fitted directly: the slope of ⟨lg t_dep,H2⟩ given Δlg MH2, from −0.5 to 0.5."""
     index = roles.indices(fit)
-    main = members(fit, fit.draws(draws), PIVOT).main()
+    main = members(fit, fitted.parameter_draws(fit, draws), PIVOT).main()
     near = OFFSETS[OFFSETS <= 0.5]
     nodes, weights = normal_rule(_NODES)
 

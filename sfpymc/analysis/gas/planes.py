@@ -143,7 +143,7 @@ def plane(fit: Fit, lg_mass: float = PIVOT, *, draws: int | None = 200) -> Plane
     >>> analysis.plane(fit, draws=8).normal.shape
     (8, 3)
     """
-    joint = _centred(fit, fit.draws(draws), lg_mass)
+    joint = _centred(fit, fitted.parameter_draws(fit, draws), lg_mass)
     centre, axes, widths = _principal_axes(*_sample(joint), _leading(fit))
     return Plane(plane_variables(fit), float(lg_mass), centre, axes, widths)
 

@@ -93,6 +93,8 @@ def molecular_fraction(
     if np.isnan(shift):
         raise InputError("The molecular fraction needs atomic and molecular gas in units of mass.")
     index = indices(fit)
-    main = members(fit, fit.draws(draws), lg_mass, group=group, covariates=covariates).main()
+    main = members(
+        fit, fitted.parameter_draws(fit, draws), lg_mass, group=group, covariates=covariates
+    ).main()
     lg_ratio = main.lg_peak(index["atomic"]) - main.lg_peak(index["molecular"]) + shift
     return 1 / (1 + HELIUM * 10**lg_ratio)
