@@ -33,7 +33,7 @@ def breakdown(fit: Fit, *, at: Places = ()) -> pd.DataFrame:
     Parameters
     ----------
     fit : Fit
-        A fit of a `ModelSpec`.
+        A fit of a `ModelSpec`, or of your own `Population`.
     at : sequence of dict of str to float, optional
         Values of the covariates, such as `[{"z": 1}, {"z": 2}]`. The rows are given at the
         covariates' references, and again at each of these.
@@ -47,7 +47,7 @@ def breakdown(fit: Fit, *, at: Places = ()) -> pd.DataFrame:
     Raises
     ------
     InputError
-        If the fit has no `ModelSpec`, or a covariate is unknown.
+        If the fit has no population, or a covariate is unknown.
 
     Examples
     --------
@@ -82,7 +82,7 @@ def statistics_table(
     Parameters
     ----------
     fit : Fit
-        A fit of a `ModelSpec`.
+        A fit of a `ModelSpec`, or of your own `Population`.
     lg_mass : float or array_like of shape (mass,), optional
         The stellar masses, as lg(M*/Msun), or the values of the fit's own x. By default they are
         round numbers that span the fitted galaxies.

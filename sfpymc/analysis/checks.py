@@ -70,7 +70,7 @@ def predictive_check(
     Parameters
     ----------
     fit : Fit
-        A fit of a `ModelSpec`.
+        A fit of a `ModelSpec`, or of your own `Population`.
     catalog : Catalog, optional
         The galaxies to compare. By default the fitted ones.
     bins : int, default 4

@@ -165,7 +165,7 @@ def typical_parameters(fit: Fit) -> dict[str, Floats]:
     Parameters
     ----------
     fit : Fit
-        A fit of a `ModelSpec`.
+        A fit of a `ModelSpec`, or of your own `Population`.
 
     Returns
     -------
@@ -175,7 +175,7 @@ def typical_parameters(fit: Fit) -> dict[str, Floats]:
     Raises
     ------
     InputError
-        If the fit has no `ModelSpec`.
+        If the fit has no population.
 
     Examples
     --------

@@ -69,7 +69,7 @@ def mock(
     Parameters
     ----------
     fit : Fit
-        A fit of a `ModelSpec`.
+        A fit of a `ModelSpec`, or of your own `Population`.
     size : int, default 1000
         The number of galaxies, up to a catalogue's limit of 1,000,000. `mock_parts` makes more.
     parameters : mapping of str to array_like, optional
@@ -147,7 +147,7 @@ def mock_parts(
     Parameters
     ----------
     fit : Fit
-        A fit of a `ModelSpec`.
+        A fit of a `ModelSpec`, or of your own `Population`.
     size : int
         The number of galaxies in all parts together, up to 100 million.
     parameters : mapping of str to array_like, optional

@@ -47,7 +47,7 @@ def partial_correlations(
     Raises
     ------
     InputError
-        If the fit has no `ModelSpec`, a name is unknown, or no pair is left.
+        If the fit has no population, a name is unknown, or no pair is left.
 
     Examples
     --------
@@ -116,7 +116,7 @@ def partial_slopes(
     Raises
     ------
     InputError
-        If the fit has no `ModelSpec`, a name is unknown, or y is among the x or has none.
+        If the fit has no population, a name is unknown, or y is among the x or has none.
 
     Examples
     --------

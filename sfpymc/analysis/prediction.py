@@ -233,7 +233,7 @@ def predict(
     Parameters
     ----------
     fit : Fit
-        A fit of a `ModelSpec`.
+        A fit of a `ModelSpec`, or of your own `Population`.
     catalog : Catalog, optional
         By default the fitted galaxies. A new catalogue may lack any entry or variable. Each of
         its galaxies weights the posterior draws by its own likelihood.
@@ -366,7 +366,7 @@ def check_limit(fit: Fit, variable: str, limit: np.ndarray) -> None:
     Parameters
     ----------
     fit : Fit
-        A fit of a `ModelSpec`.
+        A fit of a `ModelSpec`, or of your own `Population`.
     variable : str
         The variable's name.
     limit : ndarray

@@ -53,7 +53,7 @@ def covariate_of(fit: Fit, name: str) -> Covariate:
 
 def peak_changes(fit: Fit, covariate: str, values: Floats, *, draws: int) -> Floats:
     """Return the (draw, value, variable) change of each peak at the pivot, from the reference."""
-    parameters = fit.draws(draws)
+    parameters = fitted.parameter_draws(fit, draws)
     moved = [fitted.at_masses(fit, parameters, None, {covariate: each}).lg_peak for each in values]
     return np.concatenate(moved, axis=1) - fitted.at_masses(fit, parameters).lg_peak
 

@@ -90,7 +90,7 @@ def sequences(
     Parameters
     ----------
     fit : Fit
-        A fit of a `ModelSpec`.
+        A fit of a `ModelSpec`, or of your own `Population`.
     lg_mass : float or array_like of shape (mass,), optional
         The stellar masses, as lg(M*/Msun), or the values of the fit's own x. By default it is the
         pivot, which for stellar mass is 10.
@@ -110,7 +110,7 @@ def sequences(
     Raises
     ------
     InputError
-        If the fit has no `ModelSpec`, the masses are not logarithms, or a group or a covariate is
+        If the fit has no population, the masses are not logarithms, or a group or a covariate is
         unknown.
 
     Examples
@@ -265,7 +265,7 @@ def offsets(fit: Fit, catalog: Catalog) -> Floats:
     Parameters
     ----------
     fit : Fit
-        A fit of a `ModelSpec`.
+        A fit of a `ModelSpec`, or of your own `Population`.
     catalog : Catalog
         Galaxies with all of the fit's variables. Their units are converted to the fit's.
 

@@ -169,7 +169,7 @@ def population_statistics(
     Parameters
     ----------
     fit : Fit
-        A fit of a `ModelSpec`.
+        A fit of a `ModelSpec`, or of your own `Population`.
     lg_mass : float or array_like of shape (mass,), optional
         The stellar masses, as lg(M*/Msun), or the values of the fit's own x. By default the pivot.
     group : str, optional

@@ -38,9 +38,7 @@ _CLOSE = 2e-5  # in dex. The knots reproduce every galaxy's parameters so well
 _MOST_KNOTS = 500
 _EVEN_KNOTS = 33  # that any curve gets, since it may bend elsewhere in other draws
 _TREND_DEGREE = 3
-# A parameter depends on x alone if the galaxies next to each one in x predict it so well.
-_WORST_MISS = 0.01
-_TYPICAL_MISS = 0.001
+_WORST_MISS = 0.01  # by which its neighbours may miss a galaxy whose parameter depends on x alone
 
 type Arrays = dict[str, Floats]  # parameters by name, each (draw, galaxy or 1, ...)
 
@@ -178,15 +176,26 @@ def _follows_x(x: Floats, values: Floats) -> bool:
         return False
     if len(distinct) < 3:
         return True
-    values = values[first]
-    own = np.arange(len(distinct))
-    misses = np.full(values.shape, np.inf)
-    for one, other in ((own - 2, own - 1), (own - 1, own + 1), (own + 1, own + 2)):
-        known = (one >= 0) & (other < len(own))
-        line = _line(distinct, values, one[known], other[known], own[known])
-        misses[known] = np.minimum(misses[known], abs(line - values[known]))
     # At the ends there is only one line, which a kink can spoil.
-    return misses[1:-1].max() < _WORST_MISS and np.median(misses, axis=0).max() < _TYPICAL_MISS
+    near, far = (_misses(distinct, values[first], lag)[1:-1] for lag in (1, 4))
+    # Nearer neighbours predict a curve much better than farther ones do, but not so a scatter.
+    is_smooth = near.mean(axis=0) < np.maximum(far.mean(axis=0) / 3, _CLOSE / 10)
+    return bool(near.max() < _WORST_MISS and is_smooth.all())
+
+
+def _misses(x: Floats, values: Floats, lag: int) -> Floats:
+    """Return how far (row, column) values lie from the best line through two other rows."""
+    own = np.arange(len(x))
+    misses = np.full(values.shape, np.inf)
+    for one, other in (
+        (own - 2 * lag, own - lag),
+        (own - lag, own + lag),
+        (own + lag, own + 2 * lag),
+    ):
+        known = (one >= 0) & (other < len(own))
+        line = _line(x, values, one[known], other[known], own[known])
+        misses[known] = np.minimum(misses[known], abs(line - values[known]))
+    return misses
 
 
 def _line(x: Floats, values: Floats, one: Ints | int, other: Ints | int, at: Ints) -> Floats:

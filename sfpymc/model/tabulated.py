@@ -37,13 +37,14 @@ class TabulatedPopulation(Term):
         return {"knot": tuple(map(repr, self.knots)), "zeros": self.zero_patterns}
 
     def expression(self, values: Values, galaxies: Predictors, math: Any) -> Values:
-        found = {"never_zero": self.never_zero}
+        found: dict[str, Any] = {"never_zero": self.never_zero}
         for name, dims in self.dims.items():
             found[name] = values[name]
             if dims[:1] == ("knot",):
                 table = np.squeeze(values[name], axis=-1 - len(dims))
                 found[name] = self.at(galaxies.lg_mass, table, name)
-        return found
+        # The peaks give the population its shape, so each galaxy needs its own.
+        return found | {"lg_peak": found["lg_peak"] + np.zeros_like(galaxies.x)}
 
     def at(self, x: Floats, table: Floats, name: str) -> Floats:
         """Interpolate a parameter's (..., knot, ...) table to some (..., galaxy) values of x."""

@@ -46,7 +46,7 @@ def plot_apparent(
     ax : matplotlib.axes.Axes
         The axes to draw on.
     fit : Fit
-        A fit of a `ModelSpec`.
+        A fit of a `ModelSpec`, or of your own `Population`.
     mock : Catalog, optional
         An apparent mock catalogue. By default one of 30,000 galaxies is made.
     color : color, optional
@@ -115,7 +115,7 @@ def plot_true(
     ax : matplotlib.axes.Axes
         The axes to draw on.
     fit : Fit
-        A fit of a `ModelSpec`.
+        A fit of a `ModelSpec`, or of your own `Population`.
     curves : Depletion, optional
         The result of `analysis.depletion_times`. By default it is computed at 1e10 Msun.
     gas : {"H2", "HI", "gas"}, optional
@@ -213,7 +213,7 @@ def plot_gas(
     ax : matplotlib.axes.Axes
         The axes to draw on.
     fit : Fit
-        A fit of a `ModelSpec`.
+        A fit of a `ModelSpec`, or of your own `Population`.
     gas : {"H2", "HI", "gas"}, default "H2"
         Molecular, atomic or total gas.
     curves : Depletion, optional

@@ -432,7 +432,7 @@ def correlations(fit: Fit, *, partial: bool = False, width: Width = None) -> Fig
     Parameters
     ----------
     fit : Fit
-        A fit of a `ModelSpec`.
+        A fit of a `ModelSpec`, or of your own `Population`.
     partial : bool, default False
         Whether to hold all the other variables fixed for each pair, as well as the mass.
     width : {"column", "page"} or float, optional
@@ -471,7 +471,7 @@ def plane(
     Parameters
     ----------
     fit : Fit
-        A fit of a `ModelSpec`.
+        A fit of a `ModelSpec`, or of your own `Population`.
     surfaces : Isosurfaces, optional
         The result of `analysis.isosurfaces`. By default it is computed at 1e10 Msun.
     show_data : bool, default True
@@ -720,7 +720,7 @@ def checks(fit: Fit, *, check: Check | None = None, width: Width = None) -> Figu
     Parameters
     ----------
     fit : Fit
-        A fit of a `ModelSpec`.
+        A fit of a `ModelSpec`, or of your own `Population`.
     check : Check, optional
         The result of `analysis.predictive_check`. By default the fitted galaxies are checked.
     width : {"column", "page"} or float, optional

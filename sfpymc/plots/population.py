@@ -99,7 +99,7 @@ def plot_sequence(
     ax : matplotlib.axes.Axes
         The axes to draw on.
     fit : Fit
-        A fit of a `ModelSpec`.
+        A fit of a `ModelSpec`, or of your own `Population`.
     variable : str
         The variable's name.
     group : str, optional
@@ -259,7 +259,7 @@ def plot_correlations(
     ax : matplotlib.axes.Axes
         The axes to draw on.
     fit : Fit
-        A fit of a `ModelSpec`.
+        A fit of a `ModelSpec`, or of your own `Population`.
     partial : bool, default False
         Whether to hold all the other variables fixed for each pair, as well as the mass.
     color : color, default "tab:blue"
@@ -339,7 +339,7 @@ def plot_plane(
     ax : matplotlib.axes.Axes
         The axes to draw on.
     fit : Fit
-        A fit of a `ModelSpec`.
+        A fit of a `ModelSpec`, or of your own `Population`.
     edge_on : bool, default False
         Whether to look along the plane. By default the view is along its normal.
     surfaces : Isosurfaces, optional
@@ -445,7 +445,7 @@ def plot_pair(
     ax : matplotlib.axes.Axes
         The axes to draw on.
     fit : Fit
-        A fit of a `ModelSpec`.
+        A fit of a `ModelSpec`, or of your own `Population`.
     x, y : str
         The names of the variables on the two axes.
     lg_mass : float, optional

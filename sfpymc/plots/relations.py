@@ -109,7 +109,7 @@ def plot_local_slope(
     ax : matplotlib.axes.Axes
         The axes to draw on.
     fit : Fit
-        A fit of a `ModelSpec`.
+        A fit of a `ModelSpec`, or of your own `Population`.
     variable : str
         The variable's name.
     group : str, optional
@@ -161,7 +161,7 @@ def plot_scatter(
     ax : matplotlib.axes.Axes
         The axes to draw on.
     fit : Fit
-        A fit of a `ModelSpec`.
+        A fit of a `ModelSpec`, or of your own `Population`.
     variable : str
         The variable's name.
     group : str, optional

@@ -43,7 +43,7 @@ def plot_statistics(
     ax : matplotlib.axes.Axes
         The axes to draw on.
     fit : Fit
-        A fit of a `ModelSpec`.
+        A fit of a `ModelSpec`, or of your own `Population`.
     variable : str
         The variable's name.
     statistics : sequence of {"peak", "median", "mean", "mean_lg"}, optional
@@ -136,7 +136,7 @@ def plot_passive_fraction(
     ax : matplotlib.axes.Axes
         The axes to draw on.
     fit : Fit
-        A fit of a `ModelSpec`.
+        A fit of a `ModelSpec`, or of your own `Population`.
     ssfr_cut : float or None, default -11
         The cut, as lg(sSFR·yr). None leaves that definition out.
     group : str, optional
@@ -189,7 +189,7 @@ def has_passive_fraction(fit: Fit, ssfr_cut: float | None = SSFR_CUT) -> bool:
     Parameters
     ----------
     fit : Fit
-        A fit of a `ModelSpec`.
+        A fit of a `ModelSpec`, or of your own `Population`.
     ssfr_cut : float or None, default -11
         The cut, as lg(sSFR·yr), or None for no cut.
 

@@ -107,6 +107,17 @@ def test_a_population_that_depends_on_more_than_mass_is_known_for_its_own_galaxi
         analysis.predict(fit, sf.synthetic_survey(3, seed=1), draws=2)
 
 
+def test_a_constant_population_and_a_slight_dependence_on_a_column():
+    catalog = SURVEY.with_variables(["SFR"])
+    constant, _ = recorded_fit(one_variable(catalog, lambda a, b: (a + b)[None]), catalog, draws=4)
+    assert len(analysis.mock(constant, 20, seed=1).true) == 20
+    z = catalog.columns["z"]
+    model = one_variable(catalog, lambda a, b: a + b * np.tanh(catalog.x - 10) + 0.05 * z)
+    slight, _ = recorded_fit(model, catalog, draws=4)
+    np.testing.assert_allclose(analysis.sequences(slight, 10).slope, 0.6, atol=0.05)
+    assert "lg_peak_departure" in slight["population"]
+
+
 def test_linear_scales_and_quiescent_galaxies_keep_their_units(tmp_path):
     rng = np.random.default_rng(0)
     values = np.column_stack([rng.normal(800, 30, 40), 10 ** rng.normal(0, 0.3, 40)])

@@ -152,7 +152,7 @@ def depletion_times(
     Parameters
     ----------
     fit : Fit
-        A fit of a `ModelSpec`.
+        A fit of a `ModelSpec`, or of your own `Population`.
     lg_mass : float, default 10
         The stellar mass, as lg(M*/Msun).
     offset : float or array_like of shape (offset,), optional
@@ -273,7 +273,7 @@ def power_law(
     Parameters
     ----------
     fit : Fit
-        A fit of a `ModelSpec`.
+        A fit of a `ModelSpec`, or of your own `Population`.
     group : str, optional
         One of `group_names`. By default the result is for the whole sample.
     covariates : dict of str to float, optional

@@ -120,7 +120,7 @@ def plane(fit: Fit, lg_mass: float = PIVOT, *, draws: int | None = 200) -> Plane
     Parameters
     ----------
     fit : Fit
-        A fit of a `ModelSpec`.
+        A fit of a `ModelSpec`, or of your own `Population`.
     lg_mass : float, default 10
         The stellar mass, as lg(M*/Msun).
     draws : int or None, default 200
@@ -157,7 +157,7 @@ def isosurfaces(fit: Fit, lg_mass: float = PIVOT) -> Isosurfaces:
     Parameters
     ----------
     fit : Fit
-        A fit of a `ModelSpec`.
+        A fit of a `ModelSpec`, or of your own `Population`.
     lg_mass : float, default 10
         The stellar mass, as lg(M*/Msun).
 

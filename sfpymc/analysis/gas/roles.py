@@ -61,7 +61,7 @@ def molecular_fraction(
     Parameters
     ----------
     fit : Fit
-        A fit of a `ModelSpec`.
+        A fit of a `ModelSpec`, or of your own `Population`.
     lg_mass : float or array_like of shape (mass,), default 10
         The stellar masses, as lg(M*/Msun).
     group : str, optional
