@@ -137,12 +137,16 @@ class GroupShares(BaseModel):
 
     def at(self, galaxies: Predictors, draws: int) -> Floats:
         """Return (draw, galaxy, group) shares. A single draw is the best fit itself."""
-        coefficients = np.array(self.coefficients)[None]
-        if draws > 1:
-            noise = np.random.default_rng(0).standard_normal((draws, coefficients.size))
-            noise = (noise - noise.mean(axis=0)) @ np.linalg.cholesky(self.covariance).T
-            coefficients = coefficients + noise.reshape(draws, *coefficients.shape[1:])
-        return softmax(self._features(galaxies) @ coefficients.mT, axis=-1)
+        features = self._features(galaxies)
+        best = softmax(features @ np.transpose(self.coefficients), axis=-1)
+        noise = np.random.default_rng(0).standard_normal((draws, len(self.covariance)))
+        noise = (noise - noise.mean(axis=0)) @ np.linalg.cholesky(self.covariance).T
+        change = features @ noise.reshape(draws, len(self.coefficients), -1).mT
+        change -= (best * change).sum(axis=-1, keepdims=True)
+        # The log odds of a group are very uncertain where it is rare, but only downwards. So a
+        # share falls exponentially with its change, and rises only in proportion.
+        shares = best * (np.exp(np.minimum(change, 0)) + np.maximum(change, 0))
+        return shares / shares.sum(axis=-1, keepdims=True)
 
     def _features(self, galaxies: Predictors) -> Floats:
         """Return the (galaxy, feature) values 1, x², x and each covariate, all standardised."""

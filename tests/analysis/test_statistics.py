@@ -328,3 +328,14 @@ def test_the_ridge_is_the_highest_of_any_hills(family, groups):
     for side in (1, -1):
         edge = ridge.log_density(ridge.mode + side * ridge.scatter(side))
         np.testing.assert_allclose(edge, ridge.log_density(ridge.mode) - 0.5, atol=1e-4)
+
+
+def test_a_group_has_no_share_at_masses_where_it_is_absent(by_type):
+    catalog = by_type.catalog.subset(np.arange(300))
+    kinds = np.where(catalog.lg_mass < 9.15, "early", "late")
+    truth = analysis.typical_parameters(by_type)
+    fit = about(truth, by_type.spec, replace(catalog, columns={"type": kinds}), draws=2000)
+    assert analysis.group_shares(fit, [10, 11])[..., 0].max() < 0.01
+    catalog = replace(catalog, columns={"type": np.array(["early"] + ["late"] * 299)})
+    fit = about(truth, by_type.spec, catalog, draws=2000)
+    assert analysis.group_shares(fit, [9, 10, 11])[..., 0].max() < 0.15
