@@ -110,6 +110,10 @@ def _report(x: Inputs) -> Callable[[], object]:
     return partial(write_report, sf.load(x.fitted()), x.folder / "report.html")
 
 
+def _plot_options(x: Inputs) -> list:
+    return [x.fitted(), "--out", x.folder / "figure.pdf", "--overwrite"]
+
+
 def _sample(x: Inputs) -> "sf.sfs.Sample":
     return sf.sfs.read_sample(x.simulation(), mass="Mstar", sfr="SFR", resolution=0.01)
 
@@ -170,6 +174,10 @@ ROWS = [
     _command("regress", POINTS, lambda x: [x.points(), *_REGRESS, *x.out()]),
     _command("report", SURVEY, lambda x: [x.fitted(), *x.out()], needs_fit=True),
     _command("table", SURVEY, lambda x: [x.fitted()], needs_fit=True),
+    _command("plot sequences", SURVEY, _plot_options, needs_fit=True),
+    _command("plot statistics", SURVEY, _plot_options, needs_fit=True),
+    _command("plot residuals", SURVEY, _plot_options, needs_fit=True),
+    _command("plot corner", SURVEY, _plot_options, needs_fit=True),
     _command("compare --no-repair", SURVEY, lambda x: [*x.rivals(), *x.out()], needs_fit=True),
     _command("mock", SURVEY, lambda x: ["--size", x.size["survey"], "--seed", 1, *x.out()]),
     _command("predict", SURVEY, lambda x: [x.survey(), *x.out()]),

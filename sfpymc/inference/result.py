@@ -252,7 +252,7 @@ class Fit:
             names += json.loads(self.tree.attrs.get("added_parameters", "[]"))
         rows: dict[str, Floats] = {}
         for name in (name for name in names if name in posterior):
-            rows |= _elements(name, posterior[name])
+            rows |= element_rows(name, posterior[name])
         return rows
 
     def summary(self) -> pd.DataFrame:
@@ -373,7 +373,7 @@ def _judge(fit: Fit) -> tuple[bool, list[str], xr.Dataset]:
     return adequacy.judge(fit.catalog, spec, draws, was_chosen=fit.choice is not None)
 
 
-def _elements(name: str, draws: xr.DataArray) -> Mapping[str, Floats]:
+def element_rows(name: str, draws: xr.DataArray) -> Mapping[str, Floats]:
     """One row for each element that varies."""
     rows = {}
     for index in np.ndindex(draws.shape[2:]):

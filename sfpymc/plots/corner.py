@@ -1,5 +1,6 @@
 """The panels of a corner plot: each quantity's posterior, and each pair's."""
 
+import json
 import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -16,7 +17,7 @@ from sfpymc._types import Floats
 from sfpymc.analysis import fitted
 from sfpymc.analysis.groups import affordable
 from sfpymc.analysis.sequence import line_rows, sequence_rows, sequences
-from sfpymc.inference.result import Fit
+from sfpymc.inference.result import Fit, element_rows
 from sfpymc.plots import marks
 from sfpymc.plots.layout import corner_capacity
 from sfpymc.plots.marks import Pen
@@ -30,12 +31,15 @@ _LEVELS = [0.05, 0.32, 1]  # the shares outside each contour
 
 
 def joint_draws(fit: Fit) -> dict[str, Floats]:
-    """Return the same posterior draws of each parameter, and of the sequences at the pivot."""
+    """Return the same posterior draws of each parameter and each derived quantity."""
     total = fit.posterior.sizes["chain"] * fit.posterior.sizes["draw"]
     count = min(_DRAWS if fit.spec is None else affordable(fit, _DRAWS), total)
     thinned = np.linspace(0, total - 1, count).round().astype(int)  # as in `Fit.draws`
-    draws = {name: np.ravel(values)[thinned] for name, values in fit.quantities().items()}
-    if fit.spec is not None:
+    rows = fit.quantities()
+    for name in json.loads(fit.tree.attrs.get("derived", "[]")):
+        rows |= element_rows(name, fit.posterior[name])
+    draws = {name: np.ravel(values)[thinned] for name, values in rows.items()}
+    if fit.spec is not None:  # As in the summary, peaks and slopes are the whole sample's.
         lines = sequences(fit, draws=count)
         draws |= line_rows(fit, lines) | sequence_rows(fit, lines)
     return {name: values for name, values in draws.items() if np.ptp(values) > 0}

@@ -37,6 +37,8 @@ from sfpymc.plots.several import (
 from sfpymc.plots.statistics import has_passive_fraction, plot_passive_fraction, plot_statistics
 from sfpymc.plots.style import Colours, Width, style
 
+_ROOMY = 6  # Up to this many panels, each has room for a legend of its own.
+
 
 def data(catalog: Catalog, *, width: Width = None) -> Figure:
     """Draw each variable against stellar mass, without a model.
@@ -248,7 +250,7 @@ def statistics(
         _draw_variables(axes, panel, shown, variables, published, redshift, show_data)
         for each in with_share:
             plot_passive_fraction(axes[-1], each.fit, **each.options)
-        if with_share:
+        if with_share and len(axes) <= _ROOMY:
             marks.keep_legend(axes[-1], "upper left")
         legend_above(figure)
     return figure
@@ -320,7 +322,7 @@ def covariate(
         _draw_variables(axes, panel, shown, variables, (), None, show_data)
         for each in shown if has_share else ():
             plot_passive_fraction(axes[-1], fit, ssfr_cut=None, **each.options)
-        if has_share:
+        if has_share and len(axes) <= _ROOMY:
             marks.keep_legend(axes[-1], "upper left")
         legend_above(figure)
     return figure
@@ -507,6 +509,7 @@ def plane(
             bar = axes[1].inset_axes((0.06, 0.2, 0.36, 0.03))
             figure.colorbar(colours, bar, orientation="horizontal")
             bar.set_xlabel(marks.MASS_LABEL, labelpad=1)
+            bar.locator_params(nbins=3)
         legend_above(figure)
     return figure
 
@@ -667,7 +670,7 @@ def _depletion_by_gas(shown: Sequence[Shown], overlaid: dict[str, Any], show_dat
     gases = [gas for gas in marks.GAS_NAMES if all(gas in gas_curves.gases(x.fit) for x in shown)]
     if not gases:
         raise InputError("Depletion times need an SFR and a gas mass that all the fits have.")
-    figure, axes = wrapped_grid(len(gases), stacked=2, width=3.9, height=3.2)
+    figure, axes = wrapped_grid(len(gases), stacked=2, width=3.6, height=3.6)
     for (above, below), gas in zip(axes, gases, strict=True):
         for each in shown:
             # The first gas is the molecular one if there is any, and otherwise the panel refuses.
@@ -837,7 +840,7 @@ def corner(
     fit : Fit or mapping of str to Fit
         Any fit, or several by their labels.
     quantities : sequence of str or mapping of str to str, optional
-        Up to 12 parameters, scatters or passive shares, named as in the summary: "peak_slope[SFR]".
+        Up to 12 parameters or derived quantities, named as in the summary: "peak_slope[SFR]".
         A name without brackets stands for all its elements. A mapping gives each its label. By
         default they are the first of the peaks, slopes and scatters: six, or four in a column.
     colors : sequence of color, optional

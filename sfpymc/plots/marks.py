@@ -44,7 +44,8 @@ LEGEND_SPACING: dict[str, Any] = {
     "labelspacing": 0.3,
 }
 
-CROWD = 500  # More points than this are drawn fainter, and as an image in a PDF.
+_CROWD = 500  # More points than this are drawn as an image in a PDF.
+_POINTS_PER_AREA = 80  # More points than this to a square inch are drawn fainter.
 _NAME = "name of a fit"  # marks those entries of a legend that come first
 _KEPT = "kept in its panel"  # marks those that stay out of a figure's legend
 _FRAME: dict[str, Any] = {"framealpha": 0.85, "edgecolor": "none"}
@@ -111,6 +112,11 @@ def with_unit(label: str, unit: str) -> str:
 def thinned(rows: Bools) -> Bools:
     """Return a mask of at most `MOST_POINTS` of the rows, the same on every call."""
     return rows & (np.random.default_rng(0).random(len(rows)) * rows.sum() < MOST_POINTS)
+
+
+def subset_note(rows: Bools) -> str:
+    """Return what a legend adds to the name of some rows, if `thinned` leaves any out."""
+    return " (random subset)" if rows.sum() > MOST_POINTS else ""
 
 
 def small_text() -> Any:
@@ -213,7 +219,7 @@ class Pen(Artist):
         """Draw detections."""
         if len(x):
             style = {"ls": "", "marker": "o", "ms": 2.2, "mew": 0, "zorder": 1}
-            self.plot(x, y, meaning, color=self.data_colour(), **style, **self._faded(len(x)))
+            self.plot(x, y, meaning, color=self.data_colour(), **style, **self.faded(len(x)))
 
     def arrows(
         self, x: Floats, y: Floats, meaning: str | None = "upper limit", *, turn: float = 0
@@ -222,7 +228,7 @@ class Pen(Artist):
         if len(x):
             marker = MarkerStyle(_ARROW).rotated(deg=turn)
             style = {"ls": "", "marker": marker, "ms": 9, "mew": 0.5, "mfc": "none", "zorder": 0.9}
-            self.plot(x, y, meaning, color=self.data_colour("0.45"), **style, **self._faded(len(x)))
+            self.plot(x, y, meaning, color=self.data_colour("0.45"), **style, **self.faded(len(x)))
 
     def galaxies(self, catalog: Catalog, variable: str, shift: Floats | float = 0.0) -> None:
         """Draw one variable of a catalogue against its x, moved up by `shift`."""
@@ -237,8 +243,7 @@ class Pen(Artist):
         shown = thinned(is_known)
         placed = shown & np.isfinite(y)
         rows = placed & (kind == Kind.DETECTED)
-        is_complete = shown.sum() == is_known.sum()
-        self.points(x[rows], y[rows], "measured" if is_complete else "measured (random subset)")
+        self.points(x[rows], y[rows], f"measured{subset_note(is_known)}")
         rows = placed & (kind == Kind.UPPER_LIMIT)
         self.arrows(x[rows], y[rows])
         rows = placed & (kind == Kind.LOWER_LIMIT)
@@ -251,7 +256,7 @@ class Pen(Artist):
             style = {"ls": "", "marker": "|", "ms": 5, "transform": self.ax.get_xaxis_transform()}
             colour = self.data_colour()
             self.plot(
-                x, np.full(len(x), 0.02), meaning, color=colour, **style, **self._faded(len(x))
+                x, np.full(len(x), 0.02), meaning, color=colour, **style, **self.faded(len(x))
             )
 
     def rug(self, x: Floats) -> None:
@@ -284,10 +289,12 @@ class Pen(Artist):
             self.sign()
             legend(self.ax)
 
-    def _faded(self, count: int) -> dict[str, Any]:
+    def faded(self, count: int) -> dict[str, Any]:
         """Return the style that keeps so many markers from hiding the curves, or filling a file."""
-        alpha = 0.6 if self.is_lone else 0.45
-        return {"alpha": alpha * min(1, CROWD / count) ** 0.3, "rasterized": count > CROWD}
+        figure: Any = self.ax.figure
+        area = self.ax.bbox.width * self.ax.bbox.height / figure.dpi**2  # square inches
+        fading = np.sqrt(np.clip(_POINTS_PER_AREA * area / max(count, 1), 0.08, 1))
+        return {"alpha": (0.6 if self.is_lone else 0.45) * fading, "rasterized": count > _CROWD}
 
     def _has_entry(self, text: str) -> bool:
         """Return whether the legend already has an entry."""

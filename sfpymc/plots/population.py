@@ -387,19 +387,21 @@ def plot_plane(
     if show_data and fit.catalog is not None:
         indices = plane_indices(fit)
         x, y = (analysis.offsets(fit, fit.catalog)[:, indices] @ projection).T
-        shown = marks.thinned(np.isfinite(x) & np.isfinite(y))
+        is_placed = np.isfinite(x) & np.isfinite(y)
+        shown = marks.thinned(is_placed)
         is_detected = (fit.catalog.measurements.kind[:, indices] == Kind.DETECTED).all(axis=1)
         rgba = colours.to_rgba(fit.catalog.lg_mass)
         if not pen.is_lone:
-            rgba[:] = to_rgba(pen.colour, 0.6)
-        style: dict[str, Any] = {"s": 7, "rasterized": shown.sum() > marks.CROWD}
+            rgba[:] = to_rgba(pen.colour)
+        style: dict[str, Any] = {"s": 7, **pen.faded(shown.sum())}
+        style["alpha"] *= 1.5  # Pale colours need more than grey does.
         rows = shown & ~is_detected
         ax.scatter(x[rows], y[rows], marker="v", c="none", ec=rgba[rows], lw=0.4, **style)
         rows = shown & is_detected
         ax.scatter(x[rows], y[rows], c=rgba[rows], lw=0, **style)
         key: dict[str, Any] = {"ls": "", "ms": 3, "mew": 0.5, "color": marks.GREY}
         pen.plot([], [], "with a limit", marker="v", mfc="none", **key)
-        pen.plot([], [], "detected in all", marker="o", **key)
+        pen.plot([], [], f"detected in all{marks.subset_note(is_placed)}", marker="o", **key)
     if pen.is_first:
         _compass(ax, plane_variables(fit), projection)
     ax.set(xlabel="along the long axis [dex]", title="Edge-on" if edge_on else "Face-on")
@@ -509,10 +511,11 @@ def _draw_galaxies(pen: Pen, seen: views.Slice) -> None:
     """Draw a slice's detections as points, and its upper limits as arrows."""
     is_limit = np.isfinite(seen.limits)
     positions = np.fmax(seen.data, seen.limits)
-    shown = marks.thinned(np.isfinite(positions).all(axis=1))
+    is_placed = np.isfinite(positions).all(axis=1)
+    shown = marks.thinned(is_placed)
     x, y = positions.T
     rows = shown & ~is_limit.any(axis=1)
-    pen.points(x[rows], y[rows], "data")
+    pen.points(x[rows], y[rows], f"data{marks.subset_note(is_placed)}")
     # An arrow points down for a limit on y, left for one on x, and in between for both.
     for limits, turn in (((0, 1), 0), ((1, 0), -90), ((1, 1), -45)):
         rows = shown & (is_limit == limits).all(axis=1)

@@ -129,9 +129,10 @@ def plot_line(
 
 def _points(pen: Pen, x: Measurements, y: Measurements, height: Floats) -> None:
     """Draw the points that have both x and y, at some `height`."""
-    shown = marks.thinned((x.kind != Kind.MISSING) & (y.kind != Kind.MISSING))
+    is_placed = (x.kind != Kind.MISSING) & (y.kind != Kind.MISSING)
+    shown = marks.thinned(is_placed)
     detected = shown & (x.kind == Kind.DETECTED) & (y.kind == Kind.DETECTED)
-    pen.points(x.value[detected], height[detected], "detections")
+    pen.points(x.value[detected], height[detected], f"detections{marks.subset_note(is_placed)}")
     for kind, turns in _TURNS.items():
         for entries, turn in zip((x, y), turns, strict=True):
             rows = shown & (entries.kind == kind)

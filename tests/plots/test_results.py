@@ -127,6 +127,8 @@ def test_a_corner_pairs_each_derived_quantity_with_its_own_draw():
     fit = analysis.shipped_fit()
     draws = joint_draws(fit)
     assert draws["zero_fraction"] == pytest.approx(special.expit(draws["zero_logit"]))
+    times = analysis.depletion_times(fit).slope("H2")
+    assert draws["tdep_H2_slope"] == pytest.approx(times, abs=1e-3)
     _, joint, _ = figures.corner(
         fit, quantities={"lg_peak[SFR]": "$a$", "scatter_up[MHI]": "b"}
     ).axes
