@@ -11,14 +11,16 @@ from numpy.typing import ArrayLike
 
 from sfpymc._errors import InputError
 from sfpymc._types import Floats, Ints
-from sfpymc.catalog import Axis, Catalog, Kind, Table
+from sfpymc.catalog import Axis, Catalog, Kind, Selection, Table
 from sfpymc.catalog.scales import AnyScale
 from sfpymc.catalog.survey import Survey
 from sfpymc.catalog.units import conversion as conversion
 from sfpymc.inference.result import Fit, specified
 from sfpymc.likelihood import Population
+from sfpymc.model import calibration
 from sfpymc.model.covariates import offsets_at
-from sfpymc.model.predictors import Predictors
+from sfpymc.model.latents import with_shared_errors
+from sfpymc.model.predictors import Predictors, in_surveys
 from sfpymc.model.regression import y_against_x
 from sfpymc.model.relations import population
 from sfpymc.model.spec import ModelSpec
@@ -214,6 +216,31 @@ def _fitted_rows(fit: Fit, catalog: Catalog) -> Ints:
     return np.array(rows)
 
 
+def calibration_offsets(fit: Fit, catalog: Catalog) -> Floats:
+    """Return by how much their surveys make some galaxies' (galaxy, variable) entries too high.
+
+    The offsets are those of `typical_parameters`, in dex or, on a linear scale, in its unit.
+    """
+    spec = model_of(fit)
+    if not spec.calibration or catalog.surveys is None:
+        return np.zeros(catalog.measurements.value.shape)
+    galaxies = Predictors(catalog.x, surveys=in_surveys(catalog, spec))
+    offsets = calibration.offsets(typical_parameters(fit), galaxies)
+    return offsets[:, [spec.names.index(name) for name in catalog.variables]]
+
+
+def calibrated(fit: Fit, catalog: Catalog) -> Catalog:
+    """Return galaxies in the fit's variables and units, less their surveys' offsets.
+
+    The result has no selection and no surveys, and so is not for fitting.
+    """
+    own = replace(catalog, selection=None).with_variables(model_of(fit).names)
+    own = in_units_of(fit, own)
+    data = own.measurements
+    values = with_shared_errors(own, data.value, -calibration_offsets(fit, own))
+    return replace(own, measurements=replace(data, value=values), surveys=None)
+
+
 def at_masses(
     fit: Fit,
     parameters: Mapping[str, Floats],
@@ -266,9 +293,14 @@ def in_units_of(fit: Fit, catalog: Catalog) -> Catalog:
     for each in catalog.shared_errors:
         linear = {x: each.powers[x] * by_name[x] for x in catalog.linear if x in each.powers}
         shared.append(replace(each, powers={**each.powers, **linear}))
+    selection = catalog.selection
+    if selection is not None:
+        width = np.where(data.step > 0, selection.width * factors, selection.width)
+        selection = Selection(selection.above * factors, selection.below * factors, width)
     return replace(
         catalog,
         shared_errors=shared,
+        selection=selection,
         measurements=replace(data, value=data.value * factors, error=error),
         units=tuple(wanted[name] for name in catalog.variables),
         scales=tuple(own_scales),

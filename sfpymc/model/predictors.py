@@ -89,8 +89,7 @@ class Predictors(NamedTuple):
         if spec.group:
             found["group"] = _index_into(groups, catalog, spec.group)
         if spec.calibration and catalog.surveys is not None:
-            own = np.take(catalog.surveys.names, catalog.surveys.index)
-            found["surveys"] = (own[:, None] == spec.labels()["survey"]).astype(float)
+            found["surveys"] = in_surveys(catalog, spec)
         names = [name for term in spec.terms for name in term.columns]
         return cls(catalog.lg_mass, **found, columns={n: numeric_column(catalog, n) for n in names})
 
@@ -117,6 +116,13 @@ class Predictors(NamedTuple):
             self.pivot,
             None if self.surveys is None else self.surveys[rows],
         )
+
+
+def in_surveys(catalog: Catalog, spec: Any) -> Floats:
+    """Return `Predictors.surveys`, for a catalogue of several surveys."""
+    assert catalog.surveys is not None
+    is_same = np.array(catalog.surveys.names)[:, None] == spec.labels()["survey"]
+    return is_same[catalog.surveys.index].astype(float)
 
 
 def numeric_column(catalog: Catalog, name: str, *, gaps: bool = False) -> Floats:
