@@ -42,8 +42,7 @@ def calibration(fit: sf.Fit, size: int = 20_000) -> pd.DataFrame:
 def held_out(fit: sf.Fit, train: sf.Catalog, test: sf.Catalog) -> pd.DataFrame:
     """Predict the hidden H2 entries of `test`, by the fit and by least squares on `train`."""
     test = test.subset(test.measurements.kind[:, 2] != Kind.MISSING)
-    hidden = test.with_variables(["SFR", "MHI"])
-    found = analysis.predict(fit, hidden, draws=200)
+    found = analysis.predict(fit, test, hide="MH2", draws=200)
     h2 = test.measurements[:, 2]
 
     def design(catalog: sf.Catalog) -> np.ndarray:

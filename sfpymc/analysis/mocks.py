@@ -1,6 +1,6 @@
 """Mock catalogues: true values drawn from a fit, and what its survey would report of them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,21 +8,23 @@ import numpy as np
 import pandas as pd
 
 from sfpymc._errors import InputError
-from sfpymc._types import Floats, Seed
-from sfpymc.analysis import fitted
-from sfpymc.catalog import Catalog, Kind, Measurements, read_catalog, read_table
+from sfpymc._types import Floats, Ints, Seed
+from sfpymc.analysis import fitted, imitation
+from sfpymc.catalog import Catalog, Kind, Measurements, Selection, read_catalog, read_table
 from sfpymc.catalog.io.table import MAX_ROWS
-from sfpymc.catalog.shared import MASS_KEY, are_correlated, for_variables, shared_shifts
+from sfpymc.catalog.shared import MASS_KEY, shared_shifts
 from sfpymc.catalog.sizes import MAX_GALAXIES
 from sfpymc.catalog.survey import Survey
 from sfpymc.inference.result import Fit
-from sfpymc.model.latents import draw_noise, draw_shifts, shifted, with_shared_errors
-from sfpymc.model.relations import checked_parameters, population
+from sfpymc.likelihood.selection import log_completeness
+from sfpymc.model.latents import with_shared_errors
+from sfpymc.model.relations import checked_parameters
 
 PART = 100_000  # galaxies made at a time
 SOURCE = "a mock survey"
 _NO_GALAXIES = "Mocks of this model need the fitted galaxies, which the fit lacks."
-_NEIGHBOURS = 10  # on each side in mass, one of which lends a simulated galaxy its shared errors
+_NEIGHBOURS = 10  # on each side in mass, one of which lends a simulated galaxy its place
+_NEIGHBOURING_SHARE = 0.05  # of a selected survey, whose few distant places stand for very many
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -35,8 +37,10 @@ class Mock:
     ----------
     true : pandas.DataFrame
         Each galaxy's ID, true lgMstar or x, and true values: linear, and in the fit's units.
+        They have no survey's calibration offset. Of a selected survey, they are those of the
+        galaxies that it lists.
     apparent : Catalog
-        What the survey reports, ready for `fit`.
+        What the survey reports, with its selection and its surveys, ready for `fit`.
     parameters : mapping of str to ndarray
         The model's parameters that the galaxies were drawn with.
 
@@ -66,6 +70,9 @@ def mock(
 ) -> Mock:
     """Draw galaxies from a fit, with the masses, errors, limits and gaps of its survey.
 
+    The mock of a selected survey is selected likewise, and that of several surveys has galaxies
+    of each. The mock of a weighted sample is an unweighted one, of the population that was fitted.
+
     Parameters
     ----------
     fit : Fit
@@ -89,7 +96,8 @@ def mock(
     Raises
     ------
     InputError
-        If the size is out of range, or the parameters do not suit the model.
+        If the size is out of range, the parameters do not suit the model, or fewer than one galaxy
+        in 1,000 would pass the selection.
 
     Examples
     --------
@@ -131,6 +139,13 @@ def _concatenate(parts: list[Catalog]) -> Catalog:
         replace(each, value=np.concatenate([part.error_correlations[i].value for part in parts]))
         for i, each in enumerate(first.error_correlations)
     ]
+    if any(part.selection for part in parts):
+        arrays["selection"] = Selection.concatenate(
+            [p.selection or Selection(np.full(p.measurements.value.shape, np.nan)) for p in parts]
+        )
+    if first.surveys is not None:
+        index = np.concatenate([part.surveys.index for part in parts if part.surveys])
+        arrays["surveys"] = replace(first.surveys, index=index)
     return replace(first, measurements=measurements, columns=columns, **arrays)
 
 
@@ -167,7 +182,8 @@ def mock_parts(
     Raises
     ------
     InputError
-        If the size is out of range, or the parameters do not suit the model.
+        If the size is out of range, the parameters do not suit the model, or fewer than one galaxy
+        in 1,000 would pass the selection.
 
     Examples
     --------
@@ -183,25 +199,60 @@ def mock_parts(
     if parameters is not None:
         if tuple(parameters.get("variables", survey.variables)) != survey.variables:
             raise InputError(f"The parameters are not for {', '.join(survey.variables)}.")
-        example = fit.catalog or _unobserved(fit, survey, np.arange(1), np.random.default_rng(0))
+        example = fit.catalog or _places(fit, survey, np.arange(1), np.random.default_rng(0))
         values = checked_parameters(fitted.model_of(fit), example, {**values, **parameters})
     rng = np.random.default_rng(seed)
+    shares, notes = _shares_of_places(fit, values)
     for start in range(0, size, PART):
-        galaxies = _unobserved(fit, survey, np.arange(start, min(start + PART, size)), rng)
-        lg_mass, true, seen = draw_galaxies(
+        galaxies = _places(fit, survey, np.arange(start, min(start + PART, size)), rng, shares)
+        lg_mass, true, seen = imitation.draw_galaxies(
             fit, survey, galaxies, values, rng, independent_errors=independent_errors
         )
         columns = galaxies.identifiers()
         if galaxies.axis.exists:
             columns[galaxies.axis.column] = lg_mass
         columns.update(zip(survey.variables, true.T, strict=True))
-        yield Mock(pd.DataFrame(columns), galaxies.with_measurements(seen), values)
+        apparent = replace(galaxies, measurements=seen, notes=notes)
+        yield Mock(pd.DataFrame(columns), apparent, values)
+
+
+def _shares_of_places(
+    fit: Fit, parameters: Mapping[str, Floats]
+) -> tuple[Floats | None, tuple[str, ...]]:
+    """Return how often a mock fills each fitted galaxy's place, or None if evenly, and remarks."""
+    source = _fitted_galaxies(fit)
+    if source is None or (source.selection is None and source.weights is None):
+        return None, ()
+    chances = imitation.listing_chances_at(fit, source, parameters)
+    is_listable = chances >= imitation.RAREST
+    shares = _galaxies_stood_for(fit) * chances * is_listable
+    imitation.check_listable(chances, shares)
+    notes = []
+    if count := np.count_nonzero(~is_listable):
+        notes.append(
+            f"The thresholds of {count:,} fitted galaxies are not used: fewer than one mock "
+            f"galaxy in {1 / imitation.RAREST:,.0f} would pass them"
+        )
+    return shares / shares.sum(), tuple(notes)
+
+
+@fitted.cached_per_fit
+def _galaxies_stood_for(fit: Fit) -> Floats:
+    """Return how many galaxies, listed or not, each fitted one stands for, up to a factor."""
+    source = fit.catalog
+    assert source is not None
+    chances = imitation.listing_chances_at(fit, source, fitted.typical_parameters(fit))
+    weights = 1.0 if source.weights is None else source.weights / source.weights.max()
+    # A galaxy that the model all but rules out says that the model fails, not that many are unseen.
+    return weights / np.where(chances >= imitation.RAREST, chances, 1.0)
 
 
 def observe(fit: Fit, galaxies: Catalog, *, seed: Seed = None) -> Catalog:
     """Return simulated galaxies of your own as the fit's survey would report them.
 
-    Each gets the shared and correlated errors, if any, of a fitted galaxy of about its mass.
+    Each gets the survey, the thresholds, and the shared and correlated errors, if any, of a
+    fitted galaxy of about its mass. High thresholds are rare among the galaxies that a survey
+    lists, so each fitted galaxy counts for as many as it took to list one at its threshold.
 
     Parameters
     ----------
@@ -216,12 +267,14 @@ def observe(fit: Fit, galaxies: Catalog, *, seed: Seed = None) -> Catalog:
     Returns
     -------
     Catalog
-        The apparent galaxies, in the fit's units.
+        The apparent galaxies, in the fit's units. Those that fail the survey's selection are left
+        out, and counted in `cuts`. The others keep their IDs and any weights.
 
     Raises
     ------
     InputError
-        If the survey lacks a variable, or a true value is a limit or negative.
+        If the survey lacks a variable, a true value is a limit or negative, or a variable that
+        the survey selects on has no value. Also if no galaxy passes the selection.
 
     Examples
     --------
@@ -235,12 +288,16 @@ def observe(fit: Fit, galaxies: Catalog, *, seed: Seed = None) -> Catalog:
     unknown = [name for name in galaxies.variables if name not in whole.variables]
     if unknown:
         raise InputError(f"The survey has no {unknown[0]!r}, only {', '.join(whole.variables)}.")
-    index = [whole.variables.index(name) for name in galaxies.variables]
-    subset = {
-        name: tuple(getattr(whole, name)[k] for k in index)
-        for name in ("variables", "units", "errors")
-    }
-    survey = whole.model_copy(update=subset)
+    if absent := [name for name in whole.selected if name not in galaxies.variables]:
+        raise InputError(
+            f"The survey lists a galaxy according to its {absent[0]}, which {galaxies.source} "
+            "does not have. Add it, or observe with the fit of a complete survey."
+        )
+    if galaxies.selection is not None:
+        raise InputError(
+            f"{galaxies.source} has a selection of its own. Give the whole simulation: its "
+            "galaxies get the thresholds of the fitted survey."
+        )
     galaxies = fitted.in_units_of(fit, galaxies)
     data = galaxies.measurements
     gaps = data.kind == Kind.MISSING
@@ -248,123 +305,119 @@ def observe(fit: Fit, galaxies: Catalog, *, seed: Seed = None) -> Catalog:
     if invalid.any():
         row, k = np.argwhere(invalid)[0]
         raise galaxies.fail(row, k, "a true value cannot be a limit or negative.")
+    if (undecided := gaps & np.isin(galaxies.variables, whole.selected)).any():
+        row, k = np.argwhere(undecided)[0]
+        raise galaxies.fail(row, k, "the survey selects on this variable, so it needs a value.")
     rng = np.random.default_rng(seed)
     true = np.where(gaps, 0.0, data.value)
-    galaxies = _borrowing_errors(fit, galaxies, rng)
-    if galaxies.shared_errors:
-        moved = shared_shifts(galaxies.shared_errors, (MASS_KEY, *galaxies.variables))
+    places = _in_fitted_places(fit, galaxies, rng)
+    if places.shared_errors:
+        moved = shared_shifts(places.shared_errors, (MASS_KEY, *places.variables))
         errors = np.einsum("ge,geq->gq", rng.standard_normal(moved.shape[:2]), moved)
-        galaxies = replace(galaxies, lg_mass=galaxies.lg_mass + errors[:, 0])
-        true = with_shared_errors(galaxies, true, errors[:, 1:])
-    return galaxies.with_measurements(_measured(survey, galaxies, true, rng).with_gaps(gaps))
+        places = replace(places, lg_mass=places.lg_mass + errors[:, 0])
+        true = with_shared_errors(places, true, errors[:, 1:])
+    true = with_shared_errors(places, true, fitted.calibration_offsets(fit, places))
+    survey = whole.with_variables(galaxies.variables)
+    return _listed(places, imitation.measured(survey, places, true, rng).with_gaps(gaps), rng)
 
 
-def _measured(
-    survey: Survey,
-    galaxies: Catalog,
-    values: Floats,
-    rng: np.random.Generator,
-    errors_from: Floats | None = None,
-) -> Measurements:
-    """Return what a survey reports of some values, with the galaxies' error correlations."""
-    return survey.observe(
-        galaxies.x,
-        values,
-        errors_from=errors_from,
-        seed=rng,
-        normal=draw_noise(galaxies, rng),
-        correlated=are_correlated(galaxies.error_correlations, galaxies.variables),
-    )
+def _listed(places: Catalog, seen: Measurements, rng: np.random.Generator) -> Catalog:
+    """Return the galaxies whose measurements pass their selection, and count the others."""
+    if places.selection is None:
+        return places.with_measurements(seen)
+    passed = rng.random(len(places)) < np.exp(log_completeness(seen.value, seen, places.selection))
+    label = f"by the survey's selection on {', '.join(places.selected_variables)}"
+    if not passed.any():
+        raise InputError(f"All the galaxies of {places.source} are lost {label}.")
+    listed = places.subset(passed).with_measurements(seen[passed])
+    return replace(listed, cuts={**places.cuts, label: int(np.count_nonzero(~passed))})
 
 
 def _fitted_galaxies(fit: Fit) -> Catalog | None:
-    """Return the fit's catalogue, which mocks cannot do without if it had shared errors."""
-    if fit.catalog is None and fitted.fitted_survey(fit).has_shared_errors:
-        raise InputError(_NO_GALAXIES)
+    """Return the fit's catalogue, and refuse its absence if the regressions do not suffice."""
+    if fit.catalog is None:
+        survey = fitted.fitted_survey(fit)
+        if survey.has_shared_errors or not survey.is_plain:
+            raise InputError(_NO_GALAXIES)
     return fit.catalog
 
 
-def _borrowing_errors(fit: Fit, galaxies: Catalog, rng: np.random.Generator) -> Catalog:
-    """Give galaxies the shared and correlated errors of fitted ones of about the same mass."""
+def _in_fitted_places(fit: Fit, galaxies: Catalog, rng: np.random.Generator) -> Catalog:
+    """Give galaxies the surveys, thresholds and errors of fitted ones of about the same mass."""
     source = _fitted_galaxies(fit)
-    if source is None or not (source.shared_errors or source.error_correlations):
-        return replace(galaxies, shared_errors=(), error_correlations=())
-    order = np.argsort(source.lg_mass)
-    # All the galaxies of the very same x are neighbours, as every galaxy is where there is no x.
-    first = np.searchsorted(source.x[order], galaxies.x, side="left") - _NEIGHBOURS
-    last = np.searchsorted(source.x[order], galaxies.x, side="right") + _NEIGHBOURS
-    picks = order[rng.integers(np.maximum(first, 0), np.minimum(last, len(order)))]
-    shared, pairs = for_variables(
-        galaxies.variables, source.shared_errors, source.error_correlations
-    )
+    is_plain = fitted.fitted_survey(fit).is_plain
+    if source is None or (is_plain and not (source.shared_errors or source.error_correlations)):
+        return replace(galaxies, shared_errors=(), error_correlations=(), surveys=None)
+    lenders = _anonymous(source).with_variables(galaxies.variables)
+    lenders = lenders.subset(_neighbours(fit, galaxies.x, rng))
     return replace(
         galaxies,
-        shared_errors=[each[picks] for each in shared],
-        error_correlations=[each[picks] for each in pairs],
+        measurements=lenders.measurements,
+        shared_errors=lenders.shared_errors,
+        error_correlations=lenders.error_correlations,
+        selection=lenders.selection,
+        surveys=lenders.surveys,
     )
 
 
-def draw_galaxies(
-    fit: Fit,
-    survey: Survey,
-    galaxies: Catalog,
-    parameters: Mapping[str, Floats],
-    rng: np.random.Generator,
-    *,
-    independent_errors: bool = False,
-) -> tuple[Floats, Floats, Measurements]:
-    """Draw the true masses and values of some galaxies, and what a survey reports of them."""
-    spec = fitted.model_of(fit)
-    shifts = draw_shifts(galaxies, spec, rng)
-    predictors = shifted(fitted.predictors(fit, galaxies), shifts)
-    joint = population(spec, parameters, predictors)
-    true = joint.draw(rng)
-    others = None
-    if independent_errors:
-        others = with_shared_errors(galaxies, joint.draw(rng), shifts.peaks)
-    moved = with_shared_errors(galaxies, true, shifts.peaks)
-    return predictors.lg_mass, true, _measured(survey, galaxies, moved, rng, others)
+def _neighbours(fit: Fit, x: Floats, rng: np.random.Generator) -> Ints:
+    """Pick a fitted galaxy near each x, in proportion to the number that it stands for."""
+    source = fit.catalog
+    assert source is not None
+    reach = _NEIGHBOURS
+    if source.selection is not None:
+        reach = max(reach, round(_NEIGHBOURING_SHARE * len(source)))
+    order = np.argsort(source.x)
+    # All the galaxies of the very same x are neighbours, as every galaxy is where there is no x.
+    first = np.maximum(np.searchsorted(source.x[order], x, side="left") - reach, 0)
+    last = np.minimum(np.searchsorted(source.x[order], x, side="right") + reach, len(order))
+    if source.selection is None and source.weights is None:
+        return order[rng.integers(first, last)]
+    total = np.r_[0.0, np.cumsum(_galaxies_stood_for(fit)[order])]
+    picks = np.searchsorted(total, rng.uniform(total[first], total[last]), side="right") - 1
+    return order[picks.clip(first, last - 1)]
 
 
-def _unobserved(fit: Fit, survey: Survey, rows: np.ndarray, rng: np.random.Generator) -> Catalog:
-    """Galaxies with masses and the model's further columns, but no measurements yet."""
+def _places(
+    fit: Fit, survey: Survey, rows: Ints, rng: np.random.Generator, shares: Floats | None = None
+) -> Catalog:
+    """Return places for a mock's galaxies: those of fitted ones, picked with these chances."""
     spec = fitted.model_of(fit)
     source = _fitted_galaxies(fit)
-    empty = np.full((len(rows), len(survey.variables)), np.nan)
-    errors = None
-    asymmetry = 0.0
-    columns = {}
-    shared = []
-    correlations = []
-    if source is not None:
-        picks = rng.integers(len(source), size=len(rows))
-        lg_mass = source.lg_mass[picks]
-        columns = {n: source.columns[n][picks] for n in spec.columns}
-        shared = [each[picks] for each in source.shared_errors]
-        correlations = [each[picks] for each in source.error_correlations]
-        if spec.mass_errors and source.lg_mass_error is not None:
-            errors = source.lg_mass_error[picks]
-            asymmetry = source.x_asymmetry[picks]
-    elif spec.columns or spec.mass_errors:
-        raise InputError(_NO_GALAXIES)
-    else:
-        lg_mass = survey.draw_masses(len(rows), seed=rng)
-    gaps = Measurements(empty, empty, np.array(Kind.MISSING), np.array(False))
-    return Catalog(
-        survey.variables,
-        lg_mass,
-        gaps,
-        errors,
-        columns,
-        shared_errors=shared,
-        error_correlations=correlations,
-        rows=rows,
-        units=survey.units,
-        scales=spec.variable_scales,
-        labels=survey.labels,
-        axis=spec.axis,
-        x_asymmetry=asymmetry,
+    if source is None:
+        if spec.columns or spec.mass_errors:
+            raise InputError(_NO_GALAXIES)
+        empty = np.full((len(rows), len(survey.variables)), np.nan)
+        return Catalog(
+            survey.variables,
+            survey.draw_masses(len(rows), seed=rng),
+            Measurements(empty, empty, np.array(Kind.MISSING), np.array(False)),
+            rows=rows,
+            units=survey.units,
+            scales=spec.variable_scales,
+            labels=survey.labels,
+            axis=spec.axis,
+            source=SOURCE,
+        )
+    picks = rng.choice(len(source), len(rows), p=shares)
+    places = _anonymous(source, spec.columns).subset(picks)
+    if not spec.mass_errors:
+        places = replace(places, lg_mass_error=None, x_asymmetry=0.0)
+    return replace(places, ids=rows + 1, rows=rows)
+
+
+def _anonymous(catalog: Catalog, columns: Sequence[str] = ()) -> Catalog:
+    """Return a catalogue without its weights, its further columns, or any mention of its files."""
+    surveys = catalog.surveys
+    return replace(
+        catalog,
+        columns={name: catalog.columns[name] for name in columns},
+        weights=None,
+        surveys=None if surveys is None else replace(surveys, sources=(), source_columns=()),
+        ids=catalog.rows + 1,
         source=SOURCE,
+        source_columns={},
+        cuts={},
     )
 
 

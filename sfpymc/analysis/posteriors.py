@@ -1,10 +1,12 @@
 """The posteriors of galaxies' true values as tables of quantiles, and mixtures of such tables."""
 
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import logsumexp, ndtr, ndtri
 
+from sfpymc._constants import LN10
 from sfpymc._types import Floats
 from sfpymc.analysis.interpolation import node_quantiles
 from sfpymc.likelihood.quadrature.conditional import Conditional
@@ -32,6 +34,25 @@ class Posteriors(NamedTuple):
         )
         ln_y = quantiles.reshape(*found.counts.shape, -1)
         return cls(ln_y, found.probability.sum(axis=-1), found.outlier, found.quiescent, found.logp)
+
+    @classmethod
+    def empty(cls, galaxies: int, variables: int, scores: int) -> Self:
+        """Return arrays of the right shapes, to be filled."""
+        positive, outlier = np.empty((2, galaxies, variables))
+        quiescent, logp = np.empty((2, galaxies))
+        return cls(np.empty((galaxies, variables, scores)), positive, outlier, quiescent, logp)
+
+    @classmethod
+    def mixture_of(cls, parts: Sequence[Self], weights: Floats, scores: Floats) -> Self:
+        """Average several posteriors of the same galaxies, with (galaxy, part) prior weights."""
+        if len(parts) == 1:
+            return parts[0]
+        stacked = (np.stack(arrays, axis=1) for arrays in zip(*parts, strict=True))
+        return cls(*(x.reshape(-1, *x.shape[2:]) for x in stacked)).mixed(weights, scores)
+
+    def lowered(self, dex: Floats) -> Self:
+        """Return the posteriors of values that are lower by (galaxy, variable) `dex`."""
+        return self._replace(ln_y=self.ln_y - LN10 * dex[..., None])
 
     def mixed(self, weights: Floats, scores: Floats) -> Self:
         """Average posteriors at latent nodes, which have these (galaxy, node) prior weights."""

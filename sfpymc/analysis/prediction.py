@@ -1,5 +1,6 @@
 """Predictions for single galaxies, given whatever is known of each."""
 
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
@@ -8,21 +9,23 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import ndtr, ndtri
 
-from sfpymc._constants import LN10
 from sfpymc._cores import cores
 from sfpymc._errors import InputError
 from sfpymc._progress import progress_bar
 from sfpymc._summary import BANDS
 from sfpymc._types import Bools, Floats, Ints
-from sfpymc.analysis import fitted
+from sfpymc.analysis import fitted, imitation
 from sfpymc.analysis.posteriors import Posteriors
-from sfpymc.catalog import Catalog, Kind
+from sfpymc.catalog import Catalog, Kind, Surveys
 from sfpymc.catalog.scales import LOGARITHMIC
-from sfpymc.catalog.shared import for_variables
+from sfpymc.catalog.shared import are_correlated, for_variables
 from sfpymc.inference.result import Fit
+from sfpymc.likelihood import Population
 from sfpymc.likelihood.latents import Shifts
 from sfpymc.likelihood.quadrature.conditional import condition
 from sfpymc.likelihood.quadrature.latent import LatentNodes
+from sfpymc.likelihood.selection import Tables, with_cuts
+from sfpymc.model import calibration
 from sfpymc.model.evaluation import check_possible
 from sfpymc.model.latents import shifted_population, with_latents
 
@@ -37,12 +40,13 @@ _MOST_THREADS = 8
 class Prediction:
     """The distribution of each galaxy's true values: a point mass at zero and a continuous part.
 
-    `predict` makes it. All values are linear, in the fit's units.
+    `predict` makes it. All values are linear, in the fit's units. In a fit of several surveys they
+    are on the scale of those that have no calibration offset.
 
     Parameters
     ----------
     catalog : Catalog
-        The galaxies, in the fit's variables and units.
+        The galaxies, in the fit's variables and units. Hidden entries are gaps.
     zero, outlier : ndarray of shape (galaxy, variable)
         The probabilities of being in the zero component, and in the component of outliers.
     extrapolated : ndarray of bool, of shape (galaxy,)
@@ -226,7 +230,13 @@ class Prediction:
 
 
 def predict(
-    fit: Fit, catalog: Catalog | None = None, *, draws: int = 32, progress: bool = False
+    fit: Fit,
+    catalog: Catalog | None = None,
+    *,
+    hide: str | Sequence[str] = (),
+    survey: str | None = None,
+    draws: int = 32,
+    progress: bool = False,
 ) -> Prediction:
     """Return the distribution of each galaxy's true values, given its mass and its entries.
 
@@ -237,6 +247,12 @@ def predict(
     catalog : Catalog, optional
         By default the fitted galaxies. A new catalogue may lack any entry or variable. Each of
         its galaxies weights the posterior draws by its own likelihood.
+    hide : str or sequence of str, optional
+        Variables to predict without their entries, as for a test on galaxies that were not fitted.
+        Of a variable that the galaxies were selected on, it is still known that it passed its cuts.
+    survey : str, optional
+        The fitted survey that measured the galaxies of a new catalogue, so that its calibration
+        offsets apply. By default they are those of the catalogue's own surveys, or else none.
     draws : int, default 32
         The number of posterior draws to average over. The time grows in proportion.
     progress : bool, default False
@@ -250,7 +266,8 @@ def predict(
     Raises
     ------
     InputError
-        If there are no galaxies, or the fitted model cannot give some galaxy's values.
+        If there are no galaxies, or the fitted model cannot give some galaxy's values. Also if
+        they were selected on a variable, or need a calibration offset, that the fit does not have.
 
     Examples
     --------
@@ -267,71 +284,182 @@ def predict(
         raise InputError("This fit holds no galaxies: give a table of the ones to predict.")
     if draws < 1:
         raise InputError(f"A prediction needs at least one draw, not {draws}.")
+    if survey is not None:
+        given = _of_survey(fit, given, survey)
+    _check_calibration(fit, given)
     galaxies = fitted.in_units_of(fit, _completed(given, spec.names))
-    check_possible(galaxies, spec)
-    predictors = fitted.predictors(fit, galaxies)
+    is_hidden = _are_hidden(galaxies, hide)
+    known = _known_entries(galaxies, is_hidden)
     parameters = fitted.parameter_draws(fit, draws)
+    scores = _even_scores(_QUANTILES_KEPT_OF_TWO_PEAKS if spec.quiescent else _QUANTILES_KEPT)
+    # A new galaxy weights each draw by its likelihood, which is given that it was listed.
+    draw_weights = None
+    if not was_fitted:
+        chances = imitation.listing_chances(fit, galaxies, parameters).clip(1e-100)
+        draw_weights = chances.min(axis=0) / chances
+    each = [
+        _posteriors(
+            fit,
+            replace(galaxies, measurements=table, selection=None),
+            parameters,
+            draw_weights,
+            scores,
+            progress,
+        )
+        for table in known.tables
+    ]
+    found = Posteriors.mixture_of(each, known.shares.T, scores)
+    low, high = fitted.mass_range(fit)
+    margin = 0.01 * spec.axis.step
+    return Prediction(
+        galaxies.with_measurements(galaxies.measurements.with_gaps(is_hidden)),
+        np.where(found.positive > 1 - 1e-9, 0.0, 1 - found.positive),
+        found.outlier,
+        (galaxies.x < low - margin) | (galaxies.x > high + margin),
+        found.ln_y,
+        found.quiescent if spec.quiescent else None,
+    )
+
+
+def _of_survey(fit: Fit, catalog: Catalog, name: str) -> Catalog:
+    """Return a catalogue as one of the fit's surveys."""
+    if catalog.surveys is not None:
+        raise InputError(f"{catalog.source} already says which survey each galaxy is from.")
+    if fit.catalog is None:
+        names = tuple(fitted.fitted_survey(fit).parts)
+    else:
+        names = () if fit.catalog.surveys is None else fit.catalog.surveys.names
+    if name not in names:
+        own = f"only {', '.join(names)}" if names else "since it is a fit of one table"
+        raise InputError(f"The fit has no survey {name!r}, {own}.")
+    return replace(catalog, surveys=Surveys((name,), np.zeros(len(catalog), int)))
+
+
+def _check_calibration(fit: Fit, catalog: Catalog) -> None:
+    """Refuse a catalogue that asks for a calibration offset which was not fitted."""
+    spec = fitted.model_of(fit)
+    known = {(survey, name) for survey, name, _ in spec.calibration}
+    for survey, name, _ in calibration.widths_of(catalog, spec.names):
+        if (survey, name) not in known:
+            raise InputError(
+                f"In {catalog.source}, {survey} has a calibration offset for {name}, which this "
+                "fit does not know. Fit that survey too, or leave out its calibration."
+            )
+
+
+def _are_hidden(catalog: Catalog, hide: str | Sequence[str]) -> Bools:
+    """Return which variables are hidden, and refuse an unknown name."""
+    names = [hide] if isinstance(hide, str) else list(hide)
+    if unknown := [name for name in names if name not in catalog.variables]:
+        raise InputError(f"The fit has no {unknown[0]!r}, only {', '.join(catalog.variables)}.")
+    return np.isin(catalog.variables, names)
+
+
+def _known_entries(catalog: Catalog, is_hidden: Bools) -> Tables:
+    """Return what is known of the galaxies. A hidden entry that passed a cut is a limit there.
+
+    The selection on an entry that is known says nothing more about the true values.
+    """
+    data = catalog.measurements
+    known = data.with_gaps(is_hidden)
+    if catalog.selection is None:
+        return Tables([known], np.ones((1, len(known))))
+    correlated = are_correlated(catalog.error_correlations, catalog.variables)
+    tables = with_cuts(known, data, catalog.selection, correlated)
+    if (tables.shares < 0).any():
+        raise InputError(
+            "A variable that was selected between two thresholds cannot be hidden: predictions "
+            "can allow for a limit on one side only."
+        )
+    return tables
+
+
+def _posteriors(
+    fit: Fit,
+    galaxies: Catalog,
+    parameters: Mapping[str, Floats],
+    draw_weights: Floats | None,
+    scores: Floats,
+    progress: bool,
+) -> Posteriors:
+    """Return the posteriors of all the galaxies' true values, as quantiles at these scores.
+
+    New galaxies weight the draws by their likelihood times the (draw, galaxy) `draw_weights`.
+    Fitted ones have none.
+    """
+    spec = fitted.model_of(fit)
+    check_possible(galaxies, spec)
+    was_fitted = draw_weights is None
+    draws = len(parameters["lg_peak"])
+    factors = np.ones((draws, len(galaxies))) if draw_weights is None else draw_weights
+    predictors = fitted.predictors(fit, galaxies)
+    has_offset = np.zeros(len(galaxies), bool)
+    if predictors.surveys is not None:
+        # An offset matters only to a galaxy that has an entry with it.
+        is_moved = predictors.surveys @ parameters[calibration.OFFSET].any(axis=0) > 0
+        has_offset = (is_moved & (galaxies.measurements.kind != Kind.MISSING)).any(axis=1)
+        predictors = predictors._replace(surveys=predictors.surveys * has_offset[:, None])
     uncertain = with_latents(galaxies, spec, parameters, predictors)
     latents = uncertain.latents
     counts = uncertain.counts(np.arange(len(galaxies)))
-    pieces = _pieces(
-        counts.prod(axis=1), draws=len(parameters["lg_peak"]), variables=len(spec.names)
-    )
+    pieces = [
+        rows[piece]
+        for rows in (np.flatnonzero(~has_offset), np.flatnonzero(has_offset))
+        for piece in _pieces(counts[rows].prod(axis=1), draws=draws, variables=len(spec.names))
+    ]
 
-    scores = _even_scores(_QUANTILES_KEPT_OF_TWO_PEAKS if spec.quiescent else _QUANTILES_KEPT)
-    ln_y = np.empty((*galaxies.measurements.value.shape, len(scores)))
-    zero, outlier = np.empty((2, *ln_y.shape[:2]))
-    quiescent = np.empty(len(galaxies))
-    by_draw = {name: value[:, None] for name, value in parameters.items()}
+    def population_at(used: slice, rows: Ints, shifts: Shifts) -> Population:
+        by_draw = {name: value[used, None] for name, value in parameters.items()}
+        return shifted_population(spec, by_draw, predictors.take(rows), shifts)
 
-    def over_nodes(rows: Ints, nodes: LatentNodes) -> Posteriors:
+    def over_nodes(used: slice, rows: Ints, nodes: LatentNodes) -> Posteriors:
         """Average over latent nodes that only move the population, so one rule serves them all."""
         place = np.arange(len(nodes.owner)).reshape(len(rows), -1).T
         shifts = latents.shifts(rows[nodes.owner], nodes.offset)
         shifts = Shifts(*(None if each is None else each[place] for each in shifts))
-        joint = shifted_population(spec, by_draw, predictors.take(rows), shifts)
-        weights = nodes.weight[place]
+        joint = population_at(used, rows, shifts)
+        weights = nodes.weight[place] * factors[used, None, rows]
         found = condition(galaxies.measurements[rows], joint, weights=weights, fitted=was_fitted)
         return Posteriors.of(found, scores)
 
-    def node_by_node(rows: Ints, nodes: LatentNodes) -> Posteriors:
+    def node_by_node(used: slice, rows: Ints, nodes: LatentNodes) -> Posteriors:
         """Treat each latent node as a galaxy of its own, and then mix their posteriors."""
         owner = rows[nodes.owner]
         shifts = latents.shifts(owner, nodes.offset)
-        joint = shifted_population(spec, by_draw, predictors.take(owner), shifts)
+        joint = population_at(used, owner, shifts)
         entries = latents.entries(owner, nodes.offset)
-        found = condition(entries, joint, weights=np.ones((1, len(owner))), fitted=was_fitted)
-        scaled = Posteriors.of(found, scores)
-        lg_factor = shifts.peaks / latents.units[owner]
-        true = scaled._replace(ln_y=scaled.ln_y - LN10 * lg_factor[..., None])
+        found = condition(entries, joint, weights=factors[used, None, owner], fitted=was_fitted)
+        true = Posteriors.of(found, scores).lowered(shifts.peaks / latents.units[owner])
         return true.mixed(nodes.weight.reshape(len(rows), -1), scores)
 
-    def fill(rows: Ints) -> Floats:
-        """Store the predictions of one piece, and return its galaxies' log-likelihoods."""
+    def of_piece(rows: Ints) -> Posteriors:
         average = node_by_node if latents[rows].move_measurements.any() else over_nodes
-        found = average(rows, LatentNodes.of(counts[rows], latents[rows]))
-        ln_y[rows] = found.ln_y
-        zero[rows] = np.where(found.positive > 1 - 1e-9, 0.0, 1 - found.positive)
-        outlier[rows] = found.outlier
-        quiescent[rows] = found.quiescent
-        return found.logp
+        nodes = LatentNodes.of(counts[rows], latents[rows])
+        if not has_offset[rows].any():
+            return average(slice(None), rows, nodes)
+        # Each draw has offsets of its own, which must come off before the draws are averaged.
+        offsets = calibration.offsets(parameters, predictors.take(rows)) / latents.units[rows]
+        each = [average(slice(i, i + 1), rows, nodes).lowered(offsets[i]) for i in range(draws)]
+        if was_fitted:
+            each = [x._replace(logp=np.where(np.isfinite(x.logp), 0.0, x.logp)) for x in each]
+        return Posteriors.mixture_of(each, np.full((len(rows), draws), 1 / draws), scores)
 
+    whole = Posteriors.empty(len(galaxies), len(spec.names), len(scores))
     with (
         progress_bar("Predicting", len(pieces), show=progress) as update,
         ThreadPoolExecutor(min(cores(), _MOST_THREADS)) as pool,
     ):
-        for rows, logp in zip(pieces, pool.map(fill, pieces), strict=True):
-            if not np.isfinite(logp).all():
-                row = rows[~np.isfinite(logp)][0]
+        for rows, found in zip(pieces, pool.map(of_piece, pieces), strict=True):
+            if not np.isfinite(found.logp).all():
+                row = rows[~np.isfinite(found.logp)][0]
                 pool.shutdown(cancel_futures=True)
                 reason = "the fitted model cannot give this galaxy's values. Check their units."
                 first_entry = int(np.argmax(galaxies.measurements.kind[row] != Kind.MISSING))
                 raise galaxies.fail(row, first_entry, reason)
+            for array, part in zip(whole, found, strict=True):
+                array[rows] = part
             update(advance=1)
-    low, high = fitted.mass_range(fit)
-    margin = 0.01 * spec.axis.step
-    beyond = (galaxies.x < low - margin) | (galaxies.x > high + margin)
-    return Prediction(galaxies, zero, outlier, beyond, ln_y, quiescent if spec.quiescent else None)
+    return whole
 
 
 def _even_scores(count: int) -> Floats:
@@ -351,13 +479,33 @@ def _pieces(counts: Ints, *, draws: int, variables: int) -> list[Ints]:
 
 def _completed(catalog: Catalog, names: tuple[str, ...]) -> Catalog:
     """The catalogue with exactly these variables; those that it lacks are missing throughout."""
+    if unfitted := [name for name in catalog.selected_variables if name not in names]:
+        raise InputError(
+            f"The galaxies of {catalog.source} were selected on {unfitted[0]}, which the fit does "
+            "not have, so their predictions would be biased. Use a fit that has it."
+        )
     shared, pairs = for_variables(names, catalog.shared_errors, catalog.error_correlations)
     catalog = replace(catalog, shared_errors=shared, error_correlations=pairs)
     index = [catalog.variables.index(name) if name in catalog.variables else -1 for name in names]
     measurements = catalog.measurements[:, index].with_gaps(np.array(index) < 0)
     units = tuple((*catalog.units, "")[k] for k in index)
     scales = tuple((*catalog.scales, LOGARITHMIC)[k] for k in index)
-    return replace(catalog, variables=names, measurements=measurements, units=units, scales=scales)
+    selection = catalog.selection
+    if selection is not None:
+        selection = selection[:, index].without(np.array(index) < 0)
+    surveys = catalog.surveys
+    if surveys is not None:
+        widths = np.where(np.array(index) < 0, 0.0, surveys.calibration[:, index])
+        surveys = replace(surveys, calibration=widths)
+    return replace(
+        catalog,
+        variables=names,
+        measurements=measurements,
+        units=units,
+        scales=scales,
+        selection=selection,
+        surveys=surveys,
+    )
 
 
 def check_limit(fit: Fit, variable: str, limit: np.ndarray) -> None:

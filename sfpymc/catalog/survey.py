@@ -1,5 +1,7 @@
 """A survey without its galaxies: its masses, errors, limits and gaps, as regressions."""
 
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -14,7 +16,8 @@ from sfpymc.catalog.axis import STELLAR_MASS, Axis
 from sfpymc.catalog.catalog import Catalog
 from sfpymc.catalog.measurements import Kind, Measurements
 from sfpymc.catalog.proportional import recognised_fraction
-from sfpymc.catalog.scales import LOGARITHMIC, AnyScale
+from sfpymc.catalog.scales import LOGARITHMIC, AnyScale, coordinates
+from sfpymc.catalog.selection import Selection
 
 _MIN_LIMITS = 5  # that the noise floor can be fitted to
 _POINTS_PER_KNOT = 40
@@ -27,6 +30,7 @@ _MAX_DEPTH_KNOTS = 12
 _DEPTH_STEP = 0.5  # dex, from one knot to the next
 _SHARE_STEP = 0.1  # of the share that is never a limit, likewise
 _DEPTH_SCATTER = 0.2  # dex, within a factor of e
+_DEPTH_SLOPE = 1.0  # dex for each dex of the selection's threshold
 _MAX_FRACTION = 1 / 3  # the scatter of c stops here, so that bright galaxies are detected
 
 
@@ -76,6 +80,9 @@ class ErrorModel(_Frozen):
         The significance of the upper limits; None if there are none with a linear error.
     lg_limit
         The depths, where they are not `cut` times the floor.
+    depth_slope
+        In a selected survey, how many dex the depths and the floor rise for each dex of `excess`,
+        by which a galaxy's threshold is higher than is usual at its mass. Both grow with distance.
     unflagged
         The fraction of galaxies whose value is reported however faint it is.
     missing
@@ -91,13 +98,20 @@ class ErrorModel(_Frozen):
     dex: bool = False
     cut: float | None = None
     lg_limit: Trend | None = None
+    depth_slope: float = 0.0
     unflagged: Trend | None = None
     missing: Trend | None = None
     asymmetries: tuple[float, ...] = ()
     scale: AnyScale = LOGARITHMIC
 
     @classmethod
-    def of(cls, lg_mass: Floats, data: Measurements, scale: AnyScale = LOGARITHMIC) -> Self:
+    def of(
+        cls,
+        lg_mass: Floats,
+        data: Measurements,
+        scale: AnyScale = LOGARITHMIC,
+        excess: Floats | float = 0.0,
+    ) -> Self:
         """Fit one variable's entries, of shape (galaxy,).
 
         Lower limits play no part, unless they are the usual kind of a variable on a linear scale,
@@ -113,7 +127,13 @@ class ErrorModel(_Frozen):
         if limits.any():
             entries = limits | detected
             rows = np.concatenate([_thinned(limits, entries), _thinned(detected, entries)])
-            found["lg_limit"], found["unflagged"] = _fit_depths(lg_mass[rows], data[rows])
+            excess = np.broadcast_to(excess, lg_mass.shape)
+            depth, unflagged, slope = _fit_depths(lg_mass[rows], data[rows], excess[rows])
+            found |= {"lg_limit": depth, "unflagged": unflagged, "depth_slope": slope}
+            # The floor is fitted as if every galaxy had the usual threshold.
+            factor = 10 ** (slope * excess)
+            error = np.where(data.dex, data.error, data.error / factor)
+            data = replace(data, value=data.value / factor, error=error)
         noisy = detected & (data.error > 0)
         if data.asymmetry[noisy].any():
             levels = (np.arange(_ASYMMETRIES) + 0.5) / _ASYMMETRIES
@@ -138,6 +158,11 @@ class ErrorModel(_Frozen):
         floor, fraction = _fit_errors(lg_mass[rows], data[rows], floor)
         return cls(lg_floor=floor, lg_fraction=fraction, **found)
 
+    @property
+    def has_limits(self) -> bool:
+        """Whether a faint value is reported as a limit."""
+        return self.cut is not None or self.lg_limit is not None
+
     def observe(
         self,
         lg_mass: Floats,
@@ -146,12 +171,15 @@ class ErrorModel(_Frozen):
         seed: Seed,
         normal: Floats | None = None,
         correlated: Bools | bool = False,
+        excess: Floats | float = 0.0,
     ) -> Measurements:
         """Measure `true` values. With `errors_from`, each error is fixed by that value instead."""
         rng = np.random.default_rng(seed)
         true = self.scale.to_positive(true)
         zeros = np.zeros(true.shape)
         floor = zeros if self.lg_floor is None else self.lg_floor.draw_power(lg_mass, rng)
+        factor = 10 ** (self.depth_slope * excess)
+        floor = floor * factor
         fraction = zeros if self.lg_fraction is None else self.lg_fraction.draw_power(lg_mass, rng)
         if normal is None:
             normal = rng.standard_normal(true.shape)
@@ -162,7 +190,7 @@ class ErrorModel(_Frozen):
         normal = split_noise(normal, asymmetry)
         if self.dex:
             value = true * 10 ** (fraction * normal).clip(-30, 30)
-            value, kind = self._censored(lg_mass, value, floor, rng)
+            value, kind = self._censored(lg_mass, value, floor, factor, rng)
             dex = value > 0  # a true zero stays exactly zero under an error in dex
             seen = Measurements(
                 value, np.where(dex, fraction, 0.0), kind, dex, asymmetry=asymmetry * dex
@@ -174,7 +202,7 @@ class ErrorModel(_Frozen):
                 fraction = zeros
             sigma = np.hypot(floor, fraction * true)
             value = true + sigma * normal
-            value, kind = self._censored(lg_mass, value, floor, rng)
+            value, kind = self._censored(lg_mass, value, floor, factor, rng)
             # A survey knows only the measured value, and of a limit only the floor.
             error = np.where(kind == Kind.DETECTED, np.hypot(floor, fraction * value), floor)
             seen = Measurements(value, error, kind, zeros > 0, np.where(error > 0, fraction, 0.0))
@@ -184,17 +212,22 @@ class ErrorModel(_Frozen):
 
     def _largest_fraction(self) -> float:
         """Return the most that a galaxy's c can be."""
-        if self.lg_fraction is None or (self.cut is None and self.lg_limit is None):
+        if self.lg_fraction is None or not self.has_limits:
             return 1.0
         return float(np.clip(10 ** max(self.lg_fraction.values), _MAX_FRACTION, 1.0))
 
     def _censored(
-        self, lg_mass: Floats, value: Floats, floor: Floats, rng: np.random.Generator
+        self,
+        lg_mass: Floats,
+        value: Floats,
+        floor: Floats,
+        factor: Floats | float,
+        rng: np.random.Generator,
     ) -> tuple[Floats, Ints]:
         """Return the values, with a limit for each that lies below its depth, and their kinds."""
         depth = np.full(value.shape, -np.inf) if self.cut is None else self.cut * floor
         if self.lg_limit is not None:
-            depth = self.lg_limit.draw_power(lg_mass, rng)
+            depth = factor * self.lg_limit.draw_power(lg_mass, rng)
         faint = (value < depth) & ~_chosen(self.unflagged, lg_mass, rng)
         return np.where(faint, depth, value), np.where(faint, Kind.UPPER_LIMIT, Kind.DETECTED)
 
@@ -205,7 +238,13 @@ class Survey(_Frozen):
     Attributes
     ----------
     variables, units, errors
-        One of each for every variable.
+        One of each for every variable. There are no `errors` if there are `parts`.
+    parts
+        If the catalogue combined several surveys, each of them by name.
+    selected
+        The variables on which galaxies were selected.
+    threshold
+        Of the first of them, the usual threshold at each mass, as a coordinate.
     mass_quantiles
         Evenly spaced quantiles of lg M*, from the least to the greatest.
     has_shared_errors
@@ -219,28 +258,85 @@ class Survey(_Frozen):
     units: tuple[str, ...]
     errors: tuple[ErrorModel, ...]
     mass_quantiles: tuple[float, ...]
+    parts: dict[str, "Survey"] = {}
+    selected: tuple[str, ...] = ()
+    threshold: Trend | None = None
     has_shared_errors: bool = False
     axis: Axis = STELLAR_MASS
     labels: dict[str, str] = {}
 
     @classmethod
     def of(cls, catalog: Catalog) -> Self:
-        """Fit the regressions to a catalogue."""
+        """Fit the regressions to a catalogue or, if it has weights, to what it stands for."""
         axis = catalog.axis
-        quantiles = np.quantile(catalog.x, np.linspace(0, 1, 21)).round(axis.decimals(3))
-        errors = (
-            ErrorModel.of(axis.like_mass(catalog.x), catalog.measurements[:, k], scale)
-            for k, scale in enumerate(catalog.scales)
-        )
-        return cls(
+        even = _equally_weighted(catalog)
+        quantiles = np.quantile(even.x, np.linspace(0, 1, 21))
+        quantiles[[0, -1]] = [catalog.x.min(), catalog.x.max()]
+        survey = cls(
             variables=catalog.variables,
             units=catalog.units,
-            errors=tuple(errors),
-            mass_quantiles=tuple(quantiles),
+            errors=(),
+            mass_quantiles=tuple(quantiles.round(axis.decimals(3))),
+            selected=catalog.selected_variables,
             has_shared_errors=bool(catalog.shared_errors or catalog.error_correlations),
             axis=axis,
             labels=dict(catalog.labels),
         )
+        if catalog.surveys is None:
+            return survey._with_errors(even)
+        index = catalog.surveys.index
+        together = replace(catalog, surveys=None)
+        parts = {
+            catalog.surveys.names[s]: cls.of(together.subset(index == s)) for s in np.unique(index)
+        }
+        return survey.model_copy(update={"parts": parts})
+
+    def _with_errors(self, catalog: Catalog) -> Self:
+        """Return a copy with the thresholds and the errors of one survey's catalogue."""
+        lg_mass = self.axis.like_mass(catalog.x)
+        survey = self
+        if catalog.selection is not None:
+            k = self.variables.index(self.selected[0])
+            thresholds = _thresholds(catalog.selection, catalog.scales)[:, k]
+            if (known := np.isfinite(thresholds)).any():
+                trend = Trend.of(lg_mass[known], thresholds[known])
+                survey = self.model_copy(update={"threshold": trend})
+        excess = survey._excess(lg_mass, catalog.selection, catalog.scales)
+        errors = (
+            ErrorModel.of(lg_mass, catalog.measurements[:, k], scale, excess)
+            for k, scale in enumerate(catalog.scales)
+        )
+        return survey.model_copy(update={"errors": tuple(errors)})
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether this is one survey, with no selection."""
+        return not (self.parts or self.selected)
+
+    def split(self, catalog: Catalog) -> Iterator[tuple["Survey", Ints]]:
+        """Yield each single survey, with the positions of its galaxies in a catalogue."""
+        if not self.parts or catalog.surveys is None:
+            yield self, np.arange(len(catalog))
+            return
+        index = catalog.surveys.index
+        for s in np.unique(index):
+            yield self.parts[catalog.surveys.names[s]], np.flatnonzero(index == s)
+
+    def with_variables(self, names: Sequence[str]) -> Self:
+        """Return the same survey of some of the variables, which include any selected ones."""
+        index = [self.variables.index(name) for name in names]
+        changes = {
+            "variables": tuple(names),
+            "units": tuple(self.units[k] for k in index),
+            "errors": tuple(self.errors[k] for k in index) if self.errors else (),
+            "parts": {name: part.with_variables(names) for name, part in self.parts.items()},
+        }
+        return self.model_copy(update=changes)
+
+    def without_gaps(self) -> Self:
+        """Return the same survey, but with an entry for every galaxy."""
+        errors = tuple(each.model_copy(update={"missing": None}) for each in self.errors)
+        return self.model_copy(update={"errors": errors})
 
     def draw_masses(self, size: int, *, seed: Seed = None) -> Floats:
         """Draw lg M* from the survey's distribution."""
@@ -256,14 +352,18 @@ class Survey(_Frozen):
         seed: Seed = None,
         normal: Floats | None = None,
         correlated: Bools | bool = False,
+        selection: Selection | None = None,
     ) -> Measurements:
         """Add this survey's noise, upper limits and gaps to (galaxy, variable) true values.
 
         The noise grows with the true values, and its quoted error with the measured ones, as in a
         real survey. With `errors_from`, both are what those values would have. The noise is
         independent, unless its standard `normal` draws are given. The entries that these make
-        `correlated` get symmetric errors, as they must have in a catalogue.
+        `correlated` get symmetric errors, as they must have in a catalogue. The galaxies'
+        `selection` is not applied, but the depths follow its thresholds.
         """
+        if self.parts:
+            raise InputError(f"Each survey has errors of its own: use one of {list(self.parts)}.")
         lg_mass = self.axis.like_mass(np.asarray(lg_mass, float))
         true = np.asarray(true, float)
         if true.shape != (shape := (lg_mass.size, len(self.variables))):
@@ -275,18 +375,42 @@ class Survey(_Frozen):
         others = [None] * len(self.errors) if errors_from is None else list(errors_from.T)
         normals = [None] * len(self.errors) if normal is None else list(normal.T)
         correlated = np.broadcast_to(correlated, shape)
-        parts = [
-            model.observe(lg_mass, true[:, k], others[k], rng, normals[k], correlated[:, k])[
-                :, None
-            ]
+        excess = self._excess(lg_mass, selection, [each.scale for each in self.errors])
+        columns = [
+            model.observe(lg_mass, true[:, k], others[k], rng, normals[k], correlated[:, k], excess)
             for k, model in enumerate(self.errors)
         ]
-        return Measurements.concatenate(parts, axis=1)
+        return Measurements.concatenate([each[:, None] for each in columns], axis=1)
+
+    def _excess(
+        self, lg_mass: Floats, selection: Selection | None, scales: Sequence[AnyScale]
+    ) -> Floats | float:
+        """Return by how many dex each galaxy's threshold is higher than is usual at its mass."""
+        if self.threshold is None or selection is None:
+            return 0.0
+        k = self.variables.index(self.selected[0])
+        difference = _thresholds(selection, scales)[:, k] - self.threshold(lg_mass)
+        return np.nan_to_num(difference / abs(scales[k].step))
 
     def __repr__(self) -> str:
         low, *_, high = self.mass_quantiles
         span = [self.axis.span(low, high)] if self.axis.exists else []
         return f"<Survey of {', '.join([*self.variables, *span])}>"
+
+
+def _thresholds(selection: Selection, scales: Sequence[AnyScale]) -> Floats:
+    """Return the coordinate of each entry's lower threshold, or else of its upper one."""
+    either = np.where(np.isnan(selection.above), selection.below, selection.above)
+    return coordinates(either, scales)
+
+
+def _equally_weighted(catalog: Catalog) -> Catalog:
+    """Return as many galaxies, with each repeated or left out according to its weight."""
+    if catalog.weights is None:
+        return catalog
+    total = np.cumsum(catalog.weights / catalog.weights.max())
+    steps = (np.arange(len(catalog)) + 0.5) / len(catalog)
+    return catalog.subset(np.searchsorted(total, steps * total[-1]))
 
 
 def _chosen(share: Trend | None, lg_mass: Floats, rng: np.random.Generator) -> Bools:
@@ -304,8 +428,8 @@ def _broken_line_basis(lg_mass: Floats, knots: Floats) -> Floats:
     return np.column_stack([np.interp(lg_mass, knots, hat) for hat in np.eye(len(knots))])
 
 
-def _fit_depths(lg_mass: Floats, data: Measurements) -> tuple[Trend, Trend]:
-    """Fit lg of the depth of all galaxies, and the share that is never reported as a limit.
+def _fit_depths(lg_mass: Floats, data: Measurements, excess: Floats) -> tuple[Trend, Trend, float]:
+    """Fit lg of all galaxies' depths, the share that is never a limit, and the `depth_slope`.
 
     The limits alone would give too shallow a survey, because the shallowest observations are the
     likeliest to end as limits. So a detection counts too: its depth lay somewhere below its value.
@@ -320,30 +444,38 @@ def _fit_depths(lg_mass: Floats, data: Measurements) -> tuple[Trend, Trend]:
     steps = np.diff(np.eye(size), axis=0)
     roughness = steps.T @ steps
 
-    # The parameters p are lg depth at the knots, the unflagged share there, and ln of the scatter.
+    # The parameters p are lg depth at the knots, the unflagged share there, the depth's slope
+    # against the excess, and ln of the scatter.
     def cost_and_gradient(p: Floats) -> tuple[float, Floats]:
         depths, shares, _ = np.split(p, [size, 2 * size])
+        slope = p[-2]
         scatter = np.exp(p[-1])
         share = basis @ shares
-        z = (lg_value - basis @ depths) / scatter
+        z = (lg_value - basis @ depths - slope * excess) / scatter
         above = ndtr(z)
         reported = share + (1 - share) * above
         costs = np.where(limit, z**2 / 2 + p[-1] - np.log1p(-share), -np.log(reported))
         by_z = np.where(limit, z, (share - 1) * np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi) / reported)
         by_share = np.where(limit, 1 / (1 - share), (above - 1) / reported)
-        gradient = np.r_[-by_z @ basis / scatter, by_share @ basis, limit.sum() - by_z @ z]
+        by_depth = -by_z / scatter
+        by_scatter = limit.sum() - by_z @ z
+        gradient = np.r_[by_depth @ basis, by_share @ basis, by_depth @ excess, by_scatter]
         depth_pull = roughness @ depths / _DEPTH_STEP**2
         share_pull = roughness @ shares / _SHARE_STEP**2
         scatter_pull = p[-1] - np.log(_DEPTH_SCATTER)
-        prior = (depths @ depth_pull + shares @ share_pull + scatter_pull**2) / 2
-        return costs.sum() + prior, gradient + np.r_[depth_pull, share_pull, scatter_pull]
+        slope_pull = slope / _DEPTH_SLOPE**2
+        prior = depths @ depth_pull + shares @ share_pull + slope * slope_pull + scatter_pull**2
+        pulls = np.r_[depth_pull, share_pull, slope_pull, scatter_pull]
+        return costs.sum() + prior / 2, gradient + pulls
 
     guess = Trend.of(lg_mass[limit], lg_value[limit])
-    start = [*guess(knots), *[0.1] * size, np.log(guess.scatter + 0.01)]
-    bounds = [(None, None)] * size + [(1e-4, 1 - 1e-4)] * size + [(np.log(1e-3), np.log(3))]
+    start = [*guess(knots), *[0.1] * size, 0.0, np.log(guess.scatter + 0.01)]
+    bounds = [(None, None)] * size + [(1e-4, 1 - 1e-4)] * size
+    bounds += [(None, None), (np.log(1e-3), np.log(3))]
     best = minimize(cost_and_gradient, start, jac=True, bounds=bounds).x
     depth = Trend(knots=tuple(knots), values=tuple(best[:size]), scatter=np.exp(best[-1]))
-    return depth, Trend(knots=tuple(knots), values=tuple(best[size:-1].round(3)))
+    unflagged = Trend(knots=tuple(knots), values=tuple(best[size:-2].round(3)))
+    return depth, unflagged, float(best[-2])
 
 
 def _fit_errors(

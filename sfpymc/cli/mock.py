@@ -41,7 +41,7 @@ def mock(
     seed: Seed = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Make a synthetic survey with a fit's population, errors, limits and gaps.
+    """Make a synthetic survey with a fit's population, errors, limits, gaps and selection.
 
     Writes mock.csv, which `sfpymc fit` reads as it is, with true.csv and parameters.json.
 
@@ -65,6 +65,12 @@ def mock(
         if overwrite and not same_file(observe, out / "true.csv"):
             remove_earlier(out, ["parameters.json", "true.csv"], mark=_MARK)
         counts = seen.counts()
+        if lost := len(galaxies) - len(seen):
+            console.print(
+                f"The survey lists {len(seen):,} of the {len(galaxies):,} galaxies. The other "
+                f"{lost:,} fail its selection on {', '.join(seen.selected_variables)}.",
+                soft_wrap=True,
+            )
     else:
         counts = _write_mock(result, size or 1000, out, independent_errors, seed)
     console.print(f"A synthetic survey:\n{counts.rename_axis(None).to_string()}", soft_wrap=True)
@@ -90,12 +96,22 @@ def _write_mock(
             # `to_frame` omits the columns that it does not need, so keep those of the first part.
             frame = part.apparent.to_frame()
             types = frame.dtypes if types is None else types
-            write_apparent(frame.reindex(columns=types.index, fill_value=0).astype(types))
+            absent = {name: _default(name) for name in types.index if name not in frame}
+            write_apparent(frame.assign(**absent)[types.index].astype(types))
             write_true(part.true)
             counts += part.apparent.counts()
             update(advance=len(part.true))
+    for note in part.apparent.notes:
+        console.print(note, soft_wrap=True)
     values = {name: value.tolist() for name, value in part.parameters.items()}
     text = json.dumps({"variables": part.apparent.variables, **values}, indent=1)
     with atomic_path(out / "parameters.json") as partial:
         partial.write_bytes(text.encode())
     return counts
+
+
+def _default(column: str) -> float:
+    """Return what an optional standard column holds for galaxies that do not need it."""
+    if column.endswith(("_selected_above", "_selected_below")):
+        return float("nan")
+    return float(column.endswith("_complete"))

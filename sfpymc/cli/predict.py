@@ -1,11 +1,14 @@
 """`sfpymc predict`"""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from sfpymc._errors import InputError
 from sfpymc.cli.common import Columns, Errors, FitSource, MassRange, Out, Overwrite, Select, console
+
+if TYPE_CHECKING:
+    from sfpymc.inference.result import Fit
 
 FILE = "predictions.csv"
 
@@ -33,6 +36,16 @@ def predict(
             help="The limits' significance. By default the fitted survey's; inf for no noise."
         ),
     ] = None,
+    hide: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="VARIABLE", help="Predict this variable without its entries. Repeatable."
+        ),
+    ] = None,
+    survey: Annotated[
+        str | None,
+        typer.Option(help="The fitted survey that measured the table, for its calibration."),
+    ] = None,
     mass_range: MassRange = None,
     select: Select = None,
     columns: Columns = None,
@@ -58,12 +71,11 @@ def predict(
 
     result = analysis.open_fit(fit)
     spec = fitted.model_of(result)
-    survey = analysis.fitted_survey(result)
     texts = _parse_limits(limit or [], spec.names)
     numbers = {name: pd.to_numeric(text, errors="coerce") for name, text in texts.items()}
     limit_columns = [text for name, text in texts.items() if np.isnan(numbers[name])]
-    if table is None and (mass_range or select or columns or limit_columns):
-        raise InputError("Cuts, a column mapping and limits in a column need a table.")
+    if table is None and (mass_range or select or columns or limit_columns or survey):
+        raise InputError("Cuts, a column mapping, --survey and limits in a column need a table.")
     if table is None and errors != "auto":
         raise InputError("--errors needs a table: the fitted galaxies keep the fit's errors.")
     if sigma is not None and not (texts and sigma > 0):
@@ -82,6 +94,13 @@ def predict(
             errors=errors,
         )
         console.print(str(catalog), end="\n\n", soft_wrap=True)
+        if spec.calibration and catalog.surveys is None and survey is None:
+            console.print(
+                "The table is taken to have no calibration offset. If one of the fitted surveys "
+                "measured it, name that with --survey.",
+                soft_wrap=True,
+            )
+    significances = {name: sigma or _significance(result, name) for name in texts}
     limits = {}
     for name, text in texts.items():
         if catalog is not None and text in limit_columns:
@@ -91,10 +110,12 @@ def predict(
         analysis.check_limit(result, name, limits[name])
     prepare_folder(out, [FILE], overwrite=overwrite, inputs=[table, columns])
 
-    prediction = analysis.predict(result, catalog, draws=draws, progress=True)
+    prediction = analysis.predict(
+        result, catalog, hide=hide or (), survey=survey, draws=draws, progress=True
+    )
     frame = prediction.to_frame()
     for name, values in limits.items():
-        significance = sigma or survey.errors[spec.names.index(name)].cut or np.inf
+        significance = significances[name]
         chance = prediction.detection_probability(name, values, sigma=significance)
         frame[f"{name}_p_detect"] = chance
         noise = "without noise" if significance == np.inf else f"at {significance:g}σ"
@@ -109,6 +130,19 @@ def predict(
         warning = f"{count:,} galaxies lie outside the fitted range, {span}."
         console.print(f"{warning} They are marked as extrapolated.", style="yellow", soft_wrap=True)
     console.print(f"Saved {len(frame):,} galaxies in {out / FILE}", soft_wrap=True)
+
+
+def _significance(fit: "Fit", variable: str) -> float:
+    """Return the significance of the fitted limits on a variable, or infinity if it has none."""
+    from sfpymc.analysis import fitted_survey
+
+    survey = fitted_survey(fit)
+    k = survey.variables.index(variable)
+    cuts = {each.errors[k].cut or 0.0 for each in survey.parts.values() or [survey]} - {0.0}
+    if len(cuts) > 1:
+        levels = " and ".join(f"{cut:g}σ" for cut in sorted(cuts))
+        raise InputError(f"The fitted surveys' limits on {variable} are at {levels}: give --sigma.")
+    return cuts.pop() if cuts else float("inf")
 
 
 def _parse_limits(terms: list[str], names: tuple[str, ...]) -> dict[str, str]:
