@@ -260,7 +260,8 @@ def offsets(fit: Fit, catalog: Catalog) -> Floats:
     """Return each entry's offset from its sequence, Δlg y = lg(value/peak).
 
     The peaks are the main population's, at `typical_parameters`. In a fit with groups or
-    covariates, each galaxy has the peak of its own group at its own covariates.
+    covariates, each galaxy has the peak of its own group at its own covariates. A survey's
+    calibration offset is taken off its values.
 
     Parameters
     ----------
@@ -288,6 +289,6 @@ def offsets(fit: Fit, catalog: Catalog) -> Floats:
     (50, 3)
     """
     spec = fitted.model_of(fit)
-    catalog = fitted.in_units_of(fit, catalog.with_variables(spec.names))
+    catalog = fitted.calibrated(fit, catalog)
     peaks = population(spec, fitted.typical_parameters(fit), fitted.predictors(fit, catalog))
     return coordinates(catalog.measurements.value, spec.variable_scales) - peaks.lg_peak

@@ -1,11 +1,12 @@
 """Slices in mass and running statistics that the figures show."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from sfpymc._types import Floats
-from sfpymc.analysis import fitted, mocks
+from sfpymc.analysis import fitted, imitation, mocks
 from sfpymc.catalog import Catalog, Kind
 from sfpymc.catalog.scales import coordinates
 from sfpymc.inference.result import Fit
@@ -15,7 +16,8 @@ class Slice(NamedTuple):
     """The coordinates of two variables, such as their lg, in a slice of mass, as (galaxy, 2).
 
     `true` holds the mock galaxies above zero. `mock` and `data` are NaN but for detections, and
-    `limits` is NaN but for the data's upper limits.
+    `limits` is NaN but for the data's upper limits. Of a selected survey, `true` is still the whole
+    population.
     """
 
     true: Floats
@@ -26,6 +28,7 @@ class Slice(NamedTuple):
     totals: dict[
         str, Floats
     ]  # entries of each variable, limits included, in "true", "mock", "data"
+    weights: Floats  # of the data's galaxies, which `totals` adds up
 
 
 def mass_slice(fit: Fit, variables: tuple[str, str], *, lg_mass: float, width: float) -> Slice:
@@ -36,6 +39,11 @@ def mass_slice(fit: Fit, variables: tuple[str, str], *, lg_mass: float, width: f
     made = mocks.mock(fit, 60_000, seed=0)
     rows = abs(made.apparent.lg_mass - lg_mass) <= width
     true = made.true[list(variables)].to_numpy()[rows]
+    if made.apparent.selection is not None and rows.any():
+        everyone = replace(made.apparent.subset(rows), selection=None)
+        rng = np.random.default_rng(0)
+        _, drawn, _ = imitation.draw_galaxies(fit, survey, everyone, made.parameters, rng)
+        true = drawn[:, columns]
 
     def split(catalog: Catalog | None) -> tuple[Floats, Floats, np.ndarray]:
         """Return lg of the detections, lg of the upper limits, and the kinds in the slice."""
@@ -50,6 +58,10 @@ def mass_slice(fit: Fit, variables: tuple[str, str], *, lg_mass: float, width: f
 
     mock, _, mock_kinds = split(made.apparent)
     data, limits, kinds = split(fit.catalog)
+    weights = np.ones(len(kinds))
+    if fit.catalog is not None and fit.catalog.weights is not None and len(kinds):
+        weights = fit.catalog.weights[abs(fit.catalog.lg_mass - lg_mass) <= width]
+        weights = weights / weights.min()
     groups = {
         "measured": [Kind.DETECTED],
         "censored": [Kind.UPPER_LIMIT, Kind.LOWER_LIMIT],
@@ -61,17 +73,21 @@ def mass_slice(fit: Fit, variables: tuple[str, str], *, lg_mass: float, width: f
     totals = {
         "true": np.full(2, len(true)),
         "mock": (mock_kinds != Kind.MISSING).sum(axis=0),
-        "data": (kinds != Kind.MISSING).sum(axis=0),
+        "data": weights @ (kinds != Kind.MISSING),
     }
-    return Slice(coordinates(true, scales), mock, data, limits, counts, totals)
+    return Slice(coordinates(true, scales), mock, data, limits, counts, totals, weights)
 
 
-def running_mean(x: Floats, y: Floats, edges: Floats, *, fewest: int = 5) -> tuple[Floats, ...]:
+def running_mean(
+    x: Floats, y: Floats, weights: Floats, edges: Floats, *, fewest: int = 5
+) -> tuple[Floats, ...]:
     """Return the mean x, the mean y and its error in each bin that has enough points."""
-    count = np.histogram(x, edges)[0]
-    enough = count >= fewest
-    count = count[enough]
-    mean_x, mean, square = (
-        np.histogram(x, edges, weights=w)[0][enough] / count for w in (x, y, y**2)
-    )
-    return mean_x, mean, np.sqrt(np.maximum(square - mean**2, 0) / (count - 1))
+    enough = np.histogram(x, edges)[0] >= fewest
+
+    def total(values: Floats) -> Floats:
+        return np.histogram(x, edges, weights=weights * values)[0][enough]
+
+    count = total(np.ones(len(x)))
+    mean_x, mean, square = (total(values) / count for values in (x, y, y**2))
+    effective = count**2 / total(weights)
+    return mean_x, mean, np.sqrt(np.maximum(square - mean**2, 0) / (effective - 1))

@@ -71,21 +71,22 @@ def plot_apparent(
         colour = pen.accent(_ACCENTS[gas])
         slopes = []
         if show_data and fit.catalog is not None:
-            seen = analysis.apparent_depletion(fit, fit.catalog, gas=gas)
-            x, y, error = _binned(seen)
+            seen, weights = depletion.apparent_with_weights(fit, fit.catalog, gas=gas)
+            x, y, error = _binned(seen, weights)
             ax.errorbar(x, y, error, fmt=_MARKERS[gas], ms=3.5, color=colour)
             slopes.append(f"{seen.slope:.2f} (data)")
-        seen = analysis.apparent_depletion(fit, mock, gas=gas)
+        seen, weights = depletion.apparent_with_weights(fit, mock, gas=gas)
         slopes.append(f"{seen.slope:.2f} (mock)")
-        x, y, _ = _binned(seen)
+        x, y, _ = _binned(seen, weights)
         ax.plot(x, y, ls=_DASHES[gas], color=colour, label=_entry(pen, gas, ", ".join(slopes)))
     _label(ax, fit, "time", title="Apparent, from detections")
     marks.legend(ax, "lower left")
 
 
-def _binned(seen: Apparent) -> tuple[Floats, ...]:
+def _binned(seen: Apparent, weights: Floats) -> tuple[Floats, ...]:
     """Return the detections' mean offset, mean lg depletion time and its error, in bins."""
-    return views.running_mean(seen.offset[~seen.limit], seen.lg_time[~seen.limit], _EDGES)
+    rows = ~seen.limit
+    return views.running_mean(seen.offset[rows], seen.lg_time[rows], weights[rows], _EDGES)
 
 
 def _entry(pen: Pen, gas: str | None, slope: str) -> str:

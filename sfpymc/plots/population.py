@@ -562,7 +562,8 @@ def _draw_marginal(
         styles["data"] = {"bins": 20, "color": pen.data_colour(), "alpha": 0.3, "lw": 0}
     for name, style in styles.items():
         values = getattr(seen, name)[:, k]
-        table = pd.DataFrame({"value": values, "share": 1 / max(seen.totals[name][k], 1)})
+        weights = seen.weights if name == "data" else 1
+        table = pd.DataFrame({"value": values, "share": weights / max(seen.totals[name][k], 1)})
         sns.histplot(
             table,
             weights="share",

@@ -339,7 +339,8 @@ def apparent_depletion(
 ) -> Apparent:
     """Return the depletion times that a catalogue shows at face value, at all of its masses.
 
-    Nothing is corrected for, so quiescent galaxies count like any other if they are detected.
+    Only the surveys' calibration offsets and the catalogue's weights are allowed for. Quiescent
+    galaxies count like any other if they are detected, and a selection is not corrected for.
 
     Parameters
     ----------
@@ -373,12 +374,19 @@ def apparent_depletion(
     >>> analysis.apparent_depletion(fit, survey).slope < 0
     True
     """
+    return apparent_with_weights(fit, catalog, gas=gas, group=group)[0]
+
+
+def apparent_with_weights(
+    fit: Fit, catalog: Catalog, *, gas: str, group: str | None = None
+) -> tuple[Apparent, Floats]:
+    """Return `apparent_depletion`, and the weights of the galaxies that it uses."""
     fitted.require_mass(fit, "depletion times")
     if gas not in gases(fit):
         raise InputError(f"The fit has no depletion time of {gas!r}, only of {gases(fit)}.")
     index = roles.indices(fit)
     lg_unit = _lg_units(fit)
-    data = fitted.in_units_of(fit, catalog.with_variables(fitted.model_of(fit).names)).measurements
+    data = fitted.calibrated(fit, catalog).measurements
     weights = {"atomic": HELIUM, "molecular": 1.0} if gas == "gas" else {GASES[gas]: 1.0}
     columns = [index[role] for role in weights]
     sfr = index["sfr"]
@@ -394,11 +402,22 @@ def apparent_depletion(
         offset = sequence.offsets(fit, catalog)[rows, sfr]
     lg_gas = np.log10(mass[rows])
     lg_time = lg_gas - np.log10(data.value[rows, sfr]) - lg_unit["sfr"] - lg_unit["time"]
+    weight = np.ones(len(offset)) if catalog.weights is None else catalog.weights[rows]
     slope = error = np.nan
     if len(np.unique(offset[~limit])) > 3:
-        (slope, _), covariance = np.polyfit(offset[~limit], lg_time[~limit], 1, cov=True)
-        error = np.sqrt(covariance[0, 0])
-    return Apparent(offset, lg_gas, lg_time, limit, float(slope), float(error))
+        slope, error = _weighted_slope(offset[~limit], lg_time[~limit], weight[~limit])
+    return Apparent(offset, lg_gas, lg_time, limit, slope, error), weight
+
+
+def _weighted_slope(x: Floats, y: Floats, weight: Floats) -> tuple[float, float]:
+    """Return the least-squares slope and its error, for points that each stand for several."""
+    share = weight / weight.sum()
+    x = x - share @ x
+    y = y - share @ y
+    influence = share * x / (share @ x**2)
+    slope = influence @ y
+    variance = share @ (y - slope * x) ** 2 * len(x) / (len(x) - 2)
+    return float(slope), float(np.sqrt(variance * influence @ influence))
 
 
 def _whole_sample_sfs(fit: Fit, catalog: Catalog, rows: Bools) -> Floats:
