@@ -40,10 +40,11 @@ def listing_chances(fit: Fit, places: Catalog, draws: Mapping[str, Floats]) -> F
         return np.ones((len(draws["lg_peak"]), len(places)))
     spec = fitted.model_of(fit)
     predictors = fitted.predictors(fit, places)
-    # One quadrature rule, made for the first draw, serves them all.
-    first = with_latents(places, spec, {name: x[:1] for name, x in draws.items()}, predictors)
-    each = table_log_likelihoods(cuts.tables, first, with_latents(places, spec, draws, predictors))
-    return np.exp(log_sum(list(each), cuts.shares))
+    # One quadrature rule, made for the mean of the draws, serves them all.
+    means = {name: values.mean(axis=0, keepdims=True) for name, values in draws.items()}
+    typical, galaxies = (with_latents(places, spec, x, predictors) for x in (means, draws))
+    each = table_log_likelihoods(cuts.tables, typical, galaxies)
+    return np.exp(np.minimum(log_sum(list(each), cuts.shares), 0.0))
 
 
 def listing_chances_at(fit: Fit, places: Catalog, parameters: Mapping[str, Floats]) -> Floats:

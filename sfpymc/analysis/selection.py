@@ -6,13 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from sfpymc._types import Bools, Floats
-from sfpymc.analysis import fitted, sequence
+from sfpymc.analysis import fitted, imitation, sequence
 from sfpymc.catalog import Catalog, Kind
-from sfpymc.inference.pits import table_log_likelihoods
 from sfpymc.inference.result import Fit
-from sfpymc.likelihood.selection import log_sum, tables_of
 from sfpymc.model.hidden import hides_zeros
-from sfpymc.model.latents import with_latents
 
 _MOST_DRAWS = 200
 _FEWEST_DRAWS = 20
@@ -87,15 +84,10 @@ def visibility(fit: Fit) -> Visibility | None:
 @fitted.cached_per_fit
 def _visibility(fit: Fit) -> Visibility | None:
     catalog = fit.catalog
-    if catalog is None or fit.spec is None or (cuts := tables_of(catalog)) is None:
+    if catalog is None or fit.spec is None or catalog.selection is None:
         return None
     count = np.clip(_DRAWS_TIMES_GALAXIES // len(catalog), _FEWEST_DRAWS, _MOST_DRAWS)
-    draws = fit.draws(int(count))
-    means = {name: values.mean(axis=0, keepdims=True) for name, values in draws.items()}
-    predictors = fitted.predictors(fit, catalog)
-    typical, galaxies = (with_latents(catalog, fit.spec, x, predictors) for x in (means, draws))
-    each = table_log_likelihoods(cuts.tables, typical, galaxies)
-    probability = np.exp(np.minimum(log_sum(list(each), cuts.shares), 0.0))
+    probability = imitation.listing_chances(fit, catalog, fit.draws(int(count)))
     stand_for = 1 / np.maximum(probability, 1 / len(catalog))
     seen_share = 1 / np.average(stand_for, axis=1, weights=catalog.weights)
     return Visibility(seen_share, np.median(probability, axis=0), _remarks(fit, catalog))
