@@ -15,8 +15,9 @@ _MOST_DRAWS = 200
 _FEWEST_DRAWS = 20
 _DRAWS_TIMES_GALAXIES = 1_000_000
 _PLACES = 41  # values of x at which the sequence is compared with the thresholds
-_NEIGHBOURS = 0.1  # the share of the galaxies, nearest in x, whose thresholds count at one place
-_FEWEST_NEIGHBOURS = 20
+_NEIGHBOURS = 0.3  # the share of the galaxies, nearest in x, whose thresholds count at one place
+_FEWEST_NEIGHBOURS = 50
+_MOST_NEIGHBOURS = 1000
 _ENOUGH_UNCUT = 10  # neighbours with no cut, which show where the sequence lies by themselves
 
 
@@ -131,10 +132,10 @@ class Thresholds(NamedTuple):
         lower, upper = np.full((2, len(x)), np.nan)
         is_anchored = np.zeros(len(x), bool)
         k = catalog.variables.index(variable)
-        if catalog.selection is None:
+        if catalog.selection is None or not catalog.selection.has_cut[:, k].any():
             return cls(lower, upper, is_anchored)
         rows = np.flatnonzero(catalog.measurements.kind[:, k] != Kind.MISSING)
-        count = int(np.clip(_NEIGHBOURS * len(rows), _FEWEST_NEIGHBOURS, None))
+        count = np.clip(_NEIGHBOURS * len(rows), _FEWEST_NEIGHBOURS, _MOST_NEIGHBOURS)
         for i, place in enumerate(x):
             distance = abs(catalog.x[rows] - place)
             farthest = np.quantile(distance, min(count / len(rows), 1.0))

@@ -142,6 +142,8 @@ class Fit:
             "quadrature_error": "quadrature error ≤ {:.1g} a galaxy",
         }
         found = self.diagnostics
+        if not found.get("quadrature_error"):  # the likelihood had a closed form
+            del checks["quadrature_error"]
         passed = (text.format(found[name]) for name, text in checks.items() if name in found)
         verdict = f"Converged: {', '.join(passed)}."
         if found.get("unchecked_nodes"):

@@ -227,6 +227,8 @@ def _sequences(fit: Fit, cells: dict[str, str]) -> list[Block]:
         caption += f" The first {described} the main population alone."
     choice = [fit.choice] if fit.choice else []
     picture = Picture(figures.sequences(fit), caption)
+    if seen := analysis.visibility(fit):
+        text += f" {seen}"
     return [*choice, text, _table(fit, "variable", rows), *_quiescent(fit, cells), picture]
 
 
