@@ -226,7 +226,8 @@ class Catalog:
 
     def _settle_selection(self) -> None:
         """Give the selection an entry for each measurement, and refuse those that contradict it."""
-        if self.selection is None:
+        if self.selection is None or not self.selection.has_cut.any():
+            object.__setattr__(self, "selection", None)
             return
         shape = self.measurements.value.shape
         try:
@@ -238,7 +239,7 @@ class Catalog:
         selection = Selection(*arrays)
         if fault := first_fault(selection, self.measurements):
             raise self.fail(*fault)
-        object.__setattr__(self, "selection", selection if selection.has_cut.any() else None)
+        object.__setattr__(self, "selection", selection)
 
     def _validate_weights(self) -> None:
         """Refuse weights that are not finite and positive."""

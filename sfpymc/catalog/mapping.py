@@ -310,8 +310,8 @@ class ColumnMapping(BaseModel):
 
     @model_validator(mode="after")
     def _surveys_have_their_own(self) -> Self:
-        given = {*self.model_dump(exclude_unset=True)}
-        if self.surveys and (own := given - {"surveys", "variables", "select", "mass_range"}):
+        own = self.model_fields_set - {"surveys", "variables", "select", "mass_range"}
+        if self.surveys and own:
             raise ValueError(f"with [surveys], {min(own)} belongs in each survey's own columns")
         return self
 
@@ -339,8 +339,11 @@ def load_mapping(source: AnyMapping, table: Any = None) -> ColumnMapping:
         return source
     if source is None or isinstance(source, Mapping):
         return _validated("The column mapping", dict(source or {}))
-    path = Path(source)
-    settings = read_toml(path)
+    return _from_file(Path(source), read_toml(source), table)
+
+
+def _from_file(path: Path, settings: dict[str, Any], table: Any) -> ColumnMapping:
+    """Return the mapping that a file's settings describe."""
     _locate_files(settings, path.parent, table)
     return _validated(path.name, settings)
 
@@ -359,10 +362,15 @@ def _locate_files(settings: dict[str, Any], folder: Path, main: Any) -> None:
             places = [each / Path(section["table"]).expanduser() for each in folders]
             section["table"] = next((each for each in places if each.exists()), places[0])
     for survey in surveys:
-        if _is_path(survey.get("columns")):
-            survey["columns"] = folder / Path(survey["columns"]).expanduser()
+        table = survey.get("table", main)
         for columns in sections(survey.get("columns")):
-            _locate_files(columns, folder, survey.get("table", main))
+            _locate_files(columns, folder, table)
+        if _is_path(survey.get("columns")):
+            path = folder / Path(survey["columns"]).expanduser()
+            own = read_toml(path)
+            if "surveys" in own:
+                raise InputError(f"{path.name} is one survey's mapping, so it cannot list surveys.")
+            survey["columns"] = _from_file(path, own, table)
 
 
 def _is_path(source: Any) -> bool:

@@ -145,7 +145,7 @@ class Surveys:
 
 
 def standard_columns(surveys: Surveys, variables: Sequence[str]) -> dict[str, np.ndarray]:
-    """Return the columns from which `read_surveys` reads the surveys back."""
+    """Return the columns from which `read_membership` reads the surveys back."""
     columns = {SURVEY: np.array(surveys.names)[surveys.index]}
     for name, widths in zip(variables, surveys.calibration.T, strict=True):
         if widths.any():
@@ -153,7 +153,7 @@ def standard_columns(surveys: Surveys, variables: Sequence[str]) -> dict[str, np
     return columns
 
 
-def read_surveys(table: Table, columns: Sequence[str]) -> Surveys | None:
+def read_membership(table: Table, columns: Sequence[str]) -> Surveys | None:
     """Return the surveys that the standard columns give. `columns` hold the variables' values."""
     if not table.find(SURVEY):
         return None

@@ -1,49 +1,17 @@
-"""`read_catalog`: joins and cuts, then x, variables, their selection and further columns."""
+"""`read_catalog`: one survey, or the several that a column mapping lists."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, Literal
 
-import numpy as np
-import pandas as pd
-
 from sfpymc._errors import InputError
-from sfpymc._types import Floats
-from sfpymc.catalog import conventions, unstated_selection
 from sfpymc.catalog.catalog import Catalog
 from sfpymc.catalog.combine import combine_catalogs
-from sfpymc.catalog.cuts import Cut, Cuts, apply_cuts, parse_cuts
-from sfpymc.catalog.included import without_included
-from sfpymc.catalog.io.formats import read_table
-from sfpymc.catalog.io.table import LARGEST_EXACT, Table, fold, loosely
-from sfpymc.catalog.joins import join_tables
-from sfpymc.catalog.linear import reader_for
-from sfpymc.catalog.mapping import AnyMapping, ColumnMapping, Variable, load_mapping
-from sfpymc.catalog.measurements import Kind, Measurements
-from sfpymc.catalog.membership import SURVEY_COLUMN, read_surveys
-from sfpymc.catalog.placeholders import (
-    among,
-    find_placeholders,
-    refuse_placeholders,
-    without_missing,
-)
-from sfpymc.catalog.read_selection import SelectionReader, read_weights, refuse_unread_selection
-from sfpymc.catalog.read_shared import (
-    complete_shared,
-    included_error,
-    read_error_correlations,
-    read_shared_errors,
-    shared_columns,
-    variables_to_read,
-)
-from sfpymc.catalog.read_x import XReader, x_reader
-from sfpymc.catalog.selection import Selection
-from sfpymc.catalog.shared import MASS_KEY, for_variables
-from sfpymc.catalog.sizes import MAX_GROUPS, check_size
-from sfpymc.catalog.unread_limits import check_for_unread_limits
-from sfpymc.catalog.value_cuts import check_cut_limits, cuts_on_values
-from sfpymc.catalog.variables import refuse_idle_settings
+from sfpymc.catalog.cuts import Cuts, parse_cuts
+from sfpymc.catalog.mapping import AnyMapping, ColumnMapping, load_mapping
+from sfpymc.catalog.membership import SURVEY_COLUMN
+from sfpymc.catalog.read_survey import Request, SurveyTable, read_survey
 
 
 def read_catalog(
@@ -112,7 +80,7 @@ def read_catalog(
     if errors not in ("auto", "as-quoted"):
         raise InputError(f'errors must be "auto" or "as-quoted", not {errors!r}.')
     mapping = load_mapping(columns, source)
-    request = _Request(
+    request = Request(
         [] if mass_range is None else [mass_range],
         parse_cuts(select),
         [variables] if isinstance(variables, str) else variables,
@@ -123,56 +91,10 @@ def read_catalog(
     ).with_settings(mapping)
     if mapping.surveys:
         return _read_several(source, mapping, request)
-    return _read_one(_Survey.open(source, mapping), request)
+    return read_survey(SurveyTable.open(source, mapping), request)
 
 
-@dataclass(frozen=True)
-class _Request:
-    """What the caller of `read_catalog` asks for, besides the table and its mapping."""
-
-    x_ranges: Sequence[tuple[float, float]]
-    cuts: Sequence[Cut]
-    variables: Sequence[str] | None
-    keep: Sequence[str]
-    allow_absent: bool
-    as_quoted: bool
-    complete: bool
-
-    def with_settings(self, mapping: ColumnMapping) -> "_Request":
-        """Return the request with a mapping's own cuts, range and word on completeness added."""
-        return replace(
-            self,
-            x_ranges=[*self.x_ranges, mapping.mass_range] if mapping.mass_range else self.x_ranges,
-            cuts=parse_cuts([*parse_cuts(mapping.select), *self.cuts]),
-            complete=self.complete or mapping.complete,
-        )
-
-
-@dataclass(frozen=True)
-class _Survey:
-    """One table with its joins, before any cut, and the mapping that describes it."""
-
-    whole: Table
-    mapping: ColumnMapping
-    id_column: str | None
-    notes: Sequence[str]
-
-    @classmethod
-    def open(cls, source: Any, mapping: ColumnMapping) -> "_Survey":
-        """Read the table and those that are joined to it."""
-        main = read_table(source)
-        id_column = conventions.id_column(main, mapping)
-        whole, notes = join_tables(main, mapping)
-        return cls(whole, conventions.complete_x(whole, mapping), id_column, notes)
-
-    def has(self, variable: str) -> bool:
-        """Return whether the mapping describes a variable, or the table has its column."""
-        return fold(variable) in map(fold, self.mapping.described) or bool(
-            self.whole.find(variable)
-        )
-
-
-def _read_several(source: Any, mapping: ColumnMapping, request: _Request) -> Catalog:
+def _read_several(source: Any, mapping: ColumnMapping, request: Request) -> Catalog:
     """Read each of a mapping's surveys, with the variables and columns it has, and combine them."""
     sections = mapping.surveys
     if len(sections) < 2 or all(each.table is not None for each in sections.values()):
@@ -187,12 +109,13 @@ def _read_several(source: Any, mapping: ColumnMapping, request: _Request) -> Cat
             own = load_mapping(section.columns, table)
             if own.surveys:
                 raise InputError("its own mapping cannot list further surveys.")
-            surveys[name] = _Survey.open(table, own)
+            surveys[name] = SurveyTable.open(table, own)
     wanted = request.variables or mapping.variables
     further = [column for column in request.keep if column != SURVEY_COLUMN]
     absent = [c for c in further if not any(each.whole.find(c) for each in surveys.values())]
+    nowhere = [v for v in wanted or () if not any(each.has(v) for each in surveys.values())]
     if not request.allow_absent:
-        absent += [v for v in wanted or () if not any(each.has(v) for each in surveys.values())]
+        absent += nowhere
     if absent:
         raise InputError(f"None of the surveys {', '.join(surveys)} has {absent[0]!r}.")
     match = {name: each.match for name, each in sections.items() if each.match}
@@ -202,14 +125,20 @@ def _read_several(source: Any, mapping: ColumnMapping, request: _Request) -> Cat
         if match.get(name, "ID") != "ID":
             keep.append(match[name])
         variables = wanted
-        if wanted and not request.allow_absent:
-            variables = [each for each in wanted if survey.has(each)]
+        if wanted:
+            variables = [each for each in wanted if survey.has(each) or each in nowhere]
         with _naming(name):
             if variables == []:
                 raise InputError(f"it has none of the variables {', '.join(wanted or ())}.")
             part = replace(request, variables=variables, keep=keep).with_settings(survey.mapping)
-            catalogs[name] = _read_one(survey, part)
-    calibrate = {name: each.calibrate for name, each in sections.items() if each.calibrate}
+            catalogs[name] = read_survey(survey, part)
+    calibrate = {}
+    for name, section in sections.items():
+        widths = section.calibrate
+        if isinstance(widths, dict) and wanted:  # less the variables that are not to be read
+            widths = {k: x for k, x in widths.items() if k in wanted or not surveys[name].has(k)}
+        if widths:
+            calibrate[name] = widths
     combined = combine_catalogs(catalogs, calibrate=calibrate, match=match or None)
     return combined.with_variables(wanted) if wanted else combined
 
@@ -221,271 +150,3 @@ def _naming(survey: str) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"Survey {survey}: {error}") from error
-
-
-def _read_one(survey: _Survey, request: _Request) -> Catalog:
-    """Read the galaxies of one survey."""
-    whole = survey.whole
-    mapping = survey.mapping
-    id_column = survey.id_column
-    keep = request.keep
-    allow_absent = request.allow_absent
-    notes = list(survey.notes)
-    x_source = x_reader(whole, mapping)
-    variables = request.variables
-    if variables is None:
-        variables = variables_to_read(whole, mapping, keep)
-    specs = _variables(whole, mapping, variables, allow_absent=allow_absent)
-    mapping = complete_shared(whole, mapping, tuple(specs), keep)
-    present = {name: spec for name, spec in specs.items() if spec}
-    if not allow_absent:
-        refuse_unread_selection(whole, mapping, [str(spec.column) for spec in present.values()])
-
-    table, cuts = apply_cuts(whole, request.cuts, mapping.missing)
-    table, x, x_cuts = _cut_by_x(table, x_source, request.x_ranges)
-    check_size(table.name, len(table), tuple(specs))
-    x_source.check(table, x)
-    _refuse_with_x(x_source, present)
-    table, x, selection_cuts = _cut_at_selection(table, x, present, mapping.missing)
-    axis = x_source.axis.for_values(x)
-
-    taken = [*x_source.columns, id_column or "", *shared_columns(mapping)]
-    taken += [*mapping.selection_columns(), conventions.WEIGHTS, conventions.SURVEY]
-    for spec in present.values():
-        taken += [
-            *spec.selection_columns(),
-            f"{spec.column}_complete",
-            f"{spec.column}_calibration",
-        ]
-    groups = [*keep, *(cut.column for cut in request.cuts)]
-    notes += check_for_unread_limits(whole, table, present, mapping.missing, taken, groups)
-    if request.as_quoted:
-        present = {k: spec.model_copy(update={"proportional": 0.0}) for k, spec in present.items()}
-    weights = read_weights(table, mapping)
-    # Predictions are given each galaxy's own measurements, so no selection can bias them.
-    if request.complete or allow_absent or weights is not None:
-        present = {k: spec.model_copy(update={"complete": True}) for k, spec in present.items()}
-    shared = read_shared_errors(table, mapping)
-    parts = []
-    selections = []
-    units = []
-    for name in specs:
-        if name in present:
-            refuse_idle_settings(whole, name, present[name])
-            reader = reader_for(table, name, present[name], mapping.missing, axis.like_mass(x))
-            entries, unit = reader.read(included_error(mapping, shared, name))
-            own_cuts = cuts_on_values(table, reader.spec, request.cuts)
-            selection = SelectionReader(reader, own_cuts).read(entries[:, 0])
-            check_cut_limits(whole, reader, request.cuts, entries, selection)
-            notes += reader.notes
-        else:
-            gaps: Any = (np.full((len(table), 1), np.nan), np.nan, Kind.MISSING, False)
-            entries = Measurements(*gaps)
-            selection = Selection(np.full(len(table), np.nan))
-            unit = conventions.UNITS.get(name, "")
-        if not allow_absent and (entries.kind == Kind.MISSING).all():
-            raise InputError(
-                f"{table.name}, column {present[name].column!r}: none of the {len(table):,} rows "
-                "has a value or a limit. Choose the variables to fit without it."
-            )
-        parts.append(entries)
-        selections.append(selection[:, None])
-        units.append(unit)
-
-    measurements = Measurements.concatenate(parts, axis=1)
-    correlations = read_error_correlations(table, mapping, tuple(specs), measurements)
-
-    x_error, x_asymmetry = x_source.split_errors(table)
-    if x_error is not None and np.any(part := included_error(mapping, shared, MASS_KEY)):
-        column = x_source.columns[-1]
-        x_error, x_asymmetry = without_included(table, column, x_error, x_asymmetry, part)
-    if x_error is not None and (count := np.isnan(x_error).sum()):
-        notes.append(f"{axis.noun}: {count:,} with no usable error")
-    if count := np.count_nonzero(x_asymmetry):
-        notes.append(f"{axis.noun}: {count:,} with asymmetric errors")
-    rows = table.frame.index.to_numpy()
-    ids = rows + 1
-    if id_column:
-        ids = _ids(table, id_column)
-        if count := pd.Index(ids[ids != ""]).duplicated().sum():
-            notes.append(f"{id_column}: {count:,} rows have the same ID as an earlier row")
-    surveys = read_surveys(table, [str(spec.column) if spec else k for k, spec in specs.items()])
-    further = {}
-    if surveys is not None:
-        further[SURVEY_COLUMN] = np.array(surveys.names)[surveys.index]
-    further |= {name: _kept(table, name, mapping.missing) for name in keep if name not in further}
-    catalog = Catalog(
-        tuple(specs),
-        x,
-        measurements,
-        x_error,
-        further,
-        shared_errors=for_variables(tuple(specs), shared, ())[0],
-        error_correlations=correlations,
-        selection=Selection.concatenate(selections, axis=1),
-        weights=weights,
-        surveys=surveys,
-        ids=ids,
-        rows=rows,
-        units=tuple(units),
-        scales=tuple(spec.fit_scale if spec else "log" for spec in specs.values()),
-        labels={name: spec.label for name, spec in present.items() if spec.label},
-        axis=axis,
-        x_asymmetry=x_asymmetry,
-        source=table.name,
-        source_columns={name: str(spec.column) for name, spec in present.items()},
-        cuts=cuts | x_cuts | selection_cuts,
-        notes=tuple(notes),
-    )
-    _refuse_unstated_selection(table, catalog, present)
-    return catalog
-
-
-def _refuse_unstated_selection(
-    table: Table, catalog: Catalog, specs: Mapping[str, Variable]
-) -> None:
-    """Refuse a gas variable that looks selected, unless its settings say how it was."""
-    for name, spec in specs.items():
-        if spec.complete or spec.is_selected:
-            continue
-        column = str(spec.column)
-        entries = catalog.measurements[:, catalog.variables.index(name)]
-        if sign := unstated_selection.sign_of_selection(table, name, column, entries, catalog.x):
-            raise InputError(unstated_selection.refusal(table, name, column, sign))
-
-
-def _variables(
-    table: Table, mapping: ColumnMapping, names: Sequence[str], *, allow_absent: bool
-) -> dict[str, Variable | None]:
-    """Return the settings of each variable to read; None for one that has no column."""
-    names = (names,) if isinstance(names, str) else tuple(names)
-    if not names:
-        raise InputError(
-            f"{table.name} has no variable to fit: no column X with its errors in e_X. Describe "
-            "the columns in a column mapping; `sfpymc inspect` prints one."
-        )
-    check_size(table.name, 1, names)
-    described = {fold(name): spec for name, spec in mapping.described.items()}
-    specs: dict[str, Variable | None] = {}
-    for name in names:
-        spec = mapping.described.get(name) or described.get(fold(name))
-        if allow_absent and spec is None and not table.find(name):
-            if table.find(f"e_{name}") or table.find(f"{name}_limit"):
-                table.column(name)  # its errors or limits are there, so it was meant to be
-            specs[name] = None
-        else:
-            specs[name] = conventions.complete_variable(table, name, spec or Variable())
-    return specs
-
-
-def _cut_by_x(
-    table: Table, reader: XReader, x_ranges: Sequence[tuple[float, float]]
-) -> tuple[Table, Floats, dict[str, int]]:
-    """Return the rows that pass, their x, and how many rows each cut removed in turn."""
-    x = reader.values(table)
-    axis = reader.axis
-    column = reader.spec.column
-    rows = ~np.isnan(x)
-    cuts = {}
-    if reader.spec.drop_missing:
-        cuts[f"{axis.noun} given"] = int(np.count_nonzero(~rows))
-        if not rows.any():
-            raise InputError(f"{table.name}, column {column!r}: no row has a {axis.noun}.")
-    for x_range in x_ranges:
-        if not axis.exists:
-            raise InputError("A range of x was given, but the column mapping has x = false.")
-        if np.shape(x_range) != (2,) or not x_range[0] <= x_range[1]:
-            what = "mass range" if axis.is_mass else "range"
-            unit = "lg Msun" if axis.is_mass else axis.label
-            raise InputError(f"The {what} must be (low, high) in {unit}, not {x_range}.")
-        low, high = x_range
-        is_single = table.frame[str(column)].dtype == np.float32  # in which 10.1 is inexact
-        slack = 1e-7 * np.abs(x) if is_single else 0
-        inside = rows & (x >= low - slack) & (x <= high + slack)
-        label = f"{low:g} <= {axis.label} <= {high:g}"
-        if not inside.any():
-            span = axis.for_values(x[rows]).span(x[rows].min(), x[rows].max())
-            raise InputError(
-                f"{table.name}: no rows are left after the cut {label}. The column {column!r} "
-                f"spans {span}."
-            )
-        cuts.setdefault(label, int(np.count_nonzero(rows & ~inside)))
-        rows = inside
-    return (table if rows.all() else table.take(rows)), x[rows], cuts
-
-
-def _cut_at_selection(
-    table: Table, x: Floats, specs: Mapping[str, Variable], missing: tuple[float, ...]
-) -> tuple[Table, Floats, dict[str, int]]:
-    """Return the rows that `cut_at_selection` keeps, their x, and the counts of the others."""
-    cuts = {}
-    for name, spec in specs.items():
-        if (spec.cut_at_selection or spec.selection_width) and not spec.is_selected:
-            raise InputError(
-                f"Under [{name}] in the column mapping, cut_at_selection and selection_width need "
-                "selected_above or selected_below."
-            )
-        if not spec.cut_at_selection:
-            continue
-        rows = SelectionReader(reader_for(table, name, spec, missing, x)).rows_inside()
-        if not rows.any():
-            raise InputError(
-                f"{table.name}, column {spec.column!r}: no row is inside the selection under "
-                f"[{name}] in the column mapping. Check that it is written like the values."
-            )
-        cuts[f"{name} inside its selection"] = int(np.count_nonzero(~rows))
-        table = table.take(rows)
-        x = x[rows]
-    return table, x, cuts
-
-
-def _refuse_with_x(reader: XReader, specs: Mapping[str, Variable]) -> None:
-    """Refuse variables that need a stellar mass where x is none, or that are x itself."""
-    if reader.axis.is_mass:
-        return
-    for name, spec in specs.items():
-        if spec.per_mass:
-            raise InputError(
-                f"per_mass under [{name}] in the column mapping multiplies by the stellar mass, "
-                "which only [mass] gives. Remove it, to fit the ratio itself."
-            )
-        if spec.column == reader.spec.column:
-            raise InputError(f"The column {spec.column!r} cannot be both x and a variable.")
-
-
-def _ids(table: Table, column: str) -> np.ndarray:
-    """Return IDs as 64-bit integers if all of them are, and otherwise as text."""
-    cells = table.frame[column]
-    if cells.dtype.kind == "i" and not cells.hasnans:
-        return cells.to_numpy(np.int64)
-    labels = table.labels(column)
-    if labels.str.fullmatch("0|-?[1-9][0-9]{0,18}").all():
-        with suppress(OverflowError, ValueError):
-            return labels.astype(np.int64).to_numpy()
-    return labels.to_numpy(dtype=str)
-
-
-def _kept(table: Table, name: str, missing: tuple[float, ...]) -> np.ndarray:
-    """Return a further column as numbers or text, refusing slips that would make a false group."""
-    values = table.values(name)
-    is_long = values.dtype.kind == "f" and np.any(np.abs(values) >= LARGEST_EXACT)
-    if is_long and table.labels(name).str.fullmatch("-?[0-9]*").all():
-        return _ids(table, table.column(name))  # further IDs, which floats would round
-    if values.dtype.kind == "U":
-        labels = table.text(name)
-        odd = ~labels.duplicated() & loosely(labels).duplicated()
-        if odd.any():
-            alike = labels[loosely(labels) == loosely(labels[odd]).iloc[0]].iloc[0]
-            table.refuse(
-                odd.to_numpy(), name, f"is {{cell}} the same as {alike!r}? Use one spelling."
-            )
-        text = (labels != "").to_numpy() & np.isnan(table.numbers_or_nan(name))
-        if labels[~text].nunique() > MAX_GROUPS:
-            table.numbers(name)  # a covariate with a stray word in it, which this names
-        return values
-    numbers = values.astype(float)
-    if among(numbers, missing).any():
-        values = numbers = without_missing(numbers, missing)
-    bad = find_placeholders(numbers, log=False, strict=False) | np.isinf(numbers)
-    refuse_placeholders(table, name, numbers, bad, "at the top")
-    return values

@@ -25,17 +25,16 @@ _TRACER = "hi|h1|21|h2|co|mol(?:ecular)?|atom(?:ic)?|neutral|cold|gas"
 _GAS = re.compile(
     rf"{_LOG}(?:m|mass|lp?|f|s)?(?:{_TRACER})+(?:mass|flux|frac|lum|tot|corr|obs|ms|r?\d|$).*"
 )
-_REDSHIFT = re.compile(
-    "(?:spec|best)?(?:z|redshift)(?:spec|hel(?:io)?|cmb|obs|hi|co|opt|sdss|best)?"
-)
-_VELOCITY = re.compile("(?:cz|v(?:el(?:ocity)?)?(?=hel|cmb|sys|lsr|lg|rec|opt|21|hi))\\w*|velocity")
+_FRAME = "(?:spec|hel(?:io)?|cmb|lsr|lg|sys|rec|obs|opt|hi|21|co|sdss|best)?"
+_REDSHIFT = re.compile(f"(?:spec|best)?(?:z|redshift){_FRAME}")
+_VELOCITY = re.compile(f"(?:cz|v|vel|velocity){_FRAME}(?:kms)?")
 _DISTANCE = re.compile(rf"{_LOG}(?:d|dl|dlum|(?:lum(?:inosity)?)?dist(?:ance)?(?:best|l)?)(?:mpc)?")
 _SIGNAL_TO_NOISE = re.compile("(?:hi|co)?(?:snr?|s2n)(?:hi|co)?")
 _ATOMIC = re.compile("hi|h1|21|atom")
 _ARECIBO = re.compile("agc(?:nr|id)?")
 
 _FEWEST = 50  # detections, to judge by
-_MOST = 10_000
+_MOST = 10_000  # of which more would only take longer
 _STRAYS = 0.005  # the share of the galaxies that may lie beyond an edge
 _IN_EDGE = 0.05  # the share of the galaxies whose spacing measures its sharpness
 _USUAL_IN_EDGE = 30  # galaxies, if that share is fewer
@@ -45,6 +44,7 @@ _SIGNIFICANT = 3.5  # standard errors
 _LONG_TAIL = 0.5  # dex between the 95% and 99.5% quantiles. Counts of sources give 0.67
 _HIGHEST_THRESHOLD = 25  # in signal-to-noise. No survey asks more of a detection
 _LOCAL = 450.0  # Mpc, or z = 0.1. Evolution within it makes gas rise by under 0.25 dex for each dex
+_FASTEST_ROTATION = 600.0  # km/s. A column of lower velocities is no measure of distance
 _STEEP = 0.5  # dex of gas for each dex of distance, at fixed x
 
 
@@ -116,7 +116,8 @@ def _distances(table: Table, column: str) -> Floats | None:
         numbers = table.numbers_or_nan(column)
         return 10 ** numbers.clip(-30, 30) if logarithms.is_log(table, column) else numbers
     if _VELOCITY.fullmatch(name):
-        return table.numbers_or_nan(column) / HUBBLE
+        numbers = table.numbers_or_nan(column)
+        return numbers / HUBBLE if np.mean(numbers > _FASTEST_ROTATION) > 0.25 else None
     if _REDSHIFT.fullmatch(name):
         numbers = table.numbers_or_nan(column)
         is_redshift = (numbers > 0) & (numbers < MAX_REDSHIFT)

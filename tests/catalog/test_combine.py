@@ -7,9 +7,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from typer.testing import CliRunner
 
 from sfpymc import Catalog, InputError, combine_catalogs, read_catalog
 from sfpymc.catalog import Axis, ErrorCorrelation, Kind, SharedError, Surveys
+from sfpymc.cli import app
 
 WIDE = pd.DataFrame(
     {"ID": [7, 103, 9], "lgMstar": [9.1, 9.9, 10.4], "gas": [2.0, 3.0, 8.0], "e_gas": 0.2}
@@ -50,6 +52,13 @@ def test_the_surveys_survive_every_copy(parts):
     part = saved.subset([7]).with_variables(["MHI"])
     assert part.surveys.calibration.tolist() == [[0], [0.2]]
     assert str(part.fail(0, 0, "")).startswith("wide.csv, row 3")
+
+
+def test_a_slip_in_the_standard_columns_makes_no_new_survey(parts):
+    frame = combine_catalogs(parts).to_frame()
+    frame.loc[6, "fit_survey"] = "Wide"
+    with pytest.raises(InputError, match=r"row 7.*one spelling"):
+        read_catalog(frame)
 
 
 def test_units_are_converted(parts):
@@ -134,8 +143,14 @@ def test_one_file_describes_all_surveys(survey, tmp_path):
     catalog = read_catalog(main, columns=both, variables=["MHI", "SFR"], keep=["env", "survey"])
     assert (catalog.variables, str(catalog.surveys)) == (("MHI", "SFR"), "deep (3), wide (3)")
     assert catalog.surveys.calibration.tolist() == [[0, 0], [0.1, 0]]
+    report = CliRunner().invoke(app, ["inspect", str(main), "--columns", str(both)]).output
+    assert "Surveys: deep (3), wide (3)" in report
     with pytest.raises(InputError, match="None of the surveys deep, wide has 'MH2'"):
         read_catalog(main, columns=both, variables=["MHI", "MH2"])
+    absent = read_catalog(main, columns=both, variables=["MHI", "MH2"], allow_absent=True)
+    assert absent.counts()["missing"].tolist() == [0, 6]
+    with pytest.raises(InputError, match="MHI belongs in each survey's own columns"):
+        read_catalog(main, columns={"MHI": {}, "surveys": {"deep": {}, "wide": {"table": WIDE}}})
     wide.write_text(wide.read_text().replace("1.5", "2.5"))
     with pytest.raises(InputError, match=r"wide.csv, row 1 \(line 2\), column 'gas'"):
         read_catalog(main, columns=both)

@@ -61,6 +61,12 @@ def test_complete_samples_pass(seed):
         assert len(read_catalog(observed(table, rng, error))) == len(table)
 
 
+def test_a_rotation_velocity_is_no_distance():
+    table, rng = volume(0)
+    table = table.assign(velocity=150 * (table.MHI / 3e9) ** 0.25 * rng.lognormal(0, 0.1, 2000))
+    assert len(read_catalog(observed(table, rng, 0.1 * table.MHI))) == len(table)
+
+
 def test_every_answer_is_taken():
     table = above_noise(0)
     table = table.assign(cut=5 * table.e_MHI)
