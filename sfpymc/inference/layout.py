@@ -6,6 +6,8 @@ group `fixed_parameters` holds the rest of each such array, with NaN in their pl
 
 A model also samples some parameters in another form, such as their logarithm. PyMC looks for those
 forms in `posterior`, so they are there in memory. In the file they have a group of their own.
+Given the file's tree as it is, PyMC would silently draw them from their priors. So among the file's
+`constant_data` is a sentence where PyMC expects a number, and PyMC stops and prints it.
 """
 
 import json
@@ -17,10 +19,12 @@ import numpy as np
 import xarray as xr
 
 from sfpymc._types import Bools, Floats
+from sfpymc.model.relations import GUARD
 from sfpymc.model.spec import ModelSpec, saved_spec
 
 FIXED = "fixed_parameters"
 SAMPLED = "sampled_forms"  # the group in the file, and the attribute that lists its members
+_REFUSAL = "Open this fit with sfpymc.load, and give PyMC its tree."
 
 type Allocate = Callable[[tuple[int, ...], np.dtype], np.ndarray]
 
@@ -181,6 +185,8 @@ def for_file(tree: xr.DataTree) -> xr.DataTree:
     tree = tree.copy()
     tree[SAMPLED] = posterior[forms].drop_attrs()
     tree["posterior"] = posterior[[name for name in posterior.data_vars if name not in forms]]
+    if "constant_data" in tree:
+        tree["constant_data"] = tree["constant_data"].to_dataset().assign({GUARD: _REFUSAL})
     return tree
 
 
@@ -191,4 +197,6 @@ def from_file(tree: xr.DataTree) -> xr.DataTree:
     posterior = tree["posterior"].to_dataset().assign(tree[SAMPLED].to_dataset().data_vars)
     tree = tree.drop_nodes(SAMPLED)
     tree["posterior"] = posterior
+    if "constant_data" in tree:
+        tree["constant_data"] = tree["constant_data"].to_dataset().drop_vars(GUARD, errors="ignore")
     return tree

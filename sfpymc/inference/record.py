@@ -25,6 +25,7 @@ from sfpymc.inference.target import Target
 from sfpymc.likelihood.general.op import general_likelihoods_in
 from sfpymc.likelihood.symbolic import likelihoods_in
 from sfpymc.model.build import SpecifiedModel
+from sfpymc.model.relations import GUARD
 
 MOST_LOG_LIKELIHOODS = 30_000_000  # draws × galaxies; beyond it they are kept for fewer draws
 MOST_IN_MEMORY = 50_000_000  # bytes of one variable's draws; more go to a temporary file
@@ -59,7 +60,9 @@ def record(target: Target, chains: Chains, catalog: Catalog | None, **attrs: Any
     else:
         groups["observed_data"] = dict_to_dataset(find_observations(model), sample_dims=[])
     groups["fitted_data"] = groups["observed_data"]
-    if constants := find_constants(model):  # PyMC's predictive sampling looks for them
+    constants = find_constants(model)  # PyMC's predictive sampling looks for them
+    constants.pop(GUARD, None)
+    if constants:
         groups["constant_data"] = dict_to_dataset(constants, dims=dims, sample_dims=[])
     if not isinstance(model, SpecifiedModel):
         draws = _scored_draws(target, chains)

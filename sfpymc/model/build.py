@@ -28,7 +28,7 @@ from sfpymc.model.latents import are_needed, latents_of, shifted_population, wit
 from sfpymc.model.mode import find_modes
 from sfpymc.model.parameters import Element, Labels, Parameter, Prior, element_labels, from_scale
 from sfpymc.model.predictors import Predictors
-from sfpymc.model.relations import coordinates
+from sfpymc.model.relations import GUARD, coordinates
 from sfpymc.model.spec import ModelLike, ModelSpec
 
 OBSERVED = "measurements"
@@ -165,8 +165,9 @@ def specified_model(catalog: Catalog, model: ModelLike) -> SpecifiedModel:
 def _as_data(predictors: Predictors, axis: Axis) -> Predictors:
     """Put the predictors in `pm.Data`, so that compiled code serves every catalogue."""
     covariates, group, columns = predictors[1:4]
+    x = pm.Data("lg_mass" if axis.is_mass else "x", predictors.lg_mass, dims="galaxy")
     return Predictors(
-        pm.Data("lg_mass" if axis.is_mass else "x", predictors.lg_mass, dims="galaxy"),
+        x + 0 * pm.Data(GUARD, 0.0),  # compiling removes the product with zero
         None if covariates is None else pm.Data("covariates", covariates),
         None if group is None else pm.Data("group_index", group),
         {name: pm.Data(f"column_{i}", x) for i, (name, x) in enumerate((columns or {}).items())},

@@ -14,6 +14,10 @@ from sfpymc.model.predictors import Predictors
 from sfpymc.model.spec import ModelSpec
 from sfpymc.model.terms import Groups
 
+# Data that every ready model has, and that change nothing. A saved file has a sentence in their
+# place, so that PyMC refuses its tree: see `sfpymc.inference.layout`.
+GUARD = "needs_sampled_forms"
+
 
 def population(
     spec: ModelSpec, parameters: Mapping[str, Any], predictors: Predictors, *, math: Any = np

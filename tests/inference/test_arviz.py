@@ -93,6 +93,8 @@ def test_pymc_predicts_from_a_loaded_fit_and_compare_survives(recorded, tmp_path
     extended = sf.load(tmp_path)
     names = ["measurements", "correlation", "outlier_mean", "peak_slope"]
     options = {"model": model, "random_seed": 1, **UNCOMPILED}
+    with pytest.raises((TypeError, ValueError), match="Open this fit with sfpymc"):
+        pm.sample_posterior_predictive(xr.load_datatree(tmp_path / "posterior.nc"), **options)
     pm.sample_posterior_predictive(
         extended.tree, var_names=names, extend_inferencedata=True, **options
     )
