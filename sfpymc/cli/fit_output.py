@@ -39,11 +39,10 @@ def write_fit(result: Fit, folder: Path, details: Details | None = None) -> pd.D
         summary = analysis.summary(result)
         write_csv(summary, folder / "summary.csv")
         write_verdicts(result, folder / "verdicts.json")
-        for name, table in (details or Details(result)).files().items():
+        details = details or Details(result)
+        for name, table in details.files().items():
             write_csv(table, folder / name)
-        from sfpymc.plots.report import write_report
-
-        write_report(result, folder / "report.html", summary=summary)
+        details.write_report(folder / "report.html", summary)
     except BaseException:
         errors.print(
             f"The draws are safe in {folder / FILE_NAME}; `sfpymc report` makes the rest.",

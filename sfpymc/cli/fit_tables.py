@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -110,6 +111,20 @@ class Details:
         statistics = analysis.statistics_table(self.fit, at=self.request.at)
         tables = zip(TABLES, (statistics, self.breakdown), strict=True)
         return {name: table for name, table in tables if table is not None}
+
+    def write_report(self, path: Path, summary: pd.DataFrame, title: str | None = None) -> None:
+        """Write the fit's page, with what was requested."""
+        from sfpymc.plots import report
+
+        report.write_report(
+            self.fit,
+            path,
+            summary=summary,
+            title=title,
+            breakdown=self.breakdown,
+            published=self.request.published,
+            redshift=self.request.redshift,
+        )
 
     def show_breakdown(self) -> None:
         """Print each group's sequences and depletion times, and those at each --at."""

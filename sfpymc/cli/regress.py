@@ -126,7 +126,7 @@ def regress(
             write_csv(predictions, out / PREDICTIONS)
     _show(result, predictions)
     if out is not None:
-        written = [*FILES, PREDICTIONS] if places else FILES
+        written = [name for name in (*FILES, PREDICTIONS) if (out / name).exists()]
         console.print(f"Saved {', '.join(written)} in {out}", soft_wrap=True)
     raise typer.Exit(0 if result.converged else 1)
 

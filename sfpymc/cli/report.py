@@ -56,18 +56,16 @@ def report(
         protected += TABLES
     prepare_folder(folder, protected, overwrite=overwrite)
 
-    from sfpymc.plots.report import write_report
-
+    details = Details(result, request)
     summary = analysis.summary(result)
     written = ["report.html"]
-    write_report(result, folder / "report.html", summary=summary, title=title)
+    details.write_report(folder / "report.html", summary, title)
     if overwrite or not (folder / "summary.csv").exists():
         write_csv(summary, folder / "summary.csv")
         written.append("summary.csv")
     if overwrite or not (folder / "verdicts.json").exists():
         write_verdicts(result, folder / "verdicts.json")
         written.append("verdicts.json")
-    details = Details(result, request)
     tables = details.files()
     for name, table in tables.items():
         if overwrite or not (folder / name).exists():

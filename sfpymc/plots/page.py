@@ -14,6 +14,8 @@ from matplotlib.figure import Figure
 from sfpymc._files import atomic_path
 from sfpymc._types import PathLike
 
+_LEAST_DPI = 65  # A narrow screen scrolls a figure rather than shrink it beyond legibility.
+
 
 @dataclass(frozen=True)
 class Verdict:
@@ -103,5 +105,6 @@ def _prepared(block: Block) -> tuple[str, object]:
             # PNG, because a scatter plot's SVG grows with the catalogue.
             image = io.BytesIO()
             figure.savefig(image, format="png", dpi=130)
-            return "picture", (base64.b64encode(image.getvalue()).decode(), caption)
+            least_width = round(_LEAST_DPI * figure.get_figwidth())
+            return "picture", (base64.b64encode(image.getvalue()).decode(), caption, least_width)
     raise TypeError(f"A report cannot show a {type(block).__name__}.")
