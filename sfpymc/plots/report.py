@@ -90,7 +90,7 @@ def write_report(
             blocks |= results(fit, summary, breakdown, overlaid)
         elif fitted.has_model(fit):  # the population of a user's own model
             caption = "The sequences of your Population."
-            blocks["Sequences"] = [Picture(figures.sequences(fit), caption)]
+            blocks["Sequences"] = [Picture(figures.sequences(fit, **overlaid.options), caption)]
         if fitted.has_model(fit):
             blocks |= {"Does the model fit?": _adequacy(fit), "Predictive checks": _checks(fit)}
         blocks["The posterior"] = _corner(fit)
@@ -99,11 +99,9 @@ def write_report(
             rounded(summary),
         ]
         blocks["Models that were tried"] = _choice(fit)
-        blocks |= {
-            "Model and priors": _model(fit),
-            "Methods and references": methods_blocks(analysis.methods(fit), overlaid.relations)
-            + _surveys(fit),
-        }
+        blocks["Model and priors"] = _model(fit)
+        methods = methods_blocks(analysis.methods(fit), overlaid.relations)
+        blocks["Methods and references"] = methods + _surveys(fit)
         sections = [
             Section(name, content, folded=name in _FOLDED)
             for name, content in blocks.items()
@@ -152,8 +150,9 @@ def _data(fit: Fit) -> list[Block]:
         counts.insert(0, "label", list(map(catalog.label, catalog.variables)))
     if not any(catalog.units):
         del counts["unit"]
+    members = "points" if fit.regression else "galaxies"
     blocks: list[Block] = [
-        f"{len(catalog):,} {'points' if fit.regression else 'galaxies'} from {catalog.source}{span}.",
+        f"{len(catalog):,} {members} from {catalog.source}{span}.",
         counts.reset_index(),
         *(f"Cut {label}: {count:,} rows removed." for label, count in catalog.cuts.items()),
         *catalog.notes,

@@ -232,7 +232,7 @@ def _statistics(fit: Fit) -> list[Block]:
     """Return the section on the whole population's median and means."""
     axis = fitted.axis(fit)
     found = analysis.population_statistics(fit, draws=affordable(fit, _STATISTICS_DRAWS))
-    rows = {
+    rows: dict[str, dict[str, str | None]] = {
         name: {label: _cell_of(found.of(name, key)) for key, label in _STATISTIC_COLUMNS.items()}
         for name in found.variables
     }

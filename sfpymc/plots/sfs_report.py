@@ -2,9 +2,12 @@
 
 from sfpymc._summary import rounded, with_errors
 from sfpymc._types import PathLike
+from sfpymc.analysis.manuscript.methods import Methods
+from sfpymc.analysis.manuscript.references import HAHN
 from sfpymc.analysis.published import Names, published_relations
 from sfpymc.plots import sfs
 from sfpymc.plots.page import Block, Picture, Preformatted, Section, Verdict, write_page
+from sfpymc.plots.report_methods import methods_blocks
 from sfpymc.sfs import Analysis, Comparison
 
 _BIN_COLUMNS = (
@@ -73,7 +76,8 @@ def write_report(
             "The power law, and the width of the sequence beside the observed 0.3 dex (dashed).",
         ),
     ]
-    for relation in published_relations(published):
+    relations = published_relations(published)
+    for relation in relations:
         sequence.append(str(relation))
         for name, analysis in analyses.items():
             sequence.append(f"{name}: {analysis.compared_with(relation, redshift=redshift)}")
@@ -94,8 +98,33 @@ def write_report(
         Section("Beyond the sequence", populations),
         *(Section(f"Mixtures: {name}", _details(a)) for name, a in analyses.items()),
         Section("Bootstrap intervals", [intervals, rounded(comparison.summary())], folded=True),
+        Section("Methods and references", methods_blocks(_methods(comparison), relations)),
     ]
     write_page(path, sections, title="The star-forming sequence", verdicts=[verdict])
+
+
+def _methods(comparison: Comparison) -> Methods:
+    """Return the paragraph on the methods. All the catalogues had the same settings."""
+    analyses = comparison.analyses
+    finder = next(iter(analyses.values())).finder
+    line = "broken power law" if finder.turnover else "power law"
+    bins = "the bins"
+    if finder.mass_range:
+        bins += " with lg M* from {:g} to {:g}".format(*finder.mass_range)
+    sentences = [
+        f"We found the star-forming sequence with sfpymc, by Gaussian mixtures {HAHN}, and took "
+        "the masses and SFRs as exact.",
+        f"In each bin of {finder.bin_width:g} dex in stellar mass that has more than "
+        f"{finder.min_count} measurable SFRs, we fitted up to {finder.max_components} Gaussians to "
+        "lg sSFR, and chose their number by the Bayesian information criterion.",
+        f"The sequence is the heaviest component within {finder.max_step:g} dex of that in the "
+        f"previous bin. We fitted a {line} to it in {bins}.",
+    ]
+    if weighted := [name for name, each in analyses.items() if each.sample.weight is not None]:
+        sentences.append(f"The galaxies of {', '.join(weighted)} were weighted.")
+    if finder.n_bootstrap:
+        sentences.append(f"The errors are from {finder.n_bootstrap:,} bootstrap replicates.")
+    return Methods(" ".join(sentences))
 
 
 def _details(analysis: Analysis) -> list[Block]:

@@ -38,7 +38,7 @@ def test_the_shipped_fit_serves_all_three_commands_without_pymc():
     commands = ["mock --size 50 --out a", "predict a/mock.csv --out a", "report extended --out a"]
     subprocess.run([sys.executable, "-c", code, *commands], check=True, capture_output=True)
     assert len(pd.read_csv("a/predictions.csv")) == 50
-    assert Path("a/report.html").read_text(encoding="utf-8").count("<img") == 6
+    assert Path("a/report.html").read_text(encoding="utf-8").count("<img") == 8
 
 
 def test_a_mock_in_parts_reads_back_as_the_one_from_python(monkeypatch):

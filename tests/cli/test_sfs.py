@@ -45,6 +45,7 @@ def test_groups_feed_the_sequence(mock, tmp_path):
     rows = pd.read_csv("out/offsets.csv")["row"]
     assert rows.tolist() == (np.flatnonzero(galaxies["central"]) + 1).tolist()
     assert (tmp_path / "out/report.html").read_text(encoding="utf-8").count("<img") == 6
+    assert "@article{hahn2019," in (tmp_path / "out/report.html").read_text(encoding="utf-8")
     with pytest.raises(InputError, match="--overwrite"):
         run(SFS)
     with pytest.raises(InputError, match="would replace"):

@@ -6,6 +6,7 @@ import pytest
 from fabricated import VARIANTS, altered, fabricate
 from matplotlib.figure import Figure
 
+from sfpymc import analysis
 from sfpymc.catalog import Kind
 from sfpymc.plots import adequacy, figures, population
 from sfpymc.plots.report import write_report
@@ -38,7 +39,7 @@ def test_a_users_text_stays_text_and_nothing_is_fetched(tmp_path):
     assert "[Gyr]" not in html  # the units are unknown
 
 
-@pytest.mark.parametrize(("variant", "pictures"), [("one variable", 3), ("two variables", 5)])
+@pytest.mark.parametrize(("variant", "pictures"), [("one variable", 6), ("two variables", 8)])
 def test_fewer_variables_get_what_applies(tmp_path, variant, pictures):
     html = page(fabricate(spread=0.02, **VARIANTS[variant]), tmp_path)
     assert html.count("<img") == pictures and "The plane" not in headings(html)
@@ -49,7 +50,28 @@ def test_a_failed_fit_of_ones_own_model_is_marked(tmp_path, drop):
     failed = {"status": "failed", "problems": '["R-hat is 2."]', "specification": "null"}
     html = page(altered(fabricate(spread=0.02), drop=drop, **failed), tmp_path)
     assert 'verdict bad"' in html and "<title>FAILED" in html and "R-hat is 2." in html
-    assert headings(html) == {"Data", "All values", "Model and priors", "Methods and references"}
+    assert headings(html) == {
+        "Data",
+        "The posterior",
+        "All values",
+        "Model and priors",
+        "Methods and references",
+    }
+
+
+def test_groups_chosen_covariates_and_published_relations_are_shown(tmp_path):
+    fit = fabricate(size=60, spread=0.02, names=("SFR",), **VARIANTS["groups, covariate"])
+    breakdown = analysis.breakdown(fit, at=[{"z": 0.04}])
+    html = page(fit, tmp_path, breakdown=breakdown, published="renzini2015")
+    assert {"Groups", "Covariates", "Medians and means"} <= headings(html)
+    for group, draws in zip(
+        analysis.group_names(fit), fit.draws()["group_lg_peak"].T[0], strict=True
+    ):
+        [shown] = re.findall(rf"<td>SFR</td>\s*<td>{group}</td>\s*<td>(\S+)", html)
+        assert float(shown.replace("−", "-")) == pytest.approx(np.median(draws), abs=0.001)
+        assert f"<td>z=0.04, environment={group}</td>" in html
+    assert "Renzini &amp; Peng (2015), over lg M*" in html
+    assert "@article{renzini2015," in html
 
 
 def test_the_quiescent_population_is_drawn(tmp_path):

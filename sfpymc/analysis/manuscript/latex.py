@@ -33,6 +33,7 @@ _HEADLINES = (
     "correlation",
     "zero_fraction",
     "quiescent_fraction",
+    "seen_share",
     "tdep_H2_gyr",
     "tdep_H2_slope",
 )
