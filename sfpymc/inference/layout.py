@@ -34,56 +34,66 @@ def arranged(tree: xr.DataTree, allocate: Allocate = np.empty) -> xr.DataTree:
     tree = tree.map_over_datasets(_with_observables)
     posterior = tree["posterior"].to_dataset()
     names = [str(name) for name in posterior.data_vars]
-    candidates = [x for x in names if f"{x}_partial" in names]
-    matrices = [name for name in candidates if _is_matrix(posterior[name])]
-    reported = matrices  # the other variables of a user's own model keep their elements
+    # Those that `correlation_matrix` made. A user's other variables stay as they are.
+    matrices = {
+        name for name in names if f"{name}_partial" in names and _is_matrix(posterior[name])
+    }
+    built_in = []
     forms = []
     if tree.attrs["specification"] != "null":
         spec = saved_spec(tree.attrs["specification"])
-        if len(spec.names) > 1:
-            matrices = list({*matrices, "correlation"})
         public = [each.name for each in spec.parameters if each.role != "internal"]
-        reported = [name for name in names if name in (*public, *matrices)]
-        kept = [*public, *json.loads(tree.attrs.get("added_parameters", "[]"))]
-        forms = [name for name in _sampled_forms(spec, names) if name not in kept]
+        built_in = [name for name in names if name in public]
+        matrices |= {"correlation"} & set(built_in)
+        added = json.loads(tree.attrs.get("added_parameters", "[]"))
+        forms = [name for name in _sampled_forms(spec, names) if name not in (*public, *added)]
         tree.attrs = tree.attrs | {SAMPLED: json.dumps(forms)}
-    is_free = {name: np.ptp(posterior[name].values, axis=(0, 1)) != 0 for name in reported}
-    if not any(each.any() for each in is_free.values()):  # a single draw, or a chain that is stuck
-        is_free = {name: np.ones_like(each) for name, each in is_free.items()}
-    for name in matrices:
-        is_free[name] = np.triu(np.ones_like(is_free[name]), 1)
 
     fixed = {}
-    for name, free in is_free.items():
-        if free.all():
+    for name, stored in _stored_elements(posterior, built_in, matrices).items():
+        if stored.all():
             continue
         draws = posterior[name]
-        is_stored = free | free.T if name in matrices else free
-        fixed[name] = draws.isel(chain=0, draw=0, drop=True).where(~is_stored)
-        if name in matrices:
+        is_matrix = name in matrices
+        is_fixed = ~(stored | stored.T) if is_matrix else ~stored
+        fixed[name] = draws.isel(chain=0, draw=0, drop=True).where(is_fixed)
+        if is_matrix:
             fixed[name].attrs["symmetric"] = 1
-        if free.any():
-            posterior[name] = _elements(draws, free, _dimension(draws, name in matrices), allocate)
+        if stored.any():
+            posterior[name] = _elements(draws, stored, _dimension(draws, is_matrix), allocate)
         else:
             posterior = posterior.drop_vars(name)
-    tree["posterior"] = _in_stacking_order(posterior, forms)
+    tree["posterior"] = _in_stacking_order(posterior, built_in, forms)
     if fixed:
         tree[FIXED] = xr.Dataset(fixed)
     return tree
 
 
-def _in_stacking_order(posterior: xr.Dataset, forms: list[str]) -> xr.Dataset:
+def _stored_elements(
+    posterior: xr.Dataset, parameters: list[str], matrices: set[str]
+) -> dict[str, Bools]:
+    """Which elements of some parameters vary, and which of some matrices are distinct."""
+    stored = {name: np.ptp(posterior[name].values, axis=(0, 1)) != 0 for name in parameters}
+    if not any(each.any() for each in stored.values()):  # a single draw, or a chain that is stuck
+        stored = {}
+    for name in sorted(matrices):
+        stored[name] = np.triu(np.ones(posterior[name].shape[2:], bool), 1)
+    return stored
+
+
+def _in_stacking_order(posterior: xr.Dataset, built_in: list[str], forms: list[str]) -> xr.Dataset:
     """Order the parameters so that `az.summary` gives each element its own label.
 
     ArviZ 1.3 lists a parameter's values with the dimensions in the order of their first use by any
     parameter, but its labels in the parameter's own order. So the two orders must agree. Parameters
     such as those by group and observable come first. Any that still disagree get dimensions of
-    their own.
+    their own, unless they are the user's.
     """
     dims = {str(name): draws.dims[2:] for name, draws in posterior.data_vars.items()}
     leading = {dim for name in dims if name not in forms for dim in dims[name][:-1]}
 
     def rank(name: str) -> tuple[bool, bool, int]:
+        """First what has a leading dimension, with that alone if possible. The forms are last."""
         is_early = not leading.isdisjoint(dims[name])
         return name in forms, not is_early, len(dims[name]) if is_early else 0
 
@@ -92,7 +102,8 @@ def _in_stacking_order(posterior: xr.Dataset, forms: list[str]) -> xr.Dataset:
     for name in sorted(dims, key=rank):
         draws = posterior[name]
         used += [dim for dim in dims[name] if dim not in used]
-        if list(dims[name]) != sorted(dims[name], key=used.index):
+        disagrees = list(dims[name]) != sorted(dims[name], key=used.index)
+        if disagrees and name in (*built_in, *forms):
             own = {dim: f"{name}_{dim}" for dim in dims[name][1:]}
             draws = draws.rename(own)
             used += own.values()
@@ -146,10 +157,10 @@ def element_label(draws: xr.DataArray, index: Iterable[Any]) -> str:
 
 def whole(tree: xr.DataTree, name: str, draws: Sequence[int] | np.ndarray) -> Floats:
     """Return a parameter as a (draw, ...) array of all its elements, with the chains joined."""
-    posterior = tree["posterior"]
+    posterior = tree["posterior"].data_vars
     if not _is_split(tree, name):
         return _joined(posterior[name].values)[draws]
-    fixed = tree[FIXED][name]
+    fixed = tree[FIXED].data_vars[name]
     values = np.repeat(fixed.values[None], len(draws), axis=0)
     is_stored = np.isnan(fixed.values)
     if "symmetric" in fixed.attrs:
@@ -162,7 +173,7 @@ def whole(tree: xr.DataTree, name: str, draws: Sequence[int] | np.ndarray) -> Fl
 
 def axes(tree: xr.DataTree, name: str) -> dict[str, list[Any]]:
     """Return the labels along each dimension of a `whole` parameter."""
-    array = tree[FIXED if _is_split(tree, name) else "posterior"][name]
+    array = tree[FIXED if _is_split(tree, name) else "posterior"].data_vars[name]
     return {str(dim): list(array[dim].values) for dim in array.dims if dim not in ("chain", "draw")}
 
 

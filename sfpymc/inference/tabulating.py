@@ -1,7 +1,7 @@
 """Reading the `Population` of a user's own PyMC model at its draws, to keep it as tables."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +11,6 @@ from numpy.polynomial import legendre
 from sfpymc._errors import InputError
 from sfpymc._types import Floats, Ints
 from sfpymc.catalog import Catalog
-from sfpymc.catalog.scales import are_linear
 from sfpymc.inference.flat import FlatModel
 from sfpymc.likelihood import Population
 from sfpymc.likelihood.general.op import general_likelihoods_in
@@ -20,6 +19,7 @@ from sfpymc.likelihood.population import from_blocks
 from sfpymc.likelihood.symbolic import CUTS, Form, Inputs, likelihoods_in
 from sfpymc.model.spec import ModelSpec
 from sfpymc.model.tabulated import BOUNDED, ROW, TabulatedDepartures, TabulatedPopulation
+from sfpymc.model.terms import Term
 
 _BY_VARIABLE = ("lg_peak", "lg_shape", "outlier_shape", "outlier_mean", "outlier_fraction")
 _DIMS = {
@@ -96,7 +96,8 @@ def _likelihood(flat: FlatModel, catalog: Catalog | None) -> tuple[Form, Inputs]
         raise InputError("The model averages its Population over nodes of your own.")
     if catalog is None:
         raise InputError("The galaxies are not known: fit your model with sf.fit(catalog, model).")
-    if not np.array_equal(inputs.data.get_value()[0], catalog.measurements.value, equal_nan=True):
+    values = inputs.data.eval(mode="FAST_COMPILE")[0]
+    if not np.array_equal(values, catalog.measurements.value, equal_nan=True):
         raise InputError("The model's measurements are not those of the catalogue given to fit.")
     if catalog.shared_errors or catalog.error_correlations:
         raise InputError("The model leaves out the catalogue's shared or correlated errors.")
@@ -120,9 +121,7 @@ def _in_own_units(population: Population, catalog: Catalog) -> Arrays:
     return arrays | {"lg_peak": arrays["lg_peak"] + origin}
 
 
-def _design(
-    probe: Population, catalog: Catalog
-) -> tuple[list[TabulatedPopulation | TabulatedDepartures], Callable[[Arrays], Arrays]]:
+def _design(probe: Population, catalog: Catalog) -> tuple[list[Term], Callable[[Arrays], Arrays]]:
     """Choose the tables from a few draws. Also return the function that fills them."""
     arrays = _arrays(probe)
     if not all(np.isfinite(values).all() for values in arrays.values()):
@@ -144,14 +143,15 @@ def _design(
         knots=tuple(knots.tolist()),
         dims={name: ("knot", *dims[name]) if name in varying else dims[name] for name in arrays},
         zero_patterns=_zero_patterns(probe, catalog),
-        never_zero=probe.never_zero,
+        never_zero=tuple(np.atleast_1d(probe.never_zero).tolist()),
     )
 
     def reduce(arrays: Arrays) -> Arrays:
         tables = {name: values[:, 0] for name, values in arrays.items()} | curves(arrays, rows)
         for name in departing:
             departure = arrays[name] - table.at(x, tables[name], name)
-            tables[f"{name}_departure"] = departure if name in BOUNDED else np.float32(departure)
+            # Single precision halves the file, but its rounding could leave a bounded range.
+            tables[f"{name}_departure"] = departure.astype(float if name in BOUNDED else "float32")
         return tables
 
     if not departing:
@@ -248,15 +248,15 @@ def _zero_patterns(probe: Population, catalog: Catalog) -> tuple[str, ...]:
     )
 
 
-def _specification(probe: Population, catalog: Catalog, terms: list) -> ModelSpec:
+def _specification(probe: Population, catalog: Catalog, terms: Sequence[Term]) -> ModelSpec:
     """Return the specification that has a population's structure, and these terms alone."""
     names = np.array(catalog.variables)
-    families: Mapping[str, str] = dict(zip(catalog.variables, probe.family, strict=True))
+    families = dict(zip(catalog.variables, probe.family, strict=True))
     others = set(families.values()) - {LogNormal.name}
     if len(others) > 1:
         raise InputError("The model's Population has several families besides the log-normal.")
     zeros = "separate" if probe.separate_zeros else "joint"
-    linear = names[are_linear(catalog.scales)].tolist()
+    scales = zip(catalog.variables, catalog.scales, strict=True)
     return ModelSpec(
         variables=catalog.variables,
         lognormal=[name for name, family in families.items() if family == LogNormal.name],
@@ -265,10 +265,6 @@ def _specification(probe: Population, catalog: Catalog, terms: list) -> ModelSpe
         zeros="none" if probe.zero_logit is None else zeros,
         quiescent=probe.quiescent_logit is not None,
         terms=terms,
-        scales=[
-            pair
-            for pair in zip(catalog.variables, catalog.scales, strict=True)
-            if pair[0] in linear
-        ],
+        scales=[(name, scale) for name, scale in scales if not scale.is_positive],
         axis=catalog.axis,
     )

@@ -87,5 +87,6 @@ def _taken(table: Floats, index: np.ndarray, own_axes: int) -> Floats:
     """Index the axis before a table's `own_axes`. The axes before it broadcast with the index's."""
     index = index[..., *(None,) * own_axes]
     ndim = max(table.ndim, index.ndim)
-    table, index = (each[(None,) * (ndim - each.ndim)] for each in (table, index))
+    table = table[(None,) * (ndim - table.ndim)]
+    index = index[(None,) * (ndim - index.ndim)]
     return np.take_along_axis(table, index, axis=-1 - own_axes)
