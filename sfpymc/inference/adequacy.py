@@ -25,7 +25,7 @@ from sfpymc.catalog import Catalog, Kind
 from sfpymc.catalog.scales import coordinates, for_likelihood
 from sfpymc.inference.pits import Pits, Transforms, transforms
 from sfpymc.likelihood.quadrature.latent import default_counts
-from sfpymc.likelihood.selection import fit_weights
+from sfpymc.likelihood.selection import fit_weights, overconfidence
 from sfpymc.model.alternatives import Headlines
 from sfpymc.model.choosing import MOST_OUTLIERS
 from sfpymc.model.latents import latents_of
@@ -83,7 +83,7 @@ class _Test(NamedTuple):
     all_masses: bool
     lg_mass_low: float
     lg_mass_high: float
-    entries: int
+    entries: int  # with weights, their effective number
     misfit: float
     error: float
     matters: float
@@ -180,8 +180,10 @@ def _tests(catalog: Catalog, judged: list[Pits], found: Transforms) -> Iterator[
             terms * weights / weights[rows].mean(), rows, influence, weights
         )
         masses = catalog.lg_mass[rows]
-        place = {"lg_mass_low": masses.min(), "lg_mass_high": masses.max(), "entries": len(rows)}
-        return place | {"misfit": misfit, "error": error}
+        entries = round(float(weights[rows].sum() ** 2 / (weights[rows] ** 2).sum()))
+        place = {"lg_mass_low": masses.min(), "lg_mass_high": masses.max(), "entries": entries}
+        # A sample that lacks its rare heavy galaxies has a misfit, and too small an error for it.
+        return place | {"misfit": misfit, "error": error * np.sqrt(overconfidence(weights[rows]))}
 
     for k, name in enumerate(names):
         for degree in MATTERS:

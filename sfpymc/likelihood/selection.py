@@ -245,3 +245,14 @@ def fit_weights(catalog: Catalog) -> Floats | None:
         return None
     weights = catalog.weights / catalog.weights.max()
     return weights * weights.sum() / (weights @ weights)
+
+
+def overconfidence(weights: Floats | None) -> float:
+    """Return the factor by which uneven weights may exaggerate the evidence against a model.
+
+    The effective number of galaxies would allow for the weights if they had nothing to do with the
+    values. This is the further factor if a galaxy's information is in proportion to its weight.
+    """
+    if weights is None:
+        return 1.0
+    return float((weights**3).sum() * weights.sum() / (weights @ weights) ** 2)

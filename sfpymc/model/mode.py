@@ -22,6 +22,7 @@ from sfpymc.likelihood.latents import Shifts
 from sfpymc.likelihood.quadrature import tolerances
 from sfpymc.likelihood.quadrature.latent import LatentNodes, default_counts
 from sfpymc.likelihood.quadrature.searching import SearchLikelihood
+from sfpymc.likelihood.selection import overconfidence
 from sfpymc.model.correlations import beta_shapes, from_partials, to_partials
 from sfpymc.model.latents import latents_of, shifted_population, with_latents
 from sfpymc.model.parameters import Element, element_labels, from_scale
@@ -189,7 +190,7 @@ class Search:
 
         def posterior(w: Floats) -> Point:
             logp, changes = current.changes(galaxies(w + steps))
-            return Point(w, float(logp.sum() - w @ w / 2), changes / _STEP)
+            return Point(w, float(logp.sum() - w @ w / 2), changes / _STEP, current.weights)
 
         w = coordinates.position(start)
         with np.errstate(all="ignore"):
@@ -205,6 +206,7 @@ class Search:
         if np.isfinite(top.height - error) and np.isfinite(top.scores).all():
             precision = top.information()
             log_evidence = float(top.height - error - np.linalg.slogdet(precision)[1] / 2)
+            log_evidence /= overconfidence(current.weights)
         lg_mass = float(np.median(self.catalog.lg_mass))
         return Mode(
             spec, coordinates, w, precision, log_evidence, current, coordinates.one(w), lg_mass
@@ -222,14 +224,22 @@ class Point(NamedTuple):
     w: Floats
     height: float
     scores: Floats
+    weights: Floats | None = None  # of the galaxies. The scores include them
 
     def gradient(self) -> Floats:
         return self.scores.sum(axis=1) - self.w
 
     def information(self) -> Floats:
         """The curvature, from how the galaxies' derivatives scatter (Berndt et al. 1974)."""
-        centred = self.scores - self.scores.mean(axis=1, keepdims=True)
+        centred = self.centred_scores()
         return centred @ centred.T + np.eye(len(self.w))
+
+    def centred_scores(self) -> Floats:
+        """The derivatives less their mean, scaled so that a product of two has the weight once."""
+        if self.weights is None:
+            return self.scores - self.scores.mean(axis=1, keepdims=True)
+        mean = self.scores.sum(axis=1, keepdims=True) / self.weights.sum()
+        return (self.scores - mean * self.weights) / np.sqrt(self.weights)
 
 
 def climb(posterior: Callable[[Floats], Point], w: Floats) -> Point:
