@@ -25,7 +25,9 @@ from sfpymc.inference.record import record
 from sfpymc.inference.result import ConvergenceWarning, Fit, completed, judged
 from sfpymc.inference.signals import interruptions, stop_requested
 from sfpymc.inference.target import Sampler, Target, unvisited_modes, with_rivals
+from sfpymc.inference.weighting import Weighted, check_weights
 from sfpymc.likelihood.quadrature.policy import Quadrature
+from sfpymc.likelihood.selection import fit_weights
 from sfpymc.model.build import SpecifiedModel, specified_model
 from sfpymc.model.choosing import Choice, choose
 from sfpymc.model.mode import Mode, find_modes
@@ -34,6 +36,7 @@ from sfpymc.model.spec import ModelLike
 SAMPLERS: dict[str, Any] = {"nuts": Nuts, "emcee": Emcee}
 _IMPROBABLE = 6.0  # a mode whose log evidence is so far below the best is passed over
 _CHECKED = 20_000  # draws among which the quadrature's check looks for the farthest out
+_JUDGED = 256  # draws, of which the verdict takes some
 
 type _Data = Catalog | pm.Model
 type _Model = ModelLike | pm.Model
@@ -61,7 +64,7 @@ def fit(
     """Sample a posterior, check it, and sample longer or more carefully where that is needed.
 
     `Fit.converged` says whether the sampler worked, and `Fit.adequate` whether the model describes
-    the galaxies.
+    the galaxies. If those have weights, the draws are widened to allow for that.
 
     SIGTERM or Ctrl-C during the sampling returns the draws so far, as a fit that failed.
 
@@ -98,8 +101,8 @@ def fit(
     Raises
     ------
     InputError
-        If the model does not suit the catalogue, a setting is wrong, or another run is using
-        the checkpoint.
+        If the model does not suit the catalogue, a setting is wrong, a few galaxies carry nearly
+        all the weight, or another run is using the checkpoint.
 
     Warns
     -----
@@ -123,6 +126,7 @@ def fit(
         choice = None
         if model is None and isinstance(catalog, Catalog):
             if communicator.is_first:
+                check_weights(fit_weights(catalog))
                 with (
                     progress_bar("Choosing a model", None, show=progress),
                     interruptions(raising=True),
@@ -132,6 +136,7 @@ def fit(
         with communicator.in_turn(), interruptions(raising=communicator.is_first):
             model, galaxies = _build(catalog, model)
             flat = FlatModel(model)
+            weighted = Weighted.of(flat)
             if communicator.size > 1:
                 flat.logp()(flat.start)  # compiles
         with Quadrature(flat) as quadrature:
@@ -157,14 +162,22 @@ def fit(
                 attrs = {"seed": str(place.seed), "sampler": sampler}
                 if choice:
                     attrs["choice"] = choice.to_json()
-                result = record(target, chains, galaxies, **attrs)
+                widening = weighted.widening(chains) if weighted else None
+                result = record(target, chains, galaxies, widening, **attrs)
+                sampled = _as_sampled(target, chains, galaxies, **attrs) if weighted else None
         communicator.broadcast(None)  # ends the others' service
         if not stop_requested():  # otherwise the draws are saved first, and judged on demand
             with progress_bar("Judging the model", None, show=progress):
-                result = completed(judged(result))
+                result = completed(judged(result, by=sampled))
     if not result.converged:
         warnings.warn(result.verdict, ConvergenceWarning, stacklevel=2)
     return result
+
+
+def _as_sampled(target: Target, chains: Chains, catalog: Catalog | None, **attrs: Any) -> Fit:
+    """A fit of a few draws with no widening for weights, as the verdict's leave-one-out needs."""
+    few = chains._replace(positions=thinned(chains.positions, _JUDGED)[None], statistics={})
+    return record(target, few, catalog, **attrs)
 
 
 def _build(catalog: _Data, model: _Model) -> tuple[pm.Model, Catalog | None]:

@@ -22,6 +22,7 @@ from sfpymc.inference.layout import Allocate, arranged
 from sfpymc.inference.result import Fit
 from sfpymc.inference.tabulating import tabulated
 from sfpymc.inference.target import Target
+from sfpymc.inference.weighting import Widening
 from sfpymc.likelihood.general.op import general_likelihoods_in
 from sfpymc.likelihood.symbolic import likelihoods_in
 from sfpymc.model.build import SpecifiedModel
@@ -32,8 +33,18 @@ MOST_IN_MEMORY = 50_000_000  # bytes of one variable's draws; more go to a tempo
 _BLOCK = 2_600_000  # draws × parameters at a time
 
 
-def record(target: Target, chains: Chains, catalog: Catalog | None, **attrs: Any) -> Fit:
-    """Return the fit that these chains make, with further attributes such as the seed."""
+def record(
+    target: Target,
+    chains: Chains,
+    catalog: Catalog | None,
+    widening: Widening | None = None,
+    **attrs: Any,
+) -> Fit:
+    """Return the fit that these chains make, with further attributes such as the seed.
+
+    The `widening` for any weights moves the parameters. Leave-one-out needs the log-likelihoods
+    at the draws as they were sampled.
+    """
     model = target.flat.model
     coords: Any = {
         name: list(labels) for name, labels in model.coords.items() if labels is not None
@@ -43,7 +54,9 @@ def record(target: Target, chains: Chains, catalog: Catalog | None, **attrs: Any
     }
     path = target.checkpoint.path if target.checkpoint else None
     allocate = partial(_empty, folder=path and path.parent)
-    variables = _in_blocks(target.flat.variables, chains.positions, allocate)
+    variables = _in_blocks(
+        lambda x: target.flat.variables(widening(x) if widening else x), chains.positions, allocate
+    )
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Found chain dimension")  # walkers may outnumber draws
         groups = {

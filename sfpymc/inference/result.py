@@ -148,6 +148,8 @@ class Fit:
         verdict = f"Converged: {', '.join(passed)}."
         if found.get("unchecked_nodes"):
             verdict += " The nodes that you gave as weights= were not checked: try more of them."
+        if "weighting" in found:
+            verdict += f" {found['weighting']}"
         return verdict
 
     @property
@@ -345,9 +347,9 @@ def completed(fit: Fit) -> Fit:
     return fit
 
 
-def judged(fit: Fit) -> Fit:
-    """Return a copy of a fit that holds the verdict on its model."""
-    return with_judgement(fit, lambda: _judge(fit))
+def judged(fit: Fit, by: Fit | None = None) -> Fit:
+    """Return a copy of a fit that holds the verdict on its model, by its own draws or another's."""
+    return with_judgement(fit, lambda: _judge(by or fit))
 
 
 def with_judgement(fit: Fit, judge: Callable[[], tuple[bool, list[str], xr.Dataset]]) -> Fit:

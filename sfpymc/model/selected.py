@@ -6,8 +6,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
-from pytensor.graph import Apply, Op
+from pytensor.graph import Apply, Op, Variable, ancestors
 
+from sfpymc._types import Floats
 from sfpymc.catalog import Measurements, Selection
 from sfpymc.likelihood.general.op import Structure, shared_general_table
 from sfpymc.likelihood.quadrature.rules import default_rule
@@ -18,6 +19,8 @@ from sfpymc.likelihood.selection import (
     log_sum,
 )
 from sfpymc.likelihood.symbolic import CUTS, Form, pack
+
+_WEIGHTS = "galaxy weights"  # the name by which `weighted_terms` finds them
 
 
 class SampleInputs(NamedTuple):
@@ -84,10 +87,25 @@ def sample_inputs(sample: Sample, form: Form | Structure, inputs: Sequence[Any])
         arrays.append(np.array(list(sample.selection.to_dict().values())))
         arrays.append(sample.cuts.shares)
         arrays.append(log_completeness_as_listed(sample.measurements, sample.selection))
+    found += map(pytensor.shared, arrays)
     if sample.weights is not None:
-        arrays.append(sample.weights)
+        found.append(pytensor.shared(sample.weights, name=_WEIGHTS))
     layout = Layout(form, len(tables), sample.weights is not None)
-    return [layout, *found, *map(pytensor.shared, arrays)]
+    return [layout, *found]
+
+
+def weighted_terms(logp: Variable) -> list[tuple[Floats, Any]]:
+    """Return each set of weights in a graph, with its galaxies' weighted log-likelihoods.
+
+    Likelihoods with the same weights are of the same galaxies, so they are added.
+    """
+    terms: dict[bytes, tuple[Floats, Any]] = {}
+    for term in ancestors([logp]):
+        inputs: Any = term.owner.inputs if term.owner and term.owner.op == pt.mul else ()
+        for weights in (each.get_value() for each in inputs if each.name == _WEIGHTS):
+            _, earlier = terms.get(weights.tobytes(), (weights, 0.0))
+            terms[weights.tobytes()] = (weights, earlier + term)
+    return list(terms.values())
 
 
 def shared_table(measurements: Measurements) -> list[Any]:

@@ -298,7 +298,8 @@ def _sample(catalog: Catalog) -> Iterator[str]:
     if (weights := fit_weights(catalog)) is not None:
         yield (
             "The log-likelihoods were weighted, with weights scaled so that they sum to the "
-            f"effective sample size of {weights.sum():,.0f}."
+            f"effective sample size of {weights.sum():,.0f}. The posterior was then widened to the "
+            "sandwich estimate of its covariance."
         )
 
 

@@ -102,6 +102,8 @@ def repaired_by_refit(
     is_known = fit.catalog is not None and (fit.spec or fit.regression)
     if not (is_known and fit.converged and 0 < len(rows) <= MOST_REPAIRED):
         return loo
+    if fit.spec and "widening" in fit.diagnostics:
+        return loo  # the bridge needs a posterior's own draws, and these were widened for weights
     from sfpymc.inference.regression.fitting import refitted  # loads the samplers
 
     if progress:
