@@ -13,6 +13,7 @@ from sfpymc.catalog.asymmetry import from_sides
 from sfpymc.catalog.catalog import Catalog
 from sfpymc.catalog.measurements import Kind, Measurements
 from sfpymc.catalog.placeholders import find_placeholders, outlying_placeholders
+from sfpymc.catalog.selection import Selection
 from sfpymc.catalog.shared import ErrorCorrelation
 from sfpymc.catalog.sizes import MAX_VARIABLES
 
@@ -31,6 +32,27 @@ class Coordinate(NamedTuple):
     error: Any
     upper: Any
     lower: Any
+    selected_above: Any = None
+    selected_below: Any = None
+    selection_width: Any = None
+
+    def selection(self, values: Floats) -> Selection:
+        """Return the (point, variable) cuts, given the values as numbers."""
+        arrays = []
+        for label, given, default in (
+            (f"{self.name}_selected_above", self.selected_above, np.nan),
+            (f"{self.name}_selected_below", self.selected_below, np.nan),
+            (f"{self.name}_selection_width", self.selection_width, 0.0),
+        ):
+            numbers = as_numbers(label, default if given is None else given)
+            arrays.append(_broadcast(label, numbers, values.shape).reshape(len(values), -1))
+        selection = Selection(*arrays)
+        if self.selection_width is not None and not selection.has_cut.any():
+            raise InputError(
+                f"{self.name}_selection_width needs a threshold: give {self.name}_selected_above "
+                f"or {self.name}_selected_below."
+            )
+        return selection
 
     def entries(self, values: Floats) -> Measurements:
         """Return the (point, variable) measurements, given the values as numbers."""
@@ -75,7 +97,9 @@ def _are_placeholders(values: Floats) -> Bools:
     return find_placeholders(values, log=False, strict=False) & outlying_placeholders(values)
 
 
-def points_catalog(x: Coordinate, y: Coordinate, error_correlation: Any) -> Catalog:
+def points_catalog(
+    x: Coordinate, y: Coordinate, error_correlation: Any, weights: Any = None
+) -> Catalog:
     """Return the catalogue of some arrays, or say what is wrong with them."""
     if isinstance(y.values, str):
         raise InputError("x and y can be names only together with catalog=.")
@@ -90,15 +114,18 @@ def points_catalog(x: Coordinate, y: Coordinate, error_correlation: Any) -> Cata
     if not 1 <= p < MAX_VARIABLES:
         raise InputError(f"x has {p} columns. A regression takes 1 to {MAX_VARIABLES - 1}.")
     _check_count(SOURCE, len(y_values), p)
-    _check_same_index([*x[1:], *y[1:], error_correlation])
+    _check_same_index([*x[1:], *y[1:], error_correlation, weights])
     names = _names(x.values, y.values, p, x_values.ndim == 1)
     data = Measurements.concatenate([x.entries(x_values), y.entries(y_values)], axis=1)
+    selection = Selection.concatenate([x.selection(x_values), y.selection(y_values)], axis=1)
     no_x: Any = None
     return Catalog(
         names,
         no_x,
         data,
         error_correlations=_correlations(error_correlation, names, x_values.shape, data),
+        selection=selection if selection.has_cut.any() else None,
+        weights=None if weights is None else as_numbers("weights", weights),
         units=("",) * len(names),
         scales=("linear",) * len(names),
         source=SOURCE,
@@ -159,6 +186,14 @@ def check_regression(catalog: Catalog) -> None:
                 f"{y} is exactly {values[0]:g} everywhere, so there is nothing to fit."
             )
     _check_collinear(data.value[:, :-1], predictors)
+    if catalog.surveys is not None:
+        catalog.surveys.check_anchors(is_known, catalog.variables)
+        if (has_offset := catalog.surveys.calibration[:, :-1].any(axis=0)).any():
+            raise InputError(
+                f"A regression cannot fit a calibration offset in the predictor "
+                f"{predictors[int(has_offset.argmax())]}: it moves a survey's line just as an "
+                f"offset in {y} does. Give the offset to {y} alone."
+            )
 
 
 def _check_count(source: str, count: int, p: int, *both: str) -> None:

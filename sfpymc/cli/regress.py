@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 PREDICTIONS = "predictions.csv"
 _ERRORS = "Errors and limits. Give an option of x once for each --x, or none to skip one"
+_SAMPLE = "Selection and weights"
 _MODEL = "The model"
 _SKIP = "none"
 _OPTIONS_INSTEAD = (
@@ -32,6 +33,14 @@ YError = Annotated[str | None, option("The same for y.", _ERRORS, "ERROR")]
 XUpper = Annotated[list[str] | None, option("A column of flags, or COLUMN=VALUE.", _ERRORS, "ROWS")]
 XLower = Annotated[list[str] | None, option("The same for lower limits.", _ERRORS, "ROWS")]
 YFlag = Annotated[str | None, option("The same for y.", _ERRORS, "ROWS")]
+XAbove = Annotated[
+    list[str] | None,
+    option("Only x above this column or number was listed. Once for each --x.", _SAMPLE, "CUT"),
+]
+XBelow = Annotated[list[str] | None, option("The same for a cut from above.", _SAMPLE, "CUT")]
+XWidth = Annotated[list[str] | None, option("The width of a smooth cut.", _SAMPLE, "CUT")]
+YCut = Annotated[str | None, option("The same for y.", _SAMPLE, "CUT")]
+_CUTS = ("selected_above", "selected_below", "selection_width")
 
 
 def regress(
@@ -50,6 +59,15 @@ def regress(
     error_correlation: Annotated[
         list[str] | None,
         option("Between the errors of x and y: a column or a number.", _ERRORS, "VALUE"),
+    ] = None,
+    x_selected_above: XAbove = None,
+    y_selected_above: YCut = None,
+    x_selected_below: XBelow = None,
+    y_selected_below: YCut = None,
+    x_selection_width: XWidth = None,
+    y_selection_width: YCut = None,
+    weights: Annotated[
+        str | None, option("Each point's weight, such as 1/Vmax.", _SAMPLE, "COLUMN")
     ] = None,
     missing: Annotated[
         list[float] | None, option("A placeholder, such as -99. Repeatable.", metavar="NUMBER")
@@ -88,19 +106,22 @@ def regress(
     from sfpymc._files import prepare_folder, write_csv
     from sfpymc.cli.fit_output import FILES, write_fit
 
-    settings = [
-        {"column": column, "error": error, "upper": upper, "lower": lower}
-        for column, error, upper, lower in zip(
-            [*x, y],
-            [*_for_each(x, "--x-error", x_error), y_error],
-            [*_for_each(x, "--x-upper", x_upper), y_upper],
-            [*_for_each(x, "--x-lower", x_lower), y_lower],
-            strict=True,
-        )
-    ]
+    options: dict[str, list[str | None]] = {
+        "column": [*x, y],
+        "error": [*_for_each(x, "--x-error", x_error), y_error],
+        "upper": [*_for_each(x, "--x-upper", x_upper), y_upper],
+        "lower": [*_for_each(x, "--x-lower", x_lower), y_lower],
+        "selected_above": [*_for_each(x, "--x-selected-above", x_selected_above), y_selected_above],
+        "selected_below": [*_for_each(x, "--x-selected-below", x_selected_below), y_selected_below],
+        "selection_width": [
+            *_for_each(x, "--x-selection-width", x_selection_width),
+            y_selection_width,
+        ],
+    }
+    settings = [{key: texts[k] for key, texts in options.items()} for k in range(len(x) + 1)]
     correlations = _for_each(x, "--error-correlation", error_correlation)
     places = [_place(text, len(x)) for text in at or ()]
-    catalog = _catalog(table, settings, correlations, missing, select, columns)
+    catalog = _catalog(table, settings, correlations, weights, missing, select, columns)
     if out is not None:
         prepare_folder(out, [*FILES, PREDICTIONS], overwrite=overwrite, inputs=[table])
     console.print(str(catalog), end="\n\n", soft_wrap=True)
@@ -162,6 +183,7 @@ def _catalog(
     source: str,
     settings: list[dict[str, Any]],
     correlations: list[str | None],
+    weights: str | None,
     missing: list[float] | None,
     select: list[str] | None,
     columns: Path | None,
@@ -173,7 +195,18 @@ def _catalog(
 
     table = sf.catalog.read_table(source)
     mapping = load_mapping(columns, source).model_dump(exclude_unset=True)
+    if mapping.get("surveys"):
+        options = [text for each in settings for key, text in each.items() if key != "column"]
+        if any([*options, *correlations, weights, missing]):
+            raise InputError(
+                "With [surveys], give errors, limits, selection and weights in each survey's own "
+                "mapping, and not as options."
+            )
+        variables = [each["column"] for each in settings]
+        return sf.read_catalog(source, columns=columns, select=select, variables=variables)
     mapping.pop("mass", None)
+    if weights is not None:
+        mapping["weights"] = weights
     mapping |= {"x": False, "missing": [*mapping.get("missing", ()), *(missing or ())]}
     names = []
     for given in settings:
@@ -250,6 +283,9 @@ def _section(table: "Table", given: dict[str, Any]) -> dict[str, Any]:
         if (rows := given[side]) is not None:
             column, is_cut, value = rows.partition("=")
             section[side] = {column: value} if is_cut else column
+    for key in _CUTS:
+        if given[key] is not None:
+            section[key] = _number_or_column(given[key])
     return section
 
 

@@ -122,6 +122,10 @@ def of_last_variable(
     joint, given, beyond = _given_selection(
         catalog, events, lambda tables: [log_likelihood(table) for table in tables]
     )
+    if catalog.selection is not None:  # a regression's line is then not fitted to the predictors
+        joint = joint - given
+        beyond = beyond - given
+        given = np.zeros_like(given)
     tail = _probability(beyond, given, _leaving_out(joint, catalog))
     pits = [_intervals(tail, is_point[:, -1], is_upper_tail[:, -1])]
     chance = _chance(tail[0], is_point[:, -1])

@@ -34,13 +34,15 @@ _DEPTH = 25.0
 class Components(NamedTuple):
     """Several draws of a mixture's parameters.
 
-    The last variable has a further variance, which may be each galaxy's own.
+    The last variable has a further variance, and all means have a shift. Both may be each galaxy's
+    own.
     """
 
     weight: Floats  # (draw, component)
     mean: Floats  # (draw, component, variable)
     covariance: Floats  # (draw, component, variable, variable)
     scatter_variance: Floats  # (draw, component, galaxy or 1)
+    shift: Floats  # (draw, galaxy or 1, variable)
 
     def take(self, draws: Ints | slice) -> "Components":
         """Return some of the draws."""
@@ -125,6 +127,8 @@ class GaussianLikelihood:
         changes += np.tensordot(steps.mean, blocks[LG_PEAK], ([2, 1], [0, 1]))
         changes += np.tensordot(steps.covariance, by_covariance, ([2, 3, 1], [0, 1, 2]))
         changes += (steps.scatter_variance * by_covariance[-1, -1]).sum(axis=1)
+        if steps.shift.shape[1] > 1:
+            changes += np.einsum("sgv,vg->sg", steps.shift, blocks[LG_PEAK].sum(axis=1))
         return logp, changes
 
     def adapted(self, components: Components) -> Self:
@@ -182,7 +186,7 @@ class GaussianLikelihood:
         variance = covariance[range(d), range(d)]
         sd = np.sqrt(variance)
         return Population(
-            lg_peak=components.mean[:, :, None],
+            lg_peak=components.mean[:, :, None] + components.shift[:, None],
             lg_shape=np.moveaxis(-np.log10(LN10**2 * variance), 0, -1),
             correlation=np.moveaxis(covariance / (sd * sd[:, None]), (0, 1), (-2, -1)),
             lognormal=True,

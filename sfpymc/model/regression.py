@@ -7,7 +7,11 @@ Gaussian, and the likelihood treats errors, limits and gaps alike on every axis.
 Each parameter is a function of one standard normal coordinate w, which is its prior. The priors are
 set in units of the data's own spread, so no result depends on units or origins. About a very tight
 line, that posterior is a thin, curved ridge. Its coordinates are then straightened, and
-`log_prior_correction` keeps the priors as they were.
+`log_prior_correction` keeps the priors as they were. So they are in a sample that is selected on y.
+
+Far galaxies have high thresholds, and may have other predictors than near ones. So may those of
+another survey. The mean of the true predictors is therefore linear in a point's *circumstances*:
+its thresholds and its survey.
 """
 
 import json
@@ -19,10 +23,11 @@ import numpy as np
 from scipy.special import expit, exprel, logit, ndtr, ndtri
 
 from sfpymc._constants import LN10
-from sfpymc._types import Floats
+from sfpymc._types import Bools, Floats, Ints
 from sfpymc.catalog import Axis, Catalog, Kind
 from sfpymc.catalog.sizes import thinned
 from sfpymc.likelihood.gaussians import Components
+from sfpymc.model.calibration import OFFSET
 
 # The priors' standard deviations, in units of the spread of y or of the whitened predictors.
 _LEVEL = 3.0  # of y at the mean of the true predictors
@@ -30,6 +35,7 @@ _RISE = 3.0  # of y over one standard deviation of a true predictor
 _SCATTER = 1.5  # half-normal
 _X_MEAN = 2.0
 _X_ROOT = 0.7  # of the Cholesky factor's elements, or of their logarithms on the diagonal
+_X_TREND = 1.0  # of their mean over one standard deviation of a circumstance
 _SCATTER_SLOPE = 0.4  # of ln scatter
 
 # The outliers' share is logit-normal. What they add to the scatter is log-normal, in units of the
@@ -50,6 +56,9 @@ _TIGHT = 0.05  # the thickness of a tight line, in units of the spread of y
 _SPARE_DETECTIONS = 4  # beyond a line's parameters, that its thickness needs
 _ROBUST_ROUNDS = 8
 _TYPICAL = 1000  # values
+_DISTINCT = 1e-3  # a circumstance that differs by less from the others adds nothing
+
+OF_THE_LINE = ("rise", "level", "scatter", "outliers", "scatter_slope", "offsets")  # the blocks
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -114,6 +123,10 @@ class Frame(NamedTuple):
     residual: float  # the typical distance in y from that line
     error: float  # the part of it that the errors cause
     thickness: float  # that distance for the detections alone, or infinite if they are too few
+    circumstances: Floats  # (point, circumstance), with a mean of 0 and a spread of 1
+    calibrated: Floats  # (point, survey with an offset in y): 1 for its members, and otherwise 0
+    offset_widths: Floats  # of those offsets' priors
+    is_selected_on_y: bool
 
     @classmethod
     def of(cls, catalog: Catalog) -> Self:
@@ -149,7 +162,19 @@ class Frame(NamedTuple):
             _, thickness = _robust_line(offsets[is_detected, :-1], offsets[is_detected, -1])
         direction = skewness / np.linalg.norm(skewness)
         place = (centre[:-1], root, centre[-1], y_spread)
-        return cls(origins, steps, *place, whitened, direction, line, residual, error, thickness)
+        guess = (line, residual, error, thickness)
+        calibrated, widths = _calibrated(catalog)
+        is_selected = catalog.variables[-1] in catalog.selected_variables
+        sample = (_circumstances(catalog), calibrated, widths / steps[-1], is_selected)
+        return cls(origins, steps, *place, whitened, direction, *guess, *sample)
+
+    def take(self, rows: Ints) -> Self:
+        """Return the same frame for some of the points."""
+        return self._replace(
+            whitened=self.whitened[rows],
+            circumstances=self.circumstances[rows],
+            calibrated=self.calibrated[rows],
+        )
 
     @property
     def pivot(self) -> Floats:
@@ -166,6 +191,37 @@ class Frame(NamedTuple):
         return self.pivot + self.steps[:-1] * (self.whitened @ self.x_root.T)
 
 
+def _circumstances(catalog: Catalog) -> Floats:
+    """Return the points' thresholds and surveys, as (point, circumstance) uncorrelated numbers."""
+    columns = []
+    if catalog.surveys is not None:
+        columns += [catalog.surveys.index == s for s in range(len(catalog.surveys.names))]
+    if catalog.selection is not None:
+        values = catalog.measurements.value
+        lowest = np.nanmin(values, axis=0)
+        span = np.nanmax(values, axis=0) - lowest + 1e-300
+        for thresholds in (catalog.selection.above, catalog.selection.below):
+            places = np.clip((thresholds - lowest) / span, -1, 2)  # far ones cut nothing
+            columns += [*np.isnan(places).T, *np.nan_to_num(places).T]
+    if not columns:
+        return np.empty((len(catalog), 0))
+    table = np.array(columns, float).T
+    weights = np.ones(len(catalog)) if catalog.weights is None else catalog.weights
+    table -= np.average(table, axis=0, weights=weights)
+    variances, axes = np.linalg.eigh((table.T * (weights / weights.sum())) @ table)
+    is_kept = variances > _DISTINCT**2
+    return table @ axes[:, is_kept] / np.sqrt(variances[is_kept])
+
+
+def _calibrated(catalog: Catalog) -> tuple[Floats, Floats]:
+    """Return the (point, survey) members of the surveys with an offset in y, and their priors."""
+    if catalog.surveys is None:
+        return np.empty((len(catalog), 0)), np.empty(0)
+    widths = catalog.surveys.calibration[:, -1]
+    surveys = np.flatnonzero(widths)
+    return (catalog.surveys.index[:, None] == surveys).astype(float), widths[surveys]
+
+
 def y_against_x(catalog: Catalog) -> Catalog:
     """Return a regression's y as a catalogue of its own, with one x along which to judge it.
 
@@ -179,6 +235,9 @@ def y_against_x(catalog: Catalog) -> Catalog:
         line = frame.y_centre + frame.whitened @ frame.line[:-1] + frame.line[-1]
         x = frame.origins[-1] + frame.steps[-1] * line
         axis = Axis(f"predicted {y}", catalog.units[-1])
+    if catalog.selection is not None:
+        is_predictor = np.array(catalog.variables) != catalog.variables[-1]
+        catalog = replace(catalog, selection=catalog.selection.without(is_predictor))
     return replace(catalog.with_variables(catalog.variables[-1:]), lg_mass=x, axis=axis)
 
 
@@ -207,6 +266,8 @@ class _Parameters(NamedTuple):
     outlier_excess: Floats  # which is added to the scatter in quadrature
     skew: Floats
     overlap: Floats
+    x_trend: Floats  # (draw, circumstance, predictor): the slopes of the true predictors' mean
+    offsets: Floats  # (draw, survey)
 
 
 class RegressionModel:
@@ -226,9 +287,16 @@ class RegressionModel:
             "mixture": 2 * (spec.predictors == "mixture"),
             "outliers": 2 * spec.heavy_tails,
             "scatter_slope": p * spec.changing_scatter,
+            "x_trend": p * frame.circumstances.shape[1] * is_fitted,
+            "offsets": len(frame.offset_widths),
         }
         self.size = sum(self._sizes.values())
-        self._is_straightened = is_fitted and frame.thickness < _TIGHT * frame.y_spread
+        is_tight = frame.thickness < _TIGHT * frame.y_spread
+        self._is_straightened = is_fitted and (is_tight or frame.is_selected_on_y)
+
+    def are_in(self, *names: str) -> Bools:
+        """Return which coordinates belong to some `blocks`."""
+        return np.repeat([name in names for name in self._sizes], list(self._sizes.values()))
 
     def blocks(self, w: Floats) -> dict[str, Floats]:
         """Return the coordinates by name, leaving out those that this model lacks."""
@@ -243,6 +311,7 @@ class RegressionModel:
             "rise": frame.line[:-1] / (_RISE * frame.y_spread),
             "level": frame.line[-1:] / (_LEVEL * frame.y_spread),
             "scatter": ndtri(2 * ndtr([scatter / (_SCATTER * frame.y_spread)]) - 1),
+            "x_trend": np.linalg.lstsq(frame.circumstances, frame.whitened)[0].ravel() / _X_TREND,
             **known,
         }
         sizes = {name: size for name, size in self._sizes.items() if size}
@@ -274,15 +343,26 @@ class RegressionModel:
 
         variance = self._scatter_variance(found, self.frame.whitened)
         variance = np.repeat(variance[:, None], weight.shape[1], axis=1)
+        shift = self._shift(found)
         if not self.spec.heavy_tails:
-            return Components(weight, mean, covariance, variance)
+            return Components(weight, mean, covariance, variance, shift)
         share = found.outlier_fraction[:, None]
         return Components(
             np.hstack([weight * (1 - share), weight * share]),
             np.hstack([mean, mean]),
             np.hstack([covariance, covariance]),
             np.hstack([variance, variance + found.outlier_excess[:, None, None] ** 2]),
+            shift,
         )
+
+    def _shift(self, found: _Parameters) -> Floats:
+        """Return what circumstances and offsets add to the (draw, point or 1, variable) means."""
+        draws, p = found.slope.shape
+        if not (found.x_trend.size or found.offsets.size):
+            return np.zeros((draws, 1, p + 1))
+        x = self.frame.circumstances[:, : found.x_trend.shape[1]] @ found.x_trend
+        y = np.matvec(x, found.slope) + found.offsets @ self.frame.calibrated.T
+        return np.concatenate([x, y[..., None]], axis=-1)
 
     def values(self, w: Floats) -> dict[str, Floats]:
         """Return the posterior's variables, in the data's own units."""
@@ -304,10 +384,15 @@ class RegressionModel:
         if self.spec.heavy_tails:
             values["outlier_fraction"] = found.outlier_fraction
             values["outlier_scatter"] = y_step * found.outlier_excess
+        if found.offsets.size:
+            values[OFFSET] = y_step * found.offsets
         if self.spec.predictors == "exact":
             return values
 
-        x_root = x_steps[:, None] * found.x_root
+        x_root = found.x_root
+        if found.x_trend.size:  # the spread over all circumstances
+            x_root = np.linalg.cholesky(x_root @ x_root.mT + found.x_trend.mT @ found.x_trend)
+        x_root = x_steps[:, None] * x_root
         if self.spec.inverse or self.spec.orthogonal:
             scatter = y_step * np.sqrt(self._scatter_variance(found, frame.typical).mean(axis=1))
             true = _TrueValues(x_mean, y_mean, x_root, slope, scatter)
@@ -347,6 +432,11 @@ class RegressionModel:
                 f"  outlier_scatter / the other points' residual ~ LogNormal(ln "
                 f"{_OUTLIER_EXCESS:g}, {_OUTLIER_EXCESS_WIDTH:g})",
             ]
+        if frame.offset_widths.size:
+            widths = ", ".join(f"{each:g}" for each in frame.offset_widths * abs(frame.steps[-1]))
+            lines.append(f"  {OFFSET} ~ Normal(0, {widths})")
+        if self._sizes["x_trend"]:
+            lines.append("The true predictors' mean is linear in a point's thresholds and survey.")
         return "\n".join(lines)
 
     def _parameters(self, w: Floats) -> _Parameters:
@@ -363,6 +453,7 @@ class RegressionModel:
         scatter = -_SCATTER * frame.y_spread * ndtri(ndtr(-given["scatter"][:, 0]) / 2)
         share, excess = block("outliers", 2).T
         skew, overlap = block("mixture", 2).T
+        trend = block("x_trend", 0).reshape(len(w), self._sizes["x_trend"] // p, p)
         return _Parameters(
             x_mean=frame.x_centre + _X_MEAN * block("x_mean", p) @ frame.x_root.T,
             x_root=x_root,
@@ -375,6 +466,8 @@ class RegressionModel:
             * (_OUTLIER_EXCESS * np.exp(_OUTLIER_EXCESS_WIDTH * excess)),
             skew=_SKEW * skew,
             overlap=_OVERLAP * np.exp(_OVERLAP_WIDTH * overlap),
+            x_trend=_X_TREND * trend @ frame.x_root.T,
+            offsets=frame.offset_widths * block("offsets", 0),
         )
 
     def _whitened_root(self, w: Floats) -> Floats:

@@ -88,3 +88,49 @@ def test_errors_under_another_name_are_not_dropped(table):
     with pytest.raises(sf.InputError, match="--x-error mass_err"):
         run(*options)
     assert "known exactly" in run(*options, "--x-error", 0).output
+
+
+def test_a_selection_and_weights_are_those_of_the_function(tmp_path):
+    rng = np.random.default_rng(1)
+    a, cut, noise = rng.normal(size=(3, 150))
+    frame = pd.DataFrame({"a": a, "b": a + noise, "cut": cut, "w": rng.uniform(1, 3, 150)})
+    frame = frame.query("b > cut and a > -1")
+    frame.to_csv(tmp_path / "synthetic.csv", index=False)
+    cuts = ["--y-selected-above", "cut", "--y-selection-width", 0.1, "--x-selected-above", -1]
+    more = ["--weights", "w", "--gaussian", "--constant-scatter", "--seed", 1, "--out", tmp_path]
+    done = run("regress", tmp_path / "synthetic.csv", "--x", "a", "--y", "b", *cuts, *more)
+    assert done.exit_code == 0
+    assert "sandwich" in done.output
+    expected = sf.regress(
+        frame["a"],
+        frame["b"],
+        x_selected_above=-1,
+        y_selected_above=frame["cut"],
+        y_selection_width=0.1,
+        weights=frame["w"],
+        heavy_tails=False,
+        changing_scatter=False,
+        seed=1,
+    )
+    np.testing.assert_allclose(sf.load(tmp_path).draws()["slope"], expected.draws()["slope"], 1e-4)
+
+
+def test_several_surveys_come_from_a_mapping(tmp_path):
+    rng = np.random.default_rng(2)
+    for name, offset in {"deep": 0.0, "wide": 1.0}.items():
+        a = rng.normal(size=60)
+        frame = pd.DataFrame({"a": a, "b": a + offset + rng.normal(0, 0.3, 60)})
+        frame.to_csv(tmp_path / f"{name}.csv", index=False)
+    own = "x = false\n" + "".join(f'[{name}]\nfit_scale = "linear"\nerror = 0\n' for name in "ab")
+    (tmp_path / "own.toml").write_text(own)
+    (tmp_path / "both.toml").write_text(
+        '[surveys.deep]\ncolumns = "own.toml"\n'
+        '[surveys.wide]\ntable = "wide.csv"\ncolumns = "own.toml"\ncalibrate = { b = 1.0 }\n'
+    )
+    arguments = [tmp_path / "deep.csv", "--x", "a", "--y", "b", "--columns", tmp_path / "both.toml"]
+    assert run("regress", *arguments, "--seed", 1, "--out", tmp_path / "fit").exit_code == 0
+    assert sf.load(tmp_path / "fit").draws()["calibration_offset"].mean() == pytest.approx(
+        1, abs=0.2
+    )
+    with pytest.raises(sf.InputError, match="each survey's own"):
+        run("regress", *arguments, "--y-error", 0.1)

@@ -100,7 +100,7 @@ def plain_likelihood(mean, covariance, value, kind):
 def test_the_likelihood_is_that_of_a_plain_mixture_of_gaussians():
     posterior, w = every_kind_of_entry()
     components = posterior.model.components(w[None])
-    weight, mean, covariance, scatter_variance = (each[0] for each in components)
+    weight, mean, covariance, scatter_variance, _ = (each[0] for each in components)
     data = posterior.catalog.measurements
     origin, step = posterior.model.frame[:2]
     expected = []
@@ -118,7 +118,7 @@ def test_the_likelihood_is_that_of_a_plain_mixture_of_gaussians():
             for c in range(len(weight))
         ]
         expected.append(logsumexp(np.log(each), b=weight))
-    found = posterior.likelihood.log_likelihood(components)[0]
+    found = posterior.pointwise(w[None])[0]
     np.testing.assert_allclose(found, expected, atol=2e-3)
 
 
@@ -134,7 +134,7 @@ def test_the_components_have_the_reported_line_and_moments():
     model = RegressionModel(RegressionSpec(predictors="mixture"), Frame.of(catalog))
     w = np.random.default_rng(0).normal(size=(1, model.size))
     values = {name: x.item() for name, x in model.values(w).items()}
-    weight, mean, covariance, scatter_variance = (each[0] for each in model.components(w))
+    weight, mean, covariance, scatter_variance, _ = (each[0] for each in model.components(w))
     origin, step = model.frame[:2]
     x, y = (origin + step * mean).T
     np.testing.assert_allclose(y, values["intercept"] + values["slope"] * x)
@@ -478,6 +478,6 @@ def test_the_quadrature_passes_over_a_draw_with_a_component_out_of_range():
     model = RegressionModel(RegressionSpec(predictors="mixture"), Frame.of(catalog))
     components = model.components(np.tile(model.start({}), (3, 1)))
     components.covariance[1, 0] = np.nan
-    _, errors = Posterior(model, catalog).likelihood.refined(components)
+    _, [errors] = Posterior(model, catalog).factors[0].refined(components)
     assert errors.shape == (2, 3)
     assert np.isfinite(errors).all()

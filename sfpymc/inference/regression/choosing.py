@@ -7,6 +7,7 @@ from itertools import product
 import numpy as np
 from scipy.special import softmax
 
+from sfpymc._errors import InputError
 from sfpymc._types import Floats
 from sfpymc.catalog import Catalog, Kind, Measurements
 from sfpymc.inference.regression.posterior import Posterior, QuickFit, quick_fit
@@ -18,7 +19,13 @@ from sfpymc.model.alternatives import (
     widening,
 )
 from sfpymc.model.choosing import MOST_OUTLIERS, QUIESCENT_MARGIN, RULED_OUT, Candidate, Choice
-from sfpymc.model.regression import PREDICTOR_WORDS, Frame, RegressionModel, RegressionSpec
+from sfpymc.model.regression import (
+    OF_THE_LINE,
+    PREDICTOR_WORDS,
+    Frame,
+    RegressionModel,
+    RegressionSpec,
+)
 
 # The log evidence that heavy tails, or a changing scatter, must gain. Each changes what `scatter`
 # means, as a quiescent population changes what the peak means.
@@ -29,8 +36,8 @@ MARGIN = QUIESCENT_MARGIN
 _MATTERS = 0.2
 
 _PILE = 0.2  # the share of the points at one exact value, onto which a mixture would collapse
-_OF_THE_LINE = ("rise", "level", "scatter")
 _DRAWS = 400
+_SPARE_POINTS = 10  # that a test of the thresholds needs
 
 
 def choose(
@@ -45,11 +52,13 @@ def choose(
     def fitted(spec: RegressionSpec, starts: list[Mapping[str, Floats]]) -> QuickFit:
         model = RegressionModel(spec, frame)
         fits = [quick_fit(Posterior(model, catalog), start) for start in starts]
-        return max(fits, key=lambda each: each.log_evidence)
+        return max(fits, key=lambda each: each.evidence_for_line)
 
     x = catalog.measurements[:, :-1]
     is_exact = (x.kind == Kind.DETECTED).all() and not x.error.any() and not catalog.shared_errors
     is_free = wanted.inverse or wanted.orthogonal or not is_exact
+    if is_free:
+        _check_thresholds(catalog, frame)
     simplest = replace(
         wanted,
         predictors="gaussian" if is_free else "exact",
@@ -63,16 +72,16 @@ def choose(
             first = mixture
 
     fits = [first]
-    predictors = {name: w for name, w in first.blocks.items() if name not in _OF_THE_LINE}
+    predictors = {name: w for name, w in first.blocks.items() if name not in OF_THE_LINE}
     for tails, slope in list(product(_options(heavy_tails), _options(changing)))[1:]:
         spec = replace(_spec(first), heavy_tails=tails, changing_scatter=slope)
-        best = max(fits, key=lambda each: each.log_evidence)
+        best = max(fits, key=lambda each: each.evidence_for_line)
         # Outliers may have pulled a Gaussian fit far from the line that the other points follow.
         is_new = tails and not _spec(fits[-1]).heavy_tails
         fits.append(fitted(spec, [best.blocks, predictors] if is_new else [best.blocks]))
 
     margins = [_margin(_spec(each)) - _margin(simplest) for each in fits]
-    gains = np.array([each.log_evidence - first.log_evidence for each in fits])
+    gains = np.array([each.evidence_for_line - first.evidence_for_line for each in fits])
     standings = np.where([_is_crowded(each) for each in fits], gains - RULED_OUT, gains)
     order = np.argsort(margins - standings, kind="stable")
     probabilities = softmax(standings)
@@ -83,6 +92,24 @@ def choose(
     chosen = fits[order[0]]
     added = _allowance([fits[i] for i in order], probabilities[order], catalog.variables[:-1])
     return chosen, Choice([], _summary(_spec(chosen), candidates, bool(added)), candidates, added)
+
+
+def _check_thresholds(catalog: Catalog, frame: Frame) -> None:
+    """Refuse thresholds that were computed from a predictor whose true values are fitted."""
+    design = np.column_stack([frame.circumstances, np.ones(len(catalog))])
+    for k, name in enumerate(catalog.variables[:-1] if catalog.selection is not None else ()):
+        rows = catalog.measurements.kind[:, k] == Kind.DETECTED
+        x = catalog.measurements[rows, k]
+        offsets = x.value - x.value.mean()
+        residuals = offsets - design[rows] @ np.linalg.lstsq(design[rows], offsets)[0]
+        is_enough = len(x) > _SPARE_POINTS + design.shape[1]
+        if is_enough and residuals.std() < max(np.median(x.error) / 4, 1e-3 * offsets.std()):
+            raise InputError(
+                f"The thresholds follow the measured {name} more closely than its errors allow, so "
+                "they cannot tell which true values the survey missed. If the cut is on a "
+                "difference such as y − x, predict that difference, with one threshold and an "
+                "error_correlation."
+            )
 
 
 def _spec(fit: QuickFit) -> RegressionSpec:

@@ -21,9 +21,12 @@ from sfpymc.inference.chains import Chains, as_fit, thinned
 from sfpymc.inference.independence import Independence
 from sfpymc.inference.predictive import with_replicates
 from sfpymc.inference.regression.choosing import choose
-from sfpymc.inference.regression.posterior import Posterior, QuickFit, quick_fit
+from sfpymc.inference.regression.posterior import Posterior, QuickFit, quick_fit, quick_refit
 from sfpymc.inference.regression.simulating import simulator_of_y
 from sfpymc.inference.result import ConvergenceWarning, Fit, with_judgement
+from sfpymc.inference.weighting import Weighted, check_weights
+from sfpymc.likelihood.selection import fit_weights
+from sfpymc.model.calibration import OFFSET, widths_of
 from sfpymc.model.regression import (
     Frame,
     RegressionModel,
@@ -66,6 +69,13 @@ def regress(
     x_lower: ArrayLike | None = None,
     y_lower: ArrayLike | None = None,
     error_correlation: ArrayLike | None = None,
+    x_selected_above: ArrayLike | None = None,
+    y_selected_above: ArrayLike | None = None,
+    x_selected_below: ArrayLike | None = None,
+    y_selected_below: ArrayLike | None = None,
+    x_selection_width: ArrayLike | None = None,
+    y_selection_width: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
     catalog: Catalog | None = None,
     heavy_tails: bool | None = None,
     changing_scatter: bool | None = None,
@@ -99,9 +109,19 @@ def regress(
         The correlation between the errors of each predictor and those of y. It broadcasts to the
         shape of x. To correlate predictors too, give matrices of shape (p + 1, p + 1) or
         (n, p + 1, p + 1), with y last.
+    x_selected_above, y_selected_above, x_selected_below, y_selected_below : array_like, optional
+        A point was listed only if its measured value lay above or below this threshold, as in a
+        flux-limited survey. A number or an array that broadcasts to the values' shape. NaN means
+        no cut. The line is then that of the whole population, listed or not.
+    x_selection_width, y_selection_width : float or array_like, optional
+        The width of a smooth completeness curve about those thresholds, in the values' own unit.
+        By default the cuts are sharp. See `sfpymc.catalog.Selection`.
+    weights : array_like of shape (n,), optional
+        How many objects each point stands for, such as 1/Vmax. Only their ratios matter. The
+        intervals allow for the weights.
     catalog : Catalog, optional
         Take the data from its variables, which must be on a linear scale. `x` and `y` are then
-        their names, and the errors and limits are the catalogue's.
+        their names, and the errors, limits, selection, weights and surveys are the catalogue's.
     heavy_tails : bool, optional
         Whether a minority of outliers scatters more widely. By default the data choose.
     changing_scatter : bool, optional
@@ -132,7 +152,8 @@ def regress(
     ------
     InputError
         If the shapes disagree, there are too few points, a predictor is constant or follows from
-        the others, or an error, a flag or a correlation is impossible.
+        the others, an error, a flag or a correlation is impossible, a value is outside its
+        selection, or a few points carry nearly all the weight.
 
     Warns
     -----
@@ -161,20 +182,22 @@ def regress(
     _check_settings(seed, draws, sampler)
     if any(each not in (None, True, False) for each in (heavy_tails, changing_scatter)):
         raise InputError("heavy_tails and changing_scatter are True, False or None.")
+    about_x = (x_error, x_upper, x_lower, x_selected_above, x_selected_below, x_selection_width)
+    about_y = (y_error, y_upper, y_lower, y_selected_above, y_selected_below, y_selection_width)
     if catalog is None:
-        coordinates = (
-            Coordinate("x", x, x_error, x_upper, x_lower),
-            Coordinate("y", y, y_error, y_upper, y_lower),
-        )
-        catalog = points_catalog(*coordinates, error_correlation)
+        coordinates = (Coordinate("x", x, *about_x), Coordinate("y", y, *about_y))
+        catalog = points_catalog(*coordinates, error_correlation, weights)
         is_scalar = np.ndim(x) == 1
     else:
-        others = (x_error, y_error, x_upper, y_upper, x_lower, y_lower, error_correlation)
-        if any(each is not None for each in others):
-            raise InputError("With catalog=, the errors and limits are its own: give no others.")
+        if any(each is not None for each in (*about_x, *about_y, error_correlation, weights)):
+            raise InputError(
+                "With catalog=, the errors and limits are its own, and so are the selection and "
+                "the weights: give no others."
+            )
         catalog = regression_variables(catalog, x, y)
         is_scalar = isinstance(x, str)
     check_regression(catalog)
+    check_weights(fit_weights(catalog))
     if inverse and len(catalog.variables) > 2:
         raise InputError(
             "The inverse fit needs a single predictor. Among several, give the one to predict as "
@@ -196,9 +219,10 @@ def regress(
             "choice": choice.to_json(),
             "model": posterior.model.describe(catalog.variables),
         }
-        result = as_fit(_groups(posterior, chains, is_scalar), chains, attrs)
+        positions = _widened(quick, chains)
+        result = as_fit(_groups(posterior, chains, positions, is_scalar), chains, attrs)
         result = with_judgement(result, lambda: _judge(posterior, chains))
-        simulator = simulator_of_y(posterior, chains.positions, result.posterior)
+        simulator = simulator_of_y(posterior, positions, result.posterior)
         result = Fit(with_replicates(result.tree, simulator))
     if not result.converged:
         warnings.warn(result.verdict, ConvergenceWarning, stacklevel=2)
@@ -222,7 +246,7 @@ def _sample(
 ) -> tuple[Chains, str]:
     """Sample until the quadrature is accurate at the draws. Also return the sampler's name."""
     posterior = quick.posterior
-    terms = len(posterior.likelihood.rule) + 30 * len(posterior.likelihood.on_nodes)
+    terms = sum(factor.cost for factor in posterior.factors)
     usual = int(np.clip(_DRAWS_TIMES_TERMS // terms, _FEWEST_DRAWS, _MOST_DRAWS))
     fewest = max(int(draws or 0), _FEWEST_DRAWS)
     first = Independence(posterior.log_posterior, posterior.variables, fewest if draws else usual)
@@ -240,7 +264,7 @@ def _sample(
             break
     else:
         chains.problems.append(f"The quadrature was off by up to {posterior.quadrature_error:.2g}.")
-    if posterior.likelihood.on_nodes.size:
+    if posterior.has_nodes:
         chains.diagnostics["quadrature_error"] = posterior.quadrature_error
     return chains, "independence" if sampler == "auto" else sampler
 
@@ -257,8 +281,20 @@ def _by_nuts(
     return nuts.sample(Target(stand_in, stand_in, guess), rng, progress=progress)
 
 
+def _widened(quick: QuickFit, chains: Chains) -> Floats:
+    """Return the chains' positions, allowing for the weights and for the held line."""
+    posterior = quick.posterior
+    positions = chains.positions
+    if posterior.weights is not None:
+        widening = Weighted(posterior.weights, posterior.pointwise).widening(chains)
+        positions = widening(positions)
+    if posterior.is_held.any():
+        positions = posterior.released(quick.guess)(positions)
+    return positions
+
+
 def refitted(fit: Fit, rows: Ints, seed: int, progress: bool) -> tuple[Floats, Floats] | None:
-    """Return some points' (draw, point) log-likelihoods, as fitted with their y and without.
+    """Return some points' weighted (draw, point) log-likelihoods, with their y and without.
 
     It is None if either fit fails.
     """
@@ -266,49 +302,55 @@ def refitted(fit: Fit, rows: Ints, seed: int, progress: bool) -> tuple[Floats, F
     assert catalog is not None and fit.regression is not None
     frame = Frame.of(catalog)
     model = RegressionModel(fit.regression, frame)
-    of_rows = RegressionModel(fit.regression, frame._replace(whitened=frame.whitened[rows]))
+    of_rows = RegressionModel(fit.regression, frame.take(rows))
     scored = Posterior(of_rows, catalog.subset(rows))
-    is_left_out = np.zeros(catalog.measurements.value.shape, bool)
-    is_left_out[rows, -1] = True
+    whole = quick_fit(Posterior(model, catalog), {})
+    weights = 1.0 if whole.posterior.weights is None else whole.posterior.weights[rows]
     rng = np.random.default_rng(seed)
     found = []
-    for table in (catalog.measurements, catalog.measurements.with_gaps(is_left_out)):
-        quick = quick_fit(Posterior(model, catalog.with_measurements(table)), {})
+    for quick in (whole, quick_refit(whole.posterior.without_y(rows), whole.guess.centre)):
         chains, _ = _sample(quick, rng, None, "auto", progress)
         if chains.problems:
             return None
         w = thinned(chains.positions, _THINNED)
         scored.prepare(w)
-        found.append(scored.log_likelihood_of_y(w))
+        found.append(weights * scored.log_likelihood_of_y(w))
     return found[0], found[1]
 
 
-def _groups(posterior: Posterior, chains: Chains, is_scalar: bool) -> dict[str, xr.Dataset]:
-    """Return the groups of the fit's tree."""
+def _groups(
+    posterior: Posterior, chains: Chains, widened: Floats, is_scalar: bool
+) -> dict[str, xr.Dataset]:
+    """Return the groups of the fit's tree. Leave-one-out needs the draws as they were sampled."""
     catalog = posterior.catalog
     count, length, size = chains.positions.shape
     coords = {"chain": np.arange(count), "draw": np.arange(length)}
     by_draw = tuple(coords)
-    values = posterior.variables(chains.positions)
+    values = posterior.variables(widened)
+    offsets = values.pop(OFFSET, None)
     predictors = {}
     if is_scalar:
         values = {name: x.reshape(count, length) for name, x in values.items()}
     else:
         predictors["predictor"] = list(catalog.variables[:-1])
     dims = (*by_draw, "predictor")
+    draws = xr.Dataset({k: (dims[: x.ndim], x) for k, x in values.items()}, coords | predictors)
+    if offsets is not None:
+        surveys = [survey for survey, _, _ in widths_of(catalog, catalog.variables)]
+        draws[OFFSET] = xr.DataArray(offsets, {"survey": surveys}, (*by_draw, "survey"))
 
     most = max(min(_SCORED, _MOST_SCORES // len(catalog)) // count, 1)
     kept = np.arange(0, length, max(length // most, 1))
     scores = posterior.log_likelihood_of_y(chains.positions[:, kept].reshape(-1, size))
+    if posterior.weights is not None:
+        scores *= posterior.weights
     y = catalog.measurements[:, -1:].reported()
     data = xr.Dataset(
         {name: (("galaxy", "observable"), x) for name, x in y.items()},
         {"observable": list(catalog.variables[-1:])},
     )
     return {
-        "posterior": xr.Dataset(
-            {name: (dims[: x.ndim], x) for name, x in values.items()}, coords | predictors
-        ),
+        "posterior": draws,
         "sample_stats": xr.Dataset({k: (by_draw, x) for k, x in chains.statistics.items()}, coords),
         "log_likelihood": xr.Dataset(
             {"y": ((*by_draw, "galaxy"), scores.reshape(count, len(kept), -1))},

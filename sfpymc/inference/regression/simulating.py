@@ -28,7 +28,7 @@ def simulator_of_y(posterior: Posterior, positions: Floats, draws: xr.Dataset) -
     data = catalog.measurements
 
     def simulate(rows: Ints, some: Ints, rng: np.random.Generator) -> Floats:
-        of_rows = RegressionModel(spec, frame._replace(whitened=frame.whitened[rows]))
+        of_rows = RegressionModel(spec, frame.take(rows))
         weight, mean, variance = _y_given_x(of_rows.components(w[some]), catalog, rows)
         level = rng.random((len(some), 1, len(rows)))
         chosen = (weight.cumsum(axis=1)[:, :-1] < level).sum(axis=1, keepdims=True)
@@ -51,7 +51,7 @@ def _y_given_x(components: Components, catalog: Catalog, rows: Ints) -> tuple[Fl
     """
     measured, noise = _gaussian_entries(catalog, rows)
     # The variables come first, and the points last.
-    mean = np.moveaxis(components.mean, -1, 0)[..., None]
+    mean = np.moveaxis(components.mean[:, :, None] + components.shift[:, None], -1, 0)
     covariance = np.moveaxis(components.covariance, (-2, -1), (0, 1))[..., None]
     covariance = covariance + np.moveaxis(noise, 0, -1)[:, :, None, None]
     log_weight = np.log(components.weight)[..., None]
