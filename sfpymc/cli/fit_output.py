@@ -92,8 +92,8 @@ def show_fit(result: Fit, summary: pd.DataFrame, details: Details | None = None)
             beside = f"  (detections alone give {seen})" if seen else ""
             console.print(f"  {f'tdep_{gas}_slope':<24} {true}{beside}", soft_wrap=True)
     console.print()
-    if seen := analysis.visibility(result):
-        console.print(str(seen), end="\n\n", soft_wrap=True)
+    if visible := analysis.visibility(result):
+        console.print(str(visible), end="\n\n", soft_wrap=True)
     _show_covariates(result.spec, cells)
     details.show_breakdown()
     details.show_statistics()
