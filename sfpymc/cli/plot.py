@@ -82,6 +82,9 @@ def plot(
         Names, option("For corner, such as peak_slope. Repeatable.", _WHAT, "NAME")
     ] = None,
     against: Annotated[str | None, column("For residuals, a column in place of x.", _WHAT)] = None,
+    slice_at: Annotated[
+        float | None, option("For pair, the lg(M*/Msun) or x of the slice.", _WHAT, "NUMBER")
+    ] = None,
     width: Annotated[
         str, option("A journal's column or page, or inches.", _LOOK, "column|page|INCHES")
     ] = "page",
@@ -126,6 +129,7 @@ def plot(
         "--main-only": ("main_only", main_only or None),
         "--quantity": ("quantities", quantity),
         "--against": ("against", against),
+        "--slice-at": ("lg_mass", slice_at),
         "--color": ("colors", color),
         "--no-data": ("show_data", False if no_data else None),
     }

@@ -213,7 +213,8 @@ class Pen(Artist):
     def hatch(self, x: Floats, one: Floats, other: Floats, meaning: str, colour: Any) -> None:
         """Hatch the space between two curves, wherever both are finite."""
         style: dict[str, Any] = {"facecolor": "none", "edgecolor": colour, "lw": 0, "zorder": 2}
-        self.ax.fill_between(x, one, other, hatch="////", alpha=0.6, label=meaning, **style)
+        label = None if self._has_entry(meaning) else meaning
+        self.ax.fill_between(x, one, other, hatch="////", alpha=0.6, label=label, **style)
 
     def points(self, x: Floats, y: Floats, meaning: str | None = "measured") -> None:
         """Draw detections."""
@@ -298,7 +299,7 @@ class Pen(Artist):
 
     def _has_entry(self, text: str) -> bool:
         """Return whether the legend already has an entry."""
-        return any(line.get_label() == text for line in self.ax.lines)
+        return any(each.get_label() == text for each in (*self.ax.lines, *self.ax.collections))
 
 
 def _next_colour(ax: Axes) -> Any:

@@ -167,7 +167,7 @@ def _draw_thresholds(pen: Pen, catalog: Catalog, lines: Sequences, k: int) -> No
     x = lines.lg_mass
     cuts = Thresholds.near(catalog, lines.variables[k], x)
     peak = np.median(lines.lg_peak[..., k], axis=0)
-    colour = pen.accent(3)
+    colour = pen.accent(marks.RED)
     for threshold in (cuts.lower, cuts.upper):
         if np.isfinite(threshold).any():
             pen.plot(x, threshold, "median threshold", color=colour, ls=":", lw=1.4, zorder=3)
@@ -393,7 +393,7 @@ def plot_plane(
         rgba = colours.to_rgba(fit.catalog.lg_mass)
         if not pen.is_lone:
             rgba[:] = to_rgba(pen.colour)
-        style: dict[str, Any] = {"s": 7, **pen.faded(shown.sum())}
+        style: dict[str, Any] = {"s": 7, **pen.faded(int(shown.sum()))}
         style["alpha"] *= 1.5  # Pale colours need more than grey does.
         rows = shown & ~is_detected
         ax.scatter(x[rows], y[rows], marker="v", c="none", ec=rgba[rows], lw=0.4, **style)
@@ -495,6 +495,7 @@ def plot_pair(
         counts = [f"{kind}: {a:,}; {b:,}" for kind, (a, b) in seen.counts.items()]
         names = "; ".join(marks.name(each, fitted.labels(fit)) for each in (x, y))
         place: dict[str, Any] = {"transform": ax.transAxes, "ha": "right", "va": "bottom"}
+        place["bbox"] = {"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 1}
         ax.text(0.98, 0.02, "\n".join([names, *counts]), fontsize=marks.small_text(), **place)
     if marginals is not None:
         top, right = marginals
@@ -562,6 +563,8 @@ def _draw_marginal(
         styles["data"] = {"bins": 20, "color": pen.data_colour(), "alpha": 0.3, "lw": 0}
     for name, style in styles.items():
         values = getattr(seen, name)[:, k]
+        if not ((values >= ends[0]) & (values <= ends[1])).any():
+            continue
         weights = seen.weights if name == "data" else 1
         table = pd.DataFrame({"value": values, "share": weights / max(seen.totals[name][k], 1)})
         sns.histplot(

@@ -94,8 +94,10 @@ def draw_relation(pen: Pen, overlay: Overlay, inside: Bools, *, beside: str) -> 
         if line.get_label() == label:
             points = _joined(np.asarray(line.get_xydata()), points)
             line.remove()
-    ends = None if is_table else [0, len(points) // 2, len(points) - 1]
-    pen.ax.plot(*points.T, color="black", markevery=ends, label=label, **style)
+    # Each relation has its markers at other places, so that they do not hide one another.
+    spacing = max(len(points) // 3, 1)
+    marked = None if is_table else (2 * place % spacing, spacing)
+    pen.ax.plot(*points.T, color="black", markevery=marked, label=label, **style)
 
 
 def _joined(first: Floats, second: Floats) -> Floats:

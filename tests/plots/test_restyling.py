@@ -82,6 +82,12 @@ def test_fits_on_one_axis_differ_in_colour_and_are_named_once(fit, labels):
     assert y == pytest.approx(np.median(peaks, axis=0), abs=0.02)
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_slice_without_galaxies_draws_no_histogram(fit):
+    _, top, side = figures.pair(fit, x="MH2", y="SFR", lg_mass=13).axes
+    assert not top.has_data() and not side.has_data()
+
+
 def test_fits_in_other_units_are_refused(fit):
     other = fabricate(units=("Msun/yr", "1e9 Msun", "Msun"))
     with pytest.raises(sf.InputError, match="a has MHI in Msun, and b in"):
