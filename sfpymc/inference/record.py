@@ -27,6 +27,7 @@ from sfpymc.likelihood.general.op import general_likelihoods_in
 from sfpymc.likelihood.symbolic import likelihoods_in
 from sfpymc.model.build import SpecifiedModel
 from sfpymc.model.relations import GUARD
+from sfpymc.model.selected import features_in
 
 MOST_LOG_LIKELIHOODS = 30_000_000  # draws × galaxies; beyond it they are kept for fewer draws
 MOST_IN_MEMORY = 50_000_000  # bytes of one variable's draws; more go to a temporary file
@@ -78,6 +79,7 @@ def record(
     if constants:
         groups["constant_data"] = dict_to_dataset(constants, dims=dims, sample_dims=[])
     if not isinstance(model, SpecifiedModel):
+        attrs["likelihood_has"] = json.dumps(features_in(target.flat.logp_graph))
         draws = _scored_draws(target, chains)
         try:
             groups["population"], catalog = tabulated(target.flat, catalog, chains.positions, draws)

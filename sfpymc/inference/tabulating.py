@@ -17,6 +17,7 @@ from sfpymc.likelihood.general.op import general_likelihoods_in
 from sfpymc.likelihood.marginals import LogNormal
 from sfpymc.likelihood.population import from_blocks
 from sfpymc.likelihood.symbolic import CUTS, Form, Inputs, likelihoods_in
+from sfpymc.model.selected import features_in
 from sfpymc.model.spec import ModelSpec
 from sfpymc.model.tabulated import BOUNDED, ROW, TabulatedDepartures, TabulatedPopulation
 from sfpymc.model.terms import Term
@@ -101,6 +102,10 @@ def _likelihood(flat: FlatModel, catalog: Catalog | None) -> tuple[Form, Inputs]
         raise InputError("The model's measurements are not those of the catalogue given to fit.")
     if catalog.shared_errors or catalog.error_correlations:
         raise InputError("The model leaves out the catalogue's shared or correlated errors.")
+    has = features_in(flat.logp_graph)
+    for feature in ("selection", "weights"):
+        if (feature in has) != (getattr(catalog, feature) is not None):
+            raise InputError(f"The model and the catalogue given to fit differ in their {feature}.")
     return nodes[0].op.form, inputs
 
 

@@ -108,6 +108,12 @@ def weighted_terms(logp: Variable) -> list[tuple[Floats, Any]]:
     return list(terms.values())
 
 
+def features_in(logp: Variable) -> list[str]:
+    """Return which of a catalogue's "selection" and "weights" a graph allows for."""
+    names = {each.name for each in ancestors([logp])}
+    return [word for word, name in (("selection", CUTS), ("weights", _WEIGHTS)) if name in names]
+
+
 def shared_table(measurements: Measurements) -> list[Any]:
     """Return the packed measurements and the arrays of their default rule, as shared variables.
 

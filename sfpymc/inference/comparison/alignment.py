@@ -1,5 +1,6 @@
 """Whether two fits saw the same data, in whatever units and order."""
 
+import json
 from typing import NamedTuple
 
 import numpy as np
@@ -7,9 +8,10 @@ from scipy.optimize import linear_sum_assignment
 
 from sfpymc._errors import InputError
 from sfpymc._types import Floats, Ints
-from sfpymc.catalog import Kind, Measurements
+from sfpymc.catalog import Catalog, Kind, Measurements, Selection
 from sfpymc.catalog.scales import are_exact_zeros, with_scales
 from sfpymc.inference.result import Fit
+from sfpymc.likelihood.selection import fit_weights
 
 _ROUNDING = 1e-4  # relative, for a table that was converted and written as text again
 
@@ -50,6 +52,34 @@ def measurements_of(fit: Fit) -> Measurements | None:
     return with_scales(data, scales) if len(scales) == data.value.shape[1] else data
 
 
+def weights_of(fit: Fit) -> Floats | None:
+    """Return the factors by which a fit's stored log-likelihoods were multiplied, if any."""
+    catalog = _catalog_with(fit, "weights")
+    return None if catalog is None else fit_weights(catalog)
+
+
+def _selection_of(fit: Fit, shape: tuple[int, ...]) -> Selection:
+    """Return the cuts that the likelihood of a fit's (galaxy, variable) data was given."""
+    catalog = _catalog_with(fit, "selection")
+    if catalog is None or catalog.selection is None:
+        return Selection(np.full(shape, np.nan))
+    return catalog.selection[:, -shape[1] :]  # a regression's likelihood is that of its last
+
+
+def _catalog_with(fit: Fit, feature: str) -> Catalog | None:
+    """Return the catalogue whose "weights" or "selection" the likelihood had; None if neither."""
+    if fit.spec or fit.regression:
+        return fit.catalog
+    if feature not in json.loads(fit.tree.attrs.get("likelihood_has", "[]")):
+        return None
+    if fit.catalog is None or getattr(fit.catalog, feature) is None:
+        raise InputError(
+            f"the {feature} in its likelihood cannot be checked. Fit a model of your own with "
+            "sf.fit(catalog, model), and the catalogue that it was built on."
+        )
+    return fit.catalog
+
+
 def align(fit: Fit, base: Fit) -> Alignment:
     """Match a fit's data with the base's, or raise an `InputError` that says how they differ."""
     data = measurements_of(fit)
@@ -80,6 +110,9 @@ def align(fit: Fit, base: Fit) -> Alignment:
         failures.append(differs)
         if not differs.any():
             _check_masses(fit, base, rows)
+            _check_weights(fit, base, rows)
+            cuts = _selection_of(fit, data.value.shape)[rows][:, order]
+            _check_selection(cuts, _selection_of(base, data.value.shape), wanted, offsets, ratios)
             # An exact zero has a probability, as a limit has; other detections a density.
             density = (wanted.kind == Kind.DETECTED) & ~are_exact_zeros(wanted)
             is_linear = arranged.step.any(axis=0)
@@ -158,6 +191,37 @@ def _same(data: Measurements, wanted: Measurements, offsets: Floats, ratios: Flo
     close &= np.isclose(data.asymmetry, wanted.asymmetry, atol=_ROUNDING)
     close &= (data.dex == wanted.dex) | (wanted.error == 0)
     return (data.kind == wanted.kind) & (close | (wanted.kind == Kind.MISSING))
+
+
+def _check_weights(fit: Fit, base: Fit, rows: Ints) -> None:
+    """Refuse fits whose galaxies have other weights, but for a common factor."""
+    own, other = (np.ones(len(rows)) if x is None else x for x in map(weights_of, (fit, base)))
+    if not np.allclose(own[rows], other, rtol=10 * _ROUNDING, atol=0):
+        raise InputError(
+            "their galaxies have different weights, so they describe different populations. "
+            "Leave-one-out cannot say which weights are right."
+        )
+
+
+def _check_selection(
+    cuts: Selection, wanted: Selection, data: Measurements, offsets: Floats, ratios: Floats
+) -> None:
+    """Refuse cuts that are not those of the base and its `data`, once the units are the same."""
+    width = np.where(data.step > 0, cuts.width / ratios, cuts.width)
+    converted = Selection((cuts.above - offsets) / ratios, (cuts.below - offsets) / ratios, width)
+    same = np.isclose(
+        list(converted.to_dict().values()),
+        list(wanted.to_dict().values()),
+        rtol=_ROUNDING,
+        atol=_ROUNDING * data.step,
+        equal_nan=True,
+    )
+    if count := np.count_nonzero(~same.all(axis=(0, 2))):
+        raise InputError(
+            f"{count:,} of their galaxies have different selections. A stricter cut raises the "
+            "likelihood of every galaxy that passes it, so leave-one-out cannot choose between "
+            "selections. Compare the posteriors instead."
+        )
 
 
 def _check_masses(fit: Fit, base: Fit, rows: Ints) -> None:

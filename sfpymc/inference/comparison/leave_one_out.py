@@ -12,6 +12,7 @@ from scipy.special import expit, log_softmax, logsumexp
 
 from sfpymc._errors import InputError
 from sfpymc._types import Bools, Floats, Ints
+from sfpymc.inference.comparison.alignment import weights_of
 from sfpymc.inference.result import Fit
 from sfpymc.model.evaluation import log_likelihood_of_draws
 
@@ -63,15 +64,20 @@ def pointwise(fit: Fit) -> Floats:
     return np.concatenate([x.values.reshape(*x.shape[:2], -1) for x in chosen], axis=-1)
 
 
-def psis_loo(log_likelihood: Floats) -> Loo:
-    """Estimate leave-one-out from a (chain, draw, galaxy) log-likelihood."""
+def psis_loo(log_likelihood: Floats, weights: Floats | None = None) -> Loo:
+    """Estimate leave-one-out from a (chain, draw, galaxy) log-likelihood.
+
+    If that was multiplied by `weights`, leaving a galaxy out removes its whole weighted term. The
+    densities returned are still those of single galaxies.
+    """
     count = log_likelihood.shape[0] * log_likelihood.shape[1]
     if count < 100 or not np.isfinite(log_likelihood).all():
         raise InputError("leave-one-out needs 100 draws or more, with finite log-likelihoods.")
     efficiency = _efficiency(log_likelihood)
     rows = []
-    for own in log_likelihood.reshape(count, -1).T:
-        rows.append((*_smoothed(own, efficiency), _log_total(own) - np.log(count)))
+    for i, term in enumerate(log_likelihood.reshape(count, -1).T):
+        own = term if weights is None else term / weights[i]
+        rows.append((*_smoothed(term, own, efficiency), _log_total(own) - np.log(count)))
     elpd, k, within_sample = np.transpose(rows)
     return Loo(elpd, within_sample, k, min(1 - 1 / np.log10(count), 0.7))
 
@@ -83,14 +89,14 @@ def _efficiency(log_likelihood: Floats) -> float:
     return float(np.clip(np.nan_to_num(np.median(ess), nan=1.0), 1e-3, 1.0))
 
 
-def _smoothed(own: Floats, efficiency: float) -> tuple[float, float]:
-    """Return ln of a galaxy's importance-weighted mean likelihood, and the weights' Pareto k."""
-    log_weights = -own
+def _smoothed(term: Floats, own: Floats, efficiency: float) -> tuple[float, float]:
+    """Return ln of a galaxy's `own` mean likelihood without its `term`, and the Pareto k."""
+    log_weights = -term
     k = 0.0
-    if np.ptp(own) > _EVEN:
+    if np.ptp(term) > _EVEN:
         k = np.inf
         with suppress(ValueError), np.errstate(all="ignore"):  # a stuck chain has no tail to fit
-            log_weights, k = array_stats.psislw(own, r_eff=efficiency)
+            log_weights, k = array_stats.psislw(term, r_eff=efficiency)
     return _log_total(own + log_weights) - _log_total(log_weights), float(k)
 
 
@@ -111,7 +117,8 @@ def repaired_by_refit(
     both = (refitted if fit.regression else _refitted)(fit, rows, seed, progress)
     if both is None:
         return loo
-    found, trusted = bridged(*both)
+    weights = weights_of(fit)
+    found, trusted = bridged(*both, 1.0 if weights is None else weights[rows])
     elpd = loo.elpd.copy()
     elpd[rows[trusted]] = found[trusted]
     pareto_k = loo.pareto_k.copy()
@@ -138,12 +145,15 @@ def _refitted(fit: Fit, rows: Ints, seed: int, progress: bool) -> tuple[Floats, 
     return with_them, without
 
 
-def bridged(with_them: Floats, without: Floats) -> tuple[Floats, Bools]:
+def bridged(
+    with_them: Floats, without: Floats, weights: Floats | float = 1.0
+) -> tuple[Floats, Bools]:
     """Return the leave-one-out densities of a set of galaxies, and which of them can be trusted.
 
     The arguments are their (draw, galaxy) log-likelihoods under the posteriors with and without
     the whole set. Each leave-one-out posterior lies between those two, so their mixture is a good
     proposal. Bridge sampling (Meng and Wong 1996) gives the mixture's one unknown constant.
+    If the log-likelihoods were multiplied by `weights`, the densities returned are not.
     """
     each = np.vstack([with_them, without])
     total = each.sum(axis=1, keepdims=True)
@@ -154,4 +164,4 @@ def bridged(with_them: Floats, without: Floats) -> tuple[Floats, Bools]:
     # The constant's variance is 1 over the number of draws that either posterior could have given.
     overlap = (expit(total - constant) * expit(constant - total)).sum()
     trusted = (effective >= _LEAST_EFFECTIVE) & (overlap >= _WORST_ERROR**-2)
-    return logsumexp(each + log_weights, axis=0), trusted
+    return logsumexp(each / weights + log_weights, axis=0), trusted

@@ -13,6 +13,7 @@ from sfpymc._errors import InputError
 from sfpymc._types import PathLike
 from sfpymc.inference.result import Fit, load
 from sfpymc.model.build import SpecifiedModel, specified_model
+from sfpymc.model.calibration import OFFSET
 
 THRESHOLD = 0.05
 _MOST_DRAWS = 4000
@@ -68,7 +69,7 @@ def prior_sensitivity(fit: Fit | PathLike, model: pm.Model | None = None) -> pd.
     draws = terms["draw"].values
     # The groups' offsets belong to the model; only their spreads' priors are a choice.
     built_in = model.built_in if isinstance(model, SpecifiedModel) else ()
-    pooled = {name for name in built_in if name.endswith("_offset")}
+    pooled = {name for name in built_in if name.endswith("_offset")} - {OFFSET}
     log_prior = pm.stats.compute_log_prior(
         xr.DataTree.from_dict({"posterior": fit.posterior.sel(draw=draws)}),
         var_names=[v.name for v in model.free_RVs if v.name not in pooled],

@@ -16,13 +16,14 @@ from arviz_stats.utils import ELPDDataLOO
 from sfpymc._errors import InputError
 from sfpymc._rounding import with_error
 from sfpymc._types import Floats, PathLike
-from sfpymc.inference.comparison.alignment import Alignment, align, measurements_of
+from sfpymc.inference.comparison.alignment import Alignment, align, measurements_of, weights_of
 from sfpymc.inference.comparison.leave_one_out import Loo, pointwise, psis_loo, repaired_by_refit
 from sfpymc.inference.result import FILE_NAME, Fit, load
 
 # A model wins only if it leads by 4 in elpd (Sivula et al. 2020), and by two standard errors.
 _LEAST_LEAD = 4.0
 _LEAST_ERRORS = 2.0
+_STACKING_STEPS = 2000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,6 +40,7 @@ class Comparison:
         estimates come from a refit.
     galaxies : pandas.DataFrame
         A row for each galaxy: its ID, mass and values, then `elpd[model]` and `pareto_k[model]`.
+        In a weighted sample, each elpd is multiplied by the galaxy's weight in the fit.
     posteriors : mapping of str to mapping of str to ndarray
         Each model's `Fit.quantities`, in common units, for `plots.comparison.posteriors`.
     problems : tuple of str
@@ -168,7 +170,7 @@ def compare(
     ----------
     fits : mapping or sequence of Fit, str or path
         Fits or their folders, by name or as a list. Their units and the order of their variables
-        and galaxies may differ.
+        and galaxies may differ. Their selections and their weights may not.
     repair : bool, default True
         Whether to refit a model, once, if up to 20 of its galaxies have a high Pareto k.
         Whatever is not repaired makes the comparison unreliable.
@@ -207,7 +209,7 @@ def compare(
     alignments = {}
     for name, fit in loaded.items():
         try:
-            estimates[name] = psis_loo(pointwise(fit))
+            estimates[name] = psis_loo(pointwise(fit), weights_of(fit))
         except InputError as error:
             raise InputError(f"{name} cannot be compared: {error}") from None
         try:
@@ -215,6 +217,8 @@ def compare(
         except InputError as error:
             raise InputError(f"{name} and {first} are not fits of the same data: {error}") from None
 
+    weights = weights_of(base)
+    factors = 1.0 if weights is None else weights
     problems = []
     for name, fit in loaded.items():
         loo = estimates[name]
@@ -222,8 +226,8 @@ def compare(
         if repair:
             loo = repaired_by_refit(loo, fit, seed=seed, progress=progress, name=name)
         estimates[name] = loo._replace(
-            elpd=loo.elpd[rows] + log_jacobian,
-            within_sample=loo.within_sample[rows] + log_jacobian,
+            elpd=factors * (loo.elpd[rows] + log_jacobian),
+            within_sample=factors * (loo.within_sample[rows] + log_jacobian),
             pareto_k=loo.pareto_k[rows],
         )
         if not fit.converged:
@@ -237,6 +241,9 @@ def compare(
             galaxies = "1 galaxy" if count == 1 else f"{count:,} galaxies"
             problems.append(f"In {name}, Pareto k is above {loo.good_k:.2f} for {galaxies}.")
     table = _table(estimates)
+    if weights is not None:
+        elpd = np.array([estimates[name].elpd for name in table["model"]]) / weights
+        table["weight"] = _stacked(elpd, weights)
     table["converged"] = [loaded[name].converged for name in table["model"]]
     posteriors = {name: _in_base_units(loaded[name], alignments[name]) for name in table["model"]}
     linear: tuple[str, ...] = ()
@@ -311,6 +318,18 @@ def _table(estimates: Mapping[str, Loo]) -> pd.DataFrame:
         for name, loo in estimates.items()
     ]
     return pd.DataFrame(rows, index=list(estimates)).loc[ranked.index].reset_index(drop=True)
+
+
+def _stacked(elpd: Floats, weights: Floats) -> Floats:
+    """Return the models' shares in the blend that predicts weighted galaxies best.
+
+    ArviZ takes no weights. This is expectation–maximisation on the (model, galaxy) `elpd`.
+    """
+    density = np.exp(elpd - elpd.max(axis=0))
+    shares = np.full(len(elpd), 1 / len(elpd))
+    for _ in range(_STACKING_STEPS):
+        shares *= density @ (weights / (shares @ density)) / weights.sum()
+    return shares
 
 
 def _galaxies(base: Fit, estimates: Mapping[str, Loo]) -> pd.DataFrame:
