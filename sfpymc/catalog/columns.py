@@ -263,6 +263,7 @@ class ColumnReader:
         main = read_table(source)
         for note in main.notes:  # Rows that are commented out are never left out silently.
             warnings.warn(note, stacklevel=3)
+        _refuse_columns_of_fit(main)
         self._whole, _ = join_tables(main, self.mapping)
         if not len(self._whole):
             raise InputError(f"{self._whole.name} has no rows.")
@@ -495,6 +496,19 @@ def _refuse_settings_of_fit(mapping: ColumnMapping) -> None:
             f"The selection under [{selected[0]}] in the column mapping is for `sfpymc fit`. This "
             "command cannot correct for it."
         )
+
+
+def _refuse_columns_of_fit(table: Table) -> None:
+    """Refuse the standard columns of a selection or a calibration, as in a mock survey."""
+    endings = ["_selected_above", "_selected_below"]
+    if table.find(conventions.SURVEY):
+        endings.append("_calibration")
+    for column in map(str, table.frame.columns):
+        if column.endswith(tuple(endings)):
+            raise InputError(
+                f"{table.name}, column {column!r}: only `sfpymc fit` can correct for a selection "
+                "or a calibration. To take the galaxies as they are, remove this column."
+            )
 
 
 def heading_unit(table: Table, column: str) -> str:

@@ -12,6 +12,7 @@ from sfpymc._errors import InputError, faults
 from sfpymc._settings import read_toml
 from sfpymc._types import Floats, Ints, PathLike
 from sfpymc.catalog.columns import ColumnReader, Units
+from sfpymc.catalog.conventions import WEIGHTS
 from sfpymc.catalog.cuts import Cuts
 
 
@@ -92,7 +93,7 @@ def read_sample(
     select : dict, str or list of str, optional
         The rows to keep, as in `{"central": True}` or `["central=True", "z<0.05"]`.
     weight : str, optional
-        A column of weights.
+        A column of weights. By default it is the standard column `fit_weight`, if there is one.
     vmax : str, optional
         A column of Vmax in Mpc³, which takes the place of `weight` and `volume`.
     volume : float, optional
@@ -123,6 +124,8 @@ def read_sample(
     vmax = reader.named("vmax", vmax)
     if vmax and (weight or volume is not None):
         raise InputError("Vmax sets both the weights and the volume: give it without them.")
+    if not vmax:
+        weight = weight or reader.table.find(WEIGHTS)
     lg_mass, lg_sfr = reader.masses_and_sfrs(
         mass, sfr, units or Units(), zero=zero, limits_as_zero=limits_as_zero
     )
