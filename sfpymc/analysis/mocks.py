@@ -9,7 +9,7 @@ import pandas as pd
 
 from sfpymc._errors import InputError
 from sfpymc._types import Floats, Ints, Seed
-from sfpymc.analysis import fitted, imitation
+from sfpymc.analysis import fitted, imitation, unseen
 from sfpymc.catalog import Catalog, Kind, Measurements, Selection, read_catalog, read_table
 from sfpymc.catalog.io.table import MAX_ROWS
 from sfpymc.catalog.shared import MASS_KEY, shared_shifts
@@ -23,8 +23,6 @@ from sfpymc.model.relations import checked_parameters
 PART = 100_000  # galaxies made at a time
 SOURCE = "a mock survey"
 _NO_GALAXIES = "Mocks of this model need the fitted galaxies, which the fit lacks."
-_NEIGHBOURS = 10  # on each side in mass, one of which lends a simulated galaxy its place
-_NEIGHBOURING_SHARE = 0.05  # of a selected survey, whose few distant places stand for very many
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -225,7 +223,7 @@ def _shares_of_places(
         return None, ()
     chances = imitation.listing_chances_at(fit, source, parameters)
     is_listable = chances >= imitation.RAREST
-    shares = _galaxies_stood_for(fit) * chances * is_listable
+    shares = unseen.galaxies_stood_for(fit) * chances * is_listable
     imitation.check_listable(chances, shares)
     notes = []
     if count := np.count_nonzero(~is_listable):
@@ -234,17 +232,6 @@ def _shares_of_places(
             f"galaxy in {1 / imitation.RAREST:,.0f} would pass them"
         )
     return shares / shares.sum(), tuple(notes)
-
-
-@fitted.cached_per_fit
-def _galaxies_stood_for(fit: Fit) -> Floats:
-    """Return how many galaxies, listed or not, each fitted one stands for, up to a factor."""
-    source = fit.catalog
-    assert source is not None
-    chances = imitation.listing_chances_at(fit, source, fitted.typical_parameters(fit))
-    weights = 1.0 if source.weights is None else source.weights / source.weights.max()
-    # A galaxy that the model all but rules out says that the model fails, not that many are unseen.
-    return weights / np.where(chances >= imitation.RAREST, chances, 1.0)
 
 
 def observe(fit: Fit, galaxies: Catalog, *, seed: Seed = None) -> Catalog:
@@ -318,14 +305,16 @@ def observe(fit: Fit, galaxies: Catalog, *, seed: Seed = None) -> Catalog:
         true = with_shared_errors(places, true, errors[:, 1:])
     true = with_shared_errors(places, true, fitted.calibration_offsets(fit, places))
     survey = whole.with_variables(galaxies.variables)
-    return _listed(places, imitation.measured(survey, places, true, rng).with_gaps(gaps), rng)
+    seen = imitation.measured(survey, places, true, rng).with_gaps(gaps)
+    return _listed(places, seen, rng)
 
 
 def _listed(places: Catalog, seen: Measurements, rng: np.random.Generator) -> Catalog:
     """Return the galaxies whose measurements pass their selection, and count the others."""
     if places.selection is None:
         return places.with_measurements(seen)
-    passed = rng.random(len(places)) < np.exp(log_completeness(seen.value, seen, places.selection))
+    completeness = np.exp(log_completeness(seen.value, seen, places.selection))
+    passed = rng.random(len(places)) < completeness
     label = f"by the survey's selection on {', '.join(places.selected_variables)}"
     if not passed.any():
         raise InputError(f"All the galaxies of {places.source} are lost {label}.")
@@ -348,8 +337,8 @@ def _in_fitted_places(fit: Fit, galaxies: Catalog, rng: np.random.Generator) -> 
     is_plain = fitted.fitted_survey(fit).is_plain
     if source is None or (is_plain and not (source.shared_errors or source.error_correlations)):
         return replace(galaxies, shared_errors=(), error_correlations=(), surveys=None)
-    lenders = _anonymous(source).with_variables(galaxies.variables)
-    lenders = lenders.subset(_neighbours(fit, galaxies.x, rng))
+    picks = unseen.lenders(fit, galaxies.x, rng)
+    lenders = _anonymous(source).with_variables(galaxies.variables).subset(picks)
     return replace(
         galaxies,
         measurements=lenders.measurements,
@@ -358,24 +347,6 @@ def _in_fitted_places(fit: Fit, galaxies: Catalog, rng: np.random.Generator) -> 
         selection=lenders.selection,
         surveys=lenders.surveys,
     )
-
-
-def _neighbours(fit: Fit, x: Floats, rng: np.random.Generator) -> Ints:
-    """Pick a fitted galaxy near each x, in proportion to the number that it stands for."""
-    source = fit.catalog
-    assert source is not None
-    reach = _NEIGHBOURS
-    if source.selection is not None:
-        reach = max(reach, round(_NEIGHBOURING_SHARE * len(source)))
-    order = np.argsort(source.x)
-    # All the galaxies of the very same x are neighbours, as every galaxy is where there is no x.
-    first = np.maximum(np.searchsorted(source.x[order], x, side="left") - reach, 0)
-    last = np.minimum(np.searchsorted(source.x[order], x, side="right") + reach, len(order))
-    if source.selection is None and source.weights is None:
-        return order[rng.integers(first, last)]
-    total = np.r_[0.0, np.cumsum(_galaxies_stood_for(fit)[order])]
-    picks = np.searchsorted(total, rng.uniform(total[first], total[last]), side="right") - 1
-    return order[picks.clip(first, last - 1)]
 
 
 def _places(

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from fabricated import about
+from fabricated import VARIANTS, about, fabricate
 from scipy import integrate, stats
 from typer.testing import CliRunner
 
@@ -204,6 +204,31 @@ def test_a_simulation_loses_as_many_galaxies_as_the_real_survey_did():
     assert_alike(seen, expected)
 
 
+@pytest.mark.parametrize("thresholds", ["the same at every mass", "set by the mass"])
+def test_a_simulation_loses_the_dwarfs_that_lie_beyond_the_surveys_reach(thresholds):
+    """With the same thresholds at every mass, the dwarfs never pass the higher half of them."""
+
+    def survey(size, seed):
+        rng = np.random.default_rng(seed)
+        x = rng.uniform(-1, 1, size)
+        lg = 1.5 * x + rng.normal(0, 0.3, size)
+        cut = rng.uniform(-1.5, 1.5, size)
+        if thresholds == "set by the mass":
+            cut = 1.5 * x + cut / 3
+        whole = sf.Catalog(
+            ["SFR"], 10 + x, Measurements(10 ** lg[:, None], 0, Kind.DETECTED, False)
+        )
+        return whole, replace(
+            whole.subset(lg > cut), selection=Selection(10 ** cut[lg > cut, None])
+        )
+
+    truth = only_sfr(TRUTH) | {"peak_slope": np.array([1.5])}
+    whole, expected = survey(20_000, 1)
+    seen = analysis.observe(fit_of(survey(8000, 2)[1], truth), whole, seed=1)
+    counts = (np.histogram(each.x, np.linspace(9, 11, 5))[0] for each in (seen, expected))
+    np.testing.assert_allclose(*counts, rtol=0.2)
+
+
 def test_a_simulation_gets_the_surveys_in_their_fitted_shares_and_with_their_offsets():
     galaxies = simulation(12_000, 1).with_variables(["MHI"])
     fit = fit_of(combined(1))
@@ -398,3 +423,32 @@ def test_a_mock_is_written_with_its_selection_and_surveys(tmp_path, monkeypatch)
 
     command = "predict made/mock.csv --fit fit.nc --hide MHI --limit SFR=1 --draws 2 --out found"
     assert "at 3σ" in CliRunner().invoke(app, command).output
+
+
+def test_the_mixtures_take_a_tables_weights_and_refuse_its_selection():
+    catalog = weighted(500, 1)
+    sample = sf.sfs.read_sample(catalog.to_frame())
+    np.testing.assert_allclose(sample.weight, catalog.weights)
+    with pytest.raises(sf.InputError, match="'MHI_selected_above': only `sfpymc fit`"):
+        sf.sfs.read_sample(wide(500, 1).to_frame())
+
+
+@pytest.mark.parametrize("variant", ["all that fit can choose", "quiescent, zeros, groups"])
+def test_predictions_of_selected_mocks_are_calibrated_in_the_richest_models(variant):
+    """The cut is from above, on a variable that has upper limits."""
+    fit = fabricate(size=400, **VARIANTS[variant])
+    values = fit.catalog.measurements.value[:, 0]
+    ceiling = 10 ** (0.6 * (fit.catalog.x - 10))
+    kept = values < ceiling
+    cuts = Selection(NAN, ceiling[kept, None] * [1, NAN, NAN])
+    truth = analysis.typical_parameters(fit)
+    fit = about(truth, fit.spec, replace(fit.catalog.subset(kept), selection=cuts))
+    made = analysis.mock(fit, 400, seed=1)
+    is_limit = [
+        each.measurements.kind[:, 0] == Kind.UPPER_LIMIT for each in (made.apparent, fit.catalog)
+    ]
+    assert is_limit[0].mean() == pytest.approx(is_limit[1].mean(), abs=0.1)
+    found = analysis.predict(fit, made.apparent, hide="SFR", draws=2)
+    true = made.true.SFR.to_numpy()
+    levels = found.cdf("SFR", true) * np.where(true == 0, np.random.default_rng(0).random(400), 1)
+    assert stats.kstest(levels, "uniform").pvalue > 0.002
