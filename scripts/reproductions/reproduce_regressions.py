@@ -87,12 +87,8 @@ def plane(data: Path) -> sf.Fit:
     """Fit the fundamental plane."""
     print("\nPublished (hyperfit; orthogonal, weighted): slopes -0.856 ± 0.005, 1.507 ± 0.012")
     points, weights = fundamental_plane(data)
-    fit = show("Fundamental plane, unweighted", points, orthogonal=True, **LIKE_LINMIX)
-    # `regress` takes no weights. Repeating galaxies in proportion to theirs gives the weighted
-    # values, but errors that are too small.
-    levels = (np.arange(len(weights)) + 0.5) / len(weights)
-    rows = np.searchsorted(np.cumsum(weights) / weights.sum(), levels)
-    show("Resampled by weight", some(points, rows), orthogonal=True, **LIKE_LINMIX)
+    show("Fundamental plane, unweighted", points, orthogonal=True, **LIKE_LINMIX)
+    fit = show("The same, weighted", points, weights=weights, orthogonal=True, **LIKE_LINMIX)
     for name, each in {"unweighted": np.ones(len(weights)), "weighted": weights}.items():
         print(f"Even along the plane, {name}: {even_along_plane(points, each).round(3)}")
     return fit
