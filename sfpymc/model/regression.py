@@ -25,9 +25,11 @@ from scipy.special import expit, exprel, logit, ndtr, ndtri
 from sfpymc._constants import LN10
 from sfpymc._types import Bools, Floats, Ints
 from sfpymc.catalog import Axis, Catalog, Kind
+from sfpymc.catalog.scales import Linear
 from sfpymc.catalog.sizes import thinned
 from sfpymc.likelihood.gaussians import Components
 from sfpymc.model.calibration import OFFSET
+from sfpymc.model.levelling import can_be_levelled, levelled, rough_slopes
 
 # The priors' standard deviations, in units of the spread of y or of the whitened predictors.
 _LEVEL = 3.0  # of y at the mean of the true predictors
@@ -53,6 +55,7 @@ _OVERLAP_WIDTH = 0.4  # of its logarithm
 _SKEW = 0.7
 
 _TIGHT = 0.05  # the thickness of a tight line, in units of the spread of y
+_LEVELLED = 1e-4  # in steps. A rough line is subtracted from points that lie closer to a line
 _SPARE_DETECTIONS = 4  # beyond a line's parameters, that its thickness needs
 _ROBUST_ROUNDS = 8
 _TYPICAL = 1000  # values
@@ -127,10 +130,30 @@ class Frame(NamedTuple):
     calibrated: Floats  # (point, survey with an offset in y): 1 for its members, and otherwise 0
     offset_widths: Floats  # of those offsets' priors
     is_selected_on_y: bool
+    subtracted: Floats | None = None  # the slopes of a rough line. The frame's y is what is left
 
     @classmethod
     def of(cls, catalog: Catalog) -> Self:
         """Measure a catalogue whose last variable is y."""
+        frame = cls._as_given(catalog)
+        if np.hypot(frame.thickness, frame.error) > _LEVELLED or not can_be_levelled(catalog):
+            return frame
+        slopes = rough_slopes(catalog)
+        return cls._as_given(levelled(catalog, slopes))._replace(subtracted=slopes)
+
+    def as_fitted(self, catalog: Catalog) -> Catalog:
+        """Return some points with the frame's y."""
+        if self.subtracted is None:
+            return catalog
+        return levelled(catalog, self.subtracted, Linear(self.origins[-1], self.steps[-1]))
+
+    def rough_line(self, x: Floats) -> Floats | float:
+        """Return what was subtracted from y at (..., predictor) values of x, in its unit."""
+        return 0.0 if self.subtracted is None else (x - self.origins[:-1]) @ self.subtracted
+
+    @classmethod
+    def _as_given(cls, catalog: Catalog) -> Self:
+        """Measure a catalogue without subtracting a line."""
         data = catalog.measurements
         origins, steps = np.transpose([(each.origin, each.step) for each in catalog.scales])
         is_known = data.kind != Kind.MISSING
@@ -233,7 +256,7 @@ def y_against_x(catalog: Catalog) -> Catalog:
     axis = Axis(predictors[0], catalog.units[0])
     if len(predictors) > 1:
         line = frame.y_centre + frame.whitened @ frame.line[:-1] + frame.line[-1]
-        x = frame.origins[-1] + frame.steps[-1] * line
+        x = frame.origins[-1] + frame.steps[-1] * line + frame.rough_line(frame.best_estimates())
         axis = Axis(f"predicted {y}", catalog.units[-1])
     if catalog.selection is not None:
         is_predictor = np.array(catalog.variables) != catalog.variables[-1]
@@ -372,7 +395,9 @@ class RegressionModel:
         y_step = frame.steps[-1]
         slope = found.slope * y_step / x_steps
         x_mean = frame.origins[:-1] + x_steps * found.x_mean
-        y_mean = frame.origins[-1] + y_step * found.y_mean
+        y_mean = frame.origins[-1] + y_step * found.y_mean + frame.rough_line(x_mean)
+        if frame.subtracted is not None:
+            slope = slope + frame.subtracted
         values = {
             "slope": slope,
             "intercept": y_mean - np.vecdot(slope, x_mean),
@@ -419,6 +444,8 @@ class RegressionModel:
             f"  its mean ~ Normal(the mean of its values, {_LEVEL:g} s)",
             f"  scatter ~ HalfNormal({_SCATTER:g} s)",
         ]
+        if frame.subtracted is not None:
+            lines.append(f"  These are for what is left of {y} after its least-squares line.")
         if self.spec.changing_scatter:
             pivot = ", ".join(f"{x:.6g}" for x in frame.pivot)
             lines.append(

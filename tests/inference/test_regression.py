@@ -252,7 +252,7 @@ def test_no_scatter_and_fifteen_points():
     assert sf.regress(true_x, y, y_error=0.2, **PLAIN).posterior["scatter"].median() < 0.08
 
 
-@pytest.mark.parametrize("error", [1e-3, 1e-4])
+@pytest.mark.parametrize("error", [1e-3, 1e-4, 1e-9])
 def test_a_tight_line_has_the_right_widths(error):
     true_x, *noise = np.random.default_rng(2).normal(size=(3, 80))
     x = true_x + error * noise[0]
@@ -264,10 +264,32 @@ def test_a_tight_line_has_the_right_widths(error):
     assert draws["x_sd"].std() == pytest.approx(x.std() / np.sqrt(160), rel=0.15)
 
 
-def test_a_line_that_is_too_tight_to_resolve_says_so():
+def test_an_ephemeris_gives_least_squares():
+    rng = np.random.default_rng(3)
+    epoch = np.sort(rng.choice(5000, 60, replace=False))
+    time = 2_450_000.3 + 3.52474859 * epoch + rng.normal(0, 1e-5, 60)
+    result = sf.regress(epoch, time, seed=1)
+    assert result.converged and result.adequate
+    expected = stats.linregress(epoch, time - 2_450_000 - 3.52474859 * epoch)
+    assert_recovered(result, slope=3.52474859, intercept=2_450_000.3, scatter=1e-5)
+    assert result.draws()["slope"].std() == pytest.approx(expected.stderr, rel=0.1)
+    [replicates] = result["posterior_predictive"].data_vars.values()
+    assert abs(replicates - result["observed_data"][replicates.name]).max() < 1e-4
+
+
+@pytest.mark.parametrize("errors", [{}, {"x_error": 1e-8}])
+def test_points_exactly_on_a_line(errors):
+    x = np.arange(30.0)
+    result = sf.regress(x, 1 + 2 * x, **errors, seed=1)
+    assert result.converged
+    np.testing.assert_allclose(result.draws()["slope"], 2, atol=1e-8)
+
+
+def test_a_line_with_a_limit_that_is_too_tight_to_resolve_says_so():
     x = np.random.default_rng(2).normal(size=40)
+    limit = np.arange(40) == 0
     with pytest.warns(UserWarning, match="closer to a line"):
-        result = sf.regress(x, 1 + 2 * x, x_error=1e-7, y_error=1e-7, seed=1)
+        result = sf.regress(x, 1 + 2 * x + limit, x_error=1e-7, y_error=1e-7, y_upper=limit, seed=1)
     assert result.converged
     assert result.posterior["slope"].median() == pytest.approx(2, abs=1e-4)
 

@@ -53,8 +53,9 @@ _ADVICE = (
     "in these coordinates. Try a narrower range of x, or a further predictor such as its square."
 )
 _TOO_TIGHT = (
-    "The points lie closer to a line than the fit can resolve, so its intervals and its scatter "
-    "are too wide. If x is exact, subtract a rough line from y, and fit what is left."
+    "The points lie closer to a line than a fit with limits, gaps, a selection, or asymmetric or "
+    "shared errors can resolve. Its intervals and its scatter are too wide. If x is exact, "
+    "subtract a rough line from y, and fit what is left."
 )
 
 
@@ -160,7 +161,7 @@ def regress(
     ConvergenceWarning
         If the checks fail. `converged` is then False.
     UserWarning
-        If the points lie closer to a line than the fit can resolve.
+        If points with limits, gaps or the like lie closer to a line than the fit can resolve.
 
     See Also
     --------
@@ -226,7 +227,8 @@ def regress(
         result = Fit(with_replicates(result.tree, simulator))
     if not result.converged:
         warnings.warn(result.verdict, ConvergenceWarning, stacklevel=2)
-    if posterior.model.frame.thickness <= posterior.least_error:
+    frame = posterior.model.frame
+    if max(frame.thickness, frame.error) <= posterior.least_error:
         warnings.warn(_TOO_TIGHT, stacklevel=2)
     return result
 

@@ -39,6 +39,7 @@ class Posterior:
     def __init__(self, model: RegressionModel, catalog: Catalog) -> None:
         self.model = model
         self.catalog = catalog
+        self.fitted = model.frame.as_fitted(catalog)
         self.weights = fit_weights(catalog)
         is_exact = model.spec.predictors == "exact"
         is_too_tight = not is_exact and model.frame.thickness < _TIGHTEST
@@ -51,7 +52,7 @@ class Posterior:
         self.held = np.zeros(model.size)
         self.is_held = model.are_in(*OF_THE_LINE) & model.frame.is_selected_on_y & (not is_exact)
         weights = 1.0 if self.weights is None else self.weights
-        data = catalog.measurements
+        data = self.fitted.measurements
         self.factors = [replace(self._factor(data), power=weights)]
         if model.frame.is_selected_on_y:
             self.factors.append(replace(self._of_predictors(), power=-weights))
@@ -63,12 +64,12 @@ class Posterior:
 
     def _factor(self, known: Measurements) -> Factor:
         """Return the probability of some entries, and that the others pass their cuts."""
-        return Factor.of(self.catalog, known, self.model.spec.components, self.least_error)
+        return Factor.of(self.fitted, known, self.model.spec.components, self.least_error)
 
     def _of_predictors(self) -> Factor:
         """Return the probability of the measured predictors, and that y passes its cuts."""
         is_y = np.array(self.catalog.variables) == self.catalog.variables[-1]
-        return self._factor(self.catalog.measurements.with_gaps(is_y))
+        return self._factor(self.fitted.measurements.with_gaps(is_y))
 
     def without_y(self, rows: Ints) -> Self:
         """Return the posterior that does not know the y of some points, but only their x."""
@@ -118,10 +119,12 @@ class Posterior:
         return np.where(np.isfinite(logp), logp, -np.inf)
 
     def log_likelihood(self, w: Floats, table: Measurements) -> Floats:
-        """Return the (draw, point) log-likelihood of any table, with no selection or weights."""
+        """Return the (draw, point) log-likelihood of a table, with no selection or weights."""
         if table is self.catalog.measurements:
             return self._log_probability(self.factors[0], w)
-        uncut = replace(self.catalog, selection=None)
+        uncut = replace(self.fitted, selection=None)
+        if self.fitted is not self.catalog:  # the table has the same values, as limits or gaps
+            table = replace(uncut.measurements, kind=table.kind).with_gaps(np.isnan(table.value))
         factor = Factor.of(uncut, table, self.model.spec.components, self.least_error)
         return self._log_probability(self._adapted(factor, w), w)
 

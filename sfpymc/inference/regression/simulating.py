@@ -29,11 +29,12 @@ def simulator_of_y(posterior: Posterior, positions: Floats, draws: xr.Dataset) -
 
     def simulate(rows: Ints, some: Ints, rng: np.random.Generator) -> Floats:
         of_rows = RegressionModel(spec, frame.take(rows))
-        weight, mean, variance = _y_given_x(of_rows.components(w[some]), catalog, rows)
+        weight, mean, variance = _y_given_x(of_rows.components(w[some]), posterior.fitted, rows)
         level = rng.random((len(some), 1, len(rows)))
         chosen = (weight.cumsum(axis=1)[:, :-1] < level).sum(axis=1, keepdims=True)
         mean, variance = (np.take_along_axis(x, chosen, axis=1)[:, 0] for x in (mean, variance))
         y = frame.origins[-1] + frame.steps[-1] * rng.normal(mean, np.sqrt(variance))
+        y += frame.rough_line(data.value[rows, :-1])
         asymmetry = data.asymmetry[rows, -1]
         noise = data.error[rows, -1] * split_noise(rng.standard_normal(y.shape), asymmetry)
         return (y + np.where(asymmetry != 0, noise, 0.0))[..., None]
