@@ -41,7 +41,7 @@ _SIGNATURE = "% Made with sfpymc. It needs no LaTeX package."
 _SIGNATURE_OF_FIRST_RELEASE = r"Quantity & Median and 68\% & 95\% interval \\"
 _NUMBERS = ["median", "q025", "q16", "q84", "q975"]
 _ABSENT = "--"
-_WIDEST_TITLE = 16  # characters on a line
+_WIDEST_TITLE = 11  # characters on a line
 _STEP = 0.01  # dex of mass, on each side of the pivot, for a published relation's slope
 
 type Source = Fit | pd.DataFrame
