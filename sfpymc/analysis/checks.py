@@ -142,7 +142,7 @@ def predictive_check(
             statistics = _statistics(kinds[:, inside, k], lg_values[:, inside, k], weights[inside])
             for label, (found, widening) in zip(STATISTICS, statistics, strict=True):
                 if np.isfinite(found[0]) and np.isfinite(found[1:]).any():
-                    band = _band(found[1:], widening)
+                    band = _band(found[1:][np.isfinite(found[1:])], widening)
                     if label == "censored fraction":
                         band = band.clip(0, 1)
                     rows.append((name, label, *edges[b : b + 2], inside.sum(), found[0], *band))
@@ -233,7 +233,7 @@ def _widening(is_counted: Bools, weights: Floats) -> Floats:
 
 def _band(mocks: Floats, widening: Floats) -> Floats:
     """Return the median and the 95% range over the first axis, stretched about that median."""
-    band = np.nanquantile(mocks, _BAND, axis=0)
+    band = np.quantile(mocks, _BAND, axis=0)
     return band + (widening - 1) * (band - band[1])
 
 

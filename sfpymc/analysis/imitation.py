@@ -27,6 +27,7 @@ from sfpymc.model.latents import (
     with_latents,
     with_shared_errors,
 )
+from sfpymc.model.predictors import Predictors
 from sfpymc.model.relations import population
 
 RAREST = 1e-4  # the least chance of being listed at which a place can be filled in good time
@@ -74,19 +75,25 @@ def draw_galaxies(
     spec = fitted.model_of(fit)
     all_predictors = fitted.predictors(fit, places)
 
-    def draw(rows: Ints) -> list[np.ndarray]:
-        own = places if places.selection is None else places.subset(rows)
+    def draw(own: Catalog, predictors: Predictors) -> tuple[Floats, Floats, Measurements]:
         shifts = draw_shifts(own, spec, rng)
-        predictors = shifted(all_predictors.take(rows), shifts)
+        predictors = shifted(predictors, shifts)
         joint = population(spec, parameters, predictors)
         true = joint.draw(rng)
         errors = measurement_shifts(parameters, predictors, shifts)
         others = with_shared_errors(own, joint.draw(rng), errors) if independent_errors else None
         seen = measured(survey, own, with_shared_errors(own, true, errors), rng, others)
-        return [*seen.to_dict().values(), predictors.lg_mass, true]
+        return predictors.lg_mass, true, seen
 
-    *seen, x, true = first_listed(draw, places.measurements, places.selection, rng)
-    return x, true, Measurements(*seen)
+    if places.selection is None:
+        return draw(places, all_predictors)
+
+    def attempt(rows: Ints) -> list[np.ndarray]:
+        x, true, seen = draw(places.subset(rows), all_predictors.take(rows))
+        return [*seen.to_dict().values(), x, true]
+
+    *arrays, x, true = first_listed(attempt, places.measurements, places.selection, rng)
+    return x, true, Measurements(*arrays)
 
 
 def measured(

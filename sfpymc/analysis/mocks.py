@@ -371,10 +371,10 @@ def _places(
             source=SOURCE,
         )
     picks = rng.choice(len(source), len(rows), p=shares)
-    places = _anonymous(source, spec.columns).subset(picks)
+    source = _anonymous(source, spec.columns)
     if not spec.mass_errors:
-        places = replace(places, lg_mass_error=None, x_asymmetry=0.0)
-    return replace(places, ids=rows + 1, rows=rows)
+        source = replace(source, lg_mass_error=None, x_asymmetry=0.0)
+    return replace(source.subset(picks), ids=rows + 1, rows=rows)
 
 
 def _anonymous(catalog: Catalog, columns: Sequence[str] = ()) -> Catalog:

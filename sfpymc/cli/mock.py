@@ -66,9 +66,10 @@ def mock(
             remove_earlier(out, ["parameters.json", "true.csv"], mark=_MARK)
         counts = seen.counts()
         if lost := len(galaxies) - len(seen):
+            selected = ", ".join(analysis.fitted_survey(result).selected)
             console.print(
                 f"The survey lists {len(seen):,} of the {len(galaxies):,} galaxies. The other "
-                f"{lost:,} fail its selection on {', '.join(seen.selected_variables)}.",
+                f"{lost:,} fail its selection on {selected}.",
                 soft_wrap=True,
             )
     else:
