@@ -242,6 +242,8 @@ def _statistics(fit: Fit) -> list[Block]:
     )
     if found.zero_fraction.any():
         text += " The mean lg leaves out the exact zeros."
+    if fit.catalog is not None and fit.catalog.selection is not None:
+        text += " What lies beyond the selection's thresholds is the model's extrapolation."
     if found.low_ssfr_fraction is not None:
         share = _cell_of(found.low_ssfr_fraction)
         text += f" The share with lg sSFR below {SSFR_CUT:g} is {share}."

@@ -4,7 +4,7 @@ import re
 import textwrap
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ from sfpymc.analysis.gas.roles import PIVOT, lg_to_standard
 from sfpymc.analysis.manuscript import tex
 from sfpymc.analysis.manuscript.symbols import Heading, Notation
 from sfpymc.analysis.overlays import overlay
-from sfpymc.analysis.published import PublishedRelation
+from sfpymc.analysis.published import Names, PublishedRelation, published_relations
 from sfpymc.analysis.tables import summary
 from sfpymc.catalog import Axis
 from sfpymc.inference.result import Fit
@@ -71,7 +71,7 @@ def latex_table(
     rows: Sequence[str] | None = None,
     *,
     by_group: bool = False,
-    published: Sequence[str | PublishedRelation] = (),
+    published: Names = (),
     redshift: float | None = None,
 ) -> str:
     """Return a LaTeX table of medians and intervals, with each quantity's symbol and unit.
@@ -120,8 +120,8 @@ def latex_table(
         columns = _with_groups(columns)
     if redshift is not None and not published:
         raise InputError("The redshift is that of published relations: name some, or leave it out.")
-    columns += [_published(columns, relation, redshift) for relation in _as_list(published)]
-    headings = _chosen(columns, None if rows is None else _as_list(rows))
+    columns += [_published(columns, each, redshift) for each in published_relations(published)]
+    headings = _chosen(columns, [rows] if isinstance(rows, str) else rows)
     if not headings:
         raise InputError("A table needs at least one fit and one row.")
     cells = _cells(columns, headings)
@@ -150,11 +150,6 @@ def remove_stale_table(folder: Path) -> None:
     """Remove the summary.tex of an earlier fit from a folder, unless it is the user's own."""
     for signature in (_SIGNATURE, _SIGNATURE_OF_FIRST_RELEASE):
         remove_earlier(folder, ["summary.tex"], mark=signature)
-
-
-def _as_list(given: Sequence[Any]) -> list[Any]:
-    """Return several names as a list, or a single one as a list of one."""
-    return [given] if isinstance(given, str | PublishedRelation) else list(given)
 
 
 def _column(name: str, source: Source) -> _Column:
@@ -190,14 +185,13 @@ def _with_groups(columns: list[_Column]) -> list[_Column]:
 
 
 def _published(
-    columns: list[_Column], relation: str | PublishedRelation, redshift: float | None
+    columns: list[_Column], relation: PublishedRelation, redshift: float | None
 ) -> _Column:
     """Return a published sequence's height and slope at the pivot, in the first fit's terms."""
     fit = next((column.fit for column in columns if column.fit), None)
     if fit is None:
         raise InputError("A published relation needs a Fit to stand beside, not only a summary.")
     both = overlay(fit, relation, redshift=redshift, draws=2)
-    relation = both.relation
     if relation.matches != "peak":
         raise InputError(
             f"{relation.label} is to be compared with a fit's {both.statistic}, but the table has "
@@ -245,21 +239,12 @@ def _numbers(median: float, q025: float, q16: float, q84: float, q975: float) ->
 
 def _chosen(columns: list[_Column], rows: Sequence[str] | None) -> list[Heading]:
     """Return the headings of the rows to show, in order."""
-    if rows is None:
-        wanted = [name for column in columns for name in column.usual_rows]
-        return list(
-            dict.fromkeys(
-                heading
-                for name in dict.fromkeys(wanted)
-                for column in columns
-                if name in column.usual_rows
-                for heading in _matching(column, name)
-            )
-        )
+    usual = dict.fromkeys(name for column in columns for name in column.usual_rows)
     headings = []
-    for name in rows:
-        found = [heading for column in columns for heading in _matching(column, name)]
-        if not found:
+    for name in usual if rows is None else rows:
+        asked = [each for each in columns if rows is not None or name in each.usual_rows]
+        found = [heading for column in asked for heading in _matching(column, name)]
+        if rows is not None and not found:
             known = (_kind(entry.names[0]) for column in columns for entry in column.entries)
             raise InputError(
                 f"There is no row {name!r}. The rows are: {', '.join(dict.fromkeys(known))}."
