@@ -121,6 +121,7 @@ def test_no_output_mentions_stellar_mass(has_x, tmp_path, capsys):
     fit_output.show_fit(fit, summary)
     report.write_report(fit, tmp_path / "report.html", summary=summary)
     page = re.sub('"data:[^"]*"', "", (tmp_path / "report.html").read_text(encoding="utf-8"))
+    page = re.sub("title = {{.*", "", page)  # of the works that it cites
     assert "&lt;b&gt;rate$" in page
     assert "<i>" not in page
     assert ("lg Σ&lt;i&gt;$\\gas" in page) == has_x
