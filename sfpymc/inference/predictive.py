@@ -34,6 +34,7 @@ _AT_ONCE = 32  # draws
 # A galaxy is drawn until it passes its selection. That takes too long where it seldom does.
 _LEAST_CHANCE = 0.03
 _TRIES = 6  # divided by that chance, for all of a batch's draws to pass
+_MOST_TRIES = 500  # at one draw. A galaxy that needs more gets no replicates
 
 _NEIGHBOURS = 25  # on each side in x, one of which lends a detection its threshold
 
@@ -108,6 +109,12 @@ def with_replicates(tree: xr.DataTree, simulator: Simulator) -> xr.DataTree:
     rows = np.sort(rows[: max(int(_USUAL_WORK / (draws.size * cost)), _FEWEST_GALAXIES)])
 
     seen = _replicates(simulator, rows, draws.values.ravel(), rng)
+    if simulator.catalog.selection is not None:
+        has_passed = ~np.isnan(seen).all(axis=2).any(axis=0)
+        if not has_passed.any():
+            return tree
+        rows = rows[has_passed]
+        seen = seen[:, has_passed]
     seen = seen.reshape(*draws.shape, *seen.shape[1:])
     return _with_groups(tree, simulator.catalog, rows, seen, draws, scores[0], rng)
 
@@ -167,7 +174,8 @@ def _listed(simulator: Simulator, rows: Ints, draws: Ints, rng: np.random.Genera
         return [simulator.simulate(rows[columns % len(rows)], draws, rng)[draw, column]]
 
     tiled = np.tile(rows, len(draws))
-    [seen] = first_listed(attempt, catalog.measurements[tiled], catalog.selection[tiled], rng)
+    data = catalog.measurements[tiled]
+    [seen] = first_listed(attempt, data, catalog.selection[tiled], rng, _MOST_TRIES)
     return seen.reshape(len(draws), len(rows), -1)
 
 

@@ -205,11 +205,13 @@ def first_listed(
     data: Measurements,
     selection: Selection | None,
     rng: np.random.Generator,
+    give_up_after: float = np.inf,
 ) -> list[np.ndarray]:
     """Draw each galaxy again and again, until the survey would list it.
 
     `draw(rows)` returns arrays with a first axis of those galaxies, which may repeat. The first
-    array holds the measured values. The result has the same arrays, for all galaxies.
+    array holds the measured values. The result has the same arrays, for all galaxies. A galaxy
+    that has not passed in `give_up_after` tries gets measured values of NaN.
     """
     rows = np.arange(len(data))
     if selection is None:
@@ -217,6 +219,9 @@ def first_listed(
     found: list[np.ndarray] = []
     tries = 0
     while rows.size:
+        if tries > give_up_after:
+            found[0][rows] = np.nan
+            break
         if tries > _MOST_TRIES:
             raise InputError(
                 f"At these parameters {rows.size:,} galaxies would almost never pass their "

@@ -159,6 +159,14 @@ def test_a_refit_agrees_with_leave_one_out():
     np.testing.assert_allclose(found, loo.elpd[rows], atol=0.2)
 
 
+def test_a_line_that_may_lie_far_below_the_threshold_still_gives_a_fit():
+    rng = np.random.default_rng(6)
+    y = rng.exponential(size=60)  # the far tail of a Gaussian
+    fit = sf.regress(rng.normal(size=60), y, y_selected_above=0.0, **PLAIN)
+    assert fit.converged
+    assert fit.draws()["intercept"].mean() < 0
+
+
 def test_a_cut_on_an_exact_x_and_a_far_threshold_change_nothing():
     rng = np.random.default_rng(4)
     x = rng.uniform(0, 2, 60)
