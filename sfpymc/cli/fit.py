@@ -59,11 +59,12 @@ def fit(
         bool, typer.Option("--demo", help="Fit a synthetic survey and compare with its truth.")
     ] = False,
     max_draws: Annotated[
-        int | None, typer.Option(min=4, help="NUTS: the most draws a chain. 5000 by default.")
+        int | None,
+        typer.Option(min=4, help="The most draws a chain, 5000 by default. Not for emcee."),
     ] = None,
     sampler: Annotated[
-        str, typer.Option(metavar="nuts|emcee", help="emcee also runs under mpiexec or srun.")
-    ] = "nuts",
+        str, typer.Option(metavar="auto|nuts|emcee", help="emcee also runs under mpiexec or srun.")
+    ] = "auto",
     walkers: Annotated[int | None, _emcee("64 for the default model.")] = None,
     steps: Annotated[int | None, _emcee("A fixed length. By default, until converged.")] = None,
     max_steps: Annotated[int | None, _emcee("The limit without --steps. 20000 by default.")] = None,

@@ -5,6 +5,7 @@ from .ensemble.checkpoint import read_checkpoint as read_checkpoint
 from .ensemble.sampler import Emcee as Emcee
 from .fitting import fit as fit
 from .flat import FlatModel as FlatModel
+from .guided.sampler import Automatic as Automatic
 from .nuts.sampler import Nuts as Nuts
 from .regression.fitting import regress as regress
 from .result import ConvergenceWarning as ConvergenceWarning

@@ -33,6 +33,10 @@ class Gaussian(NamedTuple):
         """Map whitened positions of shape (..., size) to the model's coordinates."""
         return self.centre + w @ self.root.T
 
+    def whitened(self, positions: Floats) -> Floats:
+        """Undo `position`, for positions of shape (draw, size)."""
+        return np.linalg.solve(self.root, (positions - self.centre).T).T
+
 
 def laplace(density: Density, start: Floats) -> Gaussian:
     """Find the posterior mode, and return the Gaussian that has the curvature there.
@@ -67,7 +71,7 @@ def laplace(density: Density, start: Floats) -> Gaussian:
     mode = _minimize_in_boxes(loss, start)
     gradients = np.array([loss(mode + step)[1] for step in _STEP * np.eye(len(mode))])
     hessian = (gradients - loss(mode)[1]) / _STEP
-    return Gaussian(mode, _matrix_power((hessian + hessian.T) / 2, -0.5, floor=_WIDEST**-2))
+    return Gaussian(mode, matrix_power((hessian + hessian.T) / 2, -0.5, floor=_WIDEST**-2))
 
 
 def updated(guess: Gaussian, w: Floats, gradients: Floats) -> Gaussian:
@@ -92,10 +96,10 @@ def updated(guess: Gaussian, w: Floats, gradients: Floats) -> Gaussian:
     prior = np.eye(size) * size / (10 * draws)  # keeps unexplored directions as they are
     spread = np.cov(w.T) + prior
     curvature = np.cov(gradients.T) + prior
-    half = _matrix_power(curvature, 0.5)
-    inverse_half = _matrix_power(curvature, -0.5)
-    covariance = inverse_half @ _matrix_power(half @ spread @ half, 0.5) @ inverse_half
-    return Gaussian(guess.position(w.mean(axis=0)), guess.root @ _matrix_power(covariance, 0.5))
+    half = matrix_power(curvature, 0.5)
+    inverse_half = matrix_power(curvature, -0.5)
+    covariance = inverse_half @ matrix_power(half @ spread @ half, 0.5) @ inverse_half
+    return Gaussian(guess.position(w.mean(axis=0)), guess.root @ matrix_power(covariance, 0.5))
 
 
 def _minimize_in_boxes(loss: Density, x: Floats) -> Floats:
@@ -113,7 +117,7 @@ def _minimize_in_boxes(loss: Density, x: Floats) -> Floats:
     return x
 
 
-def _matrix_power(matrix: Floats, exponent: float, floor: float = 1e-300) -> Floats:
+def matrix_power(matrix: Floats, exponent: float, floor: float = 1e-300) -> Floats:
     """Raise a symmetric matrix to a power, with its eigenvalues made positive and >= `floor`."""
     values, vectors = np.linalg.eigh(matrix)
     return (vectors * np.maximum(np.abs(values), floor) ** exponent) @ vectors.T

@@ -38,6 +38,8 @@ class Chains(NamedTuple):
         Whether the run was cut short, and so must not be started over.
     scored
         About how many draws are worth the cost of each galaxy's log-likelihood; None for all.
+    sampler
+        The name of the sampler that made them, if the one that was asked for leaves that open.
     """
 
     positions: Floats
@@ -46,6 +48,7 @@ class Chains(NamedTuple):
     diagnostics: dict[str, float | int | str]
     resumable: bool = False
     scored: int | None = None
+    sampler: str | None = None
 
 
 def as_fit(groups: dict[str, xr.Dataset], chains: Chains, attrs: dict[str, Any]) -> Fit:

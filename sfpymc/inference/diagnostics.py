@@ -58,6 +58,11 @@ class Mixing(NamedTuple):
         ess = np.nan_to_num(array_stats.ess(table, chain_axis=0, draw_axis=1), nan=0.0)
         return cls(float(rhat.max()), names[rhat.argmax()], float(ess.min()), names[ess.argmin()])
 
+    @property
+    def shortfall(self) -> float:
+        """About how many times as long the chains must be to pass both tests."""
+        return max(MIN_ESS / max(self.ess, 1.0), (self.rhat - 1) / (MAX_RHAT - 1))
+
     def problems(self) -> list[str]:
         """Return a sentence for each test that fails."""
         found = []

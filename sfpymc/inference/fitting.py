@@ -20,6 +20,7 @@ from sfpymc.inference.ensemble.pool import Pool
 from sfpymc.inference.ensemble.ranks import Communicator
 from sfpymc.inference.ensemble.sampler import Emcee
 from sfpymc.inference.flat import FlatModel
+from sfpymc.inference.guided.sampler import Automatic
 from sfpymc.inference.nuts.sampler import Nuts
 from sfpymc.inference.record import record
 from sfpymc.inference.result import ConvergenceWarning, Fit, completed, judged
@@ -33,7 +34,7 @@ from sfpymc.model.choosing import Choice, choose
 from sfpymc.model.mode import Mode, find_modes
 from sfpymc.model.spec import ModelLike
 
-SAMPLERS: dict[str, Any] = {"nuts": Nuts, "emcee": Emcee}
+SAMPLERS: dict[str, Any] = {"auto": Automatic, "nuts": Nuts, "emcee": Emcee}
 _IMPROBABLE = 6.0  # a mode whose log evidence is so far below the best is passed over
 _CHECKED = 20_000  # draws among which the quadrature's check looks for the farthest out
 _JUDGED = 256  # draws, of which the verdict takes some
@@ -44,7 +45,11 @@ type _Model = ModelLike | pm.Model
 
 @overload
 def fit(
-    catalog: _Data, model: _Model = None, *, sampler: Literal["nuts"] = "nuts", **options: Any
+    catalog: _Data,
+    model: _Model = None,
+    *,
+    sampler: Literal["auto", "nuts"] = "auto",
+    **options: Any,
 ) -> Fit: ...
 @overload
 def fit(catalog: _Data, model: _Model = None, *, sampler: str, **options: Any) -> Fit | None: ...
@@ -53,7 +58,7 @@ def fit(
     model: ModelLike | pm.Model = None,
     *,
     seed: int | None = None,
-    sampler: str = "nuts",
+    sampler: str = "auto",
     checkpoint: PathLike | None = None,
     resume: bool = False,
     overwrite: bool = False,
@@ -78,8 +83,8 @@ def fit(
         is "feldmann2020".
     seed : int, optional
         The same seed gives the same draws. Without one, a new seed is drawn and recorded.
-    sampler : {"nuts", "emcee"}, default "nuts"
-        The sampler.
+    sampler : {"auto", "nuts", "emcee"}, default "auto"
+        The sampler. The default is `sfpymc.inference.Automatic`.
     checkpoint : path, optional
         A file that keeps each step of emcee's chain.
     resume, overwrite : bool, default False
@@ -159,7 +164,7 @@ def fit(
             if target.rivals:
                 chains.problems.extend(unvisited_modes(target, thinned(chains.positions, _CHECKED)))
             with progress_bar("Computing each galaxy's log-likelihood", None, show=progress):
-                attrs = {"seed": str(place.seed), "sampler": sampler}
+                attrs = {"seed": str(place.seed), "sampler": chains.sampler or sampler}
                 if choice:
                     attrs["choice"] = choice.to_json()
                 widening = weighted.widening(chains) if weighted else None
@@ -256,7 +261,8 @@ def _sampler(
     known = {each: [field.name for field in fields(kind)] for each, kind in SAMPLERS.items()}
     if unknown := [key for key in settings if key not in known[name]]:
         key = unknown[0]
-        owners = "".join(f" It is a setting of {each}." for each in known if key in known[each])
+        owner = next((each for each in ("nuts", "emcee") if key in known[each]), None)
+        owners = f" It is a setting of {owner}." if owner else ""
         raise InputError(
             f"The sampler {name} has no setting {key!r}, only {', '.join(known[name])}.{owners}"
         )

@@ -19,6 +19,7 @@ from sfpymc.model.spec import ModelSpec
 _SAMPLERS = {
     "nuts": f"nutpie's No-U-Turn Sampler {cite.NUTS}",
     "emcee": f"the ensemble sampler emcee {cite.EMCEE}",
+    "guided": "Hamiltonian Monte Carlo on a learned surrogate, with an exact Metropolis correction",
     "independence": "a Metropolis sampler with independent proposals",
 }
 _AFFECTED = {

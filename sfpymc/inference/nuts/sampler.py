@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from sfpymc._errors import InputError
-from sfpymc.inference.approximation import updated
+from sfpymc.inference.approximation import Gaussian, updated
 from sfpymc.inference.chains import Chains
 from sfpymc.inference.diagnostics import INTERRUPTED, MIN_DRAWS, Mixing
 from sfpymc.inference.flat import FlatModel
@@ -101,8 +101,13 @@ class Nuts:
         Chains
             The last attempt's draws, with their diagnostics. After Ctrl-C, the draws so far.
         """
-        guess = target.guess
-        folded = Folded(target.flat.logp_and_gradient, guess, target.rivals)
+        return self._sample_from(target.guess, target, rng, progress)
+
+    def _sample_from(
+        self, guess: Gaussian, target: Target, rng: np.random.Generator, progress: bool
+    ) -> Chains:
+        """Sample, with the first attempt whitened by `guess`."""
+        folded = Folded(target.flat.logp_and_gradient, target.guess, target.rivals)
         target_accept = self.target_accept
         evaluations = 0
         for attempt in range(1, ATTEMPTS + 1):
@@ -149,14 +154,15 @@ class Nuts:
             "modes": 1 + len(target.rivals),
         }
         statistics = {name: trace[name] for name in STATISTICS}
-        return Chains(positions, statistics, problems, diagnostics, outcome == "interrupted")
+        is_cut_short = outcome == "interrupted"
+        return Chains(positions, statistics, problems, diagnostics, is_cut_short, sampler="nuts")
 
     def _follow(
         self, run: Run, flat: FlatModel, attempt: int, progress: bool
     ) -> tuple[dict[str, Any], _Outcome]:
         """Lengthen one attempt's chains until they pass, or until it is better to start over."""
         try:
-            for length in self._lengths():
+            for length in lengths(_FIRST_CHECK, self.draws, self.max_draws):
                 trace = run.draws(length, progress)
                 if attempt < ATTEMPTS and trace["diverging"].any():
                     return trace, "diverged"
@@ -172,11 +178,12 @@ class Nuts:
             return run.draws(run.length, progress=False), "interrupted"
         return trace, "finished"
 
-    def _lengths(self) -> Iterator[int]:
-        """Yield the lengths to check at. They are fixed, so the seed decides where a run stops."""
-        length = min(_FIRST_CHECK, self.draws)
-        while length < self.max_draws:
-            yield length
-            longer = length + max(_FIRST_CHECK, length // 10)
-            length = min(longer, self.draws) if length < self.draws else longer
-        yield self.max_draws
+
+def lengths(first: int, draws: int, max_draws: int) -> Iterator[int]:
+    """Yield the lengths to check at. They are fixed, so the seed decides where a run stops."""
+    length = min(first, draws)
+    while length < max_draws:
+        yield length
+        longer = length + max(_FIRST_CHECK, length // 10)
+        length = min(longer, draws) if length < draws else longer
+    yield max_draws
