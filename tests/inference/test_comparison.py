@@ -7,6 +7,7 @@ import pandas as pd
 import pymc as pm
 import pytest
 import xarray as xr
+from arviz_stats.base import array_stats
 from fabricated import VARIANTS, fabricate
 from scipy import stats
 from typer.testing import CliRunner
@@ -23,6 +24,7 @@ from sfpymc.inference.comparison.leave_one_out import (
     psis_loo,
     repaired_by_refit,
 )
+from sfpymc.inference.comparison.smoothing import smoothed
 from sfpymc.inference.record import record
 from sfpymc.inference.target import Target
 from sfpymc.plots import comparison as plots
@@ -325,3 +327,15 @@ def test_overlays_have_a_panel_for_each_quantity(comparison):
     assert [axes.get_xlabel() for axes in figure.axes] == ["lg_peak[SFR]", "zero_logit"]
     with pytest.raises(sf.InputError, match="None of the fits"):
         plots.posteriors(comparison.posteriors, ["slope"])
+
+
+@pytest.mark.parametrize(("draws", "efficiency"), [(150, 1.0), (1200, 0.4), (4000, 1.0)])
+def test_the_smoothed_weights_are_those_of_arviz(draws, efficiency):
+    rng = np.random.default_rng(draws)
+    terms = -(rng.standard_t(5, (40, draws)) ** 2) * 10 ** rng.uniform(-2, 0.5, (40, 1))
+    weights, k = smoothed(-terms, efficiency)
+    expected, expected_k = array_stats.psislw(terms, r_eff=efficiency)
+    np.testing.assert_allclose(k, expected_k, atol=1e-8)
+    np.testing.assert_allclose(
+        weights / weights.sum(axis=1, keepdims=True), np.exp(expected), rtol=1e-7, atol=1e-200
+    )

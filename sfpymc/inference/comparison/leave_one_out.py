@@ -2,7 +2,7 @@
 
 import sys
 import warnings
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +10,11 @@ from arviz_stats.base import array_stats
 from scipy.optimize import brentq
 from scipy.special import expit, log_softmax, logsumexp
 
+from sfpymc._cores import cores
 from sfpymc._errors import InputError
 from sfpymc._types import Bools, Floats, Ints
 from sfpymc.inference.comparison.alignment import weights_of
+from sfpymc.inference.comparison.smoothing import smoothed
 from sfpymc.inference.result import Fit
 from sfpymc.model.evaluation import log_likelihood_of_draws
 
@@ -21,7 +23,7 @@ _REPAIR_DRAWS = 2000
 _LEAST_EFFECTIVE = 100  # the effective draws that a repaired estimate needs
 _WORST_ERROR = 0.5  # the largest Monte Carlo error that it may have
 _EVEN = 0.01  # log weights within this range need no smoothing, and their tail is rounding error
-_log_total = np.logaddexp.reduce  # far quicker than SciPy's logsumexp on short arrays
+_AT_ONCE = 128  # galaxies, whose draws stay in the processor's cache
 
 
 class Loo(NamedTuple):
@@ -74,11 +76,19 @@ def psis_loo(log_likelihood: Floats, weights: Floats | None = None) -> Loo:
     if count < 100 or not np.isfinite(log_likelihood).all():
         raise InputError("leave-one-out needs 100 draws or more, with finite log-likelihoods.")
     efficiency = _efficiency(log_likelihood)
-    rows = []
-    for i, term in enumerate(log_likelihood.reshape(count, -1).T):
-        own = term if weights is None else term / weights[i]
-        rows.append((*_smoothed(term, own, efficiency), _log_total(own) - np.log(count)))
-    elpd, k, within_sample = np.transpose(rows)
+    terms = log_likelihood.reshape(count, -1)
+
+    def estimate(first: int) -> Floats:
+        galaxies = slice(first, first + _AT_ONCE)
+        term = np.ascontiguousarray(terms[:, galaxies].T)
+        return _estimates(
+            term, term if weights is None else term / weights[galaxies, None], efficiency
+        )
+
+    with ThreadPoolExecutor(cores()) as pool:
+        elpd, within_sample, k = np.hstack(
+            list(pool.map(estimate, range(0, terms.shape[1], _AT_ONCE)))
+        )
     return Loo(elpd, within_sample, k, min(1 - 1 / np.log10(count), 0.7))
 
 
@@ -89,15 +99,16 @@ def _efficiency(log_likelihood: Floats) -> float:
     return float(np.clip(np.nan_to_num(np.median(ess), nan=1.0), 1e-3, 1.0))
 
 
-def _smoothed(term: Floats, own: Floats, efficiency: float) -> tuple[float, float]:
-    """Return ln of a galaxy's `own` mean likelihood without its `term`, and the Pareto k."""
-    log_weights = -term
-    k = 0.0
-    if np.ptp(term) > _EVEN:
-        k = np.inf
-        with suppress(ValueError), np.errstate(all="ignore"):  # a stuck chain has no tail to fit
-            log_weights, k = array_stats.psislw(term, r_eff=efficiency)
-    return _log_total(own + log_weights) - _log_total(log_weights), float(k)
+def _estimates(term: Floats, own: Floats, efficiency: float) -> Floats:
+    """Return ln of each galaxy's `own` mean likelihood without its `term` and with it, and k."""
+    weights, k = smoothed(-term, efficiency)
+    is_even = np.ptp(term, axis=1) <= _EVEN
+    weights[is_even] = np.exp(term[is_even, :1] - term[is_even])
+    top = own.max(axis=1)
+    likelihood = np.exp(own - top[:, None])
+    left_out = np.vecdot(likelihood, weights) / weights.sum(axis=1)
+    log_means = top + np.log([np.maximum(left_out, 1e-300), likelihood.mean(axis=1)])
+    return np.vstack([log_means, np.where(is_even, 0.0, k)])
 
 
 def repaired_by_refit(
