@@ -12,6 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import sfpymc as sf
+from sfpymc.inference.diagnostics import INTERRUPTED
 from sfpymc.model.alternatives import Headlines
 from sfpymc.model.mode import find_modes
 
@@ -45,7 +46,10 @@ def main() -> None:
         catalog = read(args.folder, sample)
         path = args.out / f"{sample}.nc"
         if not path.exists():
-            sf.fit(catalog, seed=1).save(path)
+            fitted = sf.fit(catalog, seed=1)
+            if INTERRUPTED in fitted.problems:
+                raise KeyboardInterrupt
+            fitted.save(path)
         result = sf.load(path)
         summary = sf.analysis.summary(result)
         wanted = ("lg_peak", "peak_slope", "local_slope", "scatter", "seen_share", "calibration")

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,7 +28,6 @@ _MOST_PARAMETERS = 120
 _WALKERS = 64  # that explore the posterior while the surrogate is learned
 _POWER = 0.85  # of the posterior that they sample, so that the surrogate covers its tails
 _MOST_POINTS = 1000  # that a surrogate is learned from
-_TRAJECTORIES = 3
 _LEAST_ACCEPTANCE = 0.4
 _BURN_IN = 16
 _LONGEST = 2500  # draws a chain, beyond which it is better to start over
@@ -38,11 +38,11 @@ class _Plan(NamedTuple):
 
     rounds: tuple[int, ...]  # the walkers' steps before each new fit of the surrogate
     reach: float  # of the surrogate's kernel
-    exact_every: int  # steps
+    exact_share: float  # of the steps, which are exact ones for all chains
     caution: float  # by which the exact steps are shorter than the surrogate's
 
 
-_PLANS = (_Plan((1, 1, 2, 2, 4, 4), 1.5, 10, 1.3), _Plan((5,) * 5, 1.0, 5, 2.0))
+_PLANS = (_Plan((1, 1, 2, 2, 4, 4), 1.5, 0.06, 1.2), _Plan((5,) * 5, 1.0, 0.15, 1.8))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -118,12 +118,12 @@ class GuidedRun:
     def sample(self) -> Chains | None:
         """Return chains that pass their checks or were interrupted, or None if none do."""
         for attempt, plan in enumerate(_PLANS, start=1):
-            guide, acceptance = self._learn(plan, explore=attempt > 1)
+            guide, acceptance = self._learn(plan)
             if acceptance < _LEAST_ACCEPTANCE:
                 break
             if attempt == 1:
                 self._prepare_quadrature()
-            if chains := self._run_chains(guide._replace(power=1.0), plan):
+            if chains := self._run_chains(guide._replace(power=1.0)):
                 chains.diagnostics["attempts"] = attempt
                 return chains
         return None
@@ -143,29 +143,17 @@ class GuidedRun:
         is_finite = np.isfinite(logp) & np.isfinite(gradient).all(axis=1)
         return Points(positions, np.where(is_finite, logp, -np.inf), gradient)
 
-    def _learn(self, plan: _Plan, *, explore: bool) -> tuple[Guide, float]:
-        """Let the walkers spread. Return the last guide, and the acceptance rate before it.
-
-        To `explore`, the last step of each round is an exact one.
-        """
+    def _learn(self, plan: _Plan) -> tuple[Guide, float]:
+        """Let the walkers spread. Return the last guide, and the acceptance rate before it."""
         label = "Learning the posterior's shape"
         with progress_bar(label, sum(plan.rounds), show=self._progress) as update:
-            for steps in plan.rounds:
-                guide = self._guide(plan)
-                acceptance = []
-                for index in range(steps):
-                    if explore and index == steps - 1:
-                        step = self._exact_step(guide, self._walkers, plan)
-                    else:
-                        step = guide.guided_step(self._walkers, self._evaluate, self._rng)
-                        acceptance.append(step.acceptance)
-                    self._walkers = step.walkers
-                    self._seen.append(step.proposed)
-                    update(advance=1)
-        return self._guide(plan), float(np.mean(acceptance))
-
-    def _exact_step(self, guide: Guide, walkers: Points, plan: _Plan) -> Step:
-        return guide.exact_step(walkers, self._evaluate, self._rng, plan.caution)
+            for count in plan.rounds:
+                guide = self._guide(plan)._replace(exact_share=0.0)
+                steps = list(islice(self._steps(guide, self._walkers), count))
+                self._walkers = steps[-1].walkers
+                self._seen += [step.proposed for step in steps]
+                update(advance=count)
+        return self._guide(plan), float(np.mean([step.acceptance for step in steps]))
 
     def _guide(self, plan: _Plan) -> Guide:
         """Fit a surrogate to the plausible points so far, favouring the latest."""
@@ -177,7 +165,8 @@ class GuidedRun:
         points = points.take(np.sort(np.argsort(rank)[-_MOST_POINTS:]))
         surrogate = Surrogate.learned(self.guess, points.position, points.gradient, plan.reach)
         self.guess = surrogate.frame
-        return Guide(surrogate, _TRAJECTORIES, power=_POWER).tuned(self._walkers, self._rng)
+        guide = Guide(surrogate, plan.exact_share, plan.caution, _POWER)
+        return guide.tuned(self._walkers, self._rng)
 
     def _prepare_quadrature(self) -> None:
         """Refine the quadrature about the walkers, which costs nothing before the chains start."""
@@ -187,22 +176,17 @@ class GuidedRun:
         self._density = self._folded.logp_and_gradient()
         self._walkers = self._evaluate(self._walkers.position)
 
-    def _steps(self, guide: Guide, plan: _Plan) -> Iterator[Step]:
-        """Yield the steps of the chains, which start at some of the walkers."""
-        chains = self._walkers.take(np.flatnonzero(np.isfinite(self._walkers.logp)))
-        chains = chains.take(np.arange(self._budget.chains) % len(chains.logp))
+    def _steps(self, guide: Guide, walkers: Points) -> Iterator[Step]:
+        """Yield the steps of some walkers, without end."""
         while True:
-            for index in range(plan.exact_every):
-                if index:
-                    step = guide.guided_step(chains, self._evaluate, self._rng)
-                else:
-                    step = self._exact_step(guide, chains, plan)
-                chains = step.walkers
-                yield step
+            step = guide.step(walkers, self._evaluate, self._rng)
+            walkers = step.walkers
+            yield step
 
-    def _run_chains(self, guide: Guide, plan: _Plan) -> Chains | None:
+    def _run_chains(self, guide: Guide) -> Chains | None:
         """Lengthen one attempt's chains until they pass, or until it is better to start over."""
-        source = self._steps(guide, plan)
+        starts = np.resize(np.flatnonzero(np.isfinite(self._walkers.logp)), self._budget.chains)
+        source = self._steps(guide, self._walkers.take(starts))
         for _ in range(_BURN_IN):
             next(source)
         budget = self._budget
@@ -240,7 +224,12 @@ class GuidedRun:
         self._seen.append(visited.take(self._rng.permutation(distinct)[: _MOST_POINTS // 2]))
 
     def _chains(self, steps: list[Step]) -> tuple[Chains, Mixing]:
-        """Return the chains that these steps make, with their checks."""
+        """Return the chains that these steps make, with their checks.
+
+        Long chains are thinned. That loses little, and saves work on each draw afterwards.
+        """
+        divergences = int(np.sum([step.diverged for step in steps]))
+        steps = steps[:: max(len(steps) // self._budget.draws, 1)]
         statistics = {
             "lp": np.transpose([step.walkers.logp for step in steps]),
             "diverging": np.transpose([step.diverged for step in steps]),
@@ -252,7 +241,7 @@ class GuidedRun:
         diagnostics: dict[str, Any] = {
             "rhat": mixing.rhat,
             "ess": mixing.ess,
-            "divergences": int(statistics["diverging"].sum()),
+            "divergences": divergences,
             "attempts": 1,
             "acceptance": float(statistics["acceptance_rate"].mean()),
             "evaluations": self.spent,
