@@ -85,10 +85,10 @@ def visibility(fit: Fit) -> Visibility | None:
 @fitted.cached_per_fit
 def _visibility(fit: Fit) -> Visibility | None:
     catalog = fit.catalog
-    if catalog is None or fit.spec is None or catalog.selection is None:
+    if catalog is None or not fitted.has_model(fit) or catalog.selection is None:
         return None
     count = np.clip(_DRAWS_TIMES_GALAXIES // len(catalog), _FEWEST_DRAWS, _MOST_DRAWS)
-    probability = imitation.listing_chances(fit, catalog, fit.draws(int(count)))
+    probability = imitation.listing_chances(fit, catalog, fitted.parameter_draws(fit, int(count)))
     stand_for = 1 / np.maximum(probability, 1 / len(catalog))
     seen_share = 1 / np.average(stand_for, axis=1, weights=catalog.weights)
     return Visibility(seen_share, np.median(probability, axis=0), _remarks(fit, catalog))

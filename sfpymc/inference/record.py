@@ -81,8 +81,11 @@ def record(
     if not isinstance(model, SpecifiedModel):
         attrs["likelihood_has"] = json.dumps(features_in(target.flat.logp_graph))
         draws = _scored_draws(target, chains)
+        positions = chains.positions[:, draws]
+        if widening:
+            positions = widening(positions)
         try:
-            groups["population"], catalog = tabulated(target.flat, catalog, chains.positions, draws)
+            groups["population"], catalog = tabulated(target.flat, catalog, positions, draws)
         except InputError as reason:
             attrs["no_population"] = str(reason)
     if catalog is not None:

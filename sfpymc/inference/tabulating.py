@@ -49,7 +49,7 @@ def tabulated(
 ) -> tuple[xr.Dataset, Catalog]:
     """Return the group `population` at some `draws` of each chain, and the catalogue for it.
 
-    An `InputError` says why a model has no such group.
+    `positions` are those draws', by chain. An `InputError` says why a model has no such group.
     """
     form, inputs = _likelihood(flat, catalog)
     assert catalog is not None
@@ -60,14 +60,15 @@ def tabulated(
         shapes = [(len(x), x.shape[2], rows) for x, rows in zip(blocks, form.rows, strict=True)]
         return from_blocks(list(map(np.broadcast_to, (x.mT for x in blocks), shapes)), form)
 
-    scored = positions[:, draws].reshape(-1, positions.shape[-1])
+    scored = positions.reshape(-1, positions.shape[-1])
     probe = populations(scored[:: math.ceil(len(scored) / _PROBES)])
     terms, reduce = _design(probe, catalog)
     size = sum(x[0].size for x in reduce(_in_own_units(probe, catalog)).values())
     most = max(_MOST_VALUES // size, _FEWEST_DRAWS)
     chains = np.arange(0, len(positions), math.ceil(len(positions) / most))
-    draws = draws[:: math.ceil(len(chains) * len(draws) / most)]
-    kept = positions[np.ix_(chains, draws)].reshape(-1, positions.shape[-1])
+    stride = math.ceil(len(chains) * len(draws) / most)
+    draws = draws[::stride]
+    kept = positions[chains, ::stride].reshape(-1, positions.shape[-1])
     parts = [
         reduce(_in_own_units(populations(kept[first : first + batch]), catalog))
         for first in range(0, len(kept), batch)

@@ -11,7 +11,7 @@ from unsampled import recorded_fit
 
 import sfpymc as sf
 from sfpymc import analysis
-from sfpymc.catalog import Kind, Measurements
+from sfpymc.catalog import Kind, Measurements, Selection
 from sfpymc.inference.result import completed, judged
 from sfpymc.plots.report import write_report
 
@@ -116,6 +116,19 @@ def test_a_constant_population_and_a_slight_dependence_on_a_column():
     slight, _ = recorded_fit(model, catalog, draws=4)
     np.testing.assert_allclose(analysis.sequences(slight, 10).slope, 0.6, atol=0.05)
     assert "lg_peak_departure" in slight["population"]
+
+
+def test_a_selected_sample_with_weights_keeps_the_widened_population():
+    catalog = SURVEY.with_variables(["SFR"])
+    catalog = catalog.subset(np.flatnonzero(catalog.measurements.value[:, 0] > 1)[:30])
+    catalog = replace(catalog, selection=Selection(np.ones((30, 1))), weights=np.linspace(1, 3, 30))
+    model = one_variable(catalog, lambda a, b: a + b * (catalog.x - 10))
+    fit, sampled = recorded_fit(model, catalog, draws=4, widening=lambda positions: 2 * positions)
+    np.testing.assert_allclose(fit.posterior["a"], 2 * sampled["a"])
+    np.testing.assert_allclose(
+        analysis.sequences(fit).lg_peak[:, 0, 0], fit.draws()["a"], atol=1e-9
+    )
+    assert 0 < analysis.visibility(fit).seen_share.mean() < 1
 
 
 def test_linear_scales_and_quiescent_galaxies_keep_their_units(tmp_path):
