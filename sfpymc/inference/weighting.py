@@ -22,7 +22,8 @@ from sfpymc.inference.chains import Chains, thinned
 if TYPE_CHECKING:
     from sfpymc.inference.flat import FlatModel
 
-FEWEST_EFFECTIVE = 10  # galaxies. Uneven weights that leave fewer are refused
+_FEWEST_EFFECTIVE = 10  # galaxies. Uneven weights that leave fewer are refused
+_FEW_HEAVY = 20  # galaxies. If fewer decide the correction, the verdict says so
 
 _MOST_DRAWS = 20_000  # that give the mean and the covariance
 _FEWEST_DRAWS = 500  # from which the scores are found
@@ -126,7 +127,7 @@ class Weighted(NamedTuple):
 
 def check_weights(weights: Floats | None) -> None:
     """Refuse weights, as `fit_weights` scales them, that a handful of galaxies carry."""
-    if weights is None or not _are_few(weights):
+    if weights is None or not _are_fewer(weights, _FEWEST_EFFECTIVE):
         return
     raise InputError(
         f"A few galaxies carry nearly all the weight: the {len(weights):,} galaxies count as only "
@@ -137,9 +138,9 @@ def check_weights(weights: Floats | None) -> None:
     )
 
 
-def _are_few(weights: Floats) -> bool:
-    """Whether some weights are so uneven that only a few galaxies count."""
-    return bool(weights.sum() ** 2 / (weights @ weights) < min(FEWEST_EFFECTIVE, len(weights) / 2))
+def _are_fewer(weights: Floats, count: int) -> bool:
+    """Whether some weights are so uneven that their effective number is below `count`."""
+    return bool(weights.sum() ** 2 / (weights @ weights) < min(count, len(weights) / 2))
 
 
 def _in_words(weights: Floats, factor: float) -> str:
@@ -148,7 +149,7 @@ def _in_words(weights: Floats, factor: float) -> str:
         f"The weights leave an effective number of {weights.sum():,.0f} galaxies. The sandwich "
         f"correction for them widened the intervals by a factor of up to {factor:.2f}."
     )
-    if _are_few(weights**2):  # the variance rests on the squares
+    if _are_fewer(weights**2, _FEW_HEAVY):  # the variance rests on the squares
         words += (
             " A few heavy galaxies decide that factor, so the intervals may still be too narrow. "
             "If you know the selection, give it in place of the weights."

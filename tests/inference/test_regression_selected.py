@@ -11,7 +11,7 @@ from sfpymc.catalog import Surveys
 from sfpymc.catalog.points import Coordinate, points_catalog
 from sfpymc.inference.comparison.leave_one_out import bridged, pointwise, psis_loo
 from sfpymc.inference.regression.fitting import refitted
-from sfpymc.inference.regression.posterior import Posterior, quick_fit
+from sfpymc.inference.regression.posterior import Posterior, quick_fit, quick_refit
 from sfpymc.model.regression import Frame, RegressionModel, RegressionSpec
 from sfpymc.plots.report import write_report
 
@@ -109,6 +109,20 @@ def test_the_distribution_of_x_does_not_tilt_the_line(kind):
     catalog = catalog_of(*listed(true_x, threshold, 0.2, rng), x_error=0.2)
     quick = quick_fit(Posterior(RegressionModel(RegressionSpec(), Frame.of(catalog)), catalog), {})
     assert abs(deviations(quick.posterior.variables(quick.draws(400)))).max() < 3
+
+
+def test_releasing_the_line_undoes_where_it_was_held():
+    rng = np.random.default_rng(7)
+    points = listed(rng.normal(size=3000), rng.normal(0.5, 0.6, 3000), 0.5, rng)
+    catalog = catalog_of(*points, x_error=0.5)
+    posterior = Posterior(RegressionModel(RegressionSpec(), Frame.of(catalog)), catalog)
+    first = quick_fit(posterior, {}).guess
+    expected = posterior.released(first)(first.centre)
+    widths = np.linalg.norm(first.root, axis=1)
+    posterior.held = first.centre + widths * posterior.model.are_in("level")
+    moved = quick_refit(posterior, first.centre).guess
+    assert abs((moved.centre - expected) / widths).max() > 0.5
+    assert abs((posterior.released(moved)(moved.centre) - expected) / widths).max() < 0.15
 
 
 @pytest.fixture(scope="module")
