@@ -32,8 +32,7 @@ type Truth = dict[str, np.ndarray]
 
 GALAXIES = 200
 PRIOR_DRAWS = 4000
-CHAINS = 2
-DRAWS = 100
+SHORT = {"chains": 2, "draws": 100, "max_draws": 100}  # which NUTS samples
 RANKED = 39  # every fifth draw, so that they are nearly independent
 NAMES = ("SFR", "MHI", "MH2")
 
@@ -67,8 +66,10 @@ def rank(true: float, draws: np.ndarray) -> int:
     return int((draws.ravel()[np.linspace(0, draws.size - 1, RANKED).astype(int)] < true).sum())
 
 
-def survey(spec: sf.ModelSpec, catalog: sf.Catalog, *, truth: Truth, number: int) -> dict[str, Any]:
-    fit = timed_fit(catalog, spec, seed=number, chains=CHAINS, draws=DRAWS, max_draws=DRAWS)
+def survey(
+    spec: sf.ModelSpec, catalog: sf.Catalog, *, truth: Truth, number: int, settings: dict[str, int]
+) -> dict[str, Any]:
+    fit = timed_fit(catalog, spec, seed=number, **settings)
     draws = fit.quantities()
     known = sf.analysis.recovery(fit, truth)
     ranks = {row.quantity: rank(row.true, draws[row.quantity]) for row in known.itertuples()}
@@ -126,7 +127,11 @@ def report(results: list[dict[str, Any]], folder: Path) -> None:
 
 
 def calibrate(
-    spec: sf.ModelSpec, made: Iterator[tuple[int, Truth, sf.Catalog]], count: int, folder: Path
+    spec: sf.ModelSpec,
+    made: Iterator[tuple[int, Truth, sf.Catalog]],
+    count: int,
+    folder: Path,
+    settings: dict[str, int] = SHORT,
 ) -> None:
     """Fit the first `count` surveys that the folder does not have yet, and report on the ranks."""
     folder.mkdir(parents=True, exist_ok=True)
@@ -135,7 +140,7 @@ def calibrate(
         path = folder / f"{number:04}.json"
         if not path.exists():
             try:
-                result = survey(spec, catalog, truth=truth, number=number)
+                result = survey(spec, catalog, truth=truth, number=number, settings=settings)
             except sf.InputError as error:
                 result = {"error": f"Survey {number}: {error}"}
             path.write_text(json.dumps(result))
@@ -152,9 +157,10 @@ def main() -> None:
     parser.add_argument("--surveys", type=int, default=100)
     parser.add_argument("--out", type=Path, default=Path("results/calibration"))
     parser.add_argument("--least", type=int, default=5, help="detections a third; 0 is slow")
+    parser.add_argument("--full", action="store_true", help="sample as a default fit does")
     args = parser.parse_args()
     spec = specification()
-    calibrate(spec, surveys(spec, args.least), args.surveys, args.out)
+    calibrate(spec, surveys(spec, args.least), args.surveys, args.out, {} if args.full else SHORT)
 
 
 if __name__ == "__main__":

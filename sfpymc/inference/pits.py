@@ -7,7 +7,6 @@ In a selected sample, each probability is given that the galaxy was selected.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -15,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import logsumexp
 
-from sfpymc._cores import cores
+from sfpymc._cores import on_all_cores
 from sfpymc._types import Bools, Floats, Ints
 from sfpymc.catalog import Catalog, Kind, Measurements, Selection
 from sfpymc.catalog.scales import are_exact_zeros, coordinates
@@ -186,11 +185,10 @@ def table_log_likelihoods(
     batches = np.array_split(
         everyone, min(1 + int(counts.prod(axis=1).sum()) // _AT_ONCE, len(everyone))
     )
-    with ThreadPoolExecutor(cores()) as pool:
-        found = pool.map(
-            lambda rows: _batch(tables, typical, galaxies, rows, counts[rows]), batches
-        )
-        return np.concatenate(list(found), axis=-1)
+    found = on_all_cores(
+        lambda rows: _batch(tables, typical, galaxies, rows, counts[rows]), batches
+    )
+    return np.concatenate(found, axis=-1)
 
 
 def _batch(

@@ -7,13 +7,12 @@ the replicates alike. ArviZ gives such a tie a random PIT within its range, as a
 
 import math
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
 
-from sfpymc._cores import cores
+from sfpymc._cores import on_all_cores
 from sfpymc._types import Bools, Floats, Ints
 from sfpymc.catalog import Catalog, Kind
 from sfpymc.inference.layout import whole
@@ -157,8 +156,8 @@ def _replicates(simulator: Simulator, rows: Ints, draws: Ints, rng: np.random.Ge
             return _listed(simulator, rows, some, rng)
 
     batches = np.array_split(draws, math.ceil(len(draws) / _AT_ONCE))
-    with ThreadPoolExecutor(cores()) as pool:
-        return np.concatenate(list(pool.map(batch, batches, rng.spawn(len(batches)))))
+    jobs = zip(batches, rng.spawn(len(batches)), strict=True)
+    return np.concatenate(on_all_cores(lambda job: batch(*job), jobs))
 
 
 def _listed(simulator: Simulator, rows: Ints, draws: Ints, rng: np.random.Generator) -> Floats:

@@ -5,7 +5,6 @@ search's coordinates w, and no bound can be crossed.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -13,7 +12,7 @@ import numpy as np
 from scipy.special import betainc, betaincinv, ndtr, ndtri
 
 from sfpymc._constants import LN10
-from sfpymc._cores import cores
+from sfpymc._cores import on_all_cores
 from sfpymc._types import Floats
 from sfpymc.catalog import Catalog, Kind
 from sfpymc.catalog.scales import for_likelihood
@@ -214,8 +213,7 @@ class Search:
 
     def modes(self, jobs: Iterable[Job]) -> list[Mode]:
         """Call `mode` with each of several sets of arguments, on all cores."""
-        with ThreadPoolExecutor(cores()) as pool:
-            return list(pool.map(lambda job: self.mode(*job), jobs))
+        return on_all_cores(lambda job: self.mode(*job), jobs)
 
 
 class Point(NamedTuple):

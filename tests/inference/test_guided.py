@@ -83,11 +83,20 @@ def test_guided_chains_give_the_posterior_and_the_same_draws_on_any_cores(monkey
     np.testing.assert_array_equal(sample(draws=600).positions, chains.positions)
 
 
-def test_nuts_samples_what_is_cheap_and_takes_over_from_chains_that_fail():
+def test_nuts_samples_what_is_cheap_or_short():
     assert sample(work=10).sampler == "nuts"
-    short = sample(draws=20, max_draws=20)
-    assert short.sampler == "nuts"
-    assert short.problems
+    assert sample(draws=20, max_draws=20).sampler == "nuts"
+
+
+def test_nuts_takes_over_from_chains_that_diverge_and_reports_its_own_divergences():
+    def with_wall(x):
+        logp, gradient = banana(x)
+        return (logp if x[2] < 0.5 else -np.inf), gradient
+
+    chains = sample(with_wall, max_draws=400)
+    assert chains.sampler == "nuts"
+    assert any("diverged" in problem for problem in chains.problems)
+    assert chains.positions[..., 2].max() < 0.5
 
 
 def test_an_interruption_keeps_the_draws_so_far():

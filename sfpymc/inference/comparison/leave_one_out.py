@@ -2,7 +2,6 @@
 
 import sys
 import warnings
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +9,7 @@ from arviz_stats.base import array_stats
 from scipy.optimize import brentq
 from scipy.special import expit, log_softmax, logsumexp
 
-from sfpymc._cores import cores
+from sfpymc._cores import on_all_cores
 from sfpymc._errors import InputError
 from sfpymc._types import Bools, Floats, Ints
 from sfpymc.inference.comparison.alignment import weights_of
@@ -85,10 +84,7 @@ def psis_loo(log_likelihood: Floats, weights: Floats | None = None) -> Loo:
             term, term if weights is None else term / weights[galaxies, None], efficiency
         )
 
-    with ThreadPoolExecutor(cores()) as pool:
-        elpd, within_sample, k = np.hstack(
-            list(pool.map(estimate, range(0, terms.shape[1], _AT_ONCE)))
-        )
+    elpd, within_sample, k = np.hstack(on_all_cores(estimate, range(0, terms.shape[1], _AT_ONCE)))
     return Loo(elpd, within_sample, k, min(1 - 1 / np.log10(count), 0.7))
 
 

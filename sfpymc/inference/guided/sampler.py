@@ -24,6 +24,7 @@ from sfpymc.inference.target import Target, starting_points
 # Below this `Quadrature.work`, an evaluation costs less than the travel on a surrogate does.
 _LEAST_WORK = 1800
 _MOST_PARAMETERS = 120
+_FEWEST_DRAWS = 1200  # of all chains. Within a smaller budget, only NUTS might pass the checks
 
 _WALKERS = 64  # that explore the posterior while the surrogate is learned
 _POWER = 0.85  # of the posterior that they sample, so that the surrogate covers its tails
@@ -84,7 +85,8 @@ class Automatic(Nuts):
             The last attempt's draws, with their diagnostics. After Ctrl-C, the draws so far.
         """
         is_costly = target.quadrature.work >= _LEAST_WORK
-        if not is_costly or len(target.guess.centre) > _MOST_PARAMETERS:
+        is_short = self.chains * self.max_draws < _FEWEST_DRAWS
+        if is_short or not is_costly or len(target.guess.centre) > _MOST_PARAMETERS:
             return super().sample(target, rng, progress=progress)
         # One thread of linear algebra gives the same draws on any number of cores.
         with ThreadPoolExecutor(cores()) as pool, threadpool_limits(1):

@@ -119,9 +119,12 @@ class Run:
         refine(self.guess.position(np.unique(self._warm_up, axis=0)))
         self._density = self.posterior.logp_and_gradient()
 
-    def draws(self, length: int, progress: bool) -> dict[str, Any]:
-        """Wait until each chain has `length` draws. Return `w`, `gradient` and the `STATISTICS`."""
-        self._advance(self._tune + length, f"Sampling to {length} draws a chain", progress)
+    def draws(self, length: int, progress: bool, expected: int = 0) -> dict[str, Any]:
+        """Wait until each chain has `length` draws. Return `w`, `gradient` and the `STATISTICS`.
+
+        The time left is shown for the `expected` final length, if that is longer.
+        """
+        self._advance(self._tune + length, "Sampling", progress, self._tune + expected)
         trace = self._sampler.inspect()
         arrays = {name: trace["sample_stats"][theirs] for name, theirs in STATISTICS.items()}
         arrays["w"] = trace["posterior"]["w"]
@@ -164,10 +167,10 @@ class Run:
 
         return record
 
-    def _advance(self, steps: int, label: str, progress: bool) -> None:
+    def _advance(self, steps: int, label: str, progress: bool, expected: int = 0) -> None:
         """Let every chain reach `steps` steps, tuning included, and wait until all have."""
         self._allow(steps)
-        with progress_bar(label, steps, show=progress) as update:
+        with progress_bar(label, max(steps, expected), show=progress) as update:
             while min(self._stored) < steps:
                 update(completed=np.mean(self._stored))
                 with suppress(TimeoutError):

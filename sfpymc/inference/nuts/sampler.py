@@ -161,17 +161,20 @@ class Nuts:
         self, run: Run, flat: FlatModel, attempt: int, progress: bool
     ) -> tuple[dict[str, Any], _Outcome]:
         """Lengthen one attempt's chains until they pass, or until it is better to start over."""
+        expected = self.draws
         try:
             for length in lengths(_FIRST_CHECK, self.draws, self.max_draws):
-                trace = run.draws(length, progress)
+                trace = run.draws(length, progress, expected)
                 if attempt < ATTEMPTS and trace["diverging"].any():
                     return trace, "diverged"
                 if attempt == 1 and trace["n_steps"][:, :_FIRST_CHECK].mean() > _SLOW:
                     return trace, "slow"
                 if length >= self.draws:
                     variables = flat.variables(run.posterior.unfold(run.guess.position(trace["w"])))
-                    if not Mixing.of(variables).problems():
+                    mixing = Mixing.of(variables)
+                    if not mixing.problems():
                         break
+                    expected = int(min(length * mixing.shortfall, self.max_draws))
         except KeyboardInterrupt:
             if run.length < MIN_DRAWS:
                 raise

@@ -5,13 +5,14 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from sfpymc._cores import on_all_cores
 from sfpymc._types import Bools, Floats, Ints
 from sfpymc.catalog.measurements import Measurements
 from sfpymc.likelihood._kernel.rule import Plan, Rule, in_range
 from sfpymc.likelihood.noise import Responses
 from sfpymc.likelihood.population import Population, take
 from sfpymc.likelihood.quadrature import tolerances
-from sfpymc.likelihood.quadrature.integral import converge
+from sfpymc.likelihood.quadrature.integral import Converged, converge
 from sfpymc.likelihood.quadrature.refinement import Trial, refine
 from sfpymc.likelihood.quadrature.rules import needed_reach, place
 from sfpymc.likelihood.quadrature.sampled import choose_summed
@@ -119,7 +120,7 @@ def _new_nodes(
     changes = replace(rule, entries=np.zeros_like(rule.entries))
 
     def errors_of(rule: Rule, rows: slice | Ints) -> Floats:
-        logp = np.array([rule.log_likelihood(take(draw, rows)) for draw in draws])
+        logp = np.array(on_all_cores(lambda draw: rule.log_likelihood(take(draw, rows)), draws))
         return np.subtract(logp, exact[:, rows], out=np.zeros_like(logp), where=logp > -np.inf)
 
     def attempt(level: int, rows: Ints) -> Trial:
@@ -157,9 +158,13 @@ def _references(
     is_sampled = np.empty(exact.shape, bool)
     low = np.full(measurements.value.shape, np.inf)
     high = -low
-    for i, draw in enumerate(draws):
+    known = distrusted
+
+    def reference(i: int) -> Converged:
         check = i % _SAMPLED_EVERY == 0
-        found = converge(measurements, draw, most=_MOST_NODES, check=check, distrusted=distrusted)
+        return converge(measurements, draws[i], most=_MOST_NODES, check=check, distrusted=known)
+
+    for i, found in enumerate(on_all_cores(reference, range(len(draws)))):
         exact[i] = found.logp
         is_sampled[i] = found.is_sampled
         distrusted = distrusted | found.is_sampled
