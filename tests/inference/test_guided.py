@@ -86,6 +86,7 @@ def test_guided_chains_give_the_posterior_and_the_same_draws_on_any_cores(monkey
 def test_nuts_samples_what_is_cheap_or_short():
     assert sample(work=10).sampler == "nuts"
     assert sample(draws=20, max_draws=20).sampler == "nuts"
+    assert sample(target_accept=0.9).sampler == "nuts"
 
 
 def test_nuts_takes_over_from_chains_that_diverge_and_reports_its_own_divergences():

@@ -53,7 +53,7 @@ class Automatic(Nuts):
     Where evaluations are costly, it first learns a cheap surrogate of the posterior. Its chains
     travel on that, and the posterior itself accepts or refuses each move, so the draws are exact.
     If such chains diverge or mix badly in two attempts, NUTS takes over from what they have
-    learned. Only NUTS uses `tune` and `target_accept`.
+    learned. A change to `tune` or `target_accept`, which are NUTS's own, also chooses NUTS.
 
     Parameters
     ----------
@@ -86,7 +86,8 @@ class Automatic(Nuts):
         """
         is_costly = target.quadrature.work >= _LEAST_WORK
         is_short = self.chains * self.max_draws < _FEWEST_DRAWS
-        if is_short or not is_costly or len(target.guess.centre) > _MOST_PARAMETERS:
+        is_for_nuts = (self.tune, self.target_accept) != (Nuts.tune, Nuts.target_accept)
+        if is_short or is_for_nuts or not is_costly or len(target.guess.centre) > _MOST_PARAMETERS:
             return super().sample(target, rng, progress=progress)
         # One thread of linear algebra gives the same draws on any number of cores.
         with ThreadPoolExecutor(cores()) as pool, threadpool_limits(1):

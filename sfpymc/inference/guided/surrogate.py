@@ -6,7 +6,7 @@ directions in which the posterior is least Gaussian.
 """
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
@@ -18,7 +18,7 @@ from sfpymc.inference.approximation import Gaussian, matrix_power, updated
 _RIDGE = 1e-3  # the variance that is allowed to a gradient, in units of the kernel's
 _STEEP = 3.0  # a gradient so many times the usual size lies on a wall, and counts for little
 _ITERATIONS = 60
-_SINGLE = np.float32  # enough for a guide, and twice as fast
+_SINGLE: Any = np.float32  # enough for a guide, and twice as fast
 
 
 @dataclass(frozen=True, eq=False)
