@@ -272,8 +272,26 @@ def climb(posterior: Callable[[Floats], Point], w: Floats) -> Point:
 def starts(catalog: Catalog, spec: ModelSpec) -> Iterator[Values]:
     """Yield starting values that put the main population in different parts of the data.
 
-    A sample with many passive galaxies has a mode at each of its two clouds.
+    A sample with many passive galaxies has a mode at each of its two clouds. A selected one may
+    have another where the peak lies beyond the thresholds, and what is seen is mostly outliers.
     """
+    inside = list(_starts_in_data(catalog, spec))
+    yield from inside
+    if catalog.selection is not None and spec.chosen("outliers"):
+        is_cut = ~np.isnan(catalog.selection.above).all(axis=0)
+        moved = is_cut & np.isin(spec.names, spec.chosen("outliers"))
+        if moved.any():
+            yield inside[0] | {
+                "lg_peak": inside[0]["lg_peak"] - 0.6 * moved,
+                "lg_shape": np.where(moved, -0.3, inside[0]["lg_shape"]),
+                "outlier_shape": np.where(moved, 4.0, 1.0),
+                "outlier_mean": np.where(moved, 4.0, 1.0),
+                "outlier_fraction": 0.1 * moved,
+            }
+
+
+def _starts_in_data(catalog: Catalog, spec: ModelSpec) -> Iterator[Values]:
+    """Yield a start at the middle of the data, and one at their top."""
     middle, middle_slope = _envelope(catalog, 0.5)
     top, _ = _envelope(catalog, 0.95)
     is_linear = np.isin(spec.names, spec.linear)

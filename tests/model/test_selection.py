@@ -343,3 +343,18 @@ def test_the_prior_of_the_true_masses_is_that_of_all_galaxies():
     assert right["lg_peak"][0] == pytest.approx(0.0, abs=0.025)
     assert right["peak_slope"][0] == pytest.approx(1.0, abs=0.05)
     assert wrong["lg_peak"][0] < -0.05
+
+
+def test_the_search_finds_a_peak_that_lies_far_below_the_thresholds():
+    """Most of what is listed is outliers, which a search from the data takes for the sequence."""
+    rng = np.random.default_rng(11)
+    size = 150_000
+    x = rng.uniform(-1, 1, size)
+    main = rng.gamma(0.6, 1 / 0.6, size)
+    y = 10 ** (0.4 * x) * np.where(rng.random(size) < 0.13, rng.gamma(6, 3.5 / 6, size), main)
+    threshold = 25 * rng.uniform(0.002, 1, size) ** (2 / 3)
+    kept = y > threshold
+    data = Measurements(y[kept, None], 0.01, Kind.DETECTED, True)
+    catalog = sf.Catalog(["MHI"], 10 + x[kept], data, selection=Selection(threshold[kept, None]))
+    [mode, *_] = find_modes(catalog, sf.ModelSpec(zeros="none").for_catalog(catalog))
+    assert abs(mode.values["lg_peak"][0]) < 3 * mode.draws(200)["lg_peak"].std()
