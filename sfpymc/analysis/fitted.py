@@ -235,10 +235,28 @@ def calibrated(fit: Fit, catalog: Catalog) -> Catalog:
     The result has no selection and no surveys, and so is not for fitting.
     """
     own = replace(catalog, selection=None).with_variables(model_of(fit).names)
-    own = in_units_of(fit, own)
-    data = own.measurements
-    values = with_shared_errors(own, data.value, -calibration_offsets(fit, own))
-    return replace(own, measurements=replace(data, value=values), surveys=None)
+    return without_offsets(fit, in_units_of(fit, own))
+
+
+def without_offsets(fit: Fit, catalog: Catalog) -> Catalog:
+    """Take their surveys' offsets off some galaxies' values, and off their thresholds."""
+    if catalog.surveys is None:
+        return catalog
+    shifts = -calibration_offsets(fit, catalog)
+    data = catalog.measurements
+    data = replace(data, value=with_shared_errors(catalog, data.value, shifts))
+    selection = catalog.selection
+    if selection is not None:
+        above = with_shared_errors(catalog, selection.above, shifts)
+        below = with_shared_errors(catalog, selection.below, shifts)
+        selection = Selection(above, below, selection.width)
+    return replace(catalog, measurements=data, selection=selection, surveys=None)
+
+
+@cached_per_fit
+def calibrated_galaxies(fit: Fit) -> Catalog | None:
+    """Return the fitted galaxies on the scale of the fitted relations; None if it holds none."""
+    return None if fit.catalog is None else without_offsets(fit, fit.catalog)
 
 
 def at_masses(

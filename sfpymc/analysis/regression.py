@@ -13,6 +13,7 @@ from sfpymc._types import Floats
 from sfpymc.catalog import Catalog
 from sfpymc.catalog.points import as_numbers
 from sfpymc.inference.result import Fit
+from sfpymc.model.calibration import OFFSET
 from sfpymc.model.regression import Frame
 
 _DRAWS = 4000
@@ -36,6 +37,13 @@ class Lines(NamedTuple):
     def slopes(self, name: str = "slope") -> Floats:
         """Return the (draw, predictor) draws of a slope."""
         return self.draws[name].reshape(len(self.draws[name]), -1)
+
+    def calibrated_y(self) -> Floats:
+        """Return each point's measured y, less its survey's calibration offset."""
+        y = self.catalog.measurements.value[:, -1]
+        if OFFSET not in self.draws:
+            return y
+        return y - self.frame.calibrated @ np.median(self.draws[OFFSET], axis=0)
 
     def height(self, x: Floats, kind: str = "") -> Floats:
         """Return the (draw, point) line at (point, predictor) x. `kind` may be "inverse_"."""

@@ -40,7 +40,7 @@ def residuals(fit: Fit, variable: str) -> tuple[Floats, Ints]:
     typical = {name: np.median(draws, axis=0)[None] for name, draws in lines.draws.items()}
     [line] = lines._replace(draws=typical).height(data.value[:, :-1])
     has_x = (data.kind[:, :-1] == Kind.DETECTED).all(axis=1)
-    return data.value[:, k] - line, np.where(has_x, data.kind[:, k], Kind.MISSING)
+    return lines.calibrated_y() - line, np.where(has_x, data.kind[:, k], Kind.MISSING)
 
 
 def covariate_of(fit: Fit, name: str) -> Covariate:

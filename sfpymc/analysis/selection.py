@@ -91,7 +91,8 @@ def _visibility(fit: Fit) -> Visibility | None:
     probability = imitation.listing_chances(fit, catalog, fitted.parameter_draws(fit, int(count)))
     stand_for = 1 / np.maximum(probability, 1 / len(catalog))
     seen_share = 1 / np.average(stand_for, axis=1, weights=catalog.weights)
-    return Visibility(seen_share, np.median(probability, axis=0), _remarks(fit, catalog))
+    remarks = _remarks(fit, fitted.without_offsets(fit, catalog))
+    return Visibility(seen_share, np.median(probability, axis=0), remarks)
 
 
 def _remarks(fit: Fit, catalog: Catalog) -> tuple[str, ...]:

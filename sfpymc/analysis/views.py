@@ -17,7 +17,7 @@ class Slice(NamedTuple):
 
     `true` holds the mock galaxies above zero. `mock` and `data` are NaN but for detections, and
     `limits` is NaN but for the data's upper limits. Of a selected survey, `true` is still the whole
-    population.
+    population. None of them has a survey's calibration offset.
     """
 
     true: Floats
@@ -56,8 +56,8 @@ def mass_slice(fit: Fit, variables: tuple[str, str], *, lg_mass: float, width: f
         limits = np.where(data.kind == Kind.UPPER_LIMIT, lg, np.nan)
         return detections, limits, data.kind
 
-    mock, _, mock_kinds = split(made.apparent)
-    data, limits, kinds = split(fit.catalog)
+    mock, _, mock_kinds = split(fitted.without_offsets(fit, made.apparent))
+    data, limits, kinds = split(fitted.calibrated_galaxies(fit))
     weights = np.ones(len(kinds))
     if fit.catalog is not None and fit.catalog.weights is not None and len(kinds):
         weights = fit.catalog.weights[abs(fit.catalog.lg_mass - lg_mass) <= width]

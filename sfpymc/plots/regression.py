@@ -117,7 +117,7 @@ def plot_line(
         x = np.where(np.isnan(data.value[:, :-1]), lines.frame.pivot, data.value[:, :-1])
         terms = (x - lines.frame.pivot) * np.median(lines.slopes(), axis=0)
         others = terms.sum(axis=1) - terms[:, k]
-        _points(pen, data[:, k], data[:, -1], data.value[:, -1] - others)
+        _points(pen, data[:, k], data[:, -1], lines.calibrated_y() - others)
     _fitted(pen, lines, k)
     *x_labels, y_label = (
         marks.axis_label(*each, catalog.labels)

@@ -64,8 +64,8 @@ class Sample(NamedTuple):
         return Pen(ax, color, (self.name or None) if label is None else label)
 
     def galaxies(self, show_data: ShowData = True) -> Catalog | None:
-        """Return the galaxies to draw; None if there are none."""
-        catalog = self.fit.catalog
+        """Return the galaxies to draw, less their surveys' offsets; None if there are none."""
+        catalog = fitted.calibrated_galaxies(self.fit)
         if catalog is None:
             return None
         rows = np.asarray(show_data)
