@@ -120,6 +120,19 @@ def _remarks(fit: Fit, catalog: Catalog) -> tuple[str, ...]:
     return tuple(remarks)
 
 
+def is_extrapolated(fit: Fit) -> bool:
+    """Return whether a sample is selected, with hardly any galaxies that were free of the cuts."""
+    if fit.catalog is None:
+        if "survey" not in fit.tree.attrs:
+            return False
+        survey = fitted.fitted_survey(fit)
+        return all(part.selected for part in survey.parts.values() or [survey])
+    selection = fit.catalog.selection
+    if selection is None:
+        return False
+    return int(np.count_nonzero(~selection.has_cut.any(axis=1))) < _ENOUGH_UNCUT
+
+
 class Thresholds(NamedTuple):
     """One variable's median thresholds at some values of x, as coordinates. NaN means no cut."""
 

@@ -6,7 +6,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-import numpy as np
 import pandas as pd
 from rich import box
 from rich.table import Table
@@ -17,7 +16,7 @@ from sfpymc._rounding import with_error
 from sfpymc.analysis import fitted
 from sfpymc.analysis.overlays import checked_overlay
 from sfpymc.analysis.published import published_relations
-from sfpymc.analysis.statistics import SSFR_CUT, STATISTICS
+from sfpymc.analysis.quoted import HEADINGS, quoted_statistics
 from sfpymc.catalog import Catalog
 from sfpymc.cli.common import console
 from sfpymc.inference.result import Fit
@@ -147,22 +146,14 @@ class Details:
 
     def show_statistics(self) -> None:
         """Print the whole population's median and means at the pivot."""
-        found = analysis.population_statistics(self.fit)
+        quoted = quoted_statistics(self.fit)
         title = f"The whole population{fitted.axis(self.fit).at_pivot}"
-        table = _table(["lg median", "lg mean", "mean lg"], title)
-        for name in found.variables:
-            cells = [_cell(found.of(name, each)) for each in STATISTICS if each != "peak"]
-            table.add_row(fitted.labels(self.fit).get(name, name), *cells)
+        table = _table(list(HEADINGS.values()), title)
+        for name, row in quoted.rows.items():
+            table.add_row(fitted.labels(self.fit).get(name, name), *row.values())
         console.print(table)
-        if found.zero_fraction.any():
-            console.print("  The mean lg leaves out the exact zeros.")
-        if linear := fitted.model_of(self.fit).linear:
-            console.print(
-                f"  For {', '.join(linear)}, these are the values themselves, with no lg."
-            )
-        if found.low_ssfr_fraction is not None:
-            share = _cell(found.low_ssfr_fraction)
-            console.print(f"  The share with lg sSFR below {SSFR_CUT:g} is {share}.")
+        for remark in quoted.remarks:
+            console.print(f"  {remark}", soft_wrap=True)
         console.print()
 
     def show_published(self) -> None:
@@ -215,11 +206,3 @@ def _show_samples(samples: dict[str, Cells]) -> None:
 def _table(headings: list[str], title: str | None = None) -> Table:
     """Return an empty table whose first column names the rows. It is narrow, to fit 80 columns."""
     return Table("", *headings, title=title, box=box.SIMPLE_HEAD, collapse_padding=True)
-
-
-def _cell(draws: np.ndarray) -> str:
-    """Return a statistic's value and error. A median can be zero, which has no logarithm."""
-    low, middle, high = np.quantile(draws, [0.16, 0.5, 0.84], method="inverted_cdf")
-    if middle == -np.inf:
-        return "most are zero"
-    return with_error(middle, (high - low) / 2)

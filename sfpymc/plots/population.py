@@ -19,7 +19,6 @@ from sfpymc.analysis.checks import Check
 from sfpymc.analysis.gas.planes import SHARES, Isosurfaces, plane_indices, plane_variables
 from sfpymc.analysis.partial import given_the_rest
 from sfpymc.analysis.published import Names
-from sfpymc.analysis.selection import Thresholds
 from sfpymc.analysis.sequence import Sequences
 from sfpymc.catalog import Catalog, Kind
 from sfpymc.catalog.scales import LOGARITHMIC, Scale
@@ -28,6 +27,7 @@ from sfpymc.plots import marks
 from sfpymc.plots.marks import Pen
 from sfpymc.plots.published import against_mass, overlays
 from sfpymc.plots.sample import Sample, ShowData
+from sfpymc.plots.selection import draw_thresholds
 from sfpymc.plots.style import literal, palette
 
 _DENSITY_POINTS = 5000  # enough for a smooth 95% contour
@@ -145,8 +145,7 @@ def plot_sequence(
     if (galaxies := sample.galaxies(show_data)) is not None:
         pen.galaxies(galaxies, variable)
     _draw_main(pen, lines, k, show_scatter)
-    if (selected := sample.galaxies(True)) is not None:
-        _draw_thresholds(pen, selected, lines, k)
+    draw_thresholds(pen, sample, variable, np.median(lines.lg_peak[..., k], axis=0))
     _draw_quiescent(pen, lines, k, show_scatter, fitted.model_of(fit).second)
     against_mass(pen, sample, variable, relations, drawn=["peak"])
     ax.set(xlabel=marks.x_label(fitted.axis(fit)), ylabel=marks.y_label(fit, variable))
@@ -160,20 +159,6 @@ def _draw_main(pen: Pen, lines: Sequences, k: int, show_scatter: bool) -> None:
     if show_scatter:
         edges = [peak + lines.scatter_up[..., k], peak - lines.scatter_down[..., k]]
         pen.edges(lines.lg_mass, edges, "scatter")
-
-
-def _draw_thresholds(pen: Pen, catalog: Catalog, lines: Sequences, k: int) -> None:
-    """Draw a selection's median thresholds, and hatch where the sequence lies beyond them."""
-    x = lines.lg_mass
-    cuts = Thresholds.near(catalog, lines.variables[k], x)
-    peak = np.median(lines.lg_peak[..., k], axis=0)
-    colour = pen.accent(marks.RED)
-    for threshold in (cuts.lower, cuts.upper):
-        if np.isfinite(threshold).any():
-            pen.plot(x, threshold, "median threshold", color=colour, ls=":", lw=1.4, zorder=3)
-    if (is_beyond := cuts.exclude(peak)).any():
-        nearest = np.where(peak < cuts.lower, cuts.lower, cuts.upper)
-        pen.hatch(x, peak, np.where(is_beyond, nearest, np.nan), "extrapolated", colour)
 
 
 def _draw_quiescent(pen: Pen, lines: Sequences, k: int, show_scatter: bool, name: str) -> None:

@@ -8,13 +8,11 @@ import pandas as pd
 
 from sfpymc import analysis
 from sfpymc._rounding import with_error
-from sfpymc._types import Floats
 from sfpymc.analysis import fitted
 from sfpymc.analysis.gas import depletion as gas_curves
 from sfpymc.analysis.gas.planes import plane_variables
-from sfpymc.analysis.groups import affordable
 from sfpymc.analysis.published import PublishedRelation
-from sfpymc.analysis.statistics import SSFR_CUT, Statistic
+from sfpymc.analysis.quoted import quoted_statistics
 from sfpymc.analysis.tables import linear_note
 from sfpymc.inference.result import Fit
 from sfpymc.model.covariates import EFFECTS, Covariates
@@ -26,7 +24,6 @@ from sfpymc.plots.rotatable import rotatable_plane
 type Cells = dict[str, str]  # each quantity's value and error, as text
 
 _MOST_GROUPS_DRAWN = 8
-_STATISTICS_DRAWS = 400
 _SEQUENCE_COLUMNS = {
     "lg_peak": "lg peak",
     "peak_slope": "slope",
@@ -52,11 +49,6 @@ _SAMPLE_COLUMNS = {
     "tdep_H2_gyr": "t(H2) [Gyr]",
     "tdep_H2_slope": "its slope",
     "tdep_HI_gyr": "t(HI) [Gyr]",
-}
-_STATISTIC_COLUMNS: dict[Statistic, str] = {
-    "median": "lg median",
-    "mean": "lg mean",
-    "mean_lg": "mean lg",
 }
 
 
@@ -104,7 +96,12 @@ def results(
 
 def cell(median: float, sd: float) -> str:
     """Return "median ± sd", on one line."""
-    return with_error(median, sd).replace(" ", "\u00a0").replace("-", "−")
+    return _typeset(with_error(median, sd))
+
+
+def _typeset(text: str) -> str:
+    """Return a cell's text with true minus signs, and with spaces at which no line breaks."""
+    return text.replace(" ", "\u00a0").replace("-", "−")
 
 
 def cells_of(summary: pd.DataFrame) -> Cells:
@@ -231,34 +228,22 @@ def _sample_tables(fit: Fit, breakdown: pd.DataFrame, index: str) -> list[Block]
 def _statistics(fit: Fit) -> list[Block]:
     """Return the section on the whole population's median and means."""
     axis = fitted.axis(fit)
-    found = analysis.population_statistics(fit, draws=affordable(fit, _STATISTICS_DRAWS))
+    quoted = quoted_statistics(fit)
     rows: dict[str, dict[str, str | None]] = {
-        name: {label: _cell_of(found.of(name, key)) for key, label in _STATISTIC_COLUMNS.items()}
-        for name in found.variables
+        name: {heading: _typeset(text) for heading, text in row.items()}
+        for name, row in quoted.rows.items()
     }
     text = (
         f"Papers quote several statistics, which differ. These are of true values{axis.at_pivot}. "
         "Unlike the peak, which is the main population's, they are of all galaxies."
     )
-    if found.zero_fraction.any():
-        text += " The mean lg leaves out the exact zeros."
-    if fit.catalog is not None and fit.catalog.selection is not None:
-        text += " What lies beyond the selection's thresholds is the model's extrapolation."
-    if found.low_ssfr_fraction is not None:
-        share = _cell_of(found.low_ssfr_fraction)
-        text += f" The share with lg sSFR below {SSFR_CUT:g} is {share}."
-    blocks: list[Block] = [text, table_of(fit, "variable", rows)]
+    blocks: list[Block] = [" ".join([text, *quoted.remarks]), table_of(fit, "variable", rows)]
     if axis.exists:
         per_mass = axis.is_mass and not fitted.model_of(fit).linear
         caption = "These and the peak" + (", for each unit of stellar mass" if per_mass else "")
         figure = figures.statistics(fit, per_mass=per_mass, show_data=False)
         blocks.append(Picture(figure, f"{caption}, with 95% bands."))
     return blocks
-
-
-def _cell_of(draws: Floats) -> str:
-    """Return some draws as a cell. A median of exactly zero has no logarithm."""
-    return cell(float(np.median(draws)), draws.std()) if np.isfinite(draws).all() else "may be zero"
 
 
 def _splines(fit: Fit) -> list[Block]:

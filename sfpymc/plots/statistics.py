@@ -15,6 +15,7 @@ from sfpymc.inference.result import Fit
 from sfpymc.plots import marks
 from sfpymc.plots.published import against_mass, overlays
 from sfpymc.plots.sample import Sample, ShowData
+from sfpymc.plots.selection import draw_thresholds, note_extrapolation
 
 
 def plot_statistics(
@@ -36,7 +37,8 @@ def plot_statistics(
     """Draw the median, mean and mean logarithm of true values beside the peak, with 95% bands.
 
     The median ends where half of the galaxies are exactly zero. The mean logarithm leaves those
-    galaxies out, and the legend then says so.
+    galaxies out, and the legend then says so. A selected sample gets its median threshold, with
+    hatching where the lowest curve lies beyond that.
 
     Parameters
     ----------
@@ -87,14 +89,16 @@ def plot_statistics(
     found = sample.statistics(per_mass=per_mass, main_only=main_only)
     k = marks.position(variable, found.variables)
     names: list[Any] = [statistics] if isinstance(statistics, str) else list(statistics)
+    if not names:
+        raise InputError(f"Choose at least one of the statistics {', '.join(STATISTICS)}.")
     curves = {name: found.of(variable, name) for name in names}
     if not fitted.scales(fit)[variable].is_positive and "mean_lg" in curves:
         curves["mean"] = curves.pop("mean_lg")  # A linear scale has no logarithm.
     relations = overlays(sample, published, redshift, per_mass=per_mass)
     pen = sample.pen(ax, color, label)
+    lg_factor = np.log10(unit_per_mass(fitted.units(fit)[variable])[1])
     if (galaxies := sample.galaxies(show_data)) is not None:
-        _, factor = unit_per_mass(fitted.units(fit)[variable])
-        pen.galaxies(galaxies, variable, np.log10(factor) - galaxies.x if per_mass else 0.0)
+        pen.galaxies(galaxies, variable, lg_factor - galaxies.x if per_mass else 0.0)
     for name, draws in curves.items():
         meaning = STATISTICS[name]
         if main_only and name != "peak":
@@ -102,6 +106,9 @@ def plot_statistics(
         elif name == "mean_lg" and found.zero_fraction[..., k].any():
             meaning += " (without zeros)"
         pen.band(found.lg_mass, draws, meaning, **marks.STATISTIC_STYLES[name])
+    lowest = np.median(list(curves.values()), axis=1).min(axis=0)
+    draw_thresholds(pen, sample, variable, lowest, lg_factor - found.lg_mass if per_mass else 0.0)
+    note_extrapolation(pen, fit)
     against_mass(pen, sample, variable, relations, drawn=curves, main_only=main_only)
     y_label = _per_mass_label(fit, variable, found.units[k]) if per_mass else None
     ax.set(xlabel=marks.x_label(fitted.axis(fit)), ylabel=y_label or marks.y_label(fit, variable))
@@ -177,6 +184,7 @@ def plot_passive_fraction(
         meaning = "outside the main population"
         pen.band(found.lg_mass, found.passive_fraction, meaning, accent=marks.PINK)
     pen.rug_of(sample.galaxies(show_data))
+    note_extrapolation(pen, fit)
     axis = fitted.axis(fit)
     share = "passive fraction" if axis.is_mass else "share"
     ax.set(xlabel=marks.x_label(axis), ylabel=share, ylim=(0, 1))

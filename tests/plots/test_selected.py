@@ -7,7 +7,9 @@ import pytest
 from fabricated import about
 
 import sfpymc as sf
+from sfpymc import analysis
 from sfpymc.analysis import views
+from sfpymc.analysis.quoted import quoted_statistics
 from sfpymc.analysis.residuals import residuals
 from sfpymc.catalog import Kind, Measurements, Selection, Surveys
 from sfpymc.plots import figures, regression
@@ -86,3 +88,22 @@ def test_a_regressions_points_are_drawn_without_their_surveys_offset():
     fit = sf.regress("x", "y", catalog=catalog, **plain)
     assert points(regression.line(fit).axes[0]) == pytest.approx(y, abs=0.04)
     assert residuals(fit, "y")[0] == pytest.approx(y - 2 * x, abs=0.06)
+
+
+def test_a_selected_samples_statistics_are_marked_as_extrapolated():
+    fit = fit_of(survey(1500, lg_threshold=9.2))
+    figure = figures.statistics(fit, per_mass=True)
+    x = figure.axes[1].lines[1].get_xdata()
+    assert lines(figure.axes[1])["median threshold"] == pytest.approx(9.2 - x)
+    [hatching] = [each for each in figure.axes[1].collections if each.get_label() == "extrapolated"]
+    assert hatching.get_paths()[0].vertices[:, 0].max() == pytest.approx(10.2, abs=0.07)
+    assert all("extrapolated" in ax.get_title("right") for ax in figure.axes)
+    for each in (fit, analysis.without_galaxies(fit)):
+        assert "extrapolation" in quoted_statistics(each).remarks[-1]
+
+
+def test_a_complete_survey_in_the_fit_spares_it_that_mark():
+    fit = combined()
+    assert not any(ax.get_title("right") for ax in figures.statistics(fit).axes)
+    for each in (fit, analysis.without_galaxies(fit)):
+        assert "extrapolation" not in quoted_statistics(each).remarks[-1]
