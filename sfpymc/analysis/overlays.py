@@ -14,6 +14,7 @@ from sfpymc.analysis.gas import depletion, roles
 from sfpymc.analysis.published import NEARBY, PublishedRelation, Tacconi2018, published_relation
 from sfpymc.analysis.statistics import STATISTICS, population_statistics
 from sfpymc.inference.result import Fit
+from sfpymc.model.covariates import Covariate
 from sfpymc.model.spec import ModelSpec
 
 _NEEDS = {
@@ -197,11 +198,16 @@ def checked_overlay(
     return relation.checked_redshift(redshift), covariates
 
 
+def redshift_covariate(spec: ModelSpec) -> Covariate | None:
+    """Return the covariate that is a redshift, if a model has one."""
+    return next((each for each in spec.covariates if each.redshift), None)
+
+
 def _at_one_redshift(
     spec: ModelSpec, redshift: float | None, covariates: Mapping[str, float]
 ) -> tuple[float | None, Mapping[str, float]]:
     """Return a redshift and covariates that agree, if one of the covariates is a redshift."""
-    own = next((each for each in spec.covariates if each.redshift), None)
+    own = redshift_covariate(spec)
     if own is None:
         return redshift, covariates
     value = covariates.get(own.name, own.reference if redshift is None else redshift)

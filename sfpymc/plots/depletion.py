@@ -151,7 +151,7 @@ def plot_true(
     >>> curves = analysis.depletion_times(fit, draws=20)
     >>> depletion.plot_true(plt.subplot(), fit, curves=curves)
     """
-    sample = Sample(fit, group, covariates)
+    sample = Sample(fit, group, covariates).at_redshift(redshift)
     curves = _curves(sample, curves)
     gases = list(curves.lg_time) if gas is None else [_checked(gas, curves)]
     relations = overlays(sample, published, redshift, lg_mass=curves.lg_mass)

@@ -132,7 +132,7 @@ def sequences(
     >>> fits = {"xGASS": fit, "with starbursts": analysis.shipped_fit("extended")}
     >>> figure = figures.sequences(fits, published=["speagle2014", "catinella2018"], width="page")
     """
-    shown = on_one_axis(fit, colors, groups, covariates)
+    shown = on_one_axis(fit, colors, groups, covariates, redshift)
     with_share = [each for each in shown if fitted.model_of(each.fit).quiescent and not variables]
     variables = shared_variables(shown, variables)
     show_scatter = len(shown) == 1 if show_scatter is None else show_scatter
@@ -236,7 +236,7 @@ def statistics(
     >>> from sfpymc.plots import figures
     >>> figure = figures.statistics(analysis.shipped_fit(), per_mass=True)
     """
-    shown = on_one_axis(fit, colors, groups, covariates)
+    shown = on_one_axis(fit, colors, groups, covariates, redshift)
     with_share = [each for each in shown if not variables and has_passive_fraction(each.fit)]
     if per_mass and variables is None:
         linear = fitted.model_of(shown[0].fit).linear
@@ -638,9 +638,9 @@ def depletion_times(
     >>> curves = analysis.depletion_times(fit, draws=20)
     >>> figure = figures.depletion_times(fit, curves=curves)
     """
-    shown = on_one_axis(fit, colors, groups, covariates)
+    shown = on_one_axis(fit, colors, groups, covariates, redshift)
     overlaid: dict[str, Any] = {"published": published, "redshift": redshift}
-    if len(shown) > 1 or covariates:
+    if len(shown) > 1 or shown[0].sample.covariates:
         if curves is not None:
             raise InputError("Give curves for one fit alone, with no groups or covariates.")
         with style(width):

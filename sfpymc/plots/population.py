@@ -137,7 +137,7 @@ def plot_sequence(
     >>> extended = analysis.shipped_fit("extended")
     >>> population.plot_sequence(ax, extended, variable="SFR", label="with starbursts")
     """
-    sample = Sample(fit, group, covariates)
+    sample = Sample(fit, group, covariates).at_redshift(redshift)
     lines = sample.sequences()
     k = marks.position(variable, lines.variables)
     relations = overlays(sample, published, redshift)

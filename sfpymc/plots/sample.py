@@ -14,6 +14,7 @@ from sfpymc.analysis import fitted
 from sfpymc.analysis.gas.depletion import Depletion
 from sfpymc.analysis.gas.roles import PIVOT
 from sfpymc.analysis.groups import affordable, index_of
+from sfpymc.analysis.overlays import redshift_covariate
 from sfpymc.analysis.sequence import Sequences
 from sfpymc.analysis.statistics import Statistics
 from sfpymc.catalog import Catalog
@@ -58,6 +59,13 @@ class Sample(NamedTuple):
     def draws(self) -> int:
         """How many posterior draws a band is made of."""
         return affordable(self.fit, DRAWS, self.group)
+
+    def at_redshift(self, redshift: float | None) -> "Sample":
+        """Return the sample at the published relations' redshift, if that is a covariate."""
+        own = redshift_covariate(fitted.model_of(self.fit))
+        if redshift is None or own is None:
+            return self
+        return self._replace(covariates={own.name: redshift, **(self.covariates or {})})
 
     def pen(self, ax: Axes, color: ColorType | None, label: str | None) -> Pen:
         """Return a pen, whose label is by default the sample's name."""

@@ -114,6 +114,17 @@ def _by_value(whole: Shown, name: str, values: float | Sequence[float]) -> list[
     return [each._replace(rows=whole.rows & (nearest == i)) for i, each in enumerate(parts)]
 
 
+def _at_redshift(shown: Shown, redshift: float | None) -> Shown:
+    """Move a sample to a redshift, if that is one of its covariates and has no value yet."""
+    sample = shown.sample.at_redshift(redshift)
+    before = shown.sample.covariates or {}
+    added = {name: value for name, value in (sample.covariates or {}).items() if name not in before}
+    if not added:
+        return shown
+    label = _longer(shown.label, Sample(shown.fit, covariates=added).name)
+    return shown._replace(sample=sample, label=label)
+
+
 def _longer(label: str | None, words: str) -> str:
     """Add some words to a label, which may not exist yet."""
     return words if label is None else f"{label}, {words}"
@@ -137,9 +148,15 @@ def on_one_axis(
     colors: Colours,
     groups: Groups = (),
     covariates: Covariates | None = None,
+    redshift: float | None = None,
 ) -> list[Shown]:
-    """Return what `labelled` does, or refuse fits that are not against the same x."""
-    first, *others = labelled(fits, colors, groups, covariates)
+    """Return what `labelled` does, or refuse fits that are not against the same x.
+
+    A fit with a redshift among its covariates is taken at the published relations' `redshift`.
+    """
+    first, *others = (
+        _at_redshift(each, redshift) for each in labelled(fits, colors, groups, covariates)
+    )
     wanted = marks.x_label(fitted.axis(first.fit))
     for each in others:
         if marks.x_label(fitted.axis(each.fit)) != wanted:

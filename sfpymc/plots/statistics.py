@@ -85,7 +85,7 @@ def plot_statistics(
     >>> ax = plt.subplot()
     >>> plot_statistics(ax, fit, variable="MHI", per_mass=True, published=["catinella2018"])
     """
-    sample = Sample(fit, group, covariates)
+    sample = Sample(fit, group, covariates).at_redshift(redshift)
     found = sample.statistics(per_mass=per_mass, main_only=main_only)
     k = marks.position(variable, found.variables)
     names: list[Any] = [statistics] if isinstance(statistics, str) else list(statistics)

@@ -160,6 +160,15 @@ def test_a_published_sequence_stands_in_the_fits_rows_and_unit():
         analysis.latex_table(fit, published=["catinella2018"])
 
 
+def test_a_table_says_at_which_covariates_it_holds():
+    z = {"name": "z", "redshift": True, "reference": 0.03}
+    fit = made(names=("SFR",), units=("Msun/yr",), covariates=[z])
+    text = analysis.latex_table(fit, published="popesso2023")
+    assert "covariates of this fit are at z = 0.03." in text and "at $z = 0.03$" in text
+    with pytest.raises(sf.InputError, match=r"z = 0\.03, and not at the redshift 1"):
+        analysis.latex_table(fit, published="popesso2023", redshift=1)
+
+
 def test_every_row_of_a_ready_model_has_a_symbol():
     for settings in VARIANTS.values():
         _, *rows = cells(analysis.latex_table(made(**settings), ["*"])).items()

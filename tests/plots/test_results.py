@@ -143,3 +143,18 @@ def test_a_large_catalogue_makes_a_small_file_and_says_that_it_is_thinned(tmp_pa
     assert "measured (random subset)" in curves(ax)
     population.plot_sequence(ax, fit, variable="A", show_data=fit.catalog.x > 10.99)
     assert points(ax)[-1][:, 0].min() > 10.99
+
+
+def test_a_fit_with_a_redshift_is_drawn_at_that_of_the_published_relation():
+    fit = fabricate(units=UNITS, covariates=[{"name": "z", "redshift": True, "reference": 0}])
+    rise = 4 * np.log10(2)
+    figure = figures.sequences(fit, published="popesso2023", redshift=1)
+    panel = Figure().add_subplot()
+    population.plot_sequence(panel, fit, variable="SFR", published="popesso2023", redshift=1)
+    for ax, k in ((figure.axes[0], 0), (figure.axes[1], 1), (panel, 0)):
+        x, y = curves(ax)["z = 1"]
+        assert y == pytest.approx(analysis.sequences(fit, x).lg_peak[0, :, k] + rise)
+    ax = figures.statistics(fit, statistics=["peak"], published="popesso2023", redshift=1).axes[0]
+    assert curves(ax)["z = 1"][1] == pytest.approx(curves(panel)["z = 1"][1])
+    ax = figures.depletion_times(fit, published="tacconi2018", redshift=1).axes[0]
+    assert any(label.startswith("z = 1") for label in curves(ax))

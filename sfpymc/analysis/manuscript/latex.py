@@ -12,11 +12,12 @@ import pandas as pd
 from sfpymc._errors import InputError
 from sfpymc._files import remove_earlier
 from sfpymc._rounding import Rounding, has_error, without_error
+from sfpymc.analysis import fitted
 from sfpymc.analysis.breakdowns import breakdown
 from sfpymc.analysis.gas.roles import PIVOT, lg_to_standard
 from sfpymc.analysis.manuscript import tex
 from sfpymc.analysis.manuscript.symbols import Heading, Notation
-from sfpymc.analysis.overlays import overlay
+from sfpymc.analysis.overlays import overlay, redshift_covariate
 from sfpymc.analysis.published import Names, PublishedRelation, published_relations
 from sfpymc.analysis.tables import summary
 from sfpymc.catalog import Axis
@@ -197,6 +198,12 @@ def _published(
             f"{relation.label} is to be compared with a fit's {both.statistic}, but the table has "
             "its peak. A figure can show that comparison, and `analysis.overlay` has its numbers."
         )
+    own = redshift_covariate(fitted.model_of(fit))
+    if own is not None and redshift not in (None, own.reference):
+        raise InputError(
+            f"The table holds at the fit's reference, {own.name} = {own.reference:g}, and not at "
+            f"the redshift {redshift:g}. Leave that out, or compare the two in a figure."
+        )
     below, height, above = relation(PIVOT + np.array([-_STEP, 0, _STEP]), both.redshift)
     if np.isnan([below, above]).any():
         raise InputError(f"{relation.label} does not hold at 1e10 Msun, where the table does.")
@@ -301,6 +308,9 @@ def _notes(columns: list[_Column]) -> list[str]:
         notes += [f"{tex.text(name)}: {place}" for name, place in places.items() if place]
     for name, fit in fits.items():
         which = f"the fit of {tex.text(name)}" if name else "this fit"
+        if fit.spec and fit.spec.covariates:
+            references = (f"{each.name} = {each.reference:.4g}" for each in fit.spec.covariates)
+            notes.append(f"The covariates of {which} are at {tex.text(', '.join(references))}.")
         if not fit.converged:
             notes.append(f"FAILED: {which} did not pass its checks. Do not use its values.")
         elif fit.adequate is False:
