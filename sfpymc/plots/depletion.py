@@ -1,6 +1,7 @@
 """Figures of depletion times: Feldmann's (2020) figures 4 and 5."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -39,7 +40,8 @@ def plot_apparent(
 ) -> None:
     """Draw figure 4a: the mean depletion times of detections, in the data and in a mock.
 
-    Points with error bars are the fitted galaxies, and lines the mock.
+    Points with error bars are the fitted galaxies, and lines the mock. A fit that gives no
+    mocks has the points alone.
 
     Parameters
     ----------
@@ -65,7 +67,10 @@ def plot_apparent(
     >>> survey = analysis.mock(fit, 200, seed=1).apparent
     >>> depletion.plot_apparent(plt.subplot(), fit, mock=survey)
     """
-    mock = analysis.mock(fit, 30_000, seed=0).apparent if mock is None else mock
+    fitted.require_mass(fit, "depletion times")
+    if mock is None:
+        with suppress(InputError):  # Some fits give no mocks, and the title then says so.
+            mock = analysis.mock(fit, 30_000, seed=0).apparent
     pen = Pen(ax, color, label)
     for gas in depletion.gases(fit):
         colour = pen.accent(_ACCENTS[gas])
@@ -75,11 +80,17 @@ def plot_apparent(
             x, y, error = _binned(seen, weights)
             ax.errorbar(x, y, error, fmt=_MARKERS[gas], ms=3.5, color=colour)
             slopes.append(f"{seen.slope:.2f} (data)")
-        seen, weights = depletion.apparent_with_weights(fit, mock, gas=gas)
-        slopes.append(f"{seen.slope:.2f} (mock)")
-        x, y, _ = _binned(seen, weights)
-        ax.plot(x, y, ls=_DASHES[gas], color=colour, label=_entry(pen, gas, ", ".join(slopes)))
-    _label(ax, fit, "time", title="Apparent, from detections")
+        curve: Any = ([], [])
+        if mock is not None:
+            seen, weights = depletion.apparent_with_weights(fit, mock, gas=gas)
+            slopes.append(f"{seen.slope:.2f} (mock)")
+            curve = _binned(seen, weights)[:2]
+        if slopes:
+            ax.plot(
+                *curve, ls=_DASHES[gas], color=colour, label=_entry(pen, gas, ", ".join(slopes))
+            )
+    title = "Apparent, with no mock" if mock is None else "Apparent, from detections"
+    _label(ax, fit, "time", title=title)
     marks.legend(ax, "lower left")
 
 

@@ -748,9 +748,9 @@ def checks(fit: Fit, *, check: Check | None = None, width: Width = None) -> Figu
     >>> check = analysis.predictive_check(fit, survey, replicates=8)
     >>> figure = figures.checks(fit, check=check)
     """
-    check = check or analysis.predictive_check(fit)
-    units = fitted.units(fit)
     scales = fitted.scales(fit)
+    units = fitted.units(fit)
+    check = check or analysis.predictive_check(fit)
     with style(width):
         figure, axes = wrapped_grid(len(scales), stacked=2 if check.axis.exists else 1, height=2.7)
         for (above, *below), (variable, scale) in zip(axes, scales.items(), strict=True):

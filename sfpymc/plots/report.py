@@ -18,7 +18,15 @@ from sfpymc.model.choosing import baseline_name
 from sfpymc.plots import adequacy, figures, marks, regression
 from sfpymc.plots.page import Block, Picture, Preformatted, Section, Verdict, write_page
 from sfpymc.plots.report_methods import methods_blocks
-from sfpymc.plots.report_results import Cells, Overlaid, cell, cells_of, results, table_of
+from sfpymc.plots.report_results import (
+    Cells,
+    Overlaid,
+    cell,
+    cells_of,
+    picture_of_mocks,
+    results,
+    table_of,
+)
 from sfpymc.plots.style import style
 
 TITLE = "Star formation and gas against stellar mass"
@@ -192,7 +200,9 @@ def _checks(fit: Fit) -> list[Block]:
         "Mock surveys have the catalogue's galaxies and gaps, and errors from a regression on it. "
         "On both sides a value below the survey's cut counts as a limit. A difference can come "
         "from that regression as well as from the fitted model, so the verdict does not use them.",
-        Picture(figures.checks(fit), "The data in black, and the mocks' 95% range."),
+        picture_of_mocks(
+            lambda: figures.checks(fit), "The data in black, and the mocks' 95% range."
+        ),
     ]
 
 

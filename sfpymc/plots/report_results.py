@@ -1,12 +1,14 @@
 """The sections of a report that say what a model of galaxies found, and their tables' cells."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 
 from sfpymc import analysis
+from sfpymc._errors import InputError
 from sfpymc._rounding import with_error
 from sfpymc.analysis import fitted
 from sfpymc.analysis.gas import depletion as gas_curves
@@ -114,6 +116,14 @@ def table_of(fit: Fit, index: str, rows: dict[str, dict[str, str | None]]) -> pd
     table = pd.DataFrame.from_dict(rows, orient="index").dropna(axis=1, how="all")
     table = table.rename(index=dict(fitted.labels(fit)), columns=dict(fitted.labels(fit)))
     return table.fillna("–").rename_axis(index).reset_index()
+
+
+def picture_of_mocks(draw: Callable[[], Figure], caption: str) -> Block:
+    """Return a figure that needs mocks or, if the fit gives none, a sentence that says why."""
+    try:
+        return Picture(draw(), caption)
+    except InputError as reason:
+        return f"This figure is left out, because it needs mocks. {reason}"
 
 
 def _sequences(fit: Fit, cells: Cells, overlaid: Overlaid) -> list[Block]:
@@ -357,7 +367,7 @@ def _pair(fit: Fit) -> list[Block]:
         "Contours hold 68 and 95% of the true non-zero population, and of the mock galaxies "
         "detected in both variables. The marginals are fractions of all entries, limits included."
     )
-    return [Picture(figures.pair(fit, x=x, y=y, lg_mass=lg_mass), caption)]
+    return [picture_of_mocks(lambda: figures.pair(fit, x=x, y=y, lg_mass=lg_mass), caption)]
 
 
 def _depletion(fit: Fit, cells: Cells, overlaid: Overlaid) -> list[Block]:

@@ -1,5 +1,6 @@
 """Figures and reports of selected and combined surveys. All of them are synthetic."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +14,7 @@ from sfpymc.analysis.quoted import quoted_statistics
 from sfpymc.analysis.residuals import residuals
 from sfpymc.catalog import Kind, Measurements, Selection, Surveys
 from sfpymc.plots import figures, regression
+from sfpymc.plots.report import write_report
 
 SPEC = sf.ModelSpec(lognormal=True, outliers=False, zeros="none")
 TRUTH = {
@@ -107,3 +109,15 @@ def test_a_complete_survey_in_the_fit_spares_it_that_mark():
     assert not any(ax.get_title("right") for ax in figures.statistics(fit).axes)
     for each in (fit, analysis.without_galaxies(fit)):
         assert "extrapolation" not in quoted_statistics(each).remarks[-1]
+
+
+def test_a_fit_that_gives_no_mocks_still_gets_its_report(tmp_path):
+    hidden = fit_of(survey(300, lg_threshold=9.2), lg_peak=np.array([0.0, 6.0]))
+    reasons = {"one galaxy in 1,000": hidden, "its galaxies": analysis.without_galaxies(combined())}
+    for reason, fit in reasons.items():
+        write_report(fit, tmp_path / "report.html")
+        html = (tmp_path / "report.html").read_text(encoding="utf-8")
+        assert re.search(f"because it needs mocks[^<]*{reason}", html)
+        assert "Depletion times" in html
+    ax = figures.depletion_times(hidden).axes[0]
+    assert ax.get_title() == "Apparent, with no mock" and ax.containers
