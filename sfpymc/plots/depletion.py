@@ -14,7 +14,7 @@ from sfpymc._rounding import with_error
 from sfpymc._types import Floats
 from sfpymc.analysis import fitted, views
 from sfpymc.analysis.gas import depletion, roles
-from sfpymc.analysis.gas.depletion import Apparent, Depletion
+from sfpymc.analysis.gas.depletion import Apparent, Depletion, checked_gas
 from sfpymc.analysis.published import Names
 from sfpymc.catalog import Catalog, Kind
 from sfpymc.inference.result import Fit
@@ -164,7 +164,7 @@ def plot_true(
     """
     sample = Sample(fit, group, covariates).at_redshift(redshift)
     curves = _curves(sample, curves)
-    gases = list(curves.lg_time) if gas is None else [_checked(gas, curves)]
+    gases = list(curves.lg_time) if gas is None else [checked_gas(gas, curves)]
     relations = overlays(sample, published, redshift, lg_mass=curves.lg_mass)
     pen = sample.pen(ax, color, label)
     for each in gases:
@@ -188,13 +188,6 @@ def _curves(sample: Sample, given: Depletion | None) -> Depletion:
     if not sample.name:
         return given or depletion.standard_curves(sample.fit)
     return given or sample.depletion_times()
-
-
-def _checked(gas: str, curves: Depletion) -> str:
-    """Return a gas's name, if the curves have it."""
-    if gas not in curves.lg_gas:
-        raise InputError(f"This fit has no gas {gas!r}, only {', '.join(curves.lg_gas)}.")
-    return gas
 
 
 def _draw_offsets(pen: Pen, fit: Fit, galaxies: Catalog | None) -> None:
@@ -257,7 +250,7 @@ def plot_gas(
     """
     sample = Sample(fit, group, covariates)
     curves = _curves(sample, curves)
-    _checked(gas, curves)
+    checked_gas(gas, curves)
     pen = sample.pen(ax, color, label)
     catalog = sample.galaxies(show_data)
     if catalog is not None and (near := abs(catalog.lg_mass - curves.lg_mass) <= 0.3).any():

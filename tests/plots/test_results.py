@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.path import Path
 from scipy import special, stats
 
-from sfpymc import analysis
+from sfpymc import InputError, analysis
 from sfpymc.analysis.residuals import binned_means, scores
 from sfpymc.catalog import Kind
 from sfpymc.plots import figures, population, residuals
@@ -158,3 +158,10 @@ def test_a_fit_with_a_redshift_is_drawn_at_that_of_the_published_relation():
     assert curves(ax)["z = 1"][1] == pytest.approx(curves(panel)["z = 1"][1])
     ax = figures.depletion_times(fit, published="tacconi2018", redshift=1).axes[0]
     assert any(label.startswith("z = 1") for label in curves(ax))
+
+
+def test_the_broken_line_of_a_fit_without_molecular_gas_is_refused():
+    fit = fabricate(names=("SFR", "MHI"))
+    for ask in (figures.broken_line, lambda fit: analysis.depletion_times(fit).slope()):
+        with pytest.raises(InputError, match="no gas 'H2', only HI"):
+            ask(fit)

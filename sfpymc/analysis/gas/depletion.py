@@ -82,7 +82,7 @@ class Depletion:
         InputError
             If fewer than two offsets lie in that range.
         """
-        return _slope(self.offset, self.lg_time[gas])
+        return _slope(self.offset, self.lg_time[checked_gas(gas, self)])
 
     def broken_line(self, gas: str = "H2") -> BrokenLine:
         """Fit a smoothly broken line to ⟨lg t⟩ over the offsets from −0.5 to 1.
@@ -103,10 +103,19 @@ class Depletion:
             If fewer than six offsets lie in that range.
         """
         inside = _within(self.offset, -0.5, 1.0, fewest=6)
-        return BrokenLine.fitted(self.offset[inside], self.lg_time[gas][:, inside])
+        return BrokenLine.fitted(
+            self.offset[inside], self.lg_time[checked_gas(gas, self)][:, inside]
+        )
 
     def __repr__(self) -> str:
         return f"<Depletion of {', '.join(self.lg_time)} at lg M* = {self.lg_mass:g}>"
+
+
+def checked_gas(gas: str, curves: Depletion) -> str:
+    """Return a gas's name, or refuse one that the curves lack."""
+    if gas not in curves.lg_time:
+        raise InputError(f"This fit has no gas {gas!r}, only {', '.join(curves.lg_time)}.")
+    return gas
 
 
 class Apparent(NamedTuple):
