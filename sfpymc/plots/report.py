@@ -13,6 +13,7 @@ from sfpymc._types import PathLike
 from sfpymc.analysis import fitted
 from sfpymc.analysis.published import Names, published_relations
 from sfpymc.analysis.regression import explanations
+from sfpymc.analysis.shipped import SHIPPED
 from sfpymc.inference.result import Fit
 from sfpymc.model.choosing import baseline_name
 from sfpymc.plots import adequacy, figures, marks, regression
@@ -306,8 +307,9 @@ def _model(fit: Fit) -> list[Block]:
 
 
 def _surveys(fit: Fit) -> list[Block]:
-    """Return the credit for the shipped fits' data, if the fit may be one of them."""
-    if fit.catalog is not None:
+    """Return the credit for the shipped fits' data, if the fit is of those."""
+    surveys = (analysis.shipped_fit(name).tree.attrs["survey"] for name in SHIPPED)
+    if fit.catalog is not None or fit.tree.attrs.get("survey") not in surveys:
         return []
     return [
         "The shipped fits are of xGASS (Catinella et al. 2018, MNRAS 476, 875) and xCOLD GASS "

@@ -95,7 +95,7 @@ def test_a_regressions_points_are_drawn_without_their_surveys_offset():
 def test_a_selected_samples_statistics_are_marked_as_extrapolated():
     fit = fit_of(survey(1500, lg_threshold=9.2))
     figure = figures.statistics(fit, per_mass=True)
-    x = figure.axes[1].lines[1].get_xdata()
+    x = np.linspace(fit.catalog.x.min(), fit.catalog.x.max(), 30)
     assert lines(figure.axes[1])["median threshold"] == pytest.approx(9.2 - x)
     [hatching] = [each for each in figure.axes[1].collections if each.get_label() == "extrapolated"]
     assert hatching.get_paths()[0].vertices[:, 0].max() == pytest.approx(10.2, abs=0.07)
@@ -113,11 +113,14 @@ def test_a_complete_survey_in_the_fit_spares_it_that_mark():
 
 def test_a_fit_that_gives_no_mocks_still_gets_its_report(tmp_path):
     hidden = fit_of(survey(300, lg_threshold=9.2), lg_peak=np.array([0.0, 6.0]))
-    reasons = {"one galaxy in 1,000": hidden, "its galaxies": analysis.without_galaxies(combined())}
+    reasons = {
+        "one galaxy in 1,000": hidden,
+        "the fit lacks": analysis.without_galaxies(combined()),
+    }
     for reason, fit in reasons.items():
         write_report(fit, tmp_path / "report.html")
         html = (tmp_path / "report.html").read_text(encoding="utf-8")
         assert re.search(f"because it needs mocks[^<]*{reason}", html)
-        assert "Depletion times" in html
+        assert "Depletion times" in html and "xCOLD GASS" not in html
     ax = figures.depletion_times(hidden).axes[0]
     assert ax.get_title() == "Apparent, with no mock" and ax.containers

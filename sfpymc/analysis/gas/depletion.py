@@ -80,7 +80,7 @@ class Depletion:
         Raises
         ------
         InputError
-            If fewer than two offsets lie in that range.
+            If the fit lacks the gas, or fewer than two offsets lie in that range.
         """
         return _slope(self.offset, self.lg_time[checked_gas(gas, self)])
 
@@ -100,7 +100,7 @@ class Depletion:
         Raises
         ------
         InputError
-            If fewer than six offsets lie in that range.
+            If the fit lacks the gas, or fewer than six offsets lie in that range.
         """
         inside = _within(self.offset, -0.5, 1.0, fewest=6)
         return BrokenLine.fitted(
