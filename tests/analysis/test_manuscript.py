@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from fabricated import VARIANTS, altered, fabricate
+from fabricated import VARIANTS, about, altered, fabricate
 from typer.testing import CliRunner
 
 import sfpymc as sf
@@ -167,6 +167,15 @@ def test_a_table_says_at_which_covariates_it_holds():
     assert "covariates of this fit are at z = 0.03." in text and "at $z = 0.03$" in text
     with pytest.raises(sf.InputError, match=r"z = 0\.03, and not at the redshift 1"):
         analysis.latex_table(fit, published="popesso2023", redshift=1)
+
+
+def test_the_methods_name_each_variables_kind_of_error_once():
+    fit = made(names=("A", "B", "C"))
+    data = fit.catalog.measurements
+    in_dex = (data.kind == Kind.DETECTED) & (data.value > 0) & [False, True, False]
+    catalog = fit.catalog.with_measurements(replace(data, dex=in_dex))
+    text = analysis.methods(about(analysis.typical_parameters(fit), fit.spec, catalog)).text
+    assert "in the value for A and C, and in the value or the logarithm, as quoted, for B." in text
 
 
 def test_every_row_of_a_ready_model_has_a_symbol():

@@ -249,9 +249,12 @@ def _measurements(catalog: Catalog) -> Iterator[str]:
     def named(entries: np.ndarray) -> list[str]:
         return labels[entries.any(axis=0)].tolist()
 
+    in_value = (has_error & ~data.dex).any(axis=0)
+    in_dex = (has_error & data.dex).any(axis=0)
     forms = {
-        "the value": named(has_error & ~data.dex),
-        "the logarithm": named(has_error & data.dex),
+        "the value": labels[in_value & ~in_dex].tolist(),
+        "the logarithm": labels[in_dex & ~in_value].tolist(),
+        "the value or the logarithm, as quoted,": labels[in_value & in_dex].tolist(),
     }
     if errors := [f"in {form} for {_listed(names)}" for form, names in forms.items() if names]:
         yield (
