@@ -6,6 +6,8 @@ from typing import Annotated, Any, Literal
 import typer
 from rich.console import Console
 
+from sfpymc._errors import InputError
+
 # Markup is off so that a name such as peak_slope[SFR], or any user's text, prints as typed.
 console = Console(markup=False, highlight=False, emoji=False)
 errors = Console(markup=False, highlight=False, emoji=False, stderr=True)
@@ -68,3 +70,19 @@ Redshift = Annotated[
 ]
 LogMass = Annotated[bool, flag("--log-mass", "The masses are base-10 logarithms.", UNITS)]
 MassScale = Annotated[str, option("Their unit in Msun, such as 1e10/0.6774.", UNITS, "NUMBER")]
+
+
+def covariate_values(text: str) -> dict[str, float]:
+    """Read one --at, such as "z=1" or "z=1,size=3"."""
+    values = {}
+    for part in text.split(","):
+        name, _, number = part.rpartition("=")
+        try:
+            values[name.strip()] = float(number)
+        except ValueError:
+            name = ""
+        if not name:
+            raise InputError(
+                f"--at takes covariates' values, as in z=1 or z=1,size=3, not {text!r}."
+            )
+    return values

@@ -18,7 +18,7 @@ from sfpymc.analysis.overlays import checked_overlay
 from sfpymc.analysis.published import published_relations
 from sfpymc.analysis.quoted import HEADINGS, quoted_statistics
 from sfpymc.catalog import Catalog
-from sfpymc.cli.common import console
+from sfpymc.cli.common import console, covariate_values
 from sfpymc.inference.result import Fit
 from sfpymc.model.covariates import offsets_at
 from sfpymc.model.spec import ModelSpec
@@ -56,7 +56,7 @@ class Request:
         if redshift is not None and not published:
             raise InputError("--redshift is for a published relation: name one with --published.")
         names = tuple(each.name for each in published_relations(published or ()))
-        places = {tuple(_covariate_values(text).items()) for text in at or ()}
+        places = {tuple(covariate_values(text).items()) for text in at or ()}
         return cls(tuple(map(dict, sorted(places))), names, redshift)
 
     def check(self, spec: ModelSpec, units: dict[str, str], span: tuple[float, float]) -> None:
@@ -71,22 +71,6 @@ class Request:
         if self.at or self.published:
             units = dict(zip(catalog.variables, catalog.units, strict=True))
             self.check(spec.for_catalog(catalog), units, (catalog.x.min(), catalog.x.max()))
-
-
-def _covariate_values(text: str) -> dict[str, float]:
-    """Read one --at, such as "z=1" or "z=1,size=3"."""
-    values = {}
-    for part in text.split(","):
-        name, _, number = part.rpartition("=")
-        try:
-            values[name.strip()] = float(number)
-        except ValueError:
-            name = ""
-        if not name:
-            raise InputError(
-                f"--at takes covariates' values, as in z=1 or z=1,size=3, not {text!r}."
-            )
-    return values
 
 
 @dataclass(frozen=True)

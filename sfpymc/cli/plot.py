@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from sfpymc._errors import InputError
-from sfpymc.cli.common import Overwrite, column, console, flag, option
+from sfpymc.cli.common import Overwrite, column, console, covariate_values, flag, option
 
 if TYPE_CHECKING:
     from sfpymc.inference.result import Fit
@@ -174,16 +174,12 @@ def _arguments(
 
 
 def _covariates(texts: list[str]) -> dict[str, list[float]]:
-    """Turn texts such as "z=1" into each covariate's list of values."""
+    """Turn texts such as "z=1" or "z=1,size=3" into each covariate's list of values."""
     values: dict[str, list[float]] = {}
     for text in texts:
-        name, _, number = text.rpartition("=")
-        try:
-            values.setdefault(name.strip(), []).append(float(number))
-        except ValueError:
-            raise InputError(
-                f"--at takes a covariate and a number, as in z=1, not {text!r}."
-            ) from None
+        for name, value in covariate_values(text).items():
+            if value not in values.setdefault(name, []):
+                values[name].append(value)
     return values
 
 

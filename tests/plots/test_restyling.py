@@ -142,6 +142,7 @@ def test_the_command_draws_several_fits_and_keeps_an_earlier_file(tmp_path):
         ("pair representative --variable SFR", "--variable twice"),
         ("sequences representative --at z", "as in z=1"),
         ("sequences representative --at z=1", "no covariate 'z'"),
+        ("sequences representative --at z=1,size=3", "no covariate 'z'"),
         ("sequences representative --by-group", "has no groups"),
         ("sequences representative --variable dust", "only SFR, MHI, MH2"),
         ("sequences representative --color nope", "is no colour"),
