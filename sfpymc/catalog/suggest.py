@@ -37,6 +37,7 @@ _NAMES = {
 _NOT_VALUES = re.compile(
     r"(?i)^[eflnqr][_ ]|err|unc(?!orr)|sig|flag|case|source|lim|censored|entropy|type(?!\[4])|dens"
     r"|_p(?!50)\d+$|[_ ]ul$|mh2ms$"
+    r"|_(proportional|selected_above|selected_below|selection_width|calibration|power)$"
 )
 _SUGGESTED = 3  # variables of other names. Any more are only offered, as comments
 _LG_HI = 10.7  # above the median of any survey's HI masses, and below that of haloes

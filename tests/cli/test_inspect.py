@@ -96,3 +96,10 @@ def test_what_a_simulation_leaves_out_and_what_the_user_must_decide(tmp_path):
 def test_marked_limits_need_no_imputed_errors(tmp_path):
     (tmp_path / "t.csv").write_text("lgMstar,SFR\n10,2.5 +/- 0.2\n9,<0.1\n")
     assert "impute" not in run(tmp_path / "t.csv", "--mapping")
+
+
+def test_the_standard_columns_beside_a_variable_are_not_offered_as_its_values():
+    table = {"lgMstar": [9.5, 10.5], "SFR": [1.5, 2.5], "e_SFR": [0.2, 0.3]}
+    for suffix in ("proportional", "selected_above", "calibration", "distance_power"):
+        mapping = suggest_mapping(read_table(table | {f"SFR_{suffix}": [0.1, 0.1]}))
+        assert suffix not in mapping.rpartition("[SFR]")[2]
