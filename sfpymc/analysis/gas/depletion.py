@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -102,10 +103,16 @@ class Depletion:
         InputError
             If the fit lacks the gas, or fewer than six offsets lie in that range.
         """
-        inside = _within(self.offset, -0.5, 1.0, fewest=6)
-        return BrokenLine.fitted(
-            self.offset[inside], self.lg_time[checked_gas(gas, self)][:, inside]
-        )
+        if gas not in self._broken_lines:
+            inside = _within(self.offset, -0.5, 1.0, fewest=6)
+            lg_time = self.lg_time[checked_gas(gas, self)][:, inside]
+            self._broken_lines[gas] = BrokenLine.fitted(self.offset[inside], lg_time)
+        return self._broken_lines[gas]
+
+    @cached_property
+    def _broken_lines(self) -> dict[str, BrokenLine]:
+        """The lines that have been fitted, which the summary and the figure share."""
+        return {}
 
     def __repr__(self) -> str:
         return f"<Depletion of {', '.join(self.lg_time)} at lg M* = {self.lg_mass:g}>"
