@@ -110,6 +110,7 @@ class Sensitivity(_Section):
     alfalfa_w50: str | None = None
     completeness: tuple[tuple[FiniteFloat, FiniteFloat], ...] | None = None
     signal_to_noise: Positive | None = None
+    column: str | None = None  # of the signal-to-noise ratios
     distance: str | None = None
     redshift: str | None = None
     velocity: str | None = None
@@ -124,6 +125,8 @@ class Sensitivity(_Section):
         distances = sum(map(bool, (self.distance, self.redshift, self.velocity)))
         if self.signal_to_noise and (distances or self.factor):
             raise ValueError("signal_to_noise takes no distance or factor")
+        if self.column and not self.signal_to_noise:
+            raise ValueError("column goes with signal_to_noise")
         needs_distance = self.flux or self.alfalfa_w50 or self.factor
         if distances > 1 or (needs_distance and not distances):
             raise ValueError("name one column as distance, redshift or velocity")
@@ -206,7 +209,7 @@ class Variable(Quantity):
         named: list[object] = [self.selected_above, self.selected_below, self.selection_width]
         for each in (self.selected_above, self.selected_below):
             if isinstance(each, Sensitivity):
-                named += [each.flux, each.alfalfa_w50, each.distance_column]
+                named += [each.flux, each.alfalfa_w50, each.column, each.distance_column]
         return [name for name in named if isinstance(name, str)]
 
 

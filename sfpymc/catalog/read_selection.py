@@ -10,6 +10,7 @@ from sfpymc._types import Bools, Floats
 from sfpymc.catalog import logarithms
 from sfpymc.catalog.conventions import WEIGHTS, x_column
 from sfpymc.catalog.cuts import Cut
+from sfpymc.catalog.dependence import follow_values
 from sfpymc.catalog.flux_limits import (
     HI_MASS_PER_FLUX,
     MAX_REDSHIFT,
@@ -27,6 +28,7 @@ from sfpymc.catalog.units import parse_unit, ratio_of_units, stated_unit, unit_a
 from sfpymc.catalog.variables import MAX_LG, VariableReader
 
 _FAR = 3.5  # dex, or steps of a linear scale. A threshold so far from all values cuts nothing
+_LEAST_RANGE = 1.25  # a factor, by which ratios of signal to noise differ from galaxy to galaxy
 _FEWEST_FOR_DIGITS = 10  # different values, from which a column's rounding can be told
 
 
@@ -64,6 +66,7 @@ class SelectionReader:
         selection = self._stated()
         if self.spec.is_selected:
             self._check_plausible(selection, entries, step)
+            self._check_independent(selection, entries)
         for cut in self.cuts:
             selection = self._with_cut(selection, cut, entries, step)
         return self._admitting(selection, entries, step)
@@ -99,7 +102,7 @@ class SelectionReader:
         if isinstance(setting, float):
             return self._from_number(key, setting), 0.0
         if setting.signal_to_noise:
-            return self._from_noise(key, setting.signal_to_noise), 0.0
+            return self._from_noise(key, setting.signal_to_noise, setting.column), 0.0
         if not setting.distance_column:
             is_written_linearly = not (self.spec.log or self.is_linear)
             middle, width = self._curve(key, setting, takes_log=is_written_linearly)
@@ -140,13 +143,19 @@ class SelectionReader:
             raw = 10**raw
         return self.reader.as_values(raw) * ratio_of_units(table, spec, column)
 
-    def _from_noise(self, key: str, ratio: float) -> Floats:
-        """Return the values at which each entry would have been `ratio` times its quoted error."""
+    def _from_noise(self, key: str, ratio: float, column: str | None) -> Floats:
+        """Return the values at which each entry would have been `ratio` times its noise.
+
+        The noise follows from a `column` of signal-to-noise ratios, or else from the quoted errors.
+        """
         if self.is_linear or key != "selected_above":
             raise InputError(
                 f"signal_to_noise {self.where} is for selected_above, and a positive quantity."
             )
         reader = self.reader
+        if column:
+            values = reader.as_values(reader.values_and_limits()[0])
+            return ratio * values / self._positive(column, "a signal-to-noise ratio")
         quoted = VariableReader(self.table, reader.name, self.spec, reader.missing, reader.lg_mass)
         entries = quoted.read()[0][:, 0]
         error = entries.error * np.where(entries.dex, LN10 * entries.value, 1.0)
@@ -157,8 +166,22 @@ class SelectionReader:
             f"signal_to_noise {self.where} needs an error above 0, whose proportional part is "
             f"under 1/{ratio:g}.",
         )
+        ratios = (entries.value / error)[entries.kind == Kind.DETECTED]
+        if len(ratios) > 2:
+            low, high = np.quantile(ratios, [0.05, 0.95])
+            if 0 < high < _LEAST_RANGE * low:
+                raise self._no_noise(ratio, "the errors are all about one fraction of the values")
         noise = np.sqrt(np.maximum(error**2 - (fraction * entries.value) ** 2, 0.0))
         return ratio * noise / np.sqrt(1 - (ratio * fraction) ** 2)
+
+    def _no_noise(self, ratio: float, reason: str) -> InputError:
+        """Return the error for a cut in signal-to-noise whose noise is not known."""
+        return InputError(
+            f"{self.table.name}, column {self.reader.column!r}: {reason}, so they are not the "
+            "noise that decided which galaxies were detected. A fit would come out too low. Name "
+            f"the survey's own ratios {self.where}, as in selected_above = {{ signal_to_noise = "
+            f'{ratio:g}, column = "SNR" }}. Or give a flux limit, or a column of thresholds.'
+        )
 
     def _curve(self, key: str, setting: Sensitivity, *, takes_log: bool) -> tuple[float, float]:
         """Return the middle of a tabulated completeness, written like its values, and its width."""
@@ -229,6 +252,25 @@ class SelectionReader:
             f"{name}: no value is near its threshold, so the selection changes little. Check that "
             "it is written like the values"
         )
+
+    def _check_independent(self, selection: Selection, entries: Measurements) -> None:
+        """Refuse thresholds that follow from the values themselves."""
+        for side, threshold in (("above", selection.above), ("below", selection.below)):
+            is_same = np.isclose(threshold, entries.value, rtol=1e-6, atol=0)
+            if is_same.mean() > 0.5 and np.ptp(threshold[is_same]) > 0:
+                raise InputError(
+                    f"{self.table.name}, column {self.reader.column!r}: most values equal their "
+                    f"own thresholds. Set selected_{side} {self.where} to the value beyond which "
+                    "each galaxy would not have been listed."
+                )
+        setting = self.spec.selected_above
+        if not (isinstance(setting, Sensitivity) and setting.signal_to_noise):
+            return
+        if not setting.column and follow_values(
+            selection.above, entries.value, self.reader.lg_mass
+        ):
+            reason = "the errors grow with the values, as those of a calibration or a distance do"
+            raise self._no_noise(setting.signal_to_noise, reason)
 
     def _is_far(self, selection: Selection, entries: Measurements, step: float) -> bool:
         """Whether every value lies far inside its thresholds."""

@@ -178,6 +178,39 @@ def test_a_threshold_in_signal_to_noise(fraction, table):
     np.testing.assert_allclose(threshold / np.hypot(0.1, fraction * threshold), 5)
 
 
+def above_its_noise(calibration, seed=0):
+    """A survey that lists what exceeds five times its noise. Its errors include a calibration."""
+    rng = np.random.default_rng(seed)
+    lg_mass = rng.uniform(9, 11, 2500)
+    gas = 10 ** rng.normal(9.5 + 0.4 * (lg_mass - 10), 0.35)
+    noise = 1.5e9 * rng.uniform(0.001, 1, 2500) ** (2 / 3)
+    error = np.hypot(noise, calibration * gas) / gas / np.log(10)
+    table = pd.DataFrame({"lgMstar": lg_mass, "logMHI": np.log10(gas), "dex": error})
+    return table.assign(SNR=gas / noise, cut=5 * noise)[gas > 5 * noise]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_only_errors_that_are_noise_give_a_threshold_in_signal_to_noise(seed):
+    def thresholds(table, error="dex", **more):
+        section = {"column": "logMHI", "log": True, "error": error}
+        section["selected_above"] = {"signal_to_noise": 5, **more}
+        return above(read_catalog(table, columns={"MHI": section}))
+
+    table = above_its_noise(0.0, seed)
+    np.testing.assert_allclose(thresholds(table), table.cut)
+    with pytest.raises(InputError, match="about one fraction of the values"):
+        thresholds(table, error=0.06)
+    table = above_its_noise(0.1, seed)
+    with pytest.raises(InputError, match=r'errors grow with the values.*column = "SNR"'):
+        thresholds(table[table.dex < 0.2 / np.log(10)])
+    np.testing.assert_allclose(thresholds(table, column="SNR"), table.cut)
+
+
+def test_the_values_cannot_be_their_own_thresholds(table):
+    with pytest.raises(InputError, match="equal their own thresholds"):
+        read(table.assign(lgLimit=table.logMHI), selected_above="lgLimit")
+
+
 def test_alfalfas_line(table):
     lg_flux = np.log10(alfalfa_flux_limit([10, 100, 10**2.5, 1000]))
     np.testing.assert_allclose(lg_flux, [-0.64, -0.14, 0.11, 0.61])
