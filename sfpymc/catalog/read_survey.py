@@ -10,7 +10,7 @@ import pandas as pd
 
 from sfpymc._errors import InputError
 from sfpymc._types import Floats
-from sfpymc.catalog import conventions, unstated_selection
+from sfpymc.catalog import conventions
 from sfpymc.catalog.catalog import Catalog
 from sfpymc.catalog.cuts import Cut, apply_cuts, parse_cuts
 from sfpymc.catalog.included import without_included
@@ -41,8 +41,11 @@ from sfpymc.catalog.selection import Selection
 from sfpymc.catalog.shared import MASS_KEY, for_variables
 from sfpymc.catalog.sizes import MAX_GROUPS, check_size
 from sfpymc.catalog.unread_limits import check_for_unread_limits
+from sfpymc.catalog.unstated_selection import refusal, sign_of_selection
 from sfpymc.catalog.value_cuts import check_cut_limits, cuts_on_values
 from sfpymc.catalog.variables import refuse_idle_settings
+
+_NEAR_THRESHOLD = 10.0  # a factor
 
 
 @dataclass(frozen=True)
@@ -225,12 +228,17 @@ def _refuse_unstated_selection(
 ) -> None:
     """Refuse a gas variable that looks selected, unless its settings say how it was."""
     for name, spec in specs.items():
-        if spec.complete or spec.is_selected:
+        k = catalog.variables.index(name)
+        entries = catalog.measurements[:, k]
+        above = np.nan if catalog.selection is None else catalog.selection.above[:, k]
+        is_stated = spec.selected_above is not None
+        # A threshold that no value comes near, as in a wrong unit, explains no edge.
+        if spec.complete or (is_stated and np.any(entries.value < _NEAR_THRESHOLD * above)):
             continue
         column = str(spec.column)
-        entries = catalog.measurements[:, catalog.variables.index(name)]
-        if sign := unstated_selection.sign_of_selection(table, name, column, entries, catalog.x):
-            raise InputError(unstated_selection.refusal(table, name, column, sign))
+        cut = float(np.median(np.nan_to_num(above)))
+        if sign := sign_of_selection(table, name, column, entries, catalog.x, cut):
+            raise InputError(refusal(table, name, column, sign, is_stated=is_stated))
 
 
 def _variables(

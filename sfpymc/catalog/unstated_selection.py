@@ -38,6 +38,7 @@ _MOST = 10_000  # of which more would only take longer
 _STRAYS = 0.005  # the share of the galaxies that may lie beyond an edge
 _IN_EDGE = 0.05  # the share of the galaxies whose spacing measures its sharpness
 _USUAL_IN_EDGE = 30  # galaxies, if that share is fewer
+_AT_CUT = 0.15  # dex. Values so close to the user's own cut belong to its edge
 _SHUFFLES = 16
 _SHARP = 0.4  # at most, that spacing over the one in a complete sample
 _SIGNIFICANT = 3.5  # standard errors
@@ -54,11 +55,12 @@ def is_gas(name: str, column: str) -> bool:
 
 
 def sign_of_selection(
-    table: Table, name: str, column: str, entries: Measurements, x: Floats
+    table: Table, name: str, column: str, entries: Measurements, x: Floats, cut: float = 0.0
 ) -> str | None:
     """Return why a variable's (galaxy,) entries look selected, or None if they do not.
 
-    `table` has the same rows, and is searched for distances and redshifts.
+    `table` has the same rows, and is searched for distances and redshifts. An edge at `cut`, a
+    value below which the user left galaxies out, is no sign.
     """
     has_limits = np.isin(entries.kind, (Kind.UPPER_LIMIT, Kind.LOWER_LIMIT)).any()
     if has_limits or entries.step.any() or not is_gas(name, column):
@@ -68,12 +70,13 @@ def sign_of_selection(
     if len(rows) < max(_FEWEST, (1 - _STRAYS) * detected.sum()):  # a cut leaves no zeros
         return None
     rows = rows[:: 1 + len(rows) // _MOST]
-    return next(_signs(table.take(rows), name, entries[rows], x[rows]), None)
+    return next(_signs(table.take(rows), name, entries[rows], x[rows], cut), None)
 
 
-def _signs(table: Table, name: str, entries: Measurements, x: Floats) -> Iterator[str]:
+def _signs(table: Table, name: str, entries: Measurements, x: Floats, cut: float) -> Iterator[str]:
     """Yield each reason to think that some positive detections were selected."""
     lg_value = np.log10(entries.value)
+    lg_floor = np.log10(cut) + _AT_CUT if cut > 0 else -np.inf
     is_noisy = entries.error > 0
     names = table.frame.columns.drop_duplicates(keep=False)
     with np.errstate(divide="ignore"):
@@ -84,14 +87,15 @@ def _signs(table: Table, name: str, entries: Measurements, x: Floats) -> Iterato
             ratios[f"the column {column!r}"] = table.numbers_or_nan(column)
     for noun, ratio in ratios.items():
         known = _usable(ratio)
-        if known.any() and (edge := _noise_edge(ratio[known], lg_value[known], x[known])):
+        if known.any() and (edge := _noise_edge(ratio[known], lg_value[known], x[known], lg_floor)):
             yield f"{noun} ends sharply at {edge:.2g}"
     for column in names:
         distance = _distances(table, column)
         if distance is None or not (known := _usable(distance)).any():
             continue
         lg_distance = np.log10(distance[known])
-        if np.ptp(lg_distance) > 0 and _lower_edge(lg_value[known], 2 * lg_distance, x[known]):
+        varies = np.ptp(lg_distance) > 0
+        if varies and _lower_edge(lg_value[known], 2 * lg_distance, x[known], lg_floor):
             yield f"its lowest values follow the square of the distance in {column!r}"
         # A bare D may be a diameter, and a simulation's distance may be that from a host.
         is_surely_distance = plain(column).removeprefix("log") != "d" and is_noisy.any()
@@ -140,15 +144,18 @@ def _slope(of: Floats, on: Floats) -> tuple[float, float]:
     return slope, float(np.linalg.norm(on * (of - slope * on))) / squares
 
 
-def _lower_edge(lg_value: Floats, lg_depth: Floats, x: Floats) -> float | None:
-    """Return the ratio of value to depth at which the sample ends, if it ends too sharply."""
+def _lower_edge(lg_value: Floats, lg_depth: Floats, x: Floats, lg_floor: float) -> float | None:
+    """Return the ratio of value to depth at which the sample ends, if it ends too sharply.
+
+    An end does not count if it is a floor in the values: a particle's mass, or up to `lg_floor`.
+    """
     size = len(x)
     first = int(_STRAYS * size)
     last = first + max(int(_IN_EDGE * size), min(size // 4, _USUAL_IN_EDGE))
     lg_ratio = lg_value - lg_depth
     order = np.argsort(lg_ratio)
     at_edge = lg_value[order[first:last]]
-    if np.median(at_edge) == at_edge.min():  # a floor in the values, such as a particle's mass
+    if np.median(at_edge) <= max(at_edge.min(), lg_floor):
         return None
     # Rounding makes ties, so the spacing runs to the next value that differs.
     edge = lg_ratio[order[first]]
@@ -174,7 +181,7 @@ def _complete_spacing(lg_ratio: Floats, offsets: Floats, x: Floats, first: int, 
     return float(max(np.mean(shuffled[:, last] - shuffled[:, first]), normal / 2))
 
 
-def _noise_edge(ratio: Floats, lg_value: Floats, x: Floats) -> float | None:
+def _noise_edge(ratio: Floats, lg_value: Floats, x: Floats, lg_floor: float) -> float | None:
     """Return the signal-to-noise ratio at which the sample ends sharply, if it does.
 
     The ratio must rise with the value, or have the long tail of a few nearby sources. Otherwise the
@@ -189,7 +196,7 @@ def _noise_edge(ratio: Floats, lg_value: Floats, x: Floats) -> float | None:
     rises = any(slope > _SIGNIFICANT * error for slope, error in (overall, at_fixed_x))
     if not (rises or top - high > _LONG_TAIL):
         return None
-    edge = _lower_edge(lg_value, lg_value - lg_ratio, x)
+    edge = _lower_edge(lg_value, lg_value - lg_ratio, x, lg_floor)
     return edge if edge and edge < _HIGHEST_THRESHOLD else None
 
 
@@ -204,12 +211,20 @@ def _rises_with_distance(lg_value: Floats, lg_distance: Floats, x: Floats) -> bo
     return slope > max(_STEEP + error, 2 * _SIGNIFICANT * error)
 
 
-def refusal(table: Table, name: str, column: str, sign: str) -> str:
-    """Return the message that asks for a variable's selection."""
+def refusal(table: Table, name: str, column: str, sign: str, *, is_stated: bool) -> str:
+    """Return the message that asks for a variable's selection, or for one that explains it."""
+    finding = f"{table.name}, column {column!r}: {name} has no upper limits, and {sign}."
+    if is_stated:
+        return (
+            f"{finding} But no value comes near selected_above under [{name}] in the column "
+            "mapping. Write it like the values, and a flux as "
+            '{ flux = 0.7, distance = "COLUMN" }. If it is right, add --complete '
+            "(complete=True in Python)."
+        )
     return (
-        f"{table.name}, column {column!r}: {name} has no upper limits, and {sign}. If the table "
-        "lists only what was detected, a fit would come out too high. Give the threshold under "
-        f"[{name}] in the column mapping, as selected_above = a column, a number, "
+        f"{finding} If the table lists only what was detected, a fit would come out too high. "
+        f"Give the threshold under [{name}] in the column mapping, as "
+        "selected_above = a column, a number, "
         '{ signal_to_noise = 5 } or { flux = 0.7, distance = "COLUMN" }. Or give weights. If no '
         "galaxy was left out for being faint, set complete = true there, or add --complete "
         "(complete=True in Python)."

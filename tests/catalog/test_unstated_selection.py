@@ -82,6 +82,24 @@ def test_every_answer_is_taken():
     assert len(read_catalog(catalog.to_frame())) == len(table)
 
 
+def test_a_threshold_that_cuts_nothing_is_no_answer():
+    table = above_noise(0)
+    in_wrong_unit = {"MHI": {"selected_above": {"flux": 5e-4, "distance": "Dist"}}}
+    with pytest.raises(InputError, match=r"ends sharply at 5.*no value comes near selected_above"):
+        read_catalog(table, columns=in_wrong_unit)
+    assert len(read_catalog(table, columns=in_wrong_unit, complete=True)) == len(table)
+    with pytest.raises(InputError, match=r"ends sharply at 5.*Give the threshold"):
+        read_catalog(table, columns={"MHI": {"selected_below": 1e12}})
+
+
+def test_the_edge_of_the_users_own_cut_is_no_sign():
+    table, rng = volume(0)
+    catalog = read_catalog(observed(table, rng, 1e8), select=["MHI>2e9"])
+    assert (catalog.selection.above == 2e9).all()
+    with pytest.raises(InputError, match="ends sharply at 5"):
+        read_catalog(above_noise(0), select=["MHI>1e9"])
+
+
 def test_inspect_reports_the_stop(tmp_path):
     path = tmp_path / "survey.csv"
     above_noise(0).to_csv(path, index=False)
