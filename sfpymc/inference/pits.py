@@ -86,7 +86,8 @@ def transforms(catalog: Catalog, spec: ModelSpec, draws: Mapping[str, Floats]) -
             events["given", k] = _Event(given)
             events["in turn", k] = _Event(given.replaced(is_own, tails), is_own & is_point)
     evaluate = partial(table_log_likelihoods, typical=typical, galaxies=galaxies)
-    logp = dict(zip(events, _given_selection(catalog, events.values(), evaluate), strict=True))
+    each, listed = _given_selection(catalog, events.values(), evaluate)
+    logp = dict(zip(events, each, strict=True))
 
     log_weights = _leaving_out(logp["all", 0], catalog)
     alone = []
@@ -94,7 +95,7 @@ def transforms(catalog: Catalog, spec: ModelSpec, draws: Mapping[str, Floats]) -
     chances = []
     for k in range(len(order)):
         tail = _probability(logp["alone", k], np.zeros_like(log_weights), log_weights)
-        chances.append(_chance(tail[0], is_point[:, k]))
+        chances.append(_chance(catalog, k, tail[0], is_point[:, k], listed))
         alone.append(_intervals(tail, is_point[:, k], is_upper_tail[:, k]))
         if k != order[0]:
             tail = _probability(logp["in turn", k], logp["given", k], log_weights)
@@ -118,7 +119,7 @@ def of_last_variable(
         _Event(data.with_gaps(is_last)),
         _Event(data.replaced(is_last, tails), is_last & is_point),
     ]
-    joint, given, beyond = _given_selection(
+    (joint, given, beyond), listed = _given_selection(
         catalog, events, lambda tables: [log_likelihood(table) for table in tables]
     )
     if catalog.selection is not None:  # a regression's line is then not fitted to the predictors
@@ -127,7 +128,7 @@ def of_last_variable(
         given = np.zeros_like(given)
     tail = _probability(beyond, given, _leaving_out(joint, catalog))
     pits = [_intervals(tail, is_point[:, -1], is_upper_tail[:, -1])]
-    chance = _chance(tail[0], is_point[:, -1])
+    chance = _chance(catalog, -1, tail[0], is_point[:, -1], listed)
     return Transforms([0], pits, pits, chance[:, None], expected[:, None], joint)
 
 
@@ -147,13 +148,13 @@ def _given_selection(
     catalog: Catalog,
     events: Iterable[_Event],
     evaluate: Callable[[list[Measurements]], Sequence[Floats] | Floats],
-) -> list[Floats]:
+) -> tuple[list[Floats], Floats]:
     """Return each event's (draw, galaxy) log probability, given that the galaxy was selected.
 
-    `evaluate` gives the log-likelihoods of several tables.
+    Also return each galaxy's probability of that. `evaluate` gives several tables' log-likelihoods.
     """
     if catalog.selection is None:
-        return list(evaluate([event.known for event in events]))
+        return list(evaluate([event.known for event in events])), np.ones(len(catalog))
     data = catalog.measurements
     # Under a smooth curve, each galaxy is judged by one sharp threshold that it could have had.
     cuts = sharpened(data, catalog.selection, np.random.default_rng(0))
@@ -161,7 +162,7 @@ def _given_selection(
     sums = [_with_cuts(event, data, cuts) for event in (nothing, *events)]
     each = iter(evaluate([table for own in sums for table in own.tables]))
     selected, *found = (log_sum([next(each) for _ in own.tables], own.shares) for own in sums)
-    return [logp - selected for logp in found]
+    return [logp - selected for logp in found], np.exp(np.minimum(selected, 0.0)).mean(axis=0)
 
 
 def _with_cuts(event: _Event, data: Measurements, cuts: Selection) -> Tables:
@@ -171,9 +172,19 @@ def _with_cuts(event: _Event, data: Measurements, cuts: Selection) -> Tables:
     return with_cuts(event.known.with_gaps(is_bounded), data, narrower)
 
 
-def _chance(tail: Floats, is_point: Bools) -> Floats:
-    """Return the probability of an entry so far out in either tail."""
-    return np.minimum(2 * np.where(is_point, np.minimum(tail, 1 - tail), tail), 1.0)
+def _chance(catalog: Catalog, k: int, tail: Floats, is_point: Bools, listed: Floats) -> Floats:
+    """Return the probability of an entry of variable k so far out in either tail.
+
+    A value at its threshold is no outlier, so a tail that ends at a cut includes the galaxies that
+    were not `listed`.
+    """
+    other = 1 - tail
+    if catalog.selection is not None:
+        cuts = catalog.selection[:, k]
+        other = np.where(cuts.has_cut, 1 - listed * tail, other)
+        has_both = is_point & ~np.isnan(cuts.above + cuts.below)
+        tail = np.where(has_both, 1 - listed * (1 - tail), tail)
+    return np.minimum(2 * np.where(is_point, np.minimum(tail, other), tail), 1.0)
 
 
 def table_log_likelihoods(
