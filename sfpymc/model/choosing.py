@@ -17,7 +17,7 @@ from sfpymc.catalog import Catalog
 from sfpymc.likelihood.population import parts
 from sfpymc.model.alternatives import ALLOWANCE_REMARK, Allowance, Headlines, allowance
 from sfpymc.model.evaluation import check_anchors, check_axis, check_detected, check_possible
-from sfpymc.model.hidden import hides_zeros
+from sfpymc.model.hidden import hides_zeros, without_hidden_zeros
 from sfpymc.model.mode import Job, Mode, Search, Values, distinct, starts
 from sfpymc.model.predictors import Predictors, true_masses
 from sfpymc.model.relations import population
@@ -153,7 +153,7 @@ def _possible_lows(catalog: Catalog) -> tuple[ModelSpec, list[dict[str, Any]]]:
     else:
         kinds = [(zeros, False), (zeros, True)]
     lows = [{"zeros": zeros, "quiescent": quiescent} for zeros, quiescent in kinds]
-    return paper.replace(**lows[0]).for_catalog(catalog), lows
+    return without_hidden_zeros(catalog, paper.replace(**lows[0]).for_catalog(catalog)), lows
 
 
 class _Trials:

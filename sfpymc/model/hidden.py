@@ -1,9 +1,11 @@
 """What a selection hides: low populations whose shares cannot be fitted, and low true masses."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from sfpymc._errors import InputError
-from sfpymc._types import Floats, Ints
+from sfpymc._types import Bools, Floats, Ints
 from sfpymc.catalog import Catalog
 from sfpymc.catalog.scales import are_exact_zeros, are_linear
 from sfpymc.likelihood import Population
@@ -15,6 +17,7 @@ from sfpymc.likelihood.selection import log_sum, tables_of
 from sfpymc.model.evaluation import log_selection
 from sfpymc.model.latents import with_latents
 from sfpymc.model.mode import Mode, find_modes
+from sfpymc.model.parameters import Prior
 from sfpymc.model.predictors import Predictors
 from sfpymc.model.spec import ModelSpec
 
@@ -23,6 +26,10 @@ from sfpymc.model.spec import ModelSpec
 _HIDDEN_SHARE = 0.02
 _FEWEST_SEEN = 10
 _LEAST_GAIN = 2.0  # in log evidence, which shows that a few such galaxies were seen after all
+
+# A hidden pattern of zeros has these log odds, and this slope of them.
+_ABSENT = Prior(distribution="Fixed", value=-20.0)
+_FLAT = Prior(distribution="Fixed", value=0.0)
 
 _MOST_GALAXIES = 2000  # whose probabilities are computed
 _STEP = 0.05  # in steps of x, for a derivative
@@ -36,12 +43,52 @@ def _is_hidden(log_chance: Floats, size: int) -> bool:
 
 def hides_zeros(catalog: Catalog) -> bool:
     """Return whether a galaxy whose positive variables are all zero could not be in the sample."""
-    cuts = tables_of(catalog)
-    if cuts is None or are_exact_zeros(catalog.measurements).any():
+    if catalog.selection is None or are_exact_zeros(catalog.measurements).any():
         return False
-    is_positive = ~are_linear(catalog.scales)
-    each = [Responses.of(table).log_at_zero[:, is_positive].sum(axis=1) for table in cuts.tables]
+    return _hides_pattern(catalog, ~are_linear(catalog.scales))
+
+
+def _hides_pattern(catalog: Catalog, is_zero: Bools) -> bool:
+    """Return whether the cuts on some variables keep out a galaxy in which just those are zero."""
+    assert catalog.selection is not None
+    selection = catalog.selection.without(~is_zero)
+    cuts = tables_of(replace(catalog, selection=selection))
+    if cuts is None or are_exact_zeros(catalog.measurements)[:, selection.has_cut.any(0)].any():
+        return False
+    each = [Responses.of(table).log_at_zero[:, is_zero].sum(axis=1) for table in cuts.tables]
     return _is_hidden(log_sum(each, cuts.shares), len(catalog))
+
+
+def without_hidden_zeros(catalog: Catalog, spec: ModelSpec) -> ModelSpec:
+    """Return a model with no zeros that the selection hides, unless its priors describe any."""
+    if catalog.selection is None or _has_priors(spec, "zero_"):
+        return spec
+    if spec.zeros == "joint" and hides_zeros(catalog):
+        return spec.replace(zeros="none")
+    hidden = [
+        pattern
+        for mask, pattern in enumerate(spec.zero_patterns, start=1)
+        if _hides_pattern(catalog, _are_zero(catalog, spec, mask))
+    ]
+    if not hidden:
+        return spec
+    if len(hidden) == len(spec.zero_patterns):
+        return spec.replace(zeros="none")
+    if spec.defaults == "paper":
+        raise InputError(
+            f"The selection of {catalog.source} hides the galaxies whose {hidden[0]} is zero, so "
+            "their share cannot be fitted. Use the default priors, which leave them out."
+        )
+    fixed = {f"zero_logit[{pattern}]": _ABSENT for pattern in hidden}
+    if spec.axis.exists:
+        fixed |= {f"zero_slope[{pattern}]": _FLAT for pattern in hidden}
+    return spec.replace(priors=dict(spec.priors) | fixed)
+
+
+def _are_zero(catalog: Catalog, spec: ModelSpec, mask: int) -> Bools:
+    """Return the variables that are zero in the pattern with this bit mask."""
+    names = [name for k, name in enumerate(spec.positive) if mask >> k & 1]
+    return np.isin(catalog.variables, names)
 
 
 def for_selection(catalog: Catalog, spec: ModelSpec) -> ModelSpec:
@@ -52,8 +99,7 @@ def for_selection(catalog: Catalog, spec: ModelSpec) -> ModelSpec:
     """
     if catalog.selection is None:
         return spec
-    if spec.zeros == "joint" and not _has_priors(spec, "zero_") and hides_zeros(catalog):
-        spec = spec.replace(zeros="none")
+    spec = without_hidden_zeros(catalog, spec)
     needs_share = spec.quiescent and not _has_priors(spec, "quiescent_logit")
     prior = spec.mass_prior
     is_fitted = isinstance(prior, GaussianMixture) and prior.is_fitted
@@ -86,9 +132,8 @@ def _check_quiescent(catalog: Catalog, mode: Mode, rows: Ints) -> None:
     log_chance = log_selection(catalog, galaxies._replace(population=quiescent), rows)
     if not _is_hidden(log_chance, len(catalog)):
         return
-    [without, *_] = find_modes(
-        catalog, mode.spec.replace(quiescent=False, zeros=mode.spec.zeros, priors={})
-    )
+    plain = mode.spec.replace(quiescent=False, zeros=mode.spec.zeros, priors={})
+    [without, *_] = find_modes(catalog, without_hidden_zeros(catalog, plain))
     if mode.log_evidence < without.log_evidence + _LEAST_GAIN:
         raise InputError(
             f"The selection of {catalog.source} hides any {mode.spec.second} population, so its "

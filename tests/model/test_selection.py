@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytest
 from scipy import integrate, stats
@@ -189,6 +190,42 @@ def test_the_default_model_has_no_low_population_that_the_selection_hides():
     assert not choice.modes[0].spec.quiescent
     assert all("no zeros" in each.model or "quiescent" in each.model for each in choice.candidates)
     assert "zero_logit" not in sf.build_model(catalog, "feldmann2020").named_vars
+
+
+def test_cuts_on_both_sides_of_a_magnitude_hide_no_zeros():
+    rng = np.random.default_rng(11)
+    table = {"lgMstar": rng.uniform(9, 11, 100), "Mr": rng.uniform(-22, -19, 100)}
+    table |= {"SFR": rng.normal(0.5, 0.3, 100), "e_SFR": 0.2}
+    magnitude = {"fit_scale": "linear", "error": 0.1, "selected_above": -22, "selected_below": -19}
+    catalog = sf.read_catalog(pd.DataFrame(table), columns={"Mr": magnitude})
+    assert for_selection(catalog, sf.ModelSpec().for_catalog(catalog)).zeros == "joint"
+
+
+def test_separate_zeros_are_fitted_only_where_the_selection_lets_them_be_seen():
+    catalog = flux_limited(2000, 12)
+    values = catalog.measurements.value.copy()
+    values[::5, 0] = 0.0
+    catalog = replace(catalog, measurements=Measurements(values, 0.0, Kind.DETECTED, False))
+    named = sf.ModelSpec(lognormal=True, outliers=False, zeros="separate").for_catalog(catalog)
+    for mode in (find_modes(catalog, for_selection(catalog, named))[0], choose(catalog).modes[0]):
+        assert mode.spec.zero_patterns == ("SFR", "MHI", "SFR+MHI")
+        odds = np.exp(mode.values["zero_logit"])
+        np.testing.assert_allclose(odds, [0.25, 0, 0], rtol=0.3, atol=1e-6)
+
+
+@pytest.mark.parametrize("sides", [1, 2])
+def test_a_value_at_its_threshold_is_no_outlier(sides):
+    """Its chance is that of the whole population's tail, from a closed form."""
+    values = 10 ** np.array([[-0.3], [0.0], [0.6]])
+    selection = Selection(values[0], values[2] if sides == 2 else NAN)
+    data = Measurements(values, 0.0, Kind.DETECTED, False)
+    catalog = sf.Catalog(["SFR"], np.full(3, 10.0), data, selection=selection)
+    spec = sf.ModelSpec(**PLAIN).for_catalog(catalog)
+    draws = {name: np.full((2, 1), x[0]) for name, x in PAIR.items() if name != "correlation"}
+    chance = transforms(catalog, spec, draws).chance[:, 0]
+    low, high = stats.norm.sf([1, 2])
+    expected = [low, high / (1 - low)] if sides == 1 else [low + high, low + high]
+    np.testing.assert_allclose(chance[[0, 2]], 2 * np.array(expected), rtol=5e-3)
 
 
 @pytest.mark.parametrize("kind", ["sharp", "curve", "between"])
