@@ -32,6 +32,8 @@ from sfpymc.model.selected import Layout, sample_inputs, shared_table
 
 type AnyPopulation = Population | GeneralPopulation
 
+_MOST_TRIES = 1000  # for a drawn galaxy to pass its selection, which at a prior's draw it may never
+
 
 def copula_logp(
     data: Catalog | Measurements,
@@ -239,7 +241,7 @@ class CensoredCopulaRV(RandomVariable):
         def draw_seen(rows: Ints) -> list[Floats]:
             return [observe(self._true(rng, own, rows), measurements[rows], seed=rng)]
 
-        return first_listed(draw_seen, measurements, about.selection(), rng)[0]
+        return first_listed(draw_seen, measurements, about.selection(), rng, _MOST_TRIES)[0]
 
     def _true(self, rng: np.random.Generator, arrays: Sequence[Floats], rows: Ints) -> Floats:
         """Draw the true values of some galaxies, which may repeat."""
@@ -287,7 +289,8 @@ class CensoredCopula(pm.distributions.distribution.Continuous):
     A value has the shape (galaxy, variable), and its logp has one term a galaxy. Draws have the
     errors and the gaps (NaN) of `data`. An entry that was a limit keeps its threshold: a draw
     that does not pass it equals the limit, as with `pm.Censored`. A catalogue's selection applies
-    to the logp and to the draws, and its weights multiply the logp.
+    to the logp and to the draws, and its weights multiply the logp. A galaxy that fails its
+    selection 1,000 times at one draw of the parameters is all NaN there.
 
     Parameters
     ----------
