@@ -9,7 +9,7 @@ from sfpymc._types import Bools, Floats
 from sfpymc.analysis import fitted, imitation, sequence
 from sfpymc.catalog import Catalog, Kind
 from sfpymc.inference.result import Fit
-from sfpymc.model.hidden import hides_zeros
+from sfpymc.model.hidden import hides_zeros, never_zero
 
 _MOST_DRAWS = 200
 _FEWEST_DRAWS = 20
@@ -116,6 +116,11 @@ def _remarks(fit: Fit, catalog: Catalog) -> tuple[str, ...]:
         remarks.append(
             "Galaxies far below the thresholds leave no trace, so no passive share was fitted. "
             "The results describe the other galaxies."
+        )
+    if hidden := never_zero(spec):
+        remarks.append(
+            f"Galaxies with no {' or '.join(map(catalog.label, hidden))} leave no trace, so their "
+            "share was not fitted. The results describe the other galaxies."
         )
     return tuple(remarks)
 

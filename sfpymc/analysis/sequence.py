@@ -13,6 +13,7 @@ from sfpymc.catalog import Catalog
 from sfpymc.catalog.scales import coordinates
 from sfpymc.inference.result import Fit
 from sfpymc.likelihood.population import Population
+from sfpymc.model.hidden import never_zero
 from sfpymc.model.relations import population
 
 _STEP = 1e-4  # in steps of x, for the local slope
@@ -221,11 +222,12 @@ def line_rows(fit: Fit, lines: Sequences) -> dict[str, Floats]:
 def sequence_rows(fit: Fit, lines: Sequences) -> dict[str, Floats]:
     """Return the draws of the local slopes, scatters and passive shares at the first x, by row."""
     spec = fitted.model_of(fit)
+    may_be_zero = [name for name in spec.positive if name not in never_zero(spec)]
     wanted = {
         "local_slope": (lines.slope, spec.chosen("bending")),
         "scatter_up": (lines.scatter_up, spec.names),
         "scatter_down": (lines.scatter_down, spec.names),
-        "zero_fraction": (lines.zero_fraction, spec.positive if spec.zeros == "separate" else ()),
+        "zero_fraction": (lines.zero_fraction, may_be_zero if spec.zeros == "separate" else ()),
         "quiescent_lg_peak": (lines.quiescent_lg_peak, spec.names),
         "quiescent_peak_slope": (lines.quiescent_slope, spec.names if spec.axis.exists else ()),
         "quiescent_scatter": (lines.quiescent_scatter, spec.names),

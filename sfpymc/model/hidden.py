@@ -27,8 +27,8 @@ _HIDDEN_SHARE = 0.02
 _FEWEST_SEEN = 10
 _LEAST_GAIN = 2.0  # in log evidence, which shows that a few such galaxies were seen after all
 
-# A hidden pattern of zeros has these log odds, and this slope of them.
-_ABSENT = Prior(distribution="Fixed", value=-20.0)
+# A hidden pattern of zeros has log odds that round its share to exactly 0, and no slope.
+_ABSENT = Prior(distribution="Fixed", value=-1000.0)
 _FLAT = Prior(distribution="Fixed", value=0.0)
 
 _MOST_GALAXIES = 2000  # whose probabilities are computed
@@ -83,6 +83,12 @@ def without_hidden_zeros(catalog: Catalog, spec: ModelSpec) -> ModelSpec:
     if spec.axis.exists:
         fixed |= {f"zero_slope[{pattern}]": _FLAT for pattern in hidden}
     return spec.replace(priors=dict(spec.priors) | fixed)
+
+
+def never_zero(spec: ModelSpec) -> list[str]:
+    """Return the variables whose separate zeros were left out, because a selection hides them."""
+    given = dict(spec.priors)
+    return [name for name in spec.positive if given.get(f"zero_logit[{name}]") == _ABSENT]
 
 
 def _are_zero(catalog: Catalog, spec: ModelSpec, mask: int) -> Bools:

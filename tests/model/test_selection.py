@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
+from fabricated import about
 from scipy import integrate, stats
 
 import sfpymc as sf
@@ -210,7 +211,11 @@ def test_separate_zeros_are_fitted_only_where_the_selection_lets_them_be_seen():
     for mode in (find_modes(catalog, for_selection(catalog, named))[0], choose(catalog).modes[0]):
         assert mode.spec.zero_patterns == ("SFR", "MHI", "SFR+MHI")
         odds = np.exp(mode.values["zero_logit"])
-        np.testing.assert_allclose(odds, [0.25, 0, 0], rtol=0.3, atol=1e-6)
+        np.testing.assert_allclose(odds, [0.25, 0, 0], rtol=0.3)
+    fit = about(mode.values, mode.spec, catalog)
+    rows = sf.analysis.summary(fit)["quantity"]
+    assert [row for row in rows if row.startswith("zero_fraction")] == ["zero_fraction[SFR]"]
+    assert "Galaxies with no MHI leave no trace" in str(sf.analysis.visibility(fit))
 
 
 @pytest.mark.parametrize("sides", [1, 2])
@@ -277,6 +282,17 @@ def test_the_parts_respect_selection_and_weights(width):
     others = catalog.with_measurements(replace(catalog.measurements, value=drawn))
     expected = sf.log_likelihood(others, PAIR, model=sf.ModelSpec(**PLAIN))
     np.testing.assert_allclose(pm.logp(variable, drawn).eval(), expected, atol=2e-3)
+
+
+def test_a_draw_that_the_selection_would_never_list_is_a_gap():
+    """A prior has such draws, and `pm.sample_prior_predictive` must get past them."""
+    catalog = flux_limited(200, 5)
+    is_hopeless = np.arange(len(catalog)) < 3
+    population = own_population(catalog)
+    population = replace(population, lg_peak=population.lg_peak - 6 * is_hopeless[:, None])
+    drawn = pm.draw(sf.CensoredCopula.dist(catalog, population), random_seed=1)
+    assert np.isnan(drawn[is_hopeless]).all()
+    assert (drawn[~is_hopeless, 1] > catalog.selection.above[~is_hopeless, 1]).all()
 
 
 @pytest.mark.parametrize("errors", ["none", "mass", "correlated"])
