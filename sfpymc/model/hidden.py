@@ -6,7 +6,7 @@ import numpy as np
 
 from sfpymc._errors import InputError
 from sfpymc._types import Bools, Floats, Ints
-from sfpymc.catalog import Catalog
+from sfpymc.catalog import Catalog, Kind
 from sfpymc.catalog.scales import are_exact_zeros, are_linear
 from sfpymc.likelihood import Population
 from sfpymc.likelihood.covariate import GaussianMixture
@@ -49,14 +49,18 @@ def hides_zeros(catalog: Catalog) -> bool:
 
 
 def _hides_pattern(catalog: Catalog, is_zero: Bools) -> bool:
-    """Return whether the cuts on some variables keep out a galaxy in which just those are zero."""
+    """Return whether the cuts on some variables keep out a galaxy in which just those are zero.
+
+    A galaxy that is listed without a measurement of them shows nothing either.
+    """
     assert catalog.selection is not None
     selection = catalog.selection.without(~is_zero)
     cuts = tables_of(replace(catalog, selection=selection))
     if cuts is None or are_exact_zeros(catalog.measurements)[:, selection.has_cut.any(0)].any():
         return False
     each = [Responses.of(table).log_at_zero[:, is_zero].sum(axis=1) for table in cuts.tables]
-    return _is_hidden(log_sum(each, cuts.shares), len(catalog))
+    is_measured = (catalog.measurements.kind[:, is_zero] != Kind.MISSING).any(axis=1)
+    return _is_hidden(np.where(is_measured, log_sum(each, cuts.shares), -np.inf), len(catalog))
 
 
 def without_hidden_zeros(catalog: Catalog, spec: ModelSpec) -> ModelSpec:

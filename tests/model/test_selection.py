@@ -202,6 +202,14 @@ def test_cuts_on_both_sides_of_a_magnitude_hide_no_zeros():
     assert for_selection(catalog, sf.ModelSpec().for_catalog(catalog)).zeros == "joint"
 
 
+def test_a_survey_that_lacks_the_selected_variable_shows_none_of_its_zeros():
+    wide = flux_limited(2000, 13)
+    other = replace(wide, selection=None).with_variables(["SFR"])
+    catalog = sf.combine_catalogs({"wide": wide, "other": other})
+    spec = for_selection(catalog, sf.ModelSpec(zeros="separate").for_catalog(catalog))
+    assert [name for name, _ in spec.priors] == ["zero_logit[MHI]", "zero_slope[MHI]"]
+
+
 def test_separate_zeros_are_fitted_only_where_the_selection_lets_them_be_seen():
     catalog = flux_limited(2000, 12)
     values = catalog.measurements.value.copy()
