@@ -180,7 +180,8 @@ class SelectionReader:
             f"{self.table.name}, column {self.reader.column!r}: {reason}, so they are not the "
             "noise that decided which galaxies were detected. A fit would come out too low. Name "
             f"the survey's own ratios {self.where}, as in selected_above = {{ signal_to_noise = "
-            f'{ratio:g}, column = "SNR" }}. Or give a flux limit, or a column of thresholds.'
+            f'{ratio:g}, column = "SNR" }}. Or give a flux limit, a column of thresholds, or the '
+            "proportional part of linear errors."
         )
 
     def _curve(self, key: str, setting: Sensitivity, *, takes_log: bool) -> tuple[float, float]:
