@@ -29,7 +29,7 @@ from sfpymc.catalog.scales import (
     scale_from,
     with_scales,
 )
-from sfpymc.catalog.selection import Selection, first_fault, in_words
+from sfpymc.catalog.selection import Selection, effective_weights, first_fault, in_words
 from sfpymc.catalog.shared import ErrorCorrelation, SharedError
 from sfpymc.catalog.sizes import MAX_GROUPS, check_size
 from sfpymc.catalog.unstated_selection import sign_of_selection
@@ -785,8 +785,7 @@ class Catalog:
                 cuts = self.selection[:, self.variables.index(name)]
                 remarks.append(f"{name}: {cuts.has_cut.sum():,} galaxies selected {in_words(cuts)}")
         if self.weights is not None:
-            relative = self.weights / self.weights.max()
-            effective = relative.sum() ** 2 / (relative**2).sum()
+            effective = effective_weights(self.weights).sum()
             remarks.append(
                 f"Weights from {self.weights.min():.3g} to {self.weights.max():.3g}: as much "
                 f"information as {effective:,.0f} galaxies of equal weight"

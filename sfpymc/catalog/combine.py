@@ -15,7 +15,7 @@ from sfpymc.catalog.conventions import UNITS
 from sfpymc.catalog.io.table import fold
 from sfpymc.catalog.measurements import Kind, Measurements
 from sfpymc.catalog.membership import SURVEY_COLUMN, Surveys
-from sfpymc.catalog.selection import Selection
+from sfpymc.catalog.selection import Selection, effective_weights
 from sfpymc.catalog.shared import MASS_KEY, ErrorCorrelation, SharedError
 from sfpymc.catalog.units import conversion
 
@@ -301,10 +301,8 @@ def _weights(parts: Sequence[Catalog]) -> Floats | None:
     """Return weights that add up to each survey's effective size, whatever scale they had."""
     if all(part.weights is None for part in parts):
         return None
-    relative = [
-        None if part.weights is None else part.weights / part.weights.max() for part in parts
-    ]
-    return _joined(parts, [None if w is None else w * w.sum() / (w @ w) for w in relative], 1.0)
+    scaled = [None if part.weights is None else effective_weights(part.weights) for part in parts]
+    return _joined(parts, scaled, 1.0)
 
 
 def _shared_errors(catalogs: _Catalogs) -> list[SharedError]:

@@ -185,6 +185,12 @@ def first_fault(selection: Selection, data: Measurements) -> tuple[int, int, str
     return None
 
 
+def effective_weights(weights: Floats) -> Floats:
+    """Return weights that sum to the effective number of galaxies (Kish 1965), on any scale."""
+    relative = weights / weights.max()
+    return relative * relative.sum() / (relative @ relative)
+
+
 def in_words(selection: Selection) -> str:
     """Return the thresholds of some entries of one variable, such as "above 1e+09 to 4e+09"."""
     sides = {"above": selection.above, "below": selection.below}

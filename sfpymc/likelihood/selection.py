@@ -19,6 +19,7 @@ from scipy.special import log_ndtr, ndtr, ndtri
 from sfpymc._errors import InputError
 from sfpymc._types import Bools, Floats, Ints
 from sfpymc.catalog import Catalog, Kind, Measurements, Selection
+from sfpymc.catalog.selection import effective_weights
 from sfpymc.catalog.shared import are_correlated
 from sfpymc.likelihood.noise import Responses, as_limits, as_measurements
 from sfpymc.likelihood.quadrature.latent import counts_for, latent_rule
@@ -242,14 +243,8 @@ def first_listed(
 
 
 def fit_weights(catalog: Catalog) -> Floats | None:
-    """Return the factor of each galaxy's log-likelihood, or None if the catalogue has no weights.
-
-    The factors sum to the effective number of galaxies (Kish 1965), whatever the weights' scale is.
-    """
-    if catalog.weights is None:
-        return None
-    weights = catalog.weights / catalog.weights.max()
-    return weights * weights.sum() / (weights @ weights)
+    """Return the factor of each galaxy's log-likelihood, or None if there are no weights."""
+    return None if catalog.weights is None else effective_weights(catalog.weights)
 
 
 def overconfidence(weights: Floats | None) -> float:
