@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -129,12 +130,19 @@ def conversion(unit: str, wanted: str) -> float:
     """Return the factor from one unit to another; NaN if either is unknown or of another kind."""
     if unit == wanted and unit:
         return 1.0
-    from astropy.units import Unit
-
     try:
-        return float(Unit(unit).to(wanted)) if unit and wanted else np.nan
+        return float(as_unit(unit).to(as_unit(wanted))) if unit and wanted else np.nan
     except ValueError:
         return np.nan
+
+
+@cache
+def as_unit(text: str, parse_strict: str = "raise") -> "UnitBase":
+    """Return astropy's unit, without its warning about one such as Msun/yr/kpc²."""
+    from astropy.units import Unit, UnitsWarning  # takes a fifth of a second
+
+    with warnings.catch_warnings(action="ignore", category=UnitsWarning):
+        return Unit(text, parse_strict=parse_strict)
 
 
 def parse_unit(table: Table, column: str, unit: str) -> "UnitBase":
@@ -150,8 +158,7 @@ def parse_unit(table: Table, column: str, unit: str) -> "UnitBase":
     spelt = re.sub("[⁰¹²³⁴⁵⁶⁷⁸⁹⁻]+", lambda m: f"^{m[0].translate(_POWERS)}", unit)
     spelt = re.sub(r"[${}]|^[x×]\s*(?=10)", "", re.sub(SUN, "Msun", spelt))
     spelt = re.sub("[ _]per[ _]", "/", spelt).replace("_", " ")
-    with warnings.catch_warnings(action="ignore", category=astropy.units.UnitsWarning):
-        parsed = astropy.units.Unit(spelt, parse_strict="silent")  # it frowns on Msun/yr/kpc²
+    parsed = as_unit(spelt, "silent")
     if isinstance(parsed, astropy.units.UnrecognizedUnit) and re.search(r"\d.*Msun", spelt):
         raise InputError(
             f'{place} is not understood. Write it as in unit = "1e9 Msun" in the column mapping.'

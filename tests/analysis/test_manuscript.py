@@ -178,6 +178,14 @@ def test_the_methods_name_each_variables_kind_of_error_once():
     assert "in the value for A and C, and in the value or the logarithm, as quoted, for B." in text
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_unit_with_two_slashes_gives_no_warning():
+    fit = made(names=("SFR",), units=("Msun/yr/pc²",))
+    unit = cells(analysis.latex_table(fit))["Peak (SFR)"][1]
+    assert unit == r"$\mathrm{M_{\odot}\,yr^{-1}\,pc^{-2}}$"
+    assert analysis.population_statistics(fit, per_mass=True).units == ("(Msun/yr/pc²)/Msun",)
+
+
 def test_every_row_of_a_ready_model_has_a_symbol():
     for settings in VARIANTS.values():
         _, *rows = cells(analysis.latex_table(made(**settings), ["*"])).items()

@@ -3,6 +3,8 @@
 import re
 import unicodedata
 
+from sfpymc.catalog.units import as_unit
+
 _AS_TEXT = {each: f"\\{each}" for each in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -83,9 +85,7 @@ def unit(typed: str) -> str:
     """Return a unit as a formula if astropy knows it, or else as text."""
     if not typed:
         return ""
-    from astropy.units import Unit  # takes a fifth of a second
-
     try:
-        return Unit(typed).to_string("latex_inline")
+        return as_unit(typed).to_string("latex_inline")
     except ValueError:
         return text(typed)
