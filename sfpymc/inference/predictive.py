@@ -6,6 +6,7 @@ the replicates alike. ArviZ gives such a tie a random PIT within its range, as a
 """
 
 import math
+import re
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -198,7 +199,10 @@ def _with_groups(
         own = rows[is_measured]
         shown = _as_shown(catalog, own, k, rng)
         prefix = "lg" if catalog.scales[k].is_positive else "measured"
-        name = f"{prefix}_{name.replace('/', '_per_')}"  # netCDF allows no slash
+        # netCDF allows no slash in a name, and no space in that of a coordinate.
+        name = re.sub(r"\s", "_", f"{prefix}_{name}").replace("/", "_per_")
+        while name in observed:
+            name += "_"
         galaxies = {f"{name}_galaxy": own}
         observed[name] = xr.DataArray(shown(catalog.measurements.value[own, k]), galaxies)
         coords = {"chain": draws["chain"], "draw": draws["draw"], **galaxies}

@@ -123,3 +123,16 @@ def test_a_regression_replicates_y_given_the_measured_predictors():
     # The replicates follow each point's predictors, and not only the histogram of y.
     means = fit["posterior_predictive"]["measured_y"].mean(("chain", "draw"))
     assert np.corrcoef(means, fit["observed_data"]["measured_y"])[0, 1] > 0.75
+
+
+@pytest.mark.filterwarnings("error::xarray.SerializationWarning")
+def test_a_name_with_a_space_is_saved_as_arviz_needs_it(tmp_path):
+    rng = np.random.default_rng(1)
+    x = rng.normal(size=60)
+    settings = {"heavy_tails": False, "changing_scatter": False, "seed": 1}
+    catalog = sf.regress(x, 2 * x + rng.normal(size=60), **settings).catalog
+    catalog = replace(catalog, variables=("lg x", "lg y"))
+    sf.regress("lg x", "lg y", catalog=catalog, **settings).save(tmp_path / "fit.nc")
+    tree = az.from_netcdf(tmp_path / "fit.nc")
+    assert list(tree["posterior_predictive"].data_vars) == ["measured_lg_y"]
+    assert az.loo(tree).n_data_points == 60
