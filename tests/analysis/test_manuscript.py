@@ -16,7 +16,8 @@ import sfpymc as sf
 from sfpymc import analysis
 from sfpymc.analysis.manuscript import tex as typeset
 from sfpymc.analysis.manuscript.references import REFERENCES
-from sfpymc.catalog import Kind, Selection, Surveys
+from sfpymc.analysis.manuscript.symbols import Notation
+from sfpymc.catalog import Axis, Kind, Selection, Surveys
 from sfpymc.cli import app
 
 AWKWARD = (r"a_b&\input{x}%", "Σgas,[²] $5^~#", "é中\n--<|>")
@@ -184,6 +185,17 @@ def test_a_unit_with_two_slashes_gives_no_warning():
     unit = cells(analysis.latex_table(fit))["Peak (SFR)"][1]
     assert unit == r"$\mathrm{M_{\odot}\,yr^{-1}\,pc^{-2}}$"
     assert analysis.population_statistics(fit, per_mass=True).units == ("(Msun/yr/pc²)/Msun",)
+
+
+def test_no_published_relation_stands_beside_a_users_own_parameters():
+    own = altered(made(), specification="null")
+    with pytest.raises(sf.InputError, match="needs the Fit of a ModelSpec"):
+        analysis.latex_table(own, published="renzini2015")
+
+
+def test_the_pivots_row_names_its_x():
+    notation = Notation(axis=Axis("lg gas", "Msun", pivot=1))
+    assert notation.heading("x_pivot").words == "Pivot (lg gas)"
 
 
 def test_every_row_of_a_ready_model_has_a_symbol():

@@ -189,9 +189,9 @@ def _published(
     columns: list[_Column], relation: PublishedRelation, redshift: float | None
 ) -> _Column:
     """Return a published sequence's height and slope at the pivot, in the first fit's terms."""
-    fit = next((column.fit for column in columns if column.fit), None)
-    if fit is None:
-        raise InputError("A published relation needs a Fit to stand beside, not only a summary.")
+    fit = next((column.fit for column in columns if column.fit and column.fit.spec), None)
+    if fit is None:  # The parameters of a user's own model may hold at any mass.
+        raise InputError("In a table, a published relation needs the Fit of a ModelSpec beside it.")
     both = overlay(fit, relation, redshift=redshift, draws=2)
     if relation.matches != "peak":
         raise InputError(
@@ -214,7 +214,7 @@ def _published(
     heading = Notation.of(fit).heading
     entries = [_Entry((name,), heading(name), f"${x:z.2f}$", "") for name, x in values.items()]
     facts = f"statistic: {relation.statistic}; IMF: {relation.imf}"
-    note = f"{tex.text(relation.label)}, at $z = {both.redshift:g}$ ({tex.text(facts)})."
+    note = f"{tex.text(relation.label)}, at $z = {both.redshift:.4g}$ ({tex.text(facts)})."
     return _Column(relation.label, entries, _HEADLINES, note=note)
 
 

@@ -195,6 +195,8 @@ class Notation:
             symbol = symbol.replace(r"\lg \hat", r"\bar")
         if self.axis and not self.axis.is_mass:
             words = words.replace("Quiescent", "Second population's")
+        if name == "x_pivot" and self.axis:
+            words += f" ({tex.text(self.axis.label)})"
         if elements:
             words += f" ({', '.join(map(self._in_words, elements))})"
         if variables and "_" not in symbol:
