@@ -459,6 +459,8 @@ def plot_pair(
     """
     for name in (x, y):
         marks.position(name, fitted.model_of(fit).names)
+    if x == y:
+        raise InputError(f"A pair needs two different variables, not {x} twice.")
     axis = fitted.axis(fit)
     lg_mass = fitted.x_values(fit, lg_mass).item()
     width = float(f"{0.3 * axis.step:.2g}") if width is None else width

@@ -88,7 +88,7 @@ def _slope_in_words(fit: Fit, covariate: Covariate, k: int) -> str:
     slopes = fit.posterior["covariate_slope"].sel(covariate=covariate.label)
     draws: Floats = slopes.values[..., k]
     number = with_error(np.median(draws), draws.std()).replace("-", "−")
-    return f"exponent of 1 + z: {number}" if covariate.redshift else f"slope {number}"
+    return f"exponent of 1 + z:\n{number}" if covariate.redshift else f"slope {number}"
 
 
 def plot_local_slope(

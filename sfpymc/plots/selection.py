@@ -9,6 +9,7 @@ from sfpymc.plots import marks
 from sfpymc.plots.marks import Pen
 from sfpymc.plots.sample import Sample
 
+_DOTS = (0, (1, 3))  # sparser than those of the mean
 _NOTE = "selected: extrapolated"
 
 
@@ -24,7 +25,7 @@ def draw_thresholds(
     colour = pen.accent(marks.RED)
     for threshold in (cuts.lower, cuts.upper):
         if np.isfinite(threshold).any():
-            pen.plot(x, threshold, "median threshold", color=colour, ls=":", lw=1.4, zorder=3)
+            pen.plot(x, threshold, "median threshold", color=colour, ls=_DOTS, lw=1.6, zorder=3)
     if (is_beyond := cuts.exclude(curve)).any():
         nearest = np.where(curve < cuts.lower, cuts.lower, cuts.upper)
         pen.hatch(x, curve, np.where(is_beyond, nearest, np.nan), "extrapolated", colour)

@@ -140,6 +140,7 @@ def test_the_command_draws_several_fits_and_keeps_an_earlier_file(tmp_path):
         ("corner representative --published speagle2014", "does not apply to the figure corner"),
         ("plane representative extended", "plane shows one fit"),
         ("pair representative --variable SFR", "--variable twice"),
+        ("pair representative --variable SFR --variable SFR", "not SFR twice"),
         ("sequences representative --at z", "as in z=1"),
         ("sequences representative --at z=1", "no covariate 'z'"),
         ("sequences representative --at z=1,size=3", "no covariate 'z'"),
