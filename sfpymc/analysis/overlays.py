@@ -12,6 +12,7 @@ from sfpymc._types import Floats
 from sfpymc.analysis import fitted
 from sfpymc.analysis.gas import depletion, roles
 from sfpymc.analysis.published import NEARBY, PublishedRelation, Tacconi2018, published_relation
+from sfpymc.analysis.selection import EXTRAPOLATED, is_extrapolated
 from sfpymc.analysis.statistics import STATISTICS, population_statistics
 from sfpymc.inference.result import Fit
 from sfpymc.model.covariates import Covariate
@@ -49,6 +50,8 @@ class Overlay:
         The relation's values.
     fitted : ndarray of shape (draw, point)
         The fit's values of the statistic `relation.matches`.
+    caution : str, optional
+        What a reader must know of those values, such as that they are extrapolated.
 
     Examples
     --------
@@ -65,6 +68,7 @@ class Overlay:
     x: Floats
     published: Floats
     fitted: Floats
+    caution: str = ""
 
     @property
     def statistic(self) -> str:
@@ -88,7 +92,8 @@ class Overlay:
         distance = f"{with_error(abs(middle), offsets.std())} dex {side}"
         redshift = f" at z = {self.redshift:.3g}" if self.redshift > NEARBY else ""
         span = f"{name} {self.x[usable].min():.1f} to {self.x[usable].max():.1f}"
-        return f"The {own} lies {distance} {self.relation.label}{redshift}, over {span}."
+        sentence = f"The {own} lies {distance} {self.relation.label}{redshift}, over {span}."
+        return f"{sentence} {self.caution}".strip()
 
     def __repr__(self) -> str:
         return f"<Overlay of {self.relation.label} on the {self.statistic} of {self.variable}>"
@@ -169,7 +174,8 @@ def overlay(
     )
     published = relation(x, z) - (x if per_mass else roles.lg_to_standard(fit)[relation.quantity])
     own = found.of(variable, relation.matches)
-    return Overlay(relation, variable, z, "lg_mass", x, published, own)
+    caution = EXTRAPOLATED if not relation.main_only and is_extrapolated(fit) else ""
+    return Overlay(relation, variable, z, "lg_mass", x, published, own, caution)
 
 
 def checked_overlay(

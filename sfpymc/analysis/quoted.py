@@ -8,7 +8,7 @@ from sfpymc._rounding import with_error
 from sfpymc._types import Floats
 from sfpymc.analysis import fitted
 from sfpymc.analysis.groups import affordable
-from sfpymc.analysis.selection import is_extrapolated
+from sfpymc.analysis.selection import EXTRAPOLATED, is_extrapolated
 from sfpymc.analysis.statistics import SSFR_CUT, Statistic, population_statistics
 from sfpymc.inference.result import Fit
 
@@ -40,7 +40,7 @@ def quoted_statistics(fit: Fit) -> Quoted:
         share = _as_text(found.low_ssfr_fraction)
         remarks.append(f"The share with lg sSFR below {SSFR_CUT:g} is {share}.")
     if is_extrapolated(fit):
-        remarks.append("What lies beyond the selection's thresholds is the model's extrapolation.")
+        remarks.append(EXTRAPOLATED)
     return Quoted(rows, remarks)
 
 

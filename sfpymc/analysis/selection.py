@@ -19,6 +19,10 @@ _NEIGHBOURS = 0.3  # the share of the galaxies, nearest in x, whose thresholds c
 _FEWEST_NEIGHBOURS = 50
 _MOST_NEIGHBOURS = 1000
 _ENOUGH_UNCUT = 10  # neighbours with no cut, which show where the sequence lies by themselves
+EXTRAPOLATED = (
+    "The sample is selected. What lies beyond its thresholds is the model's extrapolation, which "
+    "can lack passive galaxies altogether."
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

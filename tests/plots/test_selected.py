@@ -102,6 +102,7 @@ def test_a_selected_samples_statistics_are_marked_as_extrapolated():
     assert all("extrapolated" in ax.get_title("right") for ax in figure.axes)
     for each in (fit, analysis.without_galaxies(fit)):
         assert "extrapolation" in quoted_statistics(each).remarks[-1]
+    assert "can lack passive galaxies" in str(analysis.overlay(fit, "catinella2018"))
 
 
 def test_a_complete_survey_in_the_fit_spares_it_that_mark():
@@ -109,6 +110,7 @@ def test_a_complete_survey_in_the_fit_spares_it_that_mark():
     assert not any(ax.get_title("right") for ax in figures.statistics(fit).axes)
     for each in (fit, analysis.without_galaxies(fit)):
         assert "extrapolation" not in quoted_statistics(each).remarks[-1]
+    assert not analysis.overlay(fit, "catinella2018").caution
 
 
 def test_a_fit_that_gives_no_mocks_still_gets_its_report(tmp_path):
