@@ -51,4 +51,7 @@ def widened(table: pd.DataFrame, allowance: pd.DataFrame) -> pd.DataFrame:
     """Return a summary with `Fit.allowance` added to the rows that have one."""
     added = allowance.reindex(table["quantity"], fill_value=0.0).set_axis(table.index)
     shifted = {column: table[column] + added[column] for column in BANDS}
+    # The allowance comes from Gaussians, so beside a skewed posterior the quantiles could cross.
+    shifted["q025"] = np.minimum(shifted["q025"], shifted["q16"])
+    shifted["q975"] = np.maximum(shifted["q975"], shifted["q84"])
     return table.assign(sd=np.hypot(table["sd"], added["sd"]), **shifted)

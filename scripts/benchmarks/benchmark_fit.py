@@ -5,6 +5,7 @@
 evaluation: the log posterior and its gradient, as NUTS calls it, on one thread.
 command: `sfpymc fit` of the paper's model with errors as quoted, with three seeds.
 cold: the same command with empty compile caches.
+large: `sfpymc fit` with no options, of a mock of xGASS with --size galaxies, for two seeds.
 scaling: time and memory for 1e2 to 1e5 synthetic galaxies, each size in a process of its own.
 """
 
@@ -25,7 +26,7 @@ from leopy_peer import leopy_likelihood
 import sfpymc as sf
 from sfpymc.likelihood import Population
 
-PARTS = ("evaluation", "command", "cold", "scaling")
+PARTS = ("evaluation", "command", "cold", "large", "scaling")
 HEADLINES = [f"peak_slope[{name}]" for name in ("SFR", "MHI", "MH2")]
 HEADLINES += ["scatter_up[SFR]", "scatter_down[SFR]", "scatter_up[MH2]"]
 
@@ -73,6 +74,23 @@ def command(table: Path, seeds: list[int], peer: float, *, cold: bool = False) -
         print(f"Medians differ by at most {apart.max():.2f} sd ({apart.idxmax()}).")
 
 
+def large(size: int, seeds: list[int]) -> None:
+    for seed in seeds:
+        catalog = sf.analysis.mock(sf.analysis.shipped_fit(), size, seed=seed).apparent
+        peer = seconds(leopy_likelihood(catalog, typical_population(catalog)), 1)
+        with tempfile.TemporaryDirectory() as folder:
+            table = Path(folder) / "mock.csv"
+            catalog.to_frame().to_csv(table, index=False)
+            took, memory = timed_command(
+                ["fit", table, "--seed", seed, "--out", Path(folder) / "fit"]
+            )
+            fit = sf.load(Path(folder) / "fit")
+        print(
+            f"{size:,} galaxies, seed {seed}: {took:.0f} s = {took / peer:.1f} LEO-Py evaluations, "
+            f"{memory:.0f} MB, {fit.diagnostics['evaluations']:,} gradients. {fit.verdict}"
+        )
+
+
 def one_size(size: int) -> dict[str, float]:
     catalog = sf.synthetic_survey(size)
     flat = sf.inference.FlatModel(sf.build_model(catalog))
@@ -91,6 +109,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", type=Path)
     parser.add_argument("--parts", nargs="+", default=PARTS, choices=PARTS)
+    parser.add_argument("--size", type=int, default=10_000)
     args = parser.parse_args()
     if "scaling" in args.parts:  # first, since a child starts from its parent's peak memory
         with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
@@ -107,6 +126,8 @@ def main() -> None:
         command(args.table, [1, 2, 3], peer)
     if "cold" in args.parts:
         command(args.table, [1], peer, cold=True)
+    if "large" in args.parts:
+        large(args.size, [1, 2])
 
 
 if __name__ == "__main__":

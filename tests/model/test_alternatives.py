@@ -1,10 +1,12 @@
 """The allowance that a chosen model's intervals make for the other probable models."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
 import sfpymc as sf
+from sfpymc import _summary
 from sfpymc._summary import BANDS
 from sfpymc.catalog import Kind, Measurements
 from sfpymc.model.alternatives import Headlines, widening
@@ -63,3 +65,11 @@ def test_the_summaries_widen_once_and_keep_their_medians(tmp_path):
         assert after["sd"][row] == pytest.approx(np.hypot(before["sd"][row], 0.3))
         for column in BANDS:
             assert after[column][row] == pytest.approx(before[column][row] + added[column])
+
+
+def test_the_95_percent_interval_holds_the_68_percent_one():
+    table = _summary.summarize({"scatter": np.random.default_rng(1).exponential(size=1000)})
+    shifts = {"sd": 0.1, "q025": 0.0, "q16": -0.5, "q84": 3.0, "q975": 0.0}
+    [row] = _summary.widened(table, pd.DataFrame(shifts, ["scatter"])).itertuples()
+    assert row.q025 == row.q16 == pytest.approx(table["q16"][0] - 0.5)
+    assert row.q975 == row.q84 == pytest.approx(table["q84"][0] + 3.0)
