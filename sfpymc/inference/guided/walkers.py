@@ -1,8 +1,8 @@
 """Markov chains that travel on a surrogate, and accept or refuse by the posterior itself.
 
 A guided step runs Hamiltonian Monte Carlo on the surrogate, which is reversible with respect to it.
-The end is accepted by the ratio of posterior to surrogate there and at the start (Liu 2001, section
-9.4). The chains therefore sample the posterior exactly, however poor the surrogate is.
+The end is accepted by the ratio of posterior to surrogate there and at the start (a surrogate
+transition). The chains therefore sample the posterior exactly, however poor the surrogate is.
 
 An exact step runs on the posterior's own gradients. It costs several evaluations, but it can enter
 and leave places that the surrogate knows nothing of. A chain takes such steps seldom where the
