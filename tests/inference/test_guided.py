@@ -9,6 +9,7 @@ from scipy import stats
 from sfpymc.inference import Automatic, Target
 from sfpymc.inference.approximation import Gaussian
 from sfpymc.inference.guided import sampler
+from sfpymc.inference.guided import surrogate as surrogate_module
 from sfpymc.inference.guided.surrogate import Surrogate
 from sfpymc.inference.guided.walkers import Guide, Points
 
@@ -98,6 +99,13 @@ def test_nuts_takes_over_from_chains_that_diverge_and_reports_its_own_divergence
     assert chains.sampler == "nuts"
     assert any("diverged" in problem for problem in chains.problems)
     assert chains.positions[..., 2].max() < 0.5
+
+
+def test_nuts_takes_over_if_no_surrogate_can_be_fitted(monkeypatch):
+    monkeypatch.setattr(surrogate_module, "_RIDGE", -10.0)
+    chains = sample()
+    assert chains.sampler == "nuts"
+    assert_is_banana(chains.positions[:, ::4].reshape(-1, 3))
 
 
 def test_an_interruption_keeps_the_draws_so_far():

@@ -121,7 +121,10 @@ class GuidedRun:
     def sample(self) -> Chains | None:
         """Return chains that pass their checks or were interrupted, or None if none do."""
         for attempt, plan in enumerate(_PLANS, start=1):
-            guide, acceptance = self._learn(plan)
+            try:
+                guide, acceptance = self._learn(plan)
+            except np.linalg.LinAlgError:  # the points are too uneven for a surrogate
+                break
             if acceptance < _LEAST_ACCEPTANCE:
                 break
             if attempt == 1:
@@ -250,6 +253,5 @@ class GuidedRun:
             "evaluations": self.spent,
             "modes": 1 + len(self._target.rivals),
         }
-        return Chains(
-            positions, statistics, mixing.problems(), diagnostics, sampler="guided"
-        ), mixing
+        chains = Chains(positions, statistics, mixing.problems(), diagnostics, sampler="guided")
+        return chains, mixing
