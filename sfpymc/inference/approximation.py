@@ -34,7 +34,7 @@ class Gaussian(NamedTuple):
         return self.centre + w @ self.root.T
 
     def whitened(self, positions: Floats) -> Floats:
-        """Undo `position`, for positions of shape (draw, size)."""
+        """Undo `position`, for one position or for several of shape (draw, size)."""
         return np.linalg.solve(self.root, (positions - self.centre).T).T
 
 

@@ -1,7 +1,6 @@
 """A PyMC model seen as functions of one vector of unconstrained parameters."""
 
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Any, cast
 
@@ -12,7 +11,7 @@ import pytensor.tensor as pt
 from pytensor.graph import Variable, clone_replace, graph_inputs, rewrite_graph, vectorize_graph
 from scipy.optimize import least_squares
 
-from sfpymc._cores import cores
+from sfpymc._cores import cores, on_all_cores
 from sfpymc._errors import InputError
 from sfpymc._types import Floats
 from sfpymc.inference.compiling import compile_graph
@@ -249,7 +248,8 @@ class FlatModel:
         shares = np.array_split(np.arange(len(parts)), min(cores(), len(parts)))
         functions = self._functions.setdefault(tuple(graphs), [])  # one a thread
         functions += [self._vectorized(graphs) for _ in shares[len(functions) :]]
-        with ThreadPoolExecutor(len(shares)) as pool:
-            done = pool.map(lambda f, share: [f(parts[i]) for i in share], functions, shares)
-            rows = [row for share in done for row in share]
+        done = on_all_cores(
+            lambda thread: [functions[thread](parts[i]) for i in shares[thread]], range(len(shares))
+        )
+        rows = [row for share in done for row in share]
         return [np.concatenate(column) for column in zip(*rows, strict=True)]

@@ -50,8 +50,8 @@ class _Student(NamedTuple):
 
     def log_density(self, x: Floats) -> Floats:
         size = x.shape[1]
-        w = np.linalg.solve(self.shape.root, (x - self.shape.centre).T)
-        tails = (self.freedom + size) / 2 * np.log1p((w**2).sum(axis=0) / self.freedom)
+        w = self.shape.whitened(x)
+        tails = (self.freedom + size) / 2 * np.log1p((w**2).sum(axis=1) / self.freedom)
         return student_constant(self.freedom, size) - np.linalg.slogdet(self.shape.root)[1] - tails
 
 

@@ -123,8 +123,8 @@ def unvisited_modes(target: Target, positions: Floats) -> list[str]:
     density = target.flat.logp_and_gradient()
     modes = [target.guess, *target.rivals]
     shares = softmax([density(m.centre)[0] + np.linalg.slogdet(m.root)[1] for m in modes])
-    whitened = [np.linalg.solve(m.root, (positions - m.centre).T) for m in modes]
-    visited = np.linalg.norm(whitened, axis=1).argmin(axis=0)
+    whitened = [mode.whitened(positions) for mode in modes]
+    visited = np.linalg.norm(whitened, axis=2).argmin(axis=0)
     return [
         f"The posterior has a further mode with about {share:.0%} of the probability, which the "
         "chains did not visit. Sample with NUTS, or give priors that settle it."

@@ -147,7 +147,7 @@ class Run:
     def _whitened_start(self, seed: int) -> Floats:
         """Return a chain's first position."""
         [point] = starting_points(self._density, self.guess, 1, np.random.default_rng(seed))
-        return np.linalg.solve(self.guess.root, point - self.guess.centre)
+        return self.guess.whitened(point)
 
     def _recorder(self, *_: int) -> Callable:
         """Return what nutpie calls with each draw of one chain, just before it stores the draw."""
