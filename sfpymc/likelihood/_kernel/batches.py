@@ -38,12 +38,14 @@ from sfpymc.likelihood._kernel.lanes import (
     aligned,
     get,
     inline,
+    integers,
     item,
     pasted,
     put,
     routine,
     spread,
     where,
+    zeroed,
 )
 from sfpymc.likelihood._kernel.layout import (
     CHOSEN,
@@ -56,6 +58,7 @@ from sfpymc.likelihood._kernel.layout import (
     Form,
     pair_of,
 )
+from sfpymc.likelihood._kernel.parts import AsPart
 from sfpymc.likelihood._kernel.propagation import (
     BY_SCORE,
     BY_WEIGHT,
@@ -130,16 +133,16 @@ _allocating: Any = numba.njit(**INLINE_OPTIONS | {"_nrt": True})
 @_allocating
 def new_block(zeros: Array, d: int, work: Array, theta: Array, out: Array) -> Block:
     """Make the space for d variables. `zeros` leaves out the pattern with none."""
-    all_zeros = np.zeros(len(zeros) + 1, np.int64)
+    all_zeros = integers(len(zeros) + 1)
     for c in range(len(zeros)):
         all_zeros[c + 1] = zeros[c]
     pairs = slice(MARGINAL * d, MARGINAL * d + d * (d - 1) // 2)
     return Block(
         all_zeros,
         work,
-        np.empty((d, WIDTH, 2), np.int64),
-        np.empty((WIDTH, 3), np.int64),
-        np.zeros((d, WIDTH, 5)),
+        integers(d, WIDTH, 2),
+        integers(WIDTH, 3),
+        zeroed(d, WIDTH, 5),
         aligned(len(all_zeros), WIDTH),
         aligned(len(all_zeros), WIDTH),
         aligned(WIDTH, 2),
@@ -148,7 +151,7 @@ def new_block(zeros: Array, d: int, work: Array, theta: Array, out: Array) -> Bl
     )
 
 
-@numba.extending.register_jitable
+@numba.extending.register_jitable(pipeline_class=AsPart)
 def _square(size: int) -> Array:
     """A matrix in each lane, with one row and column to spare."""
     return aligned(size + 1, size + 1, WIDTH)
@@ -158,7 +161,7 @@ def _square(size: int) -> Array:
 def new_queue(d: int, longest: int) -> Queue:
     """Make the space for d variables with at most `longest` nodes each."""
     tables = Sites(
-        np.empty(d + 1, np.int64),
+        integers(d + 1),
         aligned(d * longest, NODE_COLUMNS, WIDTH),
         aligned(d, SITE_COLUMNS, WIDTH),
         _square(d),
@@ -166,11 +169,11 @@ def new_queue(d: int, longest: int) -> Queue:
     correction = Correction(
         aligned(d, TERM_COLUMNS, WIDTH), _square(d), _square(d), _square(d), _square(d)
     )
-    guide = Guide(np.empty(d, np.int64), _square(d), _square(d), _square(d), aligned(d, 1, WIDTH))
+    guide = Guide(integers(d), _square(d), _square(d), _square(d), aligned(d, 1, WIDTH))
     return Queue(
-        terms=np.empty((WIDTH, 5), np.int64),
-        known=np.empty((WIDTH, d, 3), np.int64),
-        sites=np.empty((WIDTH, d, 3), np.int64),
+        terms=integers(WIDTH, 5),
+        known=integers(WIDTH, d, 3),
+        sites=integers(WIDTH, d, 3),
         values=aligned(1, 3, WIDTH),
         noise=aligned(d, 1, WIDTH),
         joint=_square(2 * d),  # one lane may have d known scores, and another d sites

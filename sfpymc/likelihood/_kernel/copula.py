@@ -6,9 +6,13 @@ bits (base 2).
 """
 
 import math
+from typing import Any
+
+import numpy as np
 
 from sfpymc.likelihood._kernel.lanes import (
     WIDTH,
+    ZERO,
     Array,
     Lanes,
     inline,
@@ -32,6 +36,10 @@ BLOCK = 2 * WIDTH  # slots are read in whole blocks, so they end in nodes of no 
 # _SAFE_SUM, no term that matters can have had a factor that underflowed.
 _HEADROOM = 330.0
 _SAFE_SUM = 2.0**-300
+
+# As with ZERO, numba compiles a function only once for these.
+_YES: Any = np.True_
+_NO: Any = np.False_
 
 type Triple = tuple[float, float, float]
 type Counts = tuple[int, int, int]
@@ -179,16 +187,16 @@ def sum_triples(
     The natural log of a scale, and in units of it the sum and the sums of z₀z₁, z₀z₂ and z₁z₂.
     The rows SUM and SLOPE of `slots` have the same units.
     """
-    shift = _fill_pair(pairs[0], slots[0], counts[0], slots[2], counts[2], couplings[1], 0)
-    shift += _fill_pair(pairs[1], slots[1], counts[1], slots[2], counts[2], couplings[2], 1)
-    shift += _fill_pair(pairs[2], slots[0], counts[0], slots[1], counts[1], couplings[0], 2)
+    shift = _fill_pair(pairs[0], slots[0], counts[0], slots[2], counts[2], couplings[1], ZERO)
+    shift += _fill_pair(pairs[1], slots[1], counts[1], slots[2], counts[2], couplings[2], ZERO + 1)
+    shift += _fill_pair(pairs[2], slots[0], counts[0], slots[1], counts[1], couplings[0], ZERO + 2)
     m01 = m02 = m12 = 0.0
     if gradient:
         _clear(slots, 2, counts[2])
-        everything, m01, m02 = _sweep(slots, pairs, counts, 0, couplings, True)
-        m12 = _sweep(slots, pairs, counts, 1, couplings, True)[2]
+        everything, m01, m02 = _sweep(slots, pairs, counts, ZERO, couplings, _YES)
+        m12 = _sweep(slots, pairs, counts, ZERO + 1, couplings, _YES)[2]
     else:
-        everything = _sweep(slots, pairs, counts, 0, couplings, False)[0]
+        everything = _sweep(slots, pairs, counts, ZERO, couplings, _NO)[0]
     moments = (m01, m02, m12)
     if not everything > _SAFE_SUM:
         shift, everything, moments = _sum_in_logs(slots, counts, couplings)

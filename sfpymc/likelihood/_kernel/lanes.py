@@ -8,6 +8,7 @@ instructions. The functions here work only inside compiled code.
 import itertools
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numba.extending
@@ -15,6 +16,8 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import lower_builtin, models, register_model, type_callable
+
+from sfpymc.likelihood._kernel.parts import AsPart
 
 WIDTH = 8
 
@@ -33,6 +36,7 @@ INLINE_OPTIONS: Any = {
     "no_cfunc_wrapper": True,
     # Reference counts on array arguments would cost more than the arithmetic.
     "_nrt": False,
+    "pipeline_class": AsPart,
 }
 inline: Callable[[Callable], Callable] = numba.njit(**INLINE_OPTIONS)
 # For a long function whose call costs nothing beside its work.
@@ -304,29 +308,49 @@ def add(typing: Any, table: Any, row: Any, column: Any, lanes: Any) -> Any:
     return types.void(table, types.intp, types.intp, _lanes), emit
 
 
-@numba.extending.register_jitable
+@numba.extending.register_jitable(pipeline_class=AsPart)
 def padded(count: Any) -> Any:
     """Round `count` up to a whole number of `Lanes`. This one works in Python too."""
     return (count + WIDTH - 1) // WIDTH * WIDTH
 
 
+# numba would compile NumPy's own functions anew for each number of axes, which takes a second.
 def aligned(*shape: int) -> Array:
     """An empty array of doubles. In compiled code it starts on a cache line, as vectors should."""
     return np.empty(shape)
 
 
-@type_callable(aligned)
-def _type_aligned(context: Any) -> Callable:
-    return lambda rows, columns, lanes=None: types.Array(types.float64, 3 if lanes else 2, "C")
+def zeroed(*shape: int) -> Array:
+    """An `aligned` array of zeros."""
+    return np.zeros(shape)
 
 
-@lower_builtin(aligned, types.VarArg(types.Integer))
-def _lower_aligned(context: Any, builder: Any, signature: Any, shape: Any) -> Any:
+def integers(*shape: int) -> Array:
+    """An array of integers that are 0."""
+    return np.zeros(shape, np.int64)
+
+
+def _define_array(function: Callable, element: types.Type) -> None:
+    """Make one of those three functions work in compiled code, for up to four axes."""
+
+    def kind(first: Any, second: Any = None, third: Any = None, fourth: Any = None) -> Any:
+        axes = sum(length is not None for length in (first, second, third, fourth))
+        return types.Array(element, axes, "C")
+
+    type_callable(function)(lambda context: kind)
+    emit = partial(_new_array, is_cleared=function is not aligned)
+    lower_builtin(function, types.VarArg(types.Integer))(emit)
+
+
+def _new_array(context: Any, builder: Any, signature: Any, shape: Any, is_cleared: bool) -> Any:
     itemsize = context.get_constant(types.intp, 8)
     strides = list(itertools.accumulate(reversed(shape), builder.mul, initial=itemsize))
-    memory = context.nrt.meminfo_alloc_aligned(builder, strides.pop(), 8 * WIDTH)
+    size = strides.pop()
+    memory = context.nrt.meminfo_alloc_aligned(builder, size, 8 * WIDTH)
     array = context.make_array(signature.return_type)(context, builder)
     data = builder.bitcast(context.nrt.meminfo_data(builder, memory), array.data.type)
+    if is_cleared:
+        cgutils.memset(builder, data, size, 0)
     context.populate_array(
         array,
         data=data,
@@ -336,3 +360,8 @@ def _lower_aligned(context: Any, builder: Any, signature: Any, shape: Any) -> An
         meminfo=memory,
     )
     return array._getvalue()
+
+
+_define_array(aligned, types.float64)
+_define_array(zeroed, types.float64)
+_define_array(integers, types.int64)

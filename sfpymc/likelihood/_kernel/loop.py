@@ -57,6 +57,7 @@ from sfpymc.likelihood._kernel.lanes import (
     aligned,
     assign,
     inline,
+    integers,
     item,
     largest,
     load,
@@ -67,6 +68,7 @@ from sfpymc.likelihood._kernel.lanes import (
     spread,
     store,
     where,
+    zeroed,
 )
 from sfpymc.likelihood._kernel.layout import (
     CHOSEN,
@@ -533,25 +535,25 @@ def _one_population(problem: _Problem) -> None:
         store(work, (row, 0), spread(0.0))
     block = new_block(problem.zeros, d, work, problem.theta, problem.out)
     parameters = _Parameters(
-        np.empty(WIDTH),
-        np.empty((d, 2, CONSTANTS, WIDTH)),
+        aligned(WIDTH),
+        aligned(d, 2, CONSTANTS, WIDTH),
         aligned(patterns, 2, WIDTH),
         aligned(d, d, WIDTH),
-        np.zeros((lone.ROWS, WIDTH)),
+        zeroed(lone.ROWS, WIDTH),
     )
-    state = np.zeros((ABSENT + 1, 4), np.int64)
+    state = integers(ABSENT + 1, 4)
     state[ABSENT, KEPT] = 1
     scratch = (
         work,
         state,
-        np.zeros(ABSENT + 1),
-        np.zeros((ABSENT + 1, ABSENT + 1)),
-        np.zeros((ABSENT + 1, ABSENT + 1)),
+        zeroed(ABSENT + 1),
+        zeroed(ABSENT + 1, ABSENT + 1),
+        zeroed(ABSENT + 1, ABSENT + 1),
         aligned(3, SLOT_ROWS, MAX_NODES + BLOCK + WIDTH),
         aligned(3, room, room),
     )
-    moving = (aligned(NODE_ROWS, room), np.empty((FITTED_FEATURES, 3)), np.empty(DESCRIPTION))
-    variables = np.zeros(ABSENT, np.int64)
+    moving = (aligned(NODE_ROWS, room), aligned(FITTED_FEATURES, 3), aligned(DESCRIPTION))
+    variables = integers(ABSENT)
     _run(problem, parameters, block, new_queue(d, longest), scratch, variables, moving)
 
 
@@ -589,7 +591,7 @@ def compiled() -> Any:
         out = numba.carray(out_at, (rows + 1, width), np.float64)
         posterior = numba.carray(posterior_at, (2, node_count), np.float64)
         main_theta = theta[:main_rows]
-        main_out = np.zeros((main_rows + 1, width)) if has_quiescent else out
+        main_out = zeroed(main_rows + 1, width) if has_quiescent else out
         settings = (mode, effort, batches_at)
         _one_population(
             _Problem(zeros, main_theta, entries, nodes, main_out, posterior, families, *settings)
@@ -597,9 +599,9 @@ def compiled() -> Any:
         if not has_quiescent:
             return
 
-        low_theta = np.zeros((common_rows, width))
-        low_out = np.zeros((common_rows + 1, width))
-        low_posterior = np.zeros((2, node_count if mode == NODE_POSTERIOR else 0))
+        low_theta = zeroed(common_rows, width)
+        low_out = zeroed(common_rows + 1, width)
+        low_posterior = zeroed(2, node_count if mode == NODE_POSTERIOR else 0)
         quiescent.fill_parameters(low_theta, theta, d)
         families = all_of_family(LOGNORMAL_FAMILY, d)
         _one_population(

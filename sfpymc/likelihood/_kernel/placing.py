@@ -15,7 +15,7 @@ from sfpymc._types import Bools, Floats, Ints
 from sfpymc.catalog.measurements import Kind
 from sfpymc.likelihood._kernel.dispatch import ERROR_LAWS, FAMILIES
 from sfpymc.likelihood._kernel.gaussian import invert_correlations
-from sfpymc.likelihood._kernel.lanes import WIDTH, padded, scalar
+from sfpymc.likelihood._kernel.lanes import WIDTH, aligned, padded, scalar
 from sfpymc.likelihood._kernel.layout import (
     CENTRE,
     EXTRA,
@@ -221,7 +221,7 @@ def follow(
 @_loop
 def log_shapes(kind: Ints, excess: Floats, asymmetry: Floats) -> Floats:
     """Return ln g, up to a constant, for true values `excess` sigma above the reported ones."""
-    values = np.empty(len(kind))
+    values = aligned(len(kind))
     for e in range(len(kind)):
         values[e] = split_log_shape(kind[e], excess[e], asymmetry[e])
     return values
@@ -233,10 +233,10 @@ def fit_all(
 ) -> tuple[Floats, Floats, Floats]:
     """Return the features and the windows of (galaxy, variable) entries."""
     n, d, _ = descriptions.shape
-    features = np.empty((n, d, FITTED_FEATURES, 3))
-    low = np.empty((n, d))
-    high = np.empty((n, d))
-    inverse = np.empty((d, d, WIDTH))
+    features = aligned(n, d, FITTED_FEATURES, 3)
+    low = aligned(n, d)
+    high = aligned(n, d)
+    inverse = aligned(d, d, WIDTH)
     for i in range(n):
         if i % WIDTH == 0:
             invert_correlations(inverse, theta, i)
@@ -252,7 +252,7 @@ def spans(
     features: Floats, laws: Ints, low: Floats, high: Floats, source_tag: np.ndarray
 ) -> Floats:
     """Return the length in t of each entry's window."""
-    lengths = np.empty(len(low))
+    lengths = aligned(len(low))
     for e in range(len(low)):
         top = _coordinate(features[e], laws[e], high[e])[0]
         lengths[e] = top - _coordinate(features[e], laws[e], low[e])[0]

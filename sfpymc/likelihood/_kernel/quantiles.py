@@ -20,6 +20,7 @@ from sfpymc.likelihood._kernel.lanes import (
     spread,
     store,
     where,
+    zeroed,
 )
 from sfpymc.likelihood._kernel.layout import LN_Y, NODE_ROWS, OUTLIER_FAMILY, Y, widened
 from sfpymc.likelihood._kernel.placing import extent
@@ -109,9 +110,9 @@ def _transform(
     theta: Floats, family: int, points: Floats, invert: bool, out: Floats, source_tag: np.ndarray
 ) -> None:
     n, m = points.shape
-    constants = np.zeros((2, CONSTANTS, WIDTH))
-    work = np.zeros((WORK_ROWS, WIDTH))
-    nodes = np.zeros((NODE_ROWS, WIDTH))
+    constants = zeroed(2, CONSTANTS, WIDTH)
+    work = zeroed(WORK_ROWS, WIDTH)
+    nodes = zeroed(NODE_ROWS, WIDTH)
     for i in range(n):
         if i % WIDTH == 0:
             prepare(constants, theta, 0, 1, i, family)
