@@ -1,4 +1,4 @@
-"""What the samplers need of PyTensor and nutpie beyond their public APIs.
+"""What sfpymc needs of numba, PyTensor and nutpie beyond their public APIs.
 
 A failure here after an upgrade means that the library has changed. Adapt the module that the
 test names, and only then raise the library's upper bound in pyproject.toml.
@@ -10,9 +10,11 @@ import time
 from contextlib import closing
 from types import SimpleNamespace
 
+import numba
 import numpy as np
 import pytest
 
+NUMBA = "numba has changed: adapt sfpymc/likelihood/_kernel/parts.py."
 PYTENSOR = "PyTensor has changed: adapt sfpymc/inference/compiling.py."
 NUTPIE = "nutpie has changed: adapt sfpymc/inference/nuts/nutpie_run.py."
 
@@ -39,6 +41,15 @@ def test_a_compiled_graph_releases_the_gil_and_is_cached_between_processes():
     assert done.stdout == "True 1\n", PYTENSOR
 
 
+def test_a_part_has_no_machine_code_of_its_own_and_works_in_its_caller():
+    from sfpymc.likelihood._kernel.parts import AsPart
+
+    part = numba.njit(lambda x: 2 * x, pipeline_class=AsPart)
+    assert numba.njit(lambda x: part(x) + 1)(3.0) == 7, NUMBA
+    [compiled] = part.overloads.values()
+    assert compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name) == 0, NUMBA
+
+
 def standard_normal_run(calls):
     try:
         from sfpymc.inference.approximation import Gaussian
@@ -50,7 +61,9 @@ def standard_normal_run(calls):
         calls.append(x)
         return -0.5 * x @ x, -x
 
-    flat = SimpleNamespace(logp_and_gradient=lambda: density)
+    flat = SimpleNamespace(
+        logp_and_gradient=lambda: density, values=lambda x: -0.5 * np.vecdot(x, x)
+    )
     settings = {"chains": 3, "tune": 30, "max_draws": 500, "target_accept": 0.8, "max_depth": 5}
     return Run(flat, Gaussian(np.zeros(2), np.eye(2)), np.random.default_rng(0), **settings)
 

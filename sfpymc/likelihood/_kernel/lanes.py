@@ -205,6 +205,12 @@ def spread(typing: Any, scalar: Any) -> Any:
 
 
 @intrinsic
+def lane_numbers(typing: Any) -> Any:
+    """0 in the first lane, 1 in the next, and so on."""
+    return _lanes(), lambda *call: _DOUBLES([float(lane) for lane in range(WIDTH)])
+
+
+@intrinsic
 def polynomial(typing: Any, x: Any, coefficients: Any) -> Any:
     """Σ coefficients[i]·x**i by Estrin's scheme, whose steps do not wait for one another."""
 

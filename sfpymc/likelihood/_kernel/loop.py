@@ -9,7 +9,9 @@ is Gaussian. The others wait for the end of the block, and go to `batches`.
 """
 
 import math
+from collections.abc import Sequence
 from functools import cache
+from itertools import product
 from typing import Any, NamedTuple
 
 import numba
@@ -17,6 +19,7 @@ import numpy as np
 from numba import types
 
 from sfpymc._constants import LN10
+from sfpymc._cores import cores, on_all_cores
 from sfpymc._types import Floats
 from sfpymc.catalog.sizes import MAX_VARIABLES
 from sfpymc.likelihood._kernel import batches, lone, quiescent
@@ -102,7 +105,6 @@ from sfpymc.likelihood._kernel.layout import (
     all_of_family,
     family_of,
     pair_of,
-    widened,
 )
 from sfpymc.likelihood._kernel.linking import call_at
 from sfpymc.likelihood._kernel.placing import FITTED_FEATURES, follow
@@ -124,6 +126,7 @@ from sfpymc.likelihood._kernel.scores import (
 )
 from sfpymc.likelihood._kernel.special import exp, log
 
+_PIECE = 1024  # galaxies that one thread takes at a time
 _TOGETHER = 4  # galaxies whose nodes are scored in one go: as many as the fastest cache holds
 _FIRST_NODE = WIDTH  # in the work table; the node before stands in for absent variables
 _WORK_WIDTH = WIDTH * MAX_VARIABLES * MAX_NODES + 5 * WIDTH
@@ -627,17 +630,66 @@ def call(
     theta: Floats, entries: Floats, nodes: Floats, form: Form, families: int, mode: int, effort: int
 ) -> tuple[Floats, Floats]:
     """Run the kernel from Python. Return its output, and its node posterior if there is one."""
+    blocks = [(theta[None], len(theta))]
+    [out], posterior = call_at_draws(blocks, entries, nodes, form, families, mode, effort)
+    return out, posterior
+
+
+def call_at_draws(
+    blocks: Sequence[tuple[Floats, int]],
+    entries: Floats,
+    nodes: Floats,
+    form: Form,
+    families: int,
+    mode: int,
+    effort: int = 0,
+) -> tuple[Floats, Floats]:
+    """Do what `call` does for several draws. With no derivatives, the output has only its last row.
+
+    Each of the `blocks` is an array that broadcasts to a (draw, row, galaxy) part of `theta`, with
+    that part's number of rows. The output has the same axes. The draws are shared among the cores,
+    and so are a large catalogue's galaxies, in pieces that do not depend on the number of cores.
+    """
     n, d, _ = entries.shape
-    theta = widened(theta)
-    out = np.zeros((len(theta) + 1, theta.shape[1]))
-    node_count = nodes.shape[1]
+    draws = max(len(block) for block, _ in blocks)
+    rows = sum(height for _, height in blocks)
+    wanted = slice(None) if mode >= GRADIENT or effort else slice(rows, None)
+    results = np.empty((draws, len(range(rows + 1)[wanted]), n))
     has_posterior = mode == NODE_POSTERIOR or families == GIVEN_SCORES
-    posterior = np.zeros((2, node_count if has_posterior else 0))
+    posterior = np.zeros((2, nodes.shape[1] if has_posterior else 0))
     zeros = np.array(form.zeros, np.int64)
     entries = np.ascontiguousarray(entries)
     nodes = np.ascontiguousarray(nodes)
-    addresses = (array.ctypes.data for array in (zeros, theta, entries, nodes, out, posterior))
+    kernel = compiled().ctypes
     batches_at = batches.compiled().address if batches.is_needed(form, entries) else 0
-    settings = (len(zeros), node_count, families, form.quiescent, mode, effort, batches_at)
-    compiled().ctypes(n, d, *settings, *addresses)
-    return out[:, :n], posterior
+    settings = (len(zeros), nodes.shape[1], families, form.quiescent, mode, effort, batches_at)
+
+    def run(job: tuple[slice, slice]) -> None:
+        some, galaxies = job
+        own = entries[galaxies]
+        count = len(own)
+        theta = np.zeros((len(results[some]), rows, padded(count)))
+        row = 0
+        for block, height in blocks:
+            part = block[some] if len(block) > 1 else block
+            part = part[..., galaxies] if part.shape[2] > 1 else part
+            theta[:, row : row + height, :count] = part
+            row += height
+        out = np.zeros((len(theta), rows + 1, padded(count)))
+        at = [array.ctypes.data for array in (zeros, theta, own, nodes, out, posterior)]
+        for _ in theta:
+            kernel(count, d, *settings, *at)
+            at[1] += theta.strides[0]
+            at[4] += out.strides[0]
+        results[some, :, galaxies] = out[:, wanted, :count]
+
+    # A posterior over the nodes takes as much space for a piece as for the whole.
+    most = max(n, 1) if has_posterior else _PIECE
+    together = max(min(4 * _PIECE // max(n, 1), draws // (2 * cores())), 1)
+    on_all_cores(run, product(_slices(draws, together), _slices(n, most)))
+    return results, posterior
+
+
+def _slices(count: int, length: int) -> list[slice]:
+    """Cut a range into parts of this length."""
+    return [slice(first, first + length) for first in range(0, count, length)]

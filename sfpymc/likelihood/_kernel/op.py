@@ -14,6 +14,7 @@ from pytensor.graph.rewriting.basic import node_rewriter
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_default_op_cache_key
 from pytensor.tensor.rewriting.basic import register_specialize
 
+from sfpymc._errors import InputError
 from sfpymc._types import Floats
 from sfpymc.catalog import Measurements
 from sfpymc.likelihood._kernel import batches, loop
@@ -22,10 +23,10 @@ from sfpymc.likelihood._kernel.dispatch import source_hash
 from sfpymc.likelihood._kernel.lanes import padded
 from sfpymc.likelihood._kernel.layout import BLOCKS, GRADIENT, VALUE, Form
 from sfpymc.likelihood._kernel.linking import linked_address
-from sfpymc.likelihood._kernel.rule import Rule
 from sfpymc.likelihood.population import Population, from_blocks
 
 CUTS = "selection cuts"  # the name of packed measurements that stand for a selection
+_MISFIT = "The parameters' shapes do not fit the galaxies and variables."
 _SYMBOL = "sfpymc_likelihood_kernel"
 _linked_kernel: Any = numba.types.ExternalFunction(_SYMBOL, loop.SIGNATURE)
 
@@ -101,24 +102,33 @@ class CopulaLogp(Op):
         return Apply(self, list(inputs), outputs)
 
     def perform(self, node: Apply, inputs: Sequence[Any], outputs: list[Any]) -> None:
+        found = self.at_draws(*(each[None] for each in inputs))
+        for output, [values] in zip(outputs, found if self.gradient else [found], strict=True):
+            output[0] = values
+
+    def at_draws(self, *inputs: Any) -> Any:
+        """Return the output or outputs for inputs with a leading axis of draws, or of length 1."""
         given = Inputs.of(inputs)
-        rule = Rule(*given.rule)
-        galaxies = given.data.shape[1]
+        galaxies = given.data.shape[2]
+        entries, nodes = (each[0] for each in given.rule)
         if given.latent:
-            owner, weights = given.latent
-            check_nodes(owner, weights, galaxies)
-            rule = rule.repeated(owner) if len(rule) == galaxies else rule
-        population = population_of(given.blocks, self.form)
-        if self.gradient:
-            logp, gradient = rule.gradient(population)
-            outputs[1][0] = gradient
-        else:
-            logp = rule.log_likelihood(population)
-        if given.latent:
-            logp, by_weight = average(logp, owner, weights, galaxies)
-            if self.gradient:
-                outputs[2][0] = by_weight
-        outputs[0][0] = logp
+            [owner], weights = given.latent
+            for each in weights:
+                check_nodes(owner, each, galaxies)
+            entries = entries[owner] if len(entries) == galaxies else entries
+        blocks = list(zip(given.blocks, self.form.rows, strict=True))
+        for block, rows in blocks:
+            if block.shape[1] not in (1, rows) or block.shape[2] not in (1, len(entries)):
+                raise InputError(_MISFIT)
+        mode = GRADIENT if self.gradient else VALUE
+        families = self.form.packed_families
+        out, _ = loop.call_at_draws(blocks, entries, nodes, self.form, families, mode)
+        if not given.latent:
+            return (out[:, -1], out[:, :-1]) if self.gradient else out[:, -1]
+        pairs = zip(*np.broadcast_arrays(out[:, -1], weights), strict=True)
+        averages = (average(np.array(each), owner, np.array(own), galaxies) for each, own in pairs)
+        logp, by_weight = map(np.array, zip(*averages, strict=True))
+        return (logp, out[:, :-1], by_weight) if self.gradient else logp
 
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
         latent = [False, True] if Inputs.of(node.inputs).latent else []
@@ -166,6 +176,13 @@ def likelihoods_in(graph: Variable) -> list[Apply]:
     return [node for node in nodes if node and isinstance(node.op, CopulaLogp)]
 
 
+def columns_of(likelihood: Apply) -> int:
+    """Return the present number of galaxies, or else of latent nodes, in a use of `CopulaLogp`."""
+    inputs = Inputs.of(likelihood.inputs)
+    known = (each for each in (inputs.rule[0], *inputs.latent) if isinstance(each, SharedVariable))
+    return max((len(each.get_value(borrow=True)) for each in known), default=1)
+
+
 @register_specialize
 @node_rewriter([CopulaLogp])
 def value_from_gradient_pass(graph: FunctionGraph, node: Any) -> list[Variable] | None:
@@ -184,7 +201,7 @@ def _fill(theta: Floats, first: int, rows: int, block: Floats, columns: int) -> 
     """Broadcast one block into its rows of `theta`, and return the next row."""
     r, c = block.shape
     if r not in (1, rows) or c not in (1, columns):
-        raise ValueError("The parameters' shapes do not fit the galaxies and variables.")
+        raise ValueError(_MISFIT)
     for row in range(rows):
         source = block[min(row, r - 1)]
         target = theta[first + row]

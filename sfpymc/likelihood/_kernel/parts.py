@@ -23,6 +23,12 @@ class _Part(JITCodeLibrary):
         # Without machine code there is no place for the Python objects that the code could use.
         return SimpleNamespace(set_env=lambda name, environment: None)
 
+    def _optimize_functions(self, module: Any) -> None:
+        # numba would set up its passes anew for each function that is only declared.
+        module.data_layout = self._codegen._data_layout
+        defined = [function for function in module.functions if not function.is_declaration]
+        super()._optimize_functions(SimpleNamespace(functions=defined))
+
     def _optimize_final_module(self) -> None:
         """Leave that to the caller."""
 

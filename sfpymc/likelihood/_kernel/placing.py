@@ -15,7 +15,24 @@ from sfpymc._types import Bools, Floats, Ints
 from sfpymc.catalog.measurements import Kind
 from sfpymc.likelihood._kernel.dispatch import ERROR_LAWS, FAMILIES
 from sfpymc.likelihood._kernel.gaussian import invert_correlations
-from sfpymc.likelihood._kernel.lanes import WIDTH, aligned, padded, scalar
+from sfpymc.likelihood._kernel.lanes import (
+    WIDTH,
+    Lanes,
+    aligned,
+    anywhere,
+    inline,
+    item,
+    lane_numbers,
+    largest,
+    maximum,
+    padded,
+    routine,
+    scalar,
+    spread,
+    sqrt,
+    store,
+    where,
+)
 from sfpymc.likelihood._kernel.layout import (
     CENTRE,
     EXTRA,
@@ -40,7 +57,7 @@ from sfpymc.likelihood._kernel.layout import (
     Y,
     family_of,
 )
-from sfpymc.likelihood._kernel.special import log_upper_tail
+from sfpymc.likelihood._kernel.special import exp, log, log_upper_tail
 
 # The features of a rule that is fitted to known parameters.
 _RESPONSE, _FLAT_PART, MAIN, _OUTLIERS = range(4)
@@ -83,56 +100,71 @@ def split_log_shape(kind: int, excess: float, asymmetry: float) -> float:
     return tail if (excess > 0.0) == (kind == _UPPER) else math.log1p(-math.exp(tail))
 
 
-@scalar
-def _coordinate(features: Floats, law: int, u: float) -> tuple[float, float]:
-    """t and dt/du at u = ln y."""
-    t = slope = 0.0
+@inline
+def _coordinate(features: Floats, law: int, u: Lanes) -> tuple[Lanes, Lanes]:
+    """t and dt/du at eight values u of ln y."""
+    t = slope = spread(0.0)
     for f in range(len(features)):
         x = u
-        chain = 1.0
+        chain = spread(1.0)
         if f == _RESPONSE and not _is_logarithmic(law):
-            x = chain = math.exp(min(u, 300.0))
-        spacing = features[f, 1]
-        stretch = features[f, 2]
-        offset = (x - features[f, 0]) / (stretch * spacing)
-        root = math.sqrt(1.0 + offset * offset) if abs(offset) < 1e100 else abs(offset)
-        t += math.copysign(stretch * math.log(abs(offset) + root), offset)
+            x = chain = exp(where(u < 300.0, u, 300.0))
+        spacing = item(features, (f, 1))
+        stretch = item(features, (f, 2))
+        offset = (x - item(features, (f, 0))) * (1.0 / (stretch * spacing))
+        size = abs(offset)
+        root = where(size < 1e100, sqrt(1.0 + offset * offset), size)
+        t += where(offset < 0.0, -stretch, stretch) * log(size + root)
         slope += chain / (spacing * root)
     return t, slope
 
 
-@scalar
+@routine
+def _span(features: Floats, law: int, low: float, high: float) -> tuple[float, float]:
+    """t at the low end of a window, and the window's length in t."""
+    t, _ = _coordinate(features, law, where(lane_numbers() > 0.0, high, low))
+    bottom = -largest(-t)
+    return bottom, largest(t) - bottom
+
+
+@routine
 def _march(
     nodes: Floats, start: int, count: int, features: Floats, law: int, low: float, high: float
 ) -> None:
     """Write ln y and the log width of `count` nodes, at the midpoints of equal steps in t.
 
-    Each is found by Newton's method from the last.
+    Eight are found at a time, by Newton's method, or by bisection where that fails.
     """
-    u = low
-    t, slope = _coordinate(features, law, u)
-    step = (_coordinate(features, law, high)[0] - t) / count
-    first = t + 0.5 * step
-    for j in range(count):
-        target = first + j * step
-        below = u
-        above = high
-        moved = math.inf
+    t_known, length = _span(features, law, low, high)
+    t_top = t_known + length
+    step = length / count
+    first = t_known + 0.5 * step
+    for j in range(0, count, WIDTH):
+        number = lane_numbers() + j
+        target = first + step * where(number < count, number, count - 1)
+        below = spread(low)
+        above = spread(high)
+        u = low + (high - low) * (target - t_known) / (t_top - t_known)
+        u = where(u < high, u, 0.5 * (low + high))
+        moved = above - below
         for _ in range(200):
-            guess = u + (target - t) / slope
-            if not (below < guess < above and abs(guess - u) < 0.7 * moved):
-                guess = 0.5 * (below + above)
-            moved = abs(guess - u)
-            u = guess
             t, slope = _coordinate(features, law, u)
-            if abs(t - target) < 1e-5 * step:
+            miss = abs(t - target)
+            if not anywhere(miss > 1e-5 * step):
                 break
-            if t < target:
-                below = u
-            else:
-                above = u
-        nodes[LN_Y, start + j] = u
-        nodes[LOG_RESPONSE, start + j] = math.log(step / slope)
+            below = where(t < target, u, below)
+            above = where(t < target, above, u)
+            halfway = 0.5 * (below + above) - u
+            move = (target - t) / slope
+            move = where((u + move - below) * (above - u - move) > 0.0, move, halfway)
+            move = where(abs(move) < 0.7 * moved, move, halfway)
+            move = where(miss > 1e-5 * step, move, 0.0)
+            moved = abs(move)
+            u += move
+        store(nodes, (LN_Y, start + j), u)
+        store(nodes, (LOG_RESPONSE, start + j), log(maximum(step / slope, 1e-300)))
+        low = largest(u)
+        t_known = largest(t)
 
 
 @scalar
@@ -254,8 +286,7 @@ def spans(
     """Return the length in t of each entry's window."""
     lengths = aligned(len(low))
     for e in range(len(low)):
-        top = _coordinate(features[e], laws[e], high[e])[0]
-        lengths[e] = top - _coordinate(features[e], laws[e], low[e])[0]
+        lengths[e] = _span(features[e], laws[e], low[e], high[e])[1]
     return lengths
 
 
@@ -277,6 +308,34 @@ def place_all(
         if counts[e] and not given[e]:
             _march(nodes, starts[e], counts[e], features[e], laws[e], low[e], high[e])
         _weigh(nodes, starts[e], counts[e], descriptions[e])
+
+
+@_loop
+def windows(
+    entries: Floats, ln_y: Floats, weights: Floats, shares: Floats, source_tag: np.ndarray
+) -> Floats:
+    """Return the ln y of the nodes just outside those that have a share of the largest weight.
+
+    The result is (low or high, galaxy, variable). It is NaN where there is no such node.
+    """
+    n, d, _ = entries.shape
+    ends = aligned(2, n, d)
+    for galaxy in range(n):
+        for k in range(d):
+            start = int(entries[galaxy, k, START])
+            end = start + int(entries[galaxy, k, LENGTH])
+            cut = 0.0
+            for j in range(start, end):
+                cut = max(cut, shares[galaxy, k] * weights[j])
+            first = start
+            last = end - 1
+            while first < last and weights[first] < cut:
+                first += 1
+            while first < last and weights[last] < cut:
+                last -= 1
+            ends[0, galaxy, k] = ln_y[first - 1] if first > start else math.nan
+            ends[1, galaxy, k] = ln_y[last + 1] if last < end - 1 else math.nan
+    return ends
 
 
 @_loop

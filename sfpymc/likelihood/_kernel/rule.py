@@ -267,6 +267,15 @@ class Rule:
         at = self.entries[..., START, None].astype(np.int64) + index
         return np.append(values, fill)[np.where(index < counts[..., None], at, -1)]
 
+    def windows(self, weights: Floats, share: Floats | float) -> Floats:
+        """Return the ln y of the nodes just outside those with a share of their entry's top weight.
+
+        The result is (low or high, galaxy, variable). It is NaN where there is no such node.
+        """
+        shares = np.full(self.entries.shape[:2], share)
+        entries, ln_y, weights = map(np.ascontiguousarray, (self.entries, self.ln_y, weights))
+        return placing.windows(entries, ln_y, weights, shares, source_tag())
+
     def by_node(self, values: Floats) -> Floats:
         """Repeat (..., galaxy) values for each of a galaxy's nodes."""
         return np.repeat(values, padded(self.counts).sum(axis=1), axis=-1)

@@ -95,15 +95,6 @@ class Quadrature[Flat: Posterior]:
     def __exit__(self, *_: object) -> None:
         self.restore(self._before)
 
-    @property
-    def work(self) -> int:
-        """A rough measure of an evaluation's cost: its integrals, times their variables squared."""
-        tables = [_data(node).value.shape for node in (*self.nodes, *self._general)]
-        work = sum(galaxies * d**2 for galaxies, d in tables)
-        if latent := self.flat.latent:
-            work *= len(latent.nodes.owner) / len(latent.latents)
-        return int(work)
-
     def settle_mode(self, search: Callable[[Floats], tuple[Floats, Floats]], first: Floats) -> None:
         """Find the posterior mode. If the rules are too coarse there, refine them and search again.
 

@@ -84,14 +84,7 @@ def place(
 
 def zoom(plan: Plan, rule: Rule, probability: Floats, depth: Floats | float) -> Plan:
     """Narrow each window to the nodes within exp(−`depth`) of the likeliest, and one more."""
-    weight = rule.by_entry(probability, 0.0)
-    ln_y = rule.by_entry(rule.ln_y, np.nan)
-    cut = weight.max(axis=-1) * np.exp(-np.minimum(depth, 600.0))
-    matters = weight >= cut[..., None]
-    from_first = np.logical_or.accumulate(matters, axis=-1)
-    up_to_last = np.logical_or.accumulate(matters[..., ::-1], axis=-1)[..., ::-1]
-    low = np.fmax.reduce(np.where(from_first, np.nan, ln_y), axis=-1)
-    high = np.fmin.reduce(np.where(up_to_last, np.nan, ln_y), axis=-1)
+    low, high = rule.windows(probability, np.exp(-np.minimum(depth, 600.0)))
     return replace(plan, low=np.fmax(low, plan.low), high=np.fmin(high, plan.high))
 
 

@@ -43,10 +43,11 @@ class TableLikelihood:
         rule = default_rule(entries).repeated(row)
         return cls(nodes, Responses.of(entries)[row], rule, rule)
 
-    def adapted(self, population: Population) -> tuple[Self, Floats, Floats]:
+    def adapted(self, population: Population) -> tuple[Self, Floats, Floats, Floats]:
         """Return a copy whose rule suits this population.
 
-        Also return each galaxy's log-likelihood by the present rule, and by a fine one.
+        Also return each galaxy's log-likelihood by the present rule, by the new one, and by a
+        fine one.
         """
         rough = self.default.log_likelihood(population)
         present = rough if self.rule is self.default else self.rule.log_likelihood(population)
@@ -54,7 +55,9 @@ class TableLikelihood:
         fine = fitted.log_likelihood(population)
         rows = np.flatnonzero(~np.isclose(rough, fine, rtol=0, atol=tolerances.GALAXY / 2))
         adapted = replace(self, rule=self.default.with_rows(rows, fitted[rows]))
-        return adapted, self._average(present)[0], self._average(fine)[0]
+        new = rough.copy()
+        new[rows] = fine[rows]
+        return adapted, self._average(present)[0], self._average(new)[0], self._average(fine)[0]
 
     def fitted_rule(self, population: Population, rough: Floats) -> Rule:
         """Return a fine rule for this population, given each node's `rough` log-likelihood."""
@@ -95,11 +98,14 @@ class SearchLikelihood:
         """The latent nodes, which all tables share."""
         return self.tables[0].nodes
 
-    def adapted(self, population: Population) -> tuple[Self, float]:
-        """Return a copy whose rules suit this population, and the present rules' total error."""
-        tables, present, fine = zip(*(x.adapted(population) for x in self.tables), strict=True)
-        error = self._combined(present).sum() - self._combined(fine).sum()
-        return replace(self, tables=list(tables)), error
+    def adapted(self, population: Population) -> tuple[Self, float, float]:
+        """Return a copy whose rules suit this population.
+
+        Also return the total error of the present rules, and that of the new ones.
+        """
+        tables, *each = zip(*(x.adapted(population) for x in self.tables), strict=True)
+        present, new, fine = (self._combined(logp).sum() for logp in each)
+        return replace(self, tables=list(tables)), present - fine, new - fine
 
     def changes(self, population: Population) -> tuple[Floats, Floats]:
         """Return each galaxy's log-likelihood under the first of several populations.
