@@ -18,7 +18,7 @@ from sfpymc.likelihood.population import parts
 from sfpymc.model.alternatives import ALLOWANCE_REMARK, Allowance, Headlines, allowance
 from sfpymc.model.evaluation import check_anchors, check_axis, check_detected, check_possible
 from sfpymc.model.hidden import hides_zeros, without_hidden_zeros
-from sfpymc.model.mode import Job, Mode, Search, Values, distinct, starts
+from sfpymc.model.mode import Job, Mode, Search, Values, distinct
 from sfpymc.model.predictors import Predictors, true_masses
 from sfpymc.model.relations import population
 from sfpymc.model.spec import ModelSpec
@@ -96,7 +96,7 @@ def choose(catalog: Catalog) -> Choice:
             errors = {"mass_errors": True, "mass_prior": with_errors.mass_prior}
             earlier = sorted(trials.modes.values(), key=trials.score)
             trials = _Trials(catalog, paper.replace(**errors))
-            trials.add((each.spec.replace(**errors), each.values, None) for each in earlier)
+            trials.add(Job(each.spec.replace(**errors), each.values) for each in earlier)
     may_be_tight = trials.best.spec.mass_errors and not catalog.axis.is_mass
     if catalog.shared_errors or catalog.error_correlations or may_be_tight:
         trials = _with_enough_nodes(catalog, trials)
@@ -180,7 +180,10 @@ class _Trials:
 
     def add(self, jobs: Iterable[Job]) -> None:
         """Fit models."""
-        for mode in self.search.modes(jobs):
+        self._keep(self.search.modes(jobs))
+
+    def _keep(self, modes: list[Mode]) -> None:
+        for mode in modes:
             self.found.append(mode)
             known = self.modes.setdefault(_key(mode.spec), mode)
             if mode.log_evidence > known.log_evidence:
@@ -188,7 +191,7 @@ class _Trials:
 
     def add_from_starts(self, specs: list[ModelSpec]) -> None:
         """Fit models from each of their starting values."""
-        self.add((s, start, None) for s in specs for start in starts(self.search.catalog, s))
+        self._keep(self.search.from_starts(specs, self.score))
         self.started |= {_key(spec) for spec in specs}
 
     def improve(self, lows: list[dict[str, Any]]) -> None:
@@ -214,11 +217,11 @@ class _Trials:
             if _key(spec) in self.modes:
                 continue
             if spec.quiescent == parent.spec.quiescent:
-                yield spec, parent.values, parent.likelihood
+                yield Job(spec, parent.values, parent.likelihood, _standing(parent))
             else:
                 alike = [m for m in self.modes.values() if m.spec.quiescent == spec.quiescent]
                 nearest = max(alike, key=self.score)
-                yield spec, nearest.values, nearest.likelihood
+                yield Job(spec, nearest.values, nearest.likelihood, _standing(parent))
 
 
 def _with_enough_nodes(catalog: Catalog, trials: _Trials) -> _Trials:
@@ -226,7 +229,7 @@ def _with_enough_nodes(catalog: Catalog, trials: _Trials) -> _Trials:
     finer = _Trials(catalog, trials.best.spec, trials.best.values)
     if finer.search.nodes_per_galaxy < _MORE_NODES * trials.search.nodes_per_galaxy:
         return trials
-    finer.add((each.spec, each.values, None) for each in trials.modes.values())
+    finer.add(Job(each.spec, each.values) for each in trials.modes.values())
     return finer
 
 

@@ -4,12 +4,14 @@ Each parameter is written as a quantile of its prior. Every prior is then a stan
 search's coordinates w, and no bound can be crossed.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import betainc, betaincinv, ndtr, ndtri
+from threadpoolctl import threadpool_limits
 
 from sfpymc._constants import LN10
 from sfpymc._cores import on_all_cores
@@ -29,12 +31,15 @@ from sfpymc.model.predictors import Predictors
 from sfpymc.model.spec import ModelSpec
 
 type Values = dict[str, Floats]
-type Job = tuple[ModelSpec, Values, SearchLikelihood | None]  # the arguments of `Search.mode`
 
 MOST_GALAXIES = 20_000  # in a quick fit. Of more, so many are taken evenly in mass
+_SCOUTED = 1500  # galaxies on which a search from afar begins, if there are over twice as many
 _MOST_NODES = 340_000  # latent nodes in a quick fit, which likewise limit its galaxies
 _STEP = 1e-5  # in w, for the derivatives of the terms
 _GRID = np.linspace(-7, 7, 281)  # the range of w
+_ENOUGH = 0.02  # the gain in the log posterior for which a search does not go on
+_SLACK = 0.01  # and the share of how far a model is behind the best that is added to that
+_RECENT = 8  # steps over which the pace of a search is measured
 _ROUNDS = 4  # of searching, with the quadrature adapted in between
 
 
@@ -136,6 +141,19 @@ class Mode(NamedTuple):
         return bool(offset @ self.precision @ offset < len(offset))
 
 
+def _log_evidence(mode: Mode) -> float:
+    return mode.log_evidence
+
+
+class Job(NamedTuple):
+    """A model to fit quickly, and the values that its search starts from."""
+
+    spec: ModelSpec
+    start: Mapping[str, Any]
+    likelihood: SearchLikelihood | None = None  # one that suits the start saves adapting one
+    to_beat: float = -np.inf  # a log evidence. Far below that, a search need not be exact
+
+
 @dataclass(frozen=True)
 class Search:
     """Galaxies to which models that treat the stellar masses alike can be fitted quickly."""
@@ -144,6 +162,8 @@ class Search:
     predictors: Predictors  # of each latent node's galaxy
     shifts: Shifts  # at each latent node
     likelihood: SearchLikelihood
+    smaller: "Search | None" = None  # of some of the galaxies, if there are many
+    stands_for: float = 1.0  # how many galaxies each counts as
 
     @classmethod
     def of(cls, catalog: Catalog, spec: ModelSpec, values: Values | None = None) -> "Search":
@@ -157,17 +177,24 @@ class Search:
         if values is not None:
             draws = {name: x[None] for name, x in values.items()}
             counts = with_latents(catalog, spec, draws, predictors).counts(np.arange(len(catalog)))
-        rows = np.arange(len(catalog))
-        most = min(MOST_GALAXIES, int(_MOST_NODES / counts.prod(axis=1).mean()))
-        if len(catalog) > most:
-            ranks = np.linspace(0, len(catalog) - 1, most).astype(int)
-            rows = np.argsort(catalog.lg_mass, kind="stable")[ranks]
-            catalog = catalog.subset(rows)
-            latents = latents[rows]
-        nodes = LatentNodes.of(counts[rows], latents)
-        shifts = latents.shifts(nodes.owner, nodes.offset)
-        likelihood = SearchLikelihood.of(catalog, latents, nodes)
-        return cls(catalog, predictors.take(rows[nodes.owner]), shifts, likelihood)
+
+        def of_some(count: int) -> Search:
+            rows = np.arange(len(catalog))
+            if len(catalog) > count:
+                ranks = np.linspace(0, len(catalog) - 1, count).astype(int)
+                rows = np.argsort(catalog.lg_mass, kind="stable")[ranks]
+            some = catalog.subset(rows) if len(catalog) > count else catalog
+            nodes = LatentNodes.of(counts[rows], latents[rows])
+            shifts = latents[rows].shifts(nodes.owner, nodes.offset)
+            likelihood = SearchLikelihood.of(some, latents[rows], nodes)
+            return cls(some, predictors.take(rows[nodes.owner]), shifts, likelihood)
+
+        most = min(len(catalog), MOST_GALAXIES, int(_MOST_NODES / counts.prod(axis=1).mean()))
+        if most <= 2 * _SCOUTED:
+            return of_some(most)
+        # If a part counted only for itself, the priors could erase a mode that the whole has.
+        smaller = replace(of_some(_SCOUTED), stands_for=most / _SCOUTED)
+        return replace(of_some(most), smaller=smaller)
 
     @property
     def nodes_per_galaxy(self) -> float:
@@ -175,11 +202,19 @@ class Search:
         return len(self.likelihood.nodes.owner) / len(self.catalog)
 
     def mode(
-        self, spec: ModelSpec, start: Mapping[str, Any], likelihood: SearchLikelihood | None = None
+        self,
+        spec: ModelSpec,
+        start: Mapping[str, Any],
+        likelihood: SearchLikelihood | None = None,
+        to_beat: float = -np.inf,
     ) -> Mode:
-        """Climb from some starting values. A `likelihood` that suits them saves adapting one."""
+        """Climb to a mode. The arguments are those of a `Job`."""
         coordinates = Coordinates(spec, self.catalog)
         steps = np.vstack([np.zeros(coordinates.size), _STEP * np.eye(coordinates.size)])
+
+        weights = self.likelihood.weights
+        if self.stands_for != 1:
+            weights = self.stands_for * (np.ones(len(self.catalog)) if weights is None else weights)
 
         def galaxies(w: Floats) -> Population:
             return shifted_population(spec, coordinates.values(w), self.predictors, self.shifts)
@@ -189,23 +224,29 @@ class Search:
 
         def posterior(w: Floats) -> Point:
             logp, changes = current.changes(galaxies(w + steps))
-            return Point(w, float(logp.sum() - w @ w / 2), changes / _STEP, current.weights)
+            height = float(self.stands_for * logp.sum() - w @ w / 2)
+            return Point(w, height, changes * (self.stands_for / _STEP), weights)
+
+        def enough(point: Point) -> float:
+            behind = to_beat - point.log_evidence() if np.isfinite(to_beat) else 0.0
+            return _ENOUGH * self.stands_for + _SLACK * max(behind, 0.0)
 
         w = coordinates.position(start)
         with np.errstate(all="ignore"):
             current = likelihood or self.likelihood.adapted(alone(w))[0]
             for _ in range(_ROUNDS):
-                top = climb(posterior, w)
+                top = climb(posterior, w, enough)
+                has_moved = not np.array_equal(top.w, w)
                 w = top.w
-                current, error = current.adapted(alone(w))
-                if not abs(error) > tolerances.SEARCH:
+                current, error, remaining = current.adapted(alone(w))
+                change = abs(error - remaining)
+                if not (has_moved and change > tolerances.SEARCH + enough(top)):
                     break
         precision = np.eye(len(w))
         log_evidence = -np.inf
         if np.isfinite(top.height - error) and np.isfinite(top.scores).all():
             precision = top.information()
-            log_evidence = float(top.height - error - np.linalg.slogdet(precision)[1] / 2)
-            log_evidence /= overconfidence(current.weights)
+            log_evidence = top._replace(height=top.height - self.stands_for * error).log_evidence()
         lg_mass = float(np.median(self.catalog.lg_mass))
         return Mode(
             spec, coordinates, w, precision, log_evidence, current, coordinates.one(w), lg_mass
@@ -213,7 +254,36 @@ class Search:
 
     def modes(self, jobs: Iterable[Job]) -> list[Mode]:
         """Call `mode` with each of several sets of arguments, on all cores."""
-        return on_all_cores(lambda job: self.mode(*job), jobs)
+        with threadpool_limits(1):  # threads of linear algebra would only compete with ours
+            # The largest models go first, so that the cores finish at about the same time.
+            queue = sorted(enumerate(jobs), key=lambda each: -len(each[1].spec.parameters))
+            found = dict(on_all_cores(lambda each: (each[0], self.mode(*each[1])), queue))
+        return [found[index] for index in range(len(found))]
+
+    def from_starts(
+        self, specs: Sequence[ModelSpec], standing: Callable[[Mode], float] = _log_evidence
+    ) -> list[Mode]:
+        """Fit some models from each of their `starts`. The best is that of the highest `standing`.
+
+        A large sample's searches begin on a part of it. The best there is finished early, so that
+        the searches that are far behind it can stop early. Before it comes the best without a
+        quiescent population, since a search crawls where such a population is needless.
+        """
+        jobs = [Job(spec, start) for spec in specs for start in starts(self.catalog, spec)]
+        if self.smaller is None:
+            return self.modes(jobs)
+        rough = self.smaller.modes(jobs)
+        if not all(np.isfinite(each.log_evidence) for each in rough):
+            return self.modes(jobs)
+        different = (distinct(each for each in rough if each.spec is spec) for spec in specs)
+        best, *others = sorted(chain(*different), key=standing, reverse=True)
+        plain = [each for each in others if best.spec.quiescent and not each.spec.quiescent][:1]
+        rest = [each for each in others if not any(each is other for other in plain)]
+        found: list[Mode] = []
+        for stage in (plain, [best], rest):
+            to_beat = max(map(standing, found), default=-np.inf)
+            found += self.modes(Job(each.spec, each.values, None, to_beat) for each in stage)
+        return found
 
 
 class Point(NamedTuple):
@@ -224,6 +294,9 @@ class Point(NamedTuple):
     scores: Floats
     weights: Floats | None = None  # of the galaxies. The scores include them
 
+    def is_finite(self) -> bool:
+        return bool(np.isfinite(self.height) and np.isfinite(self.scores).all())
+
     def gradient(self) -> Floats:
         return self.scores.sum(axis=1) - self.w
 
@@ -231,6 +304,11 @@ class Point(NamedTuple):
         """The curvature, from how the galaxies' derivatives scatter (Berndt et al. 1974)."""
         centred = self.centred_scores()
         return centred @ centred.T + np.eye(len(self.w))
+
+    def log_evidence(self) -> float:
+        """Laplace's approximation, if this is the mode."""
+        log_volume = -np.linalg.slogdet(self.information())[1] / 2
+        return float(self.height + log_volume) / overconfidence(self.weights)
 
     def centred_scores(self) -> Floats:
         """The derivatives less their mean, scaled so that a product of two has the weight once."""
@@ -240,22 +318,33 @@ class Point(NamedTuple):
         return (self.scores - mean * self.weights) / np.sqrt(self.weights)
 
 
-def climb(posterior: Callable[[Floats], Point], w: Floats) -> Point:
-    """Take quasi-Newton steps to a maximum, with the curvature measured anew every few steps."""
+def climb(
+    posterior: Callable[[Floats], Point],
+    w: Floats,
+    enough: Callable[[Point], float] = lambda _: _ENOUGH,
+) -> Point:
+    """Take quasi-Newton steps to a maximum, with the curvature measured anew every few steps.
+
+    They stop at a point where what is left to gain is less than `enough` of it, or where the last
+    few steps have each gained less than that on average, as on a long ridge.
+    """
     point = posterior(w)
-    if not (np.isfinite(point.height) and np.isfinite(point.scores).all()):
+    if not point.is_finite():
         return point
+    heights = []
     for iteration in range(100):
+        heights.append(point.height)
         if iteration < 3 or iteration % 8 == 0:
             curvature = point.information()
         gradient = point.gradient()
         step = np.linalg.lstsq(curvature, gradient)[0]
-        if step @ gradient < 0.04:  # twice what is left to gain
+        pace = (point.height - heights[-_RECENT - 1]) / _RECENT if iteration >= _RECENT else np.inf
+        if min(step @ gradient / 2, pace) < enough(point):
             break
         step /= max(1.0, abs(step).max())
         for _ in range(8):
             trial = posterior(np.clip(point.w + step, _GRID[0], _GRID[-1]))
-            if point.height < trial.height < np.inf and np.isfinite(trial.scores).all():
+            if trial.is_finite() and trial.height > point.height:
                 break
             step *= 0.3
         else:
@@ -352,8 +441,7 @@ def find_modes(catalog: Catalog, spec: ModelSpec) -> list[Mode]:
     }
     priors = {key: prior for key, prior in spec.priors if key.partition("[")[0] in names}
     simple = simple.replace(priors=priors)
-    search = Search.of(catalog, simple)
-    return distinct(search.modes((simple, start, None) for start in starts(catalog, simple)))
+    return distinct(Search.of(catalog, simple).from_starts([simple]))
 
 
 def distinct(modes: Iterable[Mode]) -> list[Mode]:
