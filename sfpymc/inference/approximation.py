@@ -1,6 +1,7 @@
 """A Gaussian approximation to the posterior, which gives a sampler its start and its metric."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +11,10 @@ from sfpymc._errors import InputError
 from sfpymc._types import Floats
 
 type Density = Callable[[Floats], tuple[float, Floats]]
+type Densities = Callable[[Floats], tuple[Floats, Floats]]  # the same at (draw, size) positions
 
 _WIDEST = 2.0  # the standard deviation, in unconstrained units, where the mode has no curvature
+_NEAR = 25.0  # standard deviations from the mode, within which the curvature is a good guide
 _STEP = 1e-4  # of the finite differences that give the Hessian
 
 
@@ -36,6 +39,12 @@ class Gaussian(NamedTuple):
     def whitened(self, positions: Floats) -> Floats:
         """Undo `position`, for one position or for several of shape (draw, size)."""
         return np.linalg.solve(self.root, (positions - self.centre).T).T
+
+
+def at_one(densities: Densities, x: Floats) -> tuple[float, Floats]:
+    """Return the log posterior and its gradient at one position."""
+    [logp], [gradient] = densities(x[None])
+    return float(logp), gradient
 
 
 def laplace(density: Density, start: Floats) -> Gaussian:
@@ -68,10 +77,46 @@ def laplace(density: Density, start: Floats) -> Gaussian:
             return first_logp - logp, -gradient
         return 1e10, np.zeros_like(x)
 
-    mode = _minimize_in_boxes(loss, start)
-    gradients = np.array([loss(mode + step)[1] for step in _STEP * np.eye(len(mode))])
-    hessian = (gradients - loss(mode)[1]) / _STEP
-    return Gaussian(mode, matrix_power((hessian + hessian.T) / 2, -0.5, floor=_WIDEST**-2))
+    return _curvature(partial(one_by_one, density), _minimize_in_boxes(loss, start))[0]
+
+
+def laplace_near(densities: Densities, start: Floats) -> Gaussian:
+    """Do what `laplace` does, in a tenth of the evaluations if the start is close to the mode.
+
+    The search then runs in coordinates that the curvature at the start makes round.
+    """
+    rough, logp, gradient = _curvature(densities, start)
+    if not np.linalg.norm(gradient @ rough.root) < _NEAR:
+        return laplace(partial(at_one, densities), start)
+
+    def loss(w: Floats) -> tuple[float, Floats]:
+        there, gradient = at_one(densities, rough.position(w))
+        if np.isfinite(there) and np.isfinite(gradient).all():
+            return logp - there, -gradient @ rough.root
+        return 1e10, np.zeros_like(w)
+
+    box = Bounds(-_NEAR, _NEAR)
+    options = {"maxcor": 40, "maxiter": 100, "gtol": 1e-3}
+    found = minimize(loss, 0 * start, jac=True, method="L-BFGS-B", bounds=box, options=options)
+    mode = rough.position(found.x)
+    if abs(found.jac).max() > 0.1 or abs(mode - start).max() > 3:
+        return laplace(partial(at_one, densities), start)
+    return _curvature(densities, mode)[0]
+
+
+def _curvature(densities: Densities, x: Floats) -> tuple[Gaussian, float, Floats]:
+    """Return the Gaussian with the curvature at x, and the log posterior and its gradient there."""
+    logp, gradients = densities(np.vstack([x, x + _STEP * np.eye(len(x))]))
+    is_finite = np.isfinite(logp) & np.isfinite(gradients).all(axis=1)
+    hessian = np.where(is_finite[1:, None] & is_finite[0], gradients[1:] - gradients[0], 0) / _STEP
+    root = matrix_power((hessian + hessian.T) / 2, -0.5, floor=_WIDEST**-2)
+    return Gaussian(x, root), logp[0], gradients[0] if is_finite[0] else np.full(len(x), np.nan)
+
+
+def one_by_one(density: Density, positions: Floats) -> tuple[Floats, Floats]:
+    """Return the log posterior and its gradient at each of the (draw, size) positions."""
+    logp, gradients = zip(*map(density, positions), strict=True)
+    return np.array(logp), np.array(gradients)
 
 
 def updated(guess: Gaussian, w: Floats, gradients: Floats) -> Gaussian:

@@ -8,8 +8,10 @@ import numpy as np
 from arviz_stats.base import array_stats
 from emcee.autocorr import auto_window
 from scipy import fft
+from scipy.special import ndtri
+from scipy.stats import rankdata
 
-from sfpymc._types import Floats
+from sfpymc._types import Floats, Ints
 
 MAX_RHAT = 1.01
 MIN_ESS = 400
@@ -44,14 +46,7 @@ class Mixing(NamedTuple):
     @classmethod
     def of(cls, draws: Mapping[str, Floats]) -> "Mixing":
         """Diagnose each variable's (chain, draw, ...) array, leaving out constant elements."""
-        names = []
-        columns = []
-        for name, values in draws.items():
-            elements = values.reshape(*values.shape[:2], -1)
-            varying = elements[..., np.ptp(elements, axis=(0, 1)) != 0]
-            names += [name] * varying.shape[-1]
-            columns.append(varying)
-        table = np.concatenate(columns, axis=-1)
+        names, table = _varying(draws)
         if table.shape[1] < MIN_DRAWS or not names:
             return cls(np.inf, "every parameter", 0.0, "every parameter")
         rhat = np.nan_to_num(array_stats.rhat(table, chain_axis=0, draw_axis=1), nan=np.inf)
@@ -71,6 +66,31 @@ class Mixing(NamedTuple):
         if self.ess < MIN_ESS:
             found.append(f"The bulk ESS is {self.ess:.0f} for {self.ess_at}, below {MIN_ESS}.")
         return found
+
+
+def _varying(draws: Mapping[str, Floats]) -> tuple[list[str], Floats]:
+    """Return the (chain, draw, element) table of what varies, and each element's variable."""
+    names = []
+    columns = []
+    for name, values in draws.items():
+        elements = values.reshape(*values.shape[:2], -1)
+        varying = elements[..., np.ptp(elements, axis=(0, 1)) != 0]
+        names += [name] * varying.shape[-1]
+        columns.append(varying)
+    return names, np.concatenate(columns, axis=-1)
+
+
+def clustered_ess(draws: Mapping[str, Floats], clusters: Ints) -> float:
+    """Return the smallest effective sample size, if only different clusters are independent.
+
+    `clusters` numbers each (chain, draw). As for the bulk ESS, the draws count by their ranks.
+    """
+    table = _varying(draws)[1].reshape(clusters.size, -1)
+    scores = ndtri(rankdata(table, axis=0) / (clusters.size + 1))
+    scores -= scores.mean(axis=0)
+    sums = np.zeros((clusters.max() + 1, table.shape[1]))
+    np.add.at(sums, clusters.ravel(), scores)
+    return clusters.size * float(np.min((scores**2).sum(axis=0) / (sums**2).sum(axis=0), initial=1))
 
 
 def autocorrelation_times(chain: Floats) -> Floats:

@@ -1,14 +1,15 @@
 """`fit`: from a catalogue or a PyMC model to a checked result."""
 
 import warnings
-from collections.abc import Iterator
-from contextlib import ExitStack
+from collections.abc import Generator
+from contextlib import ExitStack, closing
 from dataclasses import fields, replace
 from typing import Any, Literal, overload
 
 import numpy as np
 import pandas as pd
 import pymc as pm
+from threadpoolctl import threadpool_limits
 
 from sfpymc._errors import InputError
 from sfpymc._progress import progress_bar
@@ -27,6 +28,7 @@ from sfpymc.inference.result import ConvergenceWarning, Fit, completed, judged
 from sfpymc.inference.signals import interruptions, stop_requested
 from sfpymc.inference.target import Sampler, Target, unvisited_modes, with_rivals
 from sfpymc.inference.weighting import Weighted, check_weights
+from sfpymc.likelihood.first_use import compile_for
 from sfpymc.likelihood.quadrature.policy import Quadrature
 from sfpymc.likelihood.selection import fit_weights
 from sfpymc.model.build import SpecifiedModel, specified_model
@@ -93,7 +95,8 @@ def fit(
         Under mpiexec or srun, whether all ranks make this call and share its work, which takes
         emcee. With False each rank's fit is its own.
     progress : bool, default True
-        Whether to show progress bars, in a terminal or a notebook.
+        Whether to show the stage and the time left: as a bar in a terminal or a notebook, and
+        otherwise as a line on standard error after each minute of sampling.
     **settings
         Those of `sfpymc.inference.Nuts` or `sfpymc.inference.Emcee`.
 
@@ -124,10 +127,15 @@ def fit(
     """
     communicator = Communicator.launched() if mpi else Communicator()
     with communicator.failing_together(), interruptions(raising=False), ExitStack() as held:
+        # Threads of linear algebra would compete with ours, and make the draws depend on the cores.
+        held.enter_context(threadpool_limits(1))
         if communicator.is_first:  # so that a mistake gets one message
             chosen = _sampler(sampler, settings, communicator, resume or checkpoint is not None)
             claim = Checkpoint.claim(checkpoint, seed, resume=resume, overwrite=overwrite)
             place = held.enter_context(claim)
+            if isinstance(catalog, Catalog):
+                with interruptions(raising=True):
+                    compile_for(catalog.measurements, progress=progress)
         choice = None
         if model is None and isinstance(catalog, Catalog):
             if communicator.is_first:
@@ -140,7 +148,8 @@ def fit(
             model = communicator.broadcast(choice.modes[0].spec if choice else None)
         with communicator.in_turn(), interruptions(raising=communicator.is_first):
             model, galaxies = _build(catalog, model)
-            flat = FlatModel(model)
+            # The walkers in emcee's checkpoints are in PyMC's own coordinates.
+            flat = FlatModel(model, probit=sampler != "emcee")
             weighted = Weighted.of(flat)
             if communicator.size > 1:
                 flat.logp()(flat.start)  # compiles
@@ -150,12 +159,12 @@ def fit(
                 return None
             rng = np.random.default_rng(place.seed)
             with (
-                progress_bar("Compiling, and finding the mode", None, show=progress),
+                progress_bar("Finding the mode", None, show=progress),
                 interruptions(raising=True),
             ):
                 modes = _modes(model, choice)
                 start = flat.position(modes[0].values) if modes else flat.start
-                if not np.isfinite(flat.logp_and_gradient()(start)[0]):
+                if not np.isfinite(flat.values(start[None])[0]):
                     start = flat.start  # the user has added something that forbids that mode
                 target = Target.locate(flat, quadrature, rng, start)
                 target = with_rivals(target, (flat.position(m.values) for m in modes[1:]), rng)
@@ -223,7 +232,7 @@ def _sample(sampler: Sampler, target: Target, rng: np.random.Generator, progress
     """Run the sampler as often as the quadrature asks for, and return the last run."""
     finished: list[Chains] = []
 
-    def runs() -> Iterator[tuple[Floats, bool]]:
+    def runs() -> Generator[tuple[Floats, bool]]:
         while True:
             try:
                 with interruptions(raising=True):
@@ -233,14 +242,18 @@ def _sample(sampler: Sampler, target: Target, rng: np.random.Generator, progress
                     raise
                 return  # the run before this one is all there is
             finished.append(chains)
-            yield thinned(chains.positions, _CHECKED), not (chains.resumable or stop_requested())
+            can_repeat = not (chains.resumable or stop_requested())
+            with progress_bar("Checking the quadrature", None, show=progress):
+                yield thinned(chains.positions, _CHECKED), can_repeat
             if target.checkpoint and (path := target.checkpoint.path):
                 path.replace(path.with_stem(f"{path.stem}-coarse"))  # keep the finished chain
 
-    is_accurate = target.quadrature.sample(runs())
+    with closing(runs()) as each:
+        is_accurate = target.quadrature.sample(each)
     last = finished[-1]
     last.diagnostics["evaluations"] = sum(int(run.diagnostics["evaluations"]) for run in finished)
     if not is_accurate:
+        target.flat.forget()  # the log-likelihoods by the coarse rule
         last.problems.append(f"The quadrature was off by up to {target.quadrature.error:.2g}.")
     return last
 

@@ -1,23 +1,37 @@
 """A PyMC model seen as functions of one vector of unconstrained parameters."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
-from typing import Any, cast
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import pymc as pm
-import pytensor
 import pytensor.tensor as pt
-from pytensor.graph import Variable, clone_replace, graph_inputs, rewrite_graph, vectorize_graph
+from pymc.backends.arviz import find_observations
+from pymc.logprob.transforms import IntervalTransform
+from pytensor.graph import Variable, clone_replace, graph_inputs, rewrite_graph
+from pytensor.tensor.random.basic import UniformRV
 from scipy.optimize import least_squares
+from scipy.special import expit, ndtri
 
-from sfpymc._cores import cores, on_all_cores
+from sfpymc._cores import on_all_cores
 from sfpymc._errors import InputError
 from sfpymc._types import Floats
+from sfpymc.inference.approximation import at_one
 from sfpymc.inference.compiling import compile_graph
+from sfpymc.inference.interpreting import Program
+from sfpymc.likelihood.general.op import general_likelihoods_in
 from sfpymc.likelihood.quadrature.in_model import ModelNodes
+from sfpymc.likelihood.symbolic import columns_of, likelihoods_in
 from sfpymc.model.build import SpecifiedModel
 from sfpymc.model.distribution import has_correlated_errors
+
+_REWRITES = ["canonicalize", "stabilize"]  # which make a gradient simpler and more accurate
+_AT_ONCE = 16_000  # positions × galaxies, so that the arrays stay in the processor's cache
+_MOST_REMEMBERED = 50_000_000  # log-likelihoods
+_MANY_DRAWS = 2000  # of which most must fit among those, or none are kept
+_LARGE = 8000  # galaxies or latent nodes. With so many, a compiled graph is hardly any faster
+_SMALL = 250  # galaxies. With fewer, other arrays are as large as theirs
 
 
 def _value(x: Variable, logp: Variable) -> list[Variable]:
@@ -25,8 +39,32 @@ def _value(x: Variable, logp: Variable) -> list[Variable]:
 
 
 def _value_and_gradient(x: Variable, logp: Any) -> list[Any]:
-    logp = rewrite_graph(logp, include=["canonicalize", "stabilize"])
+    logp = rewrite_graph(logp, include=_REWRITES)
     return [logp, pt.grad(logp, x)]
+
+
+def is_by_galaxy(graph: Any) -> bool:
+    """Return whether a graph is a copula likelihood with one term for each galaxy."""
+    return graph.type.ndim == 1 and bool(likelihoods_in(graph) or general_likelihoods_in(graph))
+
+
+def _shaped(piece: Any, shape: tuple[int, ...]) -> Any:
+    """Reshape a vector. One that has its shape already is left, since that is a step less."""
+    return piece if len(shape) == 1 else piece.reshape(shape)
+
+
+def _is_logit_of_uniform(model: pm.Model, value: Variable) -> bool:
+    """Whether a value variable is the logit of a parameter's place within a uniform prior."""
+    parameter = model.values_to_rvs[value]
+    is_uniform = isinstance(parameter.owner.op, UniformRV)
+    return is_uniform and isinstance(model.rvs_to_transforms[parameter], IntervalTransform)
+
+
+def _logit_from_probit(probit: Any) -> tuple[Any, Any]:
+    """Return the logit of the same probability, and the log of that change's Jacobian."""
+    below = pt.log(pt.erfc(-probit / np.sqrt(2)) / 2)
+    above = pt.log(pt.erfc(probit / np.sqrt(2)) / 2)
+    return below - above, pt.sum(-(probit**2 + np.log(2 * np.pi)) / 2 - below - above)
 
 
 class FlatModel:
@@ -37,6 +75,9 @@ class FlatModel:
     model : pymc.Model
         The model. If `build_model` made it, its terms may shift some coordinates so that chains mix
         faster: see `sfpymc.model.Term.sampling_shifts`. `variables` undoes every transformation.
+    probit : bool, default False
+        Whether a parameter with a uniform prior has its probit as its coordinate, and not PyMC's
+        logit. Its tails are then Gaussian, which suits the samplers that use gradients.
 
     Attributes
     ----------
@@ -60,7 +101,7 @@ class FlatModel:
     array([[0.5, 0.5, 0.5]])
     """
 
-    def __init__(self, model: pm.Model) -> None:
+    def __init__(self, model: pm.Model, *, probit: bool = False) -> None:
         if model.discrete_value_vars or not model.free_RVs:
             raise InputError("A fit needs a model whose free variables are all continuous.")
         self.model = model
@@ -75,10 +116,16 @@ class FlatModel:
         self.x = pt.tensor("position", shape=self.start.shape, dtype="float64")
         ends = np.cumsum([value.size for value in values])
         self._pieces = {
-            variable: self.x[end - value.size : end].reshape(value.shape).astype(variable.dtype)
+            variable: _shaped(self.x[end - value.size : end], value.shape).astype(variable.dtype)
             for variable, value, end in zip(model.value_vars, values, ends, strict=True)
         }
-        self._functions: dict[tuple[Variable, ...], list[Callable]] = {}
+        self._programs: dict[tuple[Variable, ...], Program] = {}
+        log_jacobians = []
+        for variable, value, end in zip(model.value_vars, values, ends, strict=True):
+            if probit and _is_logit_of_uniform(model, variable):
+                self._pieces[variable], log_jacobian = _logit_from_probit(self._pieces[variable])
+                self.start[end - value.size : end] = ndtri(expit(np.ravel(value)))
+                log_jacobians.append(log_jacobian)
         self.latent: ModelNodes | None = None
         if isinstance(model, SpecifiedModel):
             self.latent = model.latent
@@ -89,7 +136,11 @@ class FlatModel:
                 "This is a copy of a model with correlated errors, whose quadrature a fit cannot "
                 "refine. Fit the model that build_model returned."
             )
-        self.logp_graph = self.flatten([model.logp()])[0]
+        logp: Any = self.flatten([model.logp()])[0]
+        self.logp_graph: Variable = sum(log_jacobians, start=logp)
+        self._likelihoods = likelihoods_in(self.logp_graph)
+        self._observations = sum(map(np.size, find_observations(model).values()))
+        self._memory: dict[bytes, tuple[Floats, ...]] | None = None
 
     def _shift(self, name: str, shift: Variable) -> None:
         """Make a coordinate stand for a parameter plus a function of the others.
@@ -134,8 +185,11 @@ class FlatModel:
         Returns
         -------
         callable
-            It maps a position of shape (size,) to the log posterior and its gradient.
+            It maps a position of shape (size,) to the log posterior and its gradient. For a large
+            catalogue it calls `gradients`, which shares the galaxies among the cores.
         """
+        if self._columns >= _LARGE and not self._gradients.has_loops:
+            return partial(at_one, self.gradients)
         function = self._logp_and_gradient()
 
         def evaluate(x: Floats) -> tuple[float, Floats]:
@@ -154,6 +208,129 @@ class FlatModel:
         with self.model:
             return compile_graph(self.x, self.logp_graph, _value_and_gradient)
 
+    def values(self, positions: Floats) -> Floats:
+        """Return the log posterior at many positions, on all cores and with nothing to compile.
+
+        Parameters
+        ----------
+        positions : ndarray of shape (draw, size)
+            The positions.
+
+        Returns
+        -------
+        ndarray of shape (draw,)
+            The log posterior at each.
+        """
+        if self._values.has_loops:
+            return self._compiled(positions)[0]
+
+        def of_batch(some: Floats) -> list[Floats]:
+            logp, *terms = self._values(some)
+            memory = self._memory
+            if memory is not None and len(memory) * self._columns < _MOST_REMEMBERED:
+                memory.update(zip(map(bytes, some), zip(*terms, strict=True), strict=False))
+            return [logp]
+
+        return _in_batches(of_batch, positions, self.batch)[0]
+
+    def remember(self) -> None:
+        """Keep the log-likelihoods that `values` finds from now on, for the next `pointwise`."""
+        is_worth_it = _MANY_DRAWS * self._columns < _MOST_REMEMBERED and not self._values.has_loops
+        self._memory = {} if is_worth_it else None
+
+    def forget(self) -> None:
+        """Undo `remember`."""
+        self._memory = None
+
+    def pointwise(self, positions: Floats) -> dict[str, Floats]:
+        """Return the log-likelihood of each observed variable, and of each copula potential.
+
+        Parameters
+        ----------
+        positions : ndarray of shape (draw, size)
+            The positions.
+
+        Returns
+        -------
+        dict of str to ndarray
+            Each one's terms by its name, with a leading axis of draws.
+        """
+        known = self._memory or {}
+        self._memory = None
+        keys = list(map(bytes, positions))
+        new = {key: x for key, x in zip(keys, positions, strict=True) if key not in known}
+        if new and self.terms:
+            graphs = list(self.terms.values())
+            found = self.evaluate(graphs, np.array(list(new.values())), batch=self.batch)
+            known.update(zip(new, zip(*found, strict=True), strict=True))
+        return {
+            name: np.array([known[key][place] for key in keys])
+            for place, name in enumerate(self.terms)
+        }
+
+    @cached_property
+    def terms(self) -> dict[str, Variable]:
+        """The graphs that `pointwise` evaluates, by name."""
+        terms = self.model.observed_RVs + self.model.potentials
+        graphs = self.flatten(self.model.logp(terms, sum=False))
+        return {
+            term.name: graph
+            for term, graph in zip(terms, graphs, strict=True)
+            if term in self.model.observed_RVs or is_by_galaxy(graph)
+        }
+
+    def gradients(self, positions: Floats) -> tuple[Floats, Floats]:
+        """Return what `values` does, with its gradients.
+
+        Parameters
+        ----------
+        positions : ndarray of shape (draw, size)
+            The positions.
+
+        Returns
+        -------
+        logp : ndarray of shape (draw,)
+            The log posterior at each.
+        gradient : ndarray of shape (draw, size)
+            Its gradient at each.
+        """
+        if self._gradients.has_loops:
+            return self._compiled(positions)
+        logp, gradient = _in_batches(self._gradients, positions, self.batch)
+        return logp, gradient
+
+    @property
+    def batch(self) -> int:
+        """The number of positions at which the likelihood is best evaluated at a time."""
+        return 1 + _AT_ONCE // self._columns
+
+    @property
+    def _columns(self) -> int:
+        """About how many numbers each large array has for one position."""
+        return max(_SMALL, sum(map(columns_of, self._likelihoods)), self._observations // 3)
+
+    def _compiled(self, positions: Floats) -> tuple[Floats, Floats]:
+        """Do what `gradients` does by the compiled function, since Python's loops are too slow."""
+        logp, gradients = zip(*on_all_cores(self.logp_and_gradient(), positions), strict=True)
+        return np.array(logp), np.array(gradients)
+
+    @cached_property
+    def _stable(self) -> Any:
+        """The log posterior and the `terms`, rewritten as they would be for compiling."""
+        check = "local_check_parameter_to_ninf_switch"
+        check = check if self.model.check_bounds else "local_remove_check_parameter"
+        graphs = [self.logp_graph, *self.terms.values()]
+        return rewrite_graph(graphs, include=[*_REWRITES, check], clone=True)
+
+    @cached_property
+    def _values(self) -> Program:
+        return Program(self.x, self._stable)
+
+    @cached_property
+    def _gradients(self) -> Program:
+        gradient: Any = pt.grad(self._stable[0], self.x)
+        return Program(self.x, [self._stable[0], gradient])
+
     def variables(self, positions: Floats) -> dict[str, Floats]:
         """Return the model's free and deterministic variables at some positions.
 
@@ -169,7 +346,7 @@ class FlatModel:
         """
         flat = positions.reshape(-1, len(self.start))
         return {
-            variable.name: x.reshape(*positions.shape[:-1], *x.shape[1:])
+            variable.name: x.reshape(*positions.shape[:-1], *x.shape[1:]).copy()
             for variable, x in zip(self.model.unobserved_RVs, self._variables(flat), strict=True)
         }
 
@@ -208,22 +385,9 @@ class FlatModel:
         return self.start + solved.x
 
     @cached_property
-    def _variables(self) -> Callable:
-        return self._vectorized(
-            self.flatten(self.model.replace_rvs_by_values(self.model.unobserved_RVs))
-        )
-
-    def _vectorized(self, graphs: Sequence[Variable]) -> Callable:
-        """A function of (draw, size) positions that runs in NumPy: compiling would take longer."""
-        many = pt.tensor(shape=(None, len(self.start)), dtype="float64")
-        batched = vectorize_graph(graphs, {self.x: many})
-        outputs = [
-            pt.broadcast_to(new, (many.shape[0], *new.shape)) if new.ndim == old.ndim else new
-            for old, new in zip(cast(Any, graphs), cast(Any, batched), strict=True)
-        ]
-        # Even in this mode, composite Ops such as logaddexp would call the C compiler.
-        with pytensor.config.change_flags(cxx=""):
-            return pytensor.function([many], outputs, mode="FAST_COMPILE", on_unused_input="ignore")
+    def _variables(self) -> Program:
+        graphs = self.model.replace_rvs_by_values(self.model.unobserved_RVs)
+        return Program(self.x, self.flatten(graphs))
 
     def evaluate(
         self, graphs: Sequence[Variable], positions: Floats, *, batch: int = 4096
@@ -244,12 +408,12 @@ class FlatModel:
         list of ndarray
             Each graph's values, with a leading axis of draws.
         """
-        parts = np.array_split(positions, -(-len(positions) // batch))
-        shares = np.array_split(np.arange(len(parts)), min(cores(), len(parts)))
-        functions = self._functions.setdefault(tuple(graphs), [])  # one a thread
-        functions += [self._vectorized(graphs) for _ in shares[len(functions) :]]
-        done = on_all_cores(
-            lambda thread: [functions[thread](parts[i]) for i in shares[thread]], range(len(shares))
-        )
-        rows = [row for share in done for row in share]
-        return [np.concatenate(column) for column in zip(*rows, strict=True)]
+        if tuple(graphs) not in self._programs:
+            self._programs[tuple(graphs)] = Program(self.x, graphs)
+        return _in_batches(self._programs[tuple(graphs)], positions, batch)
+
+
+def _in_batches(program: Callable, positions: Floats, batch: int) -> list[Floats]:
+    """Run a program on at most so many positions at a time, on all cores."""
+    parts = np.array_split(positions, -(-len(positions) // batch))
+    return [np.concatenate(each) for each in zip(*on_all_cores(program, parts), strict=True)]

@@ -18,13 +18,12 @@ from sfpymc._errors import InputError
 from sfpymc._types import Floats, Ints
 from sfpymc.catalog import Catalog
 from sfpymc.inference.chains import Chains, as_fit
+from sfpymc.inference.flat import is_by_galaxy
 from sfpymc.inference.layout import Allocate, arranged
 from sfpymc.inference.result import Fit
 from sfpymc.inference.tabulating import tabulated
 from sfpymc.inference.target import Target
 from sfpymc.inference.weighting import Widening
-from sfpymc.likelihood.general.op import general_likelihoods_in
-from sfpymc.likelihood.symbolic import likelihoods_in
 from sfpymc.model.build import SpecifiedModel
 from sfpymc.model.relations import GUARD
 from sfpymc.model.selected import features_in
@@ -157,24 +156,11 @@ def _scored_draws(target: Target, chains: Chains) -> Ints:
 
 def _log_likelihood(target: Target, chains: Chains) -> xr.Dataset:
     """The pointwise log-likelihood of each observed variable, and of each copula potential."""
-    flat = target.flat
-    model = target.flat.model
-    terms = model.observed_RVs + model.potentials
-    graphs = {}
-    by_galaxy = set()
-    for term, graph in zip(terms, flat.flatten(model.logp(terms, sum=False)), strict=True):
-        if graph.type.ndim == 1 and (likelihoods_in(graph) or general_likelihoods_in(graph)):
-            by_galaxy.add(term.name)
-        if term in model.observed_RVs or term.name in by_galaxy:
-            graphs[term.name] = graph
+    by_galaxy = [name for name, graph in target.flat.terms.items() if is_by_galaxy(graph)]
     count, _, size = chains.positions.shape
     kept = _scored_draws(target, chains)
-    positions = chains.positions[:, kept].reshape(-1, size)
-    values = flat.evaluate(list(graphs.values()), positions, batch=1 + 50_000 // _galaxies(target))
-    arrays = {
-        name: x.reshape(count, len(kept), *x.shape[1:])
-        for name, x in zip(graphs, values, strict=True)
-    }
+    values = target.flat.pointwise(chains.positions[:, kept].reshape(-1, size))
+    arrays = {name: x.reshape(count, len(kept), *x.shape[1:]) for name, x in values.items()}
     dims: Any = {
         name: ["galaxy" if len(by_galaxy) == 1 else f"{name}_galaxy"] for name in by_galaxy
     }

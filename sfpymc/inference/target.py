@@ -1,19 +1,20 @@
 """What a sampler is given."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple, Protocol
 
 import numpy as np
 from scipy.special import softmax
 
 from sfpymc._types import Floats
-from sfpymc.inference.approximation import Density, Gaussian, laplace
+from sfpymc.inference.approximation import Gaussian, laplace_near
 from sfpymc.inference.chains import Chains
 from sfpymc.inference.ensemble.checkpoint import Checkpoint
 from sfpymc.inference.ensemble.ranks import Communicator
 from sfpymc.inference.flat import FlatModel
 from sfpymc.likelihood.quadrature.policy import Quadrature
 
+_NEARBY = 32  # positions about a mode, among which the quadrature is checked
 _APART = 5.0  # standard deviations between two modes
 _VALLEY = 2.0  # the drop in the log posterior between them
 _MISSED_SHARE = 0.05  # of the probability, in a mode that the chains must visit
@@ -25,7 +26,7 @@ class Target(NamedTuple):
     Parameters
     ----------
     flat : FlatModel
-        The compiled model.
+        The model.
     quadrature : Quadrature
         Its quadrature rules, which are accurate about the mode.
     guess : Gaussian
@@ -90,10 +91,8 @@ class Target(NamedTuple):
         guesses = []
 
         def search(start: Floats) -> tuple[Floats, Floats]:
-            guesses.append(laplace(flat.logp_and_gradient(), start))
-            return guesses[-1].centre, starting_points(
-                flat.logp_and_gradient(), guesses[-1], 64, rng
-            )
+            guesses.append(laplace_near(flat.gradients, start))
+            return guesses[-1].centre, starting_points(flat.values, guesses[-1], _NEARBY, rng)
 
         quadrature.settle_mode(search, flat.start if start is None else start)
         return cls(flat, quadrature, guesses[-1])
@@ -101,16 +100,16 @@ class Target(NamedTuple):
 
 def with_rivals(target: Target, starts: Iterable[Floats], rng: np.random.Generator) -> Target:
     """Climb from further starts, and add the modes that a chain would seldom cross over to."""
+    flat = target.flat
     modes = [target.guess]
     for start in starts:
-        density = target.flat.logp_and_gradient()
-        if not np.isfinite(density(start)[0]):
+        if not np.isfinite(flat.values(start[None])[0]):
             continue  # the user has added something to the model that forbids it
-        found = laplace(density, start)
-        if all(_are_apart(density, found, known) for known in modes):
-            nearby = [starting_points(density, mode, 32, rng) for mode in (*modes, found)]
+        found = laplace_near(flat.gradients, start)
+        if all(_are_apart(flat, found, known) for known in modes):
+            nearby = [starting_points(flat.values, mode, _NEARBY, rng) for mode in (*modes, found)]
             if not target.quadrature.mend(np.concatenate(nearby)):
-                found = laplace(target.flat.logp_and_gradient(), found.centre)
+                found = laplace_near(flat.gradients, found.centre)
             modes.append(found)
     return target._replace(rivals=tuple(modes[1:]))
 
@@ -120,9 +119,9 @@ def unvisited_modes(target: Target, positions: Floats) -> list[str]:
 
     R-hat cannot notice such a mode, since every chain may have missed it.
     """
-    density = target.flat.logp_and_gradient()
     modes = [target.guess, *target.rivals]
-    shares = softmax([density(m.centre)[0] + np.linalg.slogdet(m.root)[1] for m in modes])
+    centres, roots = map(np.array, zip(*modes, strict=True))
+    shares = softmax(target.flat.values(centres) + np.linalg.slogdet(roots)[1])
     whitened = [mode.whitened(positions) for mode in modes]
     visited = np.linalg.norm(whitened, axis=2).argmin(axis=0)
     return [
@@ -133,24 +132,31 @@ def unvisited_modes(target: Target, positions: Floats) -> list[str]:
     ]
 
 
-def _are_apart(density: Density, one: Gaussian, other: Gaussian) -> bool:
+def _are_apart(flat: FlatModel, one: Gaussian, other: Gaussian) -> bool:
     """Whether two modes are far from each other by the width of either, with a valley between."""
     offset = other.centre - one.centre
     distance = min(np.linalg.norm(np.linalg.solve(mode.root, offset)) for mode in (one, other))
-    heights = [density(one.centre + part * offset)[0] for part in np.linspace(0, 1, 7)]
+    heights = flat.values(one.centre + np.linspace(0, 1, 7)[:, None] * offset)
     return bool(distance > _APART and min(heights) < min(heights[0], heights[-1]) - _VALLEY)
 
 
 def starting_points(
-    density: Density, guess: Gaussian, count: int, rng: np.random.Generator
+    logp: Callable[[Floats], Floats], guess: Gaussian, count: int, rng: np.random.Generator
 ) -> Floats:
-    """Draw positions from `guess`, pulling in any that the posterior itself makes implausible."""
-    points = []
-    lowest = density(guess.centre)[0] - len(guess.centre) - 5
-    for w in rng.standard_normal((count, len(guess.centre))):
-        tries = (guess.position(w * 0.7**shrink) for shrink in range(30))
-        points.append(next((x for x in tries if density(x)[0] > lowest), guess.centre))
-    return np.array(points)
+    """Draw positions from `guess`, pulling in any that the posterior itself makes implausible.
+
+    `logp` gives the log posterior at (draw, size) positions.
+    """
+    lowest = logp(guess.centre[None])[0] - len(guess.centre) - 5
+    w = rng.standard_normal((count, len(guess.centre)))
+    rows = np.arange(count)
+    for _ in range(30):
+        rows = rows[~(logp(guess.position(w[rows])) > lowest)]
+        if not rows.size:
+            break
+        w[rows] *= 0.7
+    w[rows] = 0.0
+    return guess.position(w)
 
 
 class Sampler(Protocol):

@@ -4,7 +4,6 @@ import os
 import signal
 import subprocess
 import sys
-import threading
 from contextlib import contextmanager
 from pathlib import Path
 from unittest.mock import Mock
@@ -16,7 +15,8 @@ from typer.testing import CliRunner
 import sfpymc as sf
 from sfpymc._errors import explain
 from sfpymc.cli import app, main
-from sfpymc.inference import FlatModel, signals
+from sfpymc.inference import signals
+from sfpymc.inference.guided.learning import Learner
 
 HOLD = """
 import sys
@@ -155,20 +155,13 @@ def test_a_budget_that_no_machine_has_is_refused(options, message):
     ("number", "name"), [(signal.SIGTERM, "SIGTERM"), (signal.SIGINT, "Ctrl-C")]
 )
 def test_a_signal_during_the_tuning_says_that_nothing_was_saved(number, name, monkeypatch, capsys):
-    bind, once = FlatModel.logp_and_gradient, threading.Lock()
+    learn = Learner.learn
 
-    def signalling(flat):
-        density = bind(flat)
+    def signalling(*arguments):
+        os.kill(os.getpid(), number)
+        return learn(*arguments)
 
-        def evaluate(x):
-            in_a_chain = threading.current_thread() is not threading.main_thread()
-            if in_a_chain and once.acquire(blocking=False):
-                os.kill(os.getpid(), number)
-            return density(x)
-
-        return evaluate
-
-    monkeypatch.setattr(FlatModel, "logp_and_gradient", signalling)
+    monkeypatch.setattr(Learner, "learn", signalling)
     monkeypatch.setattr(signals, "_state", signals._State())
     monkeypatch.setattr("sfpymc.cli.gc", Mock())
     monkeypatch.setattr(

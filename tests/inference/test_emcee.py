@@ -221,6 +221,7 @@ def test_a_signal_to_nuts_saves_the_draws_so_far(signal_at, number, tmp_path, mo
     signal_at("logp_and_gradient", 12_000, number)
     before = signal.getsignal(number)
     arguments = [tmp_path / "survey.csv", "--model", tmp_path / "model.toml", "--out", tmp_path]
+    arguments += ["--sampler", "nuts"]
     outcome = CliRunner().invoke(app, ["fit", *map(str, arguments), "--seed", "1"])
     assert outcome.exit_code == 1 and "Sampling was interrupted." in outcome.output
     saved = sf.load(tmp_path)

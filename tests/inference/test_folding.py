@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pymc as pm
 import pytest
@@ -18,7 +20,8 @@ def student(x):
 
 
 def test_folding_keeps_the_total_probability_and_has_the_right_gradient():
-    density = Folded(lambda: student, MODES[0], MODES[1:]).logp_and_gradient()
+    flat = SimpleNamespace(logp_and_gradient=lambda: student)
+    density = Folded(flat, MODES[0], MODES[1:]).logp_and_gradient()
     grid = np.sinh(np.linspace(-4, 4, 45))
     widths = np.cosh(np.linspace(-4, 4, 45)) * 8 / 44
     values = np.array([[np.exp(density(np.array([a, b]))[0]) for a in grid] for b in grid])

@@ -6,12 +6,16 @@ import numpy as np
 import pytest
 from scipy import stats
 
+import sfpymc as sf
+from sfpymc import _cores
 from sfpymc.inference import Automatic, Target
 from sfpymc.inference.approximation import Gaussian
-from sfpymc.inference.guided import sampler
+from sfpymc.inference.diagnostics import Mixing, clustered_ess
+from sfpymc.inference.guided import chain as chain_module
 from sfpymc.inference.guided import surrogate as surrogate_module
+from sfpymc.inference.guided.chain import WALKERS, Care, Chain
+from sfpymc.inference.guided.moves import Guide, Points
 from sfpymc.inference.guided.surrogate import Surrogate
-from sfpymc.inference.guided.walkers import Guide, Points
 
 ROUND = Gaussian(np.zeros(3), np.eye(3))
 
@@ -41,7 +45,7 @@ def assert_is_banana(x):
 def test_a_surrogate_follows_the_density_and_has_its_own_gradient():
     rng = np.random.default_rng(1)
     known = evaluate(bananas(300, rng))
-    surrogate = Surrogate.learned(ROUND, known.position, known.gradient, 1.5)
+    surrogate = Surrogate.learned(ROUND, known.position, known.gradient, is_final=True)
     new = evaluate(bananas(500, rng))
     w = surrogate.frame.whitened(new.position)
     value, gradient = surrogate(w)
@@ -51,41 +55,112 @@ def test_a_surrogate_follows_the_density_and_has_its_own_gradient():
     np.testing.assert_allclose(gradient @ step, change, atol=2e-3)
 
 
-@pytest.mark.parametrize("exact_share", [0.02, 0.3])
-def test_steps_keep_the_posterior_however_poor_the_surrogate_is(exact_share):
-    rng = np.random.default_rng(2)
-    elsewhere = rng.normal(0.8, 0.6, (40, 3))
-    poor = Surrogate.learned(ROUND, elsewhere, (0.8 - elsewhere) / 0.36, 1.5)
-    start = walkers = evaluate(bananas(6000, rng))
-    guide = Guide(poor, exact_share, 1.0).tuned(walkers, rng)
-    for _ in range(60):
-        walkers = guide.step(walkers, evaluate, rng).walkers
-    assert abs(np.corrcoef(start.position[:, 0], walkers.position[:, 0])[0, 1]) < 0.3
-    assert_is_banana(walkers.position)
+def chain_on(centre, width, care, rng):
+    """A chain on the banana, whose surrogate is a Gaussian."""
+    points = rng.normal(centre, width, (40, 3))
+    surrogate = Surrogate.learned(ROUND, points, (centre - points) / width**2, is_final=True)
+    w = surrogate.frame.whitened(np.resize(points, (WALKERS, 3)))
+    chain = Chain(SimpleNamespace(values=lambda x: banana(x)[0], points=evaluate), care, rng)
+    chain.follow(Guide.tuned(surrogate, 1.0, w, rng), w)
+    return chain
 
 
-def target_of(density, work=10**6):
-    flat = SimpleNamespace(logp_and_gradient=lambda: density, variables=lambda x: {"x": x})
-    return Target(flat, SimpleNamespace(work=work, prepare=lambda _: None), ROUND)
+@pytest.mark.parametrize(
+    ("centre", "width", "care"),
+    [
+        (0.8, 0.6, Care(0.02, 1.3)),  # too narrow, so that exact steps must find the tails
+        (0.0, 3.0, Care(0.02, 4.0)),  # too wide, so that the floor holds the walkers back
+        (0.8, 0.6, Care(0.8, 0.22)),  # exact steps so long that most are taken again
+    ],
+)
+def test_a_chain_keeps_the_posterior_however_poor_the_surrogate_is(centre, width, care):
+    chain = chain_on(centre, width, care, np.random.default_rng(2))
+    for _ in range(250):
+        chain.sweep()
+    assert_is_banana(np.array([draw.position for draw in chain.draws[::20]]))
 
 
-def sample(density=banana, seed=3, work=10**6, **settings):
+def test_the_floor_keeps_the_walkers_where_the_posterior_is(monkeypatch):
+    def acceptance():
+        chain = chain_on(0.0, 4.0, Care(0.0, 4.0), np.random.default_rng(2))
+        for _ in range(30):
+            chain.sweep()
+        return np.mean([draw.acceptance for draw in chain.draws])
+
+    with_floor = acceptance()
+    monkeypatch.setattr(chain_module, "_FLOOR", 1e6)
+    assert with_floor > 2 * acceptance()
+
+
+def target_of(density):
+    flat = SimpleNamespace(
+        values=lambda x: density(x)[0],
+        gradients=density,
+        logp_and_gradient=lambda: density,
+        variables=lambda x: {"x": x},
+        remember=lambda: None,
+        forget=lambda: None,
+    )
+    return Target(flat, SimpleNamespace(prepare=lambda _: None, measurements=list), ROUND)
+
+
+def sample(density=banana, seed=3, **settings):
     rng = np.random.default_rng(seed)
-    return Automatic(**settings).sample(target_of(density, work), rng, progress=False)
+    return Automatic(**settings).sample(target_of(density), rng, progress=False)
 
 
-def test_guided_chains_give_the_posterior_and_the_same_draws_on_any_cores(monkeypatch):
+@pytest.mark.parametrize("cores", [1, 5])
+def test_guided_chains_give_the_posterior_and_the_same_draws_on_any_cores(cores, monkeypatch):
     chains = sample(draws=600)
     assert (chains.sampler, chains.problems) == ("guided", [])
     assert chains.diagnostics["evaluations"] < 4 * chains.diagnostics["ess"]
     assert_is_banana(chains.positions[:, ::3].reshape(-1, 3))
     np.testing.assert_allclose(chains.statistics["lp"], banana(chains.positions)[0])
-    monkeypatch.setattr(sampler, "cores", lambda: 3)
+    monkeypatch.setattr(_cores, "cores", lambda: cores)
+    idle = _cores._Idle()
+    monkeypatch.setattr(_cores, "_idle", lambda _: idle)
     np.testing.assert_array_equal(sample(draws=600).positions, chains.positions)
 
 
-def test_nuts_samples_what_is_cheap_or_short():
-    assert sample(work=10).sampler == "nuts"
+def shelved(x):
+    """A standard normal, except that a tenth of x0 lies on a long shelf to one side."""
+    a = x[..., 0]
+    peak = np.log(0.9) + stats.norm.logpdf(a)
+    shelf = np.log(0.1) + stats.norm.logpdf(a, -5, 3)
+    total = np.logaddexp(peak, shelf)
+    gradient = -x.copy()
+    gradient[..., 0] = -a * np.exp(peak - total) - (a + 5) / 9 * np.exp(shelf - total)
+    return total - np.vecdot(x[..., 1:], x[..., 1:]) / 2, gradient
+
+
+def test_a_shelf_that_the_mode_knows_nothing_of_gets_its_true_weight_on_every_seed():
+    shares = [np.mean(sample(shelved, seed).positions[..., 0] < -4) for seed in range(8)]
+    true = 0.1 * stats.norm.cdf(-4, -5, 3)
+    np.testing.assert_allclose(shares, true, atol=0.035)  # three standard errors at an ESS of 400
+    assert np.mean(shares) == pytest.approx(true, abs=0.012)
+
+
+def test_draws_that_repeat_within_a_lineage_count_once():
+    rng = np.random.default_rng(4)
+    lineages = rng.permutation(np.arange(4000) % 400).reshape(4, -1)
+    assert clustered_ess({"x": rng.normal(size=400)[lineages]}, lineages) == pytest.approx(400)
+    assert clustered_ess({"x": rng.normal(size=lineages.shape)}, lineages) > 3200
+
+
+def test_a_fit_of_a_catalogue_compiles_no_graph(monkeypatch):
+    monkeypatch.delattr("sfpymc.inference.flat.compile_graph")
+    catalog = sf.synthetic_survey(200).with_variables(["SFR"])
+    result = sf.fit(catalog, sf.ModelSpec(outliers=False), seed=1)
+    assert result.converged
+
+
+def test_chains_that_must_grow_still_give_the_draws_that_were_asked_for(monkeypatch):
+    looks = iter([["Not yet."], []])
+    monkeypatch.setattr(Mixing, "problems", lambda _: next(looks))
+    assert sample(draws=450, max_draws=450).positions.shape[1] == 450
+
+
+def test_nuts_samples_what_is_short_or_has_its_settings():
     assert sample(draws=20, max_draws=20).sampler == "nuts"
     assert sample(target_accept=0.9).sampler == "nuts"
 
@@ -93,7 +168,7 @@ def test_nuts_samples_what_is_cheap_or_short():
 def test_nuts_takes_over_from_chains_that_diverge_and_reports_its_own_divergences():
     def with_wall(x):
         logp, gradient = banana(x)
-        return (logp if x[2] < 0.5 else -np.inf), gradient
+        return np.where(x[..., 2] < 0.5, logp, -np.inf), gradient
 
     chains = sample(with_wall, max_draws=400)
     assert chains.sampler == "nuts"
@@ -112,11 +187,26 @@ def test_an_interruption_keeps_the_draws_so_far():
     calls = []
 
     def interrupted(x):
-        calls.append(1)
-        if len(calls) == 1900:
+        calls.append(len(x))
+        if sum(calls) > 2000 and len(x) == WALKERS:
             raise KeyboardInterrupt
         return banana(x)
 
-    chains = sample(interrupted)
+    chains = sample(interrupted, draws=2000)
     assert chains.problems[0] == "Sampling was interrupted."
-    assert 4 <= chains.positions.shape[1] < 300
+    assert 4 <= chains.positions.shape[1] < 500
+
+
+def test_an_interruption_of_a_lesson_keeps_the_draws_before_it(monkeypatch):
+    def interrupt(chain, *_):
+        chain.draws = []
+        raise KeyboardInterrupt
+
+    def unmixed(_):
+        monkeypatch.setattr(Chain, "follow", interrupt)
+        return Mixing(1.5, "x", 5.0, "x")
+
+    monkeypatch.setattr(Mixing, "of", unmixed)
+    chains = sample()
+    assert chains.problems[0] == "Sampling was interrupted."
+    assert chains.positions.shape[1] == 300

@@ -164,9 +164,7 @@ class Emcee:
     ) -> ChainFile:
         """Spread the walkers, refine the quadrature where they went, and begin the chain's file."""
         flat = target.flat
-        positions = starting_points(
-            target.flat.logp_and_gradient(), target.guess, run["walkers"], rng
-        )
+        positions = starting_points(target.flat.values, target.guess, run["walkers"], rng)
         whitened = rng.standard_normal((_ADAPTATION_SAMPLE // 4, len(flat.start)))
         past = target.guess.position(whitened)
         with (

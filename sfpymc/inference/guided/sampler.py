@@ -1,59 +1,72 @@
-"""The default sampler: chains guided by a surrogate where that pays, and otherwise NUTS."""
+"""The default sampler: chains guided by a surrogate, and NUTS where those fail."""
 
-from collections.abc import Iterator
-from concurrent.futures import Executor, ThreadPoolExecutor
+from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import islice
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
-from sfpymc._cores import cores
+from sfpymc._cores import on_all_cores
 from sfpymc._progress import progress_bar
 from sfpymc._types import Floats
-from sfpymc.inference.approximation import Gaussian
+from sfpymc.inference.approximation import Densities, one_by_one
 from sfpymc.inference.chains import Chains
-from sfpymc.inference.diagnostics import INTERRUPTED, MIN_DRAWS, Mixing
-from sfpymc.inference.guided.surrogate import Surrogate
-from sfpymc.inference.guided.walkers import Guide, Points, Step
+from sfpymc.inference.diagnostics import INTERRUPTED, MIN_DRAWS, Mixing, clustered_ess
+from sfpymc.inference.guided.chain import WALKERS, Care, Chain
+from sfpymc.inference.guided.learning import Learner
+from sfpymc.inference.guided.moves import Guide, Points
 from sfpymc.inference.nuts.folding import Folded
-from sfpymc.inference.nuts.sampler import Nuts, lengths
+from sfpymc.inference.nuts.sampler import Nuts
 from sfpymc.inference.target import Target, starting_points
 
-# Below this `Quadrature.work`, an evaluation costs less than the travel on a surrogate does.
-_LEAST_WORK = 1800
+_LEARNING = "Learning the posterior's shape"
 _MOST_PARAMETERS = 120
 _FEWEST_DRAWS = 1200  # of all chains. Within a smaller budget, only NUTS might pass the checks
 
-_WALKERS = 64  # that explore the posterior while the surrogate is learned
-_POWER = 0.85  # of the posterior that they sample, so that the surrogate covers its tails
-_MOST_POINTS = 1000  # that a surrogate is learned from
-_LEAST_ACCEPTANCE = 0.4
-_BURN_IN = 16
-_LONGEST = 2500  # draws a chain, beyond which it is better to start over
+# The evaluations that the surrogate is learned from: at first, and in each round.
+_FIRST_POINTS = 64
+_ROUNDS = (64, 64, 64, 64, 96, 96, 128, 160, 192)
+_LATER_ROUNDS = (128,)
 
+# By how much the surrogate may be too low at one point. The posterior of very many galaxies is
+# nearly Gaussian, so there such a point is less of a warning, and more learning costs far more.
+_WORST = 1.8
+_WORST_IF_VERY_MANY = 3.6
+_VERY_MANY = 30_000
 
-class _Plan(NamedTuple):
-    """The settings of one attempt."""
+# In a *lesson* the surrogate learns from the chains' draws, and the chains begin anew. That pays if
+# they still need many draws each, and have few effective samples to lose.
+_MANY_DRAWS = 1500
+_FEW_EFFECTIVE = 100
+_LESSONS_APART = 3.0  # the factor by which the chains must be longer at each lesson
+_TRIAL = (
+    2  # sweeps. If their exact steps take more gradients than there are draws, a lesson follows
+)
 
-    rounds: tuple[int, ...]  # the walkers' steps before each new fit of the surrogate
-    reach: float  # of the surrogate's kernel
-    exact_share: float  # of the steps, which are exact ones for all chains
-    caution: float  # by which the exact steps are shorter than the surrogate's
+_ATTEMPTS = (Care(0.02, 1.3), Care(0.05, 2.2), Care(0.1, 4.0))
+_BURN_IN = 15
+_KEPT = 400  # draws a chain, down to which a longer one is thinned
+_THINNING = 4  # so many times `max_draws` may be drawn, since a draw costs far less than NUTS's
+_LEAST_ACCEPTANCE = 0.08
+_MANY_ALONE = 3000  # gradients in exact steps, after which compiling them pays
 
-
-_PLANS = (_Plan((1, 1, 2, 2, 4, 4), 1.5, 0.06, 1.2), _Plan((5,) * 5, 1.0, 0.15, 1.8))
+# The lineages must confirm this share of the usual effective sample size, or else the
+# walkers travel farther.
+_LEAST_SHARE = 0.5
+_MOST_JOURNEYS = 8
 
 
 @dataclass(frozen=True, kw_only=True)
 class Automatic(Nuts):
     """The default sampler. It takes the settings of `Nuts`, and passes the same checks.
 
-    Where evaluations are costly, it first learns a cheap surrogate of the posterior. Its chains
-    travel on that, and the posterior itself accepts or refuses each move, so the draws are exact.
-    If such chains diverge or mix badly in two attempts, NUTS takes over from what they have
-    learned. A change to `tune` or `target_accept`, which are NUTS's own, also chooses NUTS.
+    It first learns a cheap surrogate of the posterior. Walkers on that make the proposals, and the
+    posterior itself accepts or refuses each, so the chains sample the posterior. Since a draw is
+    cheap, a chain may make four times `max_draws` and is then thinned.
+
+    If such chains keep diverging or do not mix, NUTS takes over from what they have learned. A
+    change to `tune` or `target_accept`, which are NUTS's own, also chooses NUTS.
 
     Parameters
     ----------
@@ -84,174 +97,221 @@ class Automatic(Nuts):
         Chains
             The last attempt's draws, with their diagnostics. After Ctrl-C, the draws so far.
         """
-        is_costly = target.quadrature.work >= _LEAST_WORK
         is_short = self.chains * self.max_draws < _FEWEST_DRAWS
         is_for_nuts = (self.tune, self.target_accept) != (Nuts.tune, Nuts.target_accept)
-        if is_short or is_for_nuts or not is_costly or len(target.guess.centre) > _MOST_PARAMETERS:
+        if is_short or is_for_nuts or len(target.guess.centre) > _MOST_PARAMETERS:
             return super().sample(target, rng, progress=progress)
-        # One thread of linear algebra gives the same draws on any number of cores.
-        with ThreadPoolExecutor(cores()) as pool, threadpool_limits(1):
-            run = GuidedRun(self, target, rng, pool, progress)
+        with progress_bar(_LEARNING, 1, show=progress) as update:
+            run = GuidedRun(self, target, rng, update)
             chains = run.sample()
         if chains is None:
-            chains = self._sample_from(run.guess, target, rng, progress)
-            chains.diagnostics["evaluations"] = int(chains.diagnostics["evaluations"]) + run.spent
+            target.flat.forget()
+            chains = self._sample_from(run.learner.guess, target, rng, progress)
+            by_nuts = int(chains.diagnostics["evaluations"])
+            chains.diagnostics["evaluations"] = by_nuts + run.posterior.spent
         return chains
+
+
+class _Counted:
+    """A folded posterior that counts its evaluations, and is −∞ wherever it is not finite."""
+
+    def __init__(self, folded: Folded) -> None:
+        self.folded = folded
+        self._counts: list[int] = []  # threads can add to a list safely
+        self._compiled: Densities | None = None
+
+    @property
+    def spent(self) -> int:
+        """The evaluations so far."""
+        return sum(self._counts) * self.folded.modes
+
+    @property
+    def alone(self) -> int:
+        """The gradients so far that were at one position, as in an exact step."""
+        return self._counts.count(1)
+
+    def compile_if_it_pays(self) -> None:
+        """Compile the gradient once the chains have needed it at many lone positions."""
+        if self._compiled is None and self.alone > _MANY_ALONE:
+            self._compiled = partial(one_by_one, self.folded.logp_and_gradient())
+
+    def values(self, positions: Floats) -> Floats:
+        """Return the log posterior at (point, size) positions."""
+        self._counts.append(len(positions))
+        logp = self.folded.values(positions)
+        return np.where(np.isfinite(logp), logp, -np.inf)
+
+    def points(self, positions: Floats) -> Points:
+        """Return it with its gradient."""
+        if not np.isfinite(positions).all():  # a lone trajectory has flown off
+            return Points(positions, np.full(len(positions), -np.inf), np.zeros_like(positions))
+        self._counts.append(len(positions))
+        compiled = self._compiled if len(positions) == 1 else None
+        logp, gradient = (compiled or self.folded.gradients)(positions)
+        is_finite = np.isfinite(logp) & np.isfinite(gradient).all(axis=1)
+        return Points(positions, np.where(is_finite, logp, -np.inf), gradient)
+
+
+class _Check(NamedTuple):
+    """Some draws, and how well they mix."""
+
+    chains: Chains
+    mixing: Mixing
+    is_sluggish: bool  # whether the walkers travel too little between two sweeps
 
 
 class GuidedRun:
     """Guided chains on one posterior, with all that they have learned of it."""
 
     def __init__(
-        self, budget: Nuts, target: Target, rng: np.random.Generator, pool: Executor, progress: bool
+        self, budget: Nuts, target: Target, rng: np.random.Generator, update: Callable
     ) -> None:
         self._budget = budget
         self._target = target
         self._rng = rng
-        self._pool = pool
-        self._progress = progress
-        self._folded = Folded(target.flat.logp_and_gradient, target.guess, target.rivals)
-        self._density = self._folded.logp_and_gradient()
-        self.guess: Gaussian = target.guess
-        self.spent = 0  # evaluations
-        count = max(_WALKERS, budget.chains)
-        self._walkers = self._evaluate(starting_points(self._density, self.guess, count, rng))
-        self._seen = [self._walkers]
+        self._update = update  # of the progress bar
+        self._to_draw = budget.draws  # the draws that each chain is still expected to need
+        self._latest: Chains | None = None  # the draws at the last check
+        self.posterior = _Counted(Folded(target.flat, target.guess, target.rivals))
+        first = starting_points(self.posterior.values, target.guess, _FIRST_POINTS, rng)
+        self._has_very_many = sum(map(len, target.quadrature.measurements())) >= _VERY_MANY
+        worst = _WORST_IF_VERY_MANY if self._has_very_many else _WORST
+        evaluate = self.posterior.points
+        self.learner = Learner(evaluate, target.guess, evaluate(first), rng, worst)
 
     def sample(self) -> Chains | None:
         """Return chains that pass their checks or were interrupted, or None if none do."""
-        for attempt, plan in enumerate(_PLANS, start=1):
-            try:
-                guide, acceptance = self._learn(plan)
-            except np.linalg.LinAlgError:  # the points are too uneven for a surrogate
-                break
-            if acceptance < _LEAST_ACCEPTANCE:
-                break
-            if attempt == 1:
+        chains: list[Chain] = []
+        try:
+            guide = self._learn(_ROUNDS)
+            if not self._has_very_many:  # or else the check about the mode has reached as far
                 self._prepare_quadrature()
-            if chains := self._run_chains(guide._replace(power=1.0)):
-                chains.diagnostics["attempts"] = attempt
-                return chains
+            self._target.flat.remember()
+            for attempt, care in enumerate(_ATTEMPTS, start=1):
+                rngs = self._rng.spawn(self._budget.chains)
+                chains = [Chain(self.posterior, care, rng) for rng in rngs]
+                if found := self._run(chains, guide):
+                    found.diagnostics["attempts"] = attempt
+                    return found
+                if not _have_diverged(chains):
+                    break
+                guide = self._learn_from(chains)
+        except np.linalg.LinAlgError:  # the points are too uneven for a surrogate
+            pass
+        except KeyboardInterrupt:
+            length = min((len(chain.draws) for chain in chains), default=0) - _BURN_IN
+            if length >= MIN_DRAWS:
+                self._latest = self._gathered(chains, length).chains
+            if self._latest is None:
+                raise
+            problems = [INTERRUPTED, *self._latest.problems]
+            return self._latest._replace(problems=problems, resumable=True)
         return None
 
-    def _evaluate(self, positions: Floats) -> Points:
-        """Evaluate the posterior at (point, size) positions, on all cores."""
+    def _learn(self, rounds: tuple[int, ...]) -> Guide:
+        end = self.posterior.spent + sum(rounds)
+        return self.learner.learn(rounds, lambda: self._show(_LEARNING, end - self.posterior.spent))
 
-        def some(rows: Floats) -> list[tuple[float, Floats]]:
-            nowhere = (-np.inf, np.zeros(rows.shape[1]))
-            return [self._density(x) if np.isfinite(x).all() else nowhere for x in rows]
+    def _show(self, stage: str, more: int = 0) -> None:
+        """Show the progress in evaluations, if the draws to come and so many `more` are left."""
+        spent = self.posterior.spent
+        left = max(more, 0) + self._to_draw * self._budget.chains * self.posterior.folded.modes
+        self._update(description=stage, completed=spent, total=spent + left)
 
-        first, *others = np.array_split(positions, min(cores(), len(positions)))
-        pending = [self._pool.submit(some, rows) for rows in others]
-        found = some(first) + [pair for each in pending for pair in each.result()]
-        logp, gradient = map(np.array, zip(*found, strict=True))
-        self.spent += len(positions) * (1 + len(self._target.rivals))
-        is_finite = np.isfinite(logp) & np.isfinite(gradient).all(axis=1)
-        return Points(positions, np.where(is_finite, logp, -np.inf), gradient)
-
-    def _learn(self, plan: _Plan) -> tuple[Guide, float]:
-        """Let the walkers spread. Return the last guide, and the acceptance rate before it."""
-        label = "Learning the posterior's shape"
-        with progress_bar(label, sum(plan.rounds), show=self._progress) as update:
-            for count in plan.rounds:
-                guide = self._guide(plan)._replace(exact_share=0.0)
-                steps = list(islice(self._steps(guide, self._walkers), count))
-                self._walkers = steps[-1].walkers
-                self._seen += [step.proposed for step in steps]
-                update(advance=count)
-        return self._guide(plan), float(np.mean([step.acceptance for step in steps]))
-
-    def _guide(self, plan: _Plan) -> Guide:
-        """Fit a surrogate to the plausible points so far, favouring the latest."""
-        points = Points.joined(self._seen)
-        depth = 6 + 2 * np.sqrt(len(self.guess.centre))
-        points = points.take(points.logp > np.median(self._walkers.logp) - depth)
-        count = len(points.logp)
-        rank = np.linspace(0, 1, count) + self._rng.random(count)
-        points = points.take(np.sort(np.argsort(rank)[-_MOST_POINTS:]))
-        surrogate = Surrogate.learned(self.guess, points.position, points.gradient, plan.reach)
-        self.guess = surrogate.frame
-        guide = Guide(surrogate, plan.exact_share, plan.caution, _POWER)
-        return guide.tuned(self._walkers, self._rng)
+    def _learn_from(self, chains: list[Chain]) -> Guide:
+        """Improve the surrogate where some chains have stuck."""
+        visited = np.array([draw.position for chain in chains for draw in chain.draws])
+        self.learner.add(visited)
+        return self._learn(_LATER_ROUNDS)
 
     def _prepare_quadrature(self) -> None:
-        """Refine the quadrature about the walkers, which costs nothing before the chains start."""
-        centre = self._walkers.position.mean(axis=0)
-        untempered = centre + np.sqrt(_POWER) * (self._walkers.position - centre)
-        self._target.quadrature.prepare(self._folded.unfold(untempered))
-        self._density = self._folded.logp_and_gradient()
-        self._walkers = self._evaluate(self._walkers.position)
+        """Refine the quadrature where the chains will go, which costs nothing before they start."""
+        self._show("Checking the quadrature")
+        self._target.quadrature.prepare(self.posterior.folded.unfold(self.learner.likely()))
 
-    def _steps(self, guide: Guide, walkers: Points) -> Iterator[Step]:
-        """Yield the steps of some walkers, without end."""
-        while True:
-            step = guide.step(walkers, self._evaluate, self._rng)
-            walkers = step.walkers
-            yield step
+    def _follow(self, chains: list[Chain], guide: Guide) -> None:
+        """Give each chain a guide, and walkers on it."""
+        jobs = [(chain, self.learner.walkers(guide, WALKERS)) for chain in chains]
+        on_all_cores(lambda job: job[0].follow(guide, job[1]), jobs)
 
-    def _run_chains(self, guide: Guide) -> Chains | None:
+    def _run(self, chains: list[Chain], guide: Guide) -> Chains | None:
         """Lengthen one attempt's chains until they pass, or until it is better to start over."""
-        starts = np.resize(np.flatnonzero(np.isfinite(self._walkers.logp)), self._budget.chains)
-        source = self._steps(guide, self._walkers.take(starts))
-        for _ in range(_BURN_IN):
-            next(source)
-        budget = self._budget
-        longest = min(budget.max_draws, max(_LONGEST, 2 * budget.draws))
-        steps: list[Step] = []
-        expected = budget.draws
-        try:
-            with progress_bar("Sampling", expected, show=self._progress) as update:
-                for length in lengths(budget.draws, budget.draws, budget.max_draws):
-                    while len(steps) < length and not (steps and steps[-1].diverged.any()):
-                        steps.append(next(source))
-                        update(completed=len(steps), total=max(expected, length))
-                    if steps[-1].diverged.any():
-                        break
-                    chains, mixing = self._chains(steps)
-                    if not chains.problems:
-                        return chains
-                    expected = int(min(length * mixing.shortfall, 10 * longest))
-                    if length >= longest or expected > 2 * longest:
-                        break
-        except KeyboardInterrupt:
-            if len(steps) < MIN_DRAWS:
-                raise
-            chains, _ = self._chains(steps)
-            return chains._replace(problems=[INTERRUPTED, *chains.problems], resumable=True)
-        self._learn_from(steps)
-        return None
+        longest = _THINNING * self._budget.max_draws
+        length = expected = self._budget.draws
+        next_lesson = 0.0
+        trial = min(_TRIAL * WALKERS - _BURN_IN, length)
+        alone = self.posterior.alone
+        self._follow(chains, guide)
+        self._advance(chains, trial, expected)
+        if self.posterior.alone - alone > trial * len(chains):
+            self._follow(chains, self._learn_from(chains))
+            next_lesson = _LESSONS_APART * length
+        while True:
+            self._advance(chains, length, expected)
+            if _have_diverged(chains):
+                return None
+            found, mixing, is_sluggish = self._gathered(chains, length)
+            self._latest = found
+            if not found.problems:
+                return found
+            is_poor = float(found.diagnostics["acceptance"]) < _LEAST_ACCEPTANCE
+            if length >= longest or (is_poor and length > _MANY_DRAWS):
+                return None
+            if is_sluggish:
+                for chain in chains:
+                    chain.journeys = min(2 * chain.journeys, _MOST_JOURNEYS)
+            expected = int(min(length * mixing.shortfall, longest))
+            lesson_pays = expected - length > _MANY_DRAWS and mixing.ess < _FEW_EFFECTIVE
+            if lesson_pays and length >= next_lesson:
+                self._follow(chains, self._learn_from(chains))
+                next_lesson = _LESSONS_APART * length
+                length = expected = self._budget.draws
+            else:
+                longer = np.clip(expected, 1.15 * length, 1.6 * length)
+                length = min(-(-int(longer) // WALKERS) * WALKERS, longest)
 
-    def _learn_from(self, steps: list[Step]) -> None:
-        """Keep where some chains went, and put half of the walkers there."""
-        visited = Points.joined([step.walkers for step in steps])
-        rows = self._rng.integers(len(visited.logp), size=len(self._walkers.logp))
-        self._walkers = self._walkers.moved(np.arange(len(rows)) % 2 == 0, visited.take(rows))
-        _, distinct = np.unique(visited.logp, return_index=True)
-        self._seen.append(visited.take(self._rng.permutation(distinct)[: _MOST_POINTS // 2]))
+    def _advance(self, chains: list[Chain], length: int, expected: int) -> None:
+        """Let each chain reach this length, unless one diverges. Show the time to `expected`."""
+        while len(chains[0].draws) < _BURN_IN + length and not _have_diverged(chains):
+            self._to_draw = _BURN_IN + max(length, expected) - len(chains[0].draws)
+            self._show("Sampling")
+            self.posterior.compile_if_it_pays()
+            on_all_cores(Chain.sweep, chains)
 
-    def _chains(self, steps: list[Step]) -> tuple[Chains, Mixing]:
-        """Return the chains that these steps make, with their checks.
+    def _gathered(self, chains: list[Chain], length: int) -> _Check:
+        """Return the draws of some chains up to a length, with their checks.
 
         Long chains are thinned. That loses little, and saves work on each draw afterwards.
         """
-        divergences = int(np.sum([step.diverged for step in steps]))
-        steps = steps[:: max(len(steps) // self._budget.draws, 1)]
-        statistics = {
-            "lp": np.transpose([step.walkers.logp for step in steps]),
-            "diverging": np.transpose([step.diverged for step in steps]),
-            "acceptance_rate": np.transpose([step.acceptance for step in steps]),
-        }
-        folded = np.stack([step.walkers.position for step in steps], axis=1)
-        positions = self._folded.unfold(folded, statistics["lp"])
-        mixing = Mixing.of(self._target.flat.variables(positions))
+        budget = self._budget
+        rows = np.arange(0, length, max(length // max(budget.draws, _KEPT), 1))
+        if len(rows) > budget.max_draws:
+            rows = np.linspace(0, length - 1, budget.max_draws).astype(int)
+        kept = [[chain.draws[row] for row in _BURN_IN + rows] for chain in chains]
+        folded, logp, acceptance, lineage = (
+            np.array([[draw[field] for draw in draws] for draws in kept]) for field in range(4)
+        )
+        diverging = np.zeros(logp.shape, bool)  # an attempt ends at its first divergence
+        statistics = {"lp": logp, "diverging": diverging, "acceptance_rate": acceptance}
+        positions = self.posterior.folded.unfold(folded, logp)
+        variables = self._target.flat.variables(positions)
+        mixing = Mixing.of(variables)
+        by_lineage = clustered_ess(variables, lineage + (WALKERS + 1) * np.c_[: len(chains)])
+        is_sluggish = by_lineage < _LEAST_SHARE * mixing.ess
+        if by_lineage < mixing.ess:
+            mixing = mixing._replace(ess=by_lineage, ess_at="the draws grouped by walker")
         diagnostics: dict[str, Any] = {
             "rhat": mixing.rhat,
             "ess": mixing.ess,
-            "divergences": divergences,
+            "divergences": sum(chain.has_diverged for chain in chains),
             "attempts": 1,
-            "acceptance": float(statistics["acceptance_rate"].mean()),
-            "evaluations": self.spent,
-            "modes": 1 + len(self._target.rivals),
+            "acceptance": float(acceptance.mean()),
+            "evaluations": self.posterior.spent,
+            "modes": self.posterior.folded.modes,
         }
-        chains = Chains(positions, statistics, mixing.problems(), diagnostics, sampler="guided")
-        return chains, mixing
+        found = Chains(positions, statistics, mixing.problems(), diagnostics, sampler="guided")
+        return _Check(found, mixing, is_sluggish)
+
+
+def _have_diverged(chains: list[Chain]) -> bool:
+    return any(chain.has_diverged for chain in chains)

@@ -13,11 +13,13 @@ from scipy.linalg import cho_factor, cho_solve
 from scipy.sparse.linalg import LinearOperator, minres
 
 from sfpymc._types import Floats
-from sfpymc.inference.approximation import Gaussian, matrix_power, updated
+from sfpymc.inference.approximation import Gaussian, updated
 
 _RIDGE = 1e-3  # the variance that is allowed to a gradient, in units of the kernel's
-_STEEP = 3.0  # a gradient so many times the usual size lies on a wall, and counts for little
-_ITERATIONS = 60
+_REACH = 2.0  # the kernel's length, in units of the points' spread
+_WIDENING = 0.5  # of the Gaussian where the posterior is least like one, so that tails are found
+_STEEP = 2.5  # a gradient so many times the usual size lies on a wall, and counts for little
+_ITERATIONS = 50  # of the solver. The last fit gets twice as many
 _SINGLE: Any = np.float32  # enough for a guide, and twice as fast
 
 
@@ -31,24 +33,25 @@ class Surrogate:
     coefficients: Floats  # (point, size)
 
     @classmethod
-    def learned(cls, guess: Gaussian, positions: Floats, gradients: Floats, reach: float) -> Self:
-        """Fit the (point, size) gradients at some positions.
-
-        `guess` is an earlier approximation. `reach` is the kernel's length, in units of the points'
-        spread.
-        """
+    def learned(cls, guess: Gaussian, positions: Floats, gradients: Floats, is_final: bool) -> Self:
+        """Fit the (point, size) gradients at some positions. `guess` is an earlier Gaussian."""
         frame = _frame(guess, positions, gradients)
-        w = frame.whitened(positions)
-        rest = gradients @ frame.root + w  # what the Gaussian leaves of each gradient
+        rest = gradients @ frame.root + frame.whitened(positions)  # what the Gaussian leaves
         steepness = _steepness(rest)
         usual = rest[steepness < 1]
-        spread = usual.T @ usual
-        spread += np.eye(len(spread)) * (1e-3 * np.trace(spread) / len(spread) + 1e-30)
-        metric = matrix_power(spread, 0.25)
-        metric /= reach * np.linalg.norm(metric)
+        misfit, axes = np.linalg.eigh(usual.T @ usual / len(usual))
+        misfit += 1e-3 * abs(misfit.mean()) + 1e-30
+        widths = 1 + _WIDENING * misfit / (misfit + 0.3)
+        scales = misfit**0.25 / (_REACH * np.linalg.norm(misfit**0.25))
+
+        frame = frame._replace(root=frame.root @ (axes * widths) @ axes.T)
+        metric = (axes * widths * scales) @ axes.T
+        w = frame.whitened(positions)
         points = (w @ metric).astype(_SINGLE)
-        wanted = np.linalg.solve(metric, rest.T).T
-        return cls(frame, metric, points, _solve(points, wanted, _RIDGE * (1 + steepness**6)))
+        wanted = np.linalg.solve(metric, (gradients @ frame.root + w).T).T
+        iterations = _ITERATIONS * (2 if is_final else 1)
+        coefficients = _solve(points, wanted, _RIDGE * (1 + steepness**6), iterations)
+        return cls(frame, metric, points, coefficients)
 
     def __call__(self, w: Floats) -> tuple[Floats, Floats]:
         """Return the log density and its gradient at (draw, size) whitened positions."""
@@ -102,7 +105,7 @@ def _gradient(
     return first @ coefficients + pulls @ points - pulls.sum(axis=1, keepdims=True) * u
 
 
-def _solve(points: Floats, wanted: Floats, ridge: Floats) -> Floats:
+def _solve(points: Floats, wanted: Floats, ridge: Floats, iterations: int) -> Floats:
     """Return the coefficients with which the regression has the `wanted` gradients."""
     first, second = _kernel_slopes(points, points)
     # The part of the equations that is the same for every parameter can be solved at once.
@@ -120,5 +123,8 @@ def _solve(points: Floats, wanted: Floats, ridge: Floats) -> Floats:
 
     shape = (points.size, points.size)
     matrix, rough = (LinearOperator(shape, f, dtype=float) for f in (product, roughly_solved))
-    found, _ = minres(matrix, wanted.ravel(), M=rough, rtol=1e-9, maxiter=_ITERATIONS)
+    try:
+        found, _ = minres(matrix, wanted.ravel(), M=rough, rtol=1e-9, maxiter=iterations)
+    except ValueError as error:  # rounding has made the preconditioner indefinite
+        raise np.linalg.LinAlgError(error) from error
     return found.reshape(points.shape).astype(_SINGLE)

@@ -8,28 +8,39 @@ Wang, Jones and Meng (2022).
 """
 
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
+from typing import Protocol
 
 import numpy as np
 from scipy.special import log_softmax, softmax
 
 from sfpymc._types import Floats
-from sfpymc.inference.approximation import Density, Gaussian
+from sfpymc.inference.approximation import Densities, Density, Gaussian, at_one, one_by_one
 
 _SOFTNESS = 4.0  # by which the variances are widened where space is divided between the modes
 
 
+class Flat(Protocol):
+    """What folding needs of a model. `sfpymc.inference.FlatModel` has it."""
+
+    def values(self, positions: Floats) -> Floats:
+        """Return the log posterior at (draw, size) positions."""
+
+    def gradients(self, positions: Floats) -> tuple[Floats, Floats]:
+        """Return it with its gradients."""
+
+    def logp_and_gradient(self) -> Density:
+        """Return both as a function of one position."""
+
+
 class Folded:
-    """A log posterior with its `rivals` folded onto the `first` mode. With none it is unchanged.
+    """A log posterior with its `rivals` folded onto the `first` mode. With none it is unchanged."""
 
-    `density` returns the log posterior and its gradient for the model's present quadrature.
-    """
-
-    def __init__(
-        self, density: Callable[[], Density], first: Gaussian, rivals: Sequence[Gaussian] = ()
-    ) -> None:
-        self._density = density
+    def __init__(self, flat: Flat, first: Gaussian, rivals: Sequence[Gaussian] = ()) -> None:
+        self._flat = flat
         modes = [first, *rivals]
+        self.modes = len(modes)
         self._centres = np.array([mode.centre for mode in modes])
         self._maps = np.array([mode.root for mode in modes]) @ np.linalg.inv(first.root)
         self._log_volumes = np.linalg.slogdet(self._maps)[1]
@@ -38,57 +49,72 @@ class Folded:
         self._midpoints = (self._centres + first.centre) / 2
         self._unfolded: dict[bytes, tuple[Floats, float]] = {}
 
+    def values(self, positions: Floats) -> Floats:
+        """Return the folded log posterior at (draw, size) positions."""
+        if self.modes == 1:
+            return self._flat.values(positions)
+        return np.logaddexp.reduce(self._terms(positions)[2], axis=1)
+
+    def gradients(self, positions: Floats) -> tuple[Floats, Floats]:
+        """Return it with its gradients."""
+        return self._gradients(self._flat.gradients, positions)
+
     def logp_and_gradient(self) -> Density:
-        """Return the folded log posterior with its gradient, as a function of position."""
-        density = self._density()
-        if len(self._centres) == 1:
+        """Return both as a function of one position, for the model's present quadrature."""
+        density = self._flat.logp_and_gradient()
+        if self.modes == 1:
             return density
-
-        def folded(x: Floats) -> tuple[float, Floats]:
-            _, _, terms, gradients = self._terms(density, x)
-            total = np.logaddexp.reduce(terms)
-            if not np.isfinite(total):
-                return -np.inf, np.zeros_like(x)
-            return float(total), np.exp(terms - total) @ gradients
-
-        return folded
+        return partial(at_one, partial(self._gradients, partial(one_by_one, density)))
 
     def unfold(self, positions: Floats, logp: Floats | None = None) -> Floats:
         """Return draws of the posterior itself, given (..., size) draws of the folded one.
 
         If the draws' `logp` is given, it is changed in place to that of the posterior itself.
         """
-        if len(self._centres) == 1:
+        if self.modes == 1:
             return positions
-        density = self._density()
-        unfolded = np.empty_like(positions)
-        for index in np.ndindex(positions.shape[:-1]):
-            key = positions[index].tobytes()
-            if key not in self._unfolded:
-                images, own, terms, _ = self._terms(density, positions[index])
-                # The draw's own bits are its random number, so it unfolds alike at every look.
-                chance = np.random.default_rng(zlib.crc32(key)).random()
-                chosen = np.searchsorted(np.cumsum(softmax(terms))[:-1], chance)
-                self._unfolded[key] = images[chosen], own[chosen]
-            unfolded[index], own_logp = self._unfolded[key]
-            if logp is not None:
-                logp[index] = own_logp
-        return unfolded
+        flat = positions.reshape(-1, positions.shape[-1])
+        keys = [x.tobytes() for x in flat]
+        new = {key: x for key, x in zip(keys, flat, strict=True) if key not in self._unfolded}
+        found = zip(*self._terms(np.array(list(new.values()))), strict=True) if new else ()
+        for key, (images, own, terms) in zip(new, found, strict=True):
+            # The draw's own bits are its random number, so it unfolds alike at every look.
+            chance = np.random.default_rng(zlib.crc32(key)).random()
+            chosen = np.searchsorted(np.cumsum(softmax(terms))[:-1], chance)
+            self._unfolded[key] = images[chosen], own[chosen]
+        unfolded, own_logp = zip(*map(self._unfolded.__getitem__, keys), strict=True)
+        if logp is not None:
+            logp[...] = np.reshape(own_logp, logp.shape)
+        return np.reshape(unfolded, positions.shape)
 
-    def _terms(self, density: Density, x: Floats) -> tuple[Floats, Floats, Floats, Floats]:
-        """For each mode: the matching position, its log posterior, its term and that's gradient.
+    def _images(self, positions: Floats) -> tuple[Floats, Floats]:
+        """The (draw, mode, size) matching positions, and the log of each mode's part at each.
 
-        A term counts only that mode's part of the posterior at the position. The parts sum to 1
-        everywhere, so nothing is counted twice.
+        A mode's term counts only its own part of the posterior. The parts sum to 1 everywhere, so
+        nothing is counted twice.
         """
-        images = self._centres + self._maps @ (x - self._centres[0])
-        logp = np.full(len(images), -np.inf)
-        gradients = np.zeros(images.shape)
-        log_parts = log_softmax(((images[:, None] - self._midpoints) * self._pulls).sum(-1), axis=1)
-        for m, image in enumerate(images):
-            value, gradient = density(image)
-            if np.isfinite(value) and np.isfinite(gradient).all():
-                logp[m] = value
-                by_part = self._pulls[m] - np.exp(log_parts[m]) @ self._pulls
-                gradients[m] = (gradient + by_part) @ self._maps[m]
-        return images, logp, logp + log_parts.diagonal() + self._log_volumes, gradients
+        images = self._centres + np.matvec(self._maps, (positions - self._centres[0])[:, None])
+        pulls = np.vecdot(images[:, :, None] - self._midpoints, self._pulls)
+        return images, log_softmax(pulls, axis=2)
+
+    def _terms(self, positions: Floats) -> tuple[Floats, Floats, Floats]:
+        """For each draw and mode: the matching position, its log posterior, and its term."""
+        images, log_parts = self._images(positions)
+        logp = self._flat.values(np.concatenate(images)).reshape(images.shape[:2])
+        logp = np.where(np.isfinite(logp), logp, -np.inf)
+        return images, logp, logp + log_parts.diagonal(axis1=1, axis2=2) + self._log_volumes
+
+    def _gradients(self, evaluate: Densities, positions: Floats) -> tuple[Floats, Floats]:
+        """The folded log posterior and its gradients, given the function of the unfolded ones."""
+        if self.modes == 1:
+            return evaluate(positions)
+        images, log_parts = self._images(positions)
+        logp, gradients = evaluate(np.concatenate(images))
+        is_finite = np.isfinite(logp) & np.isfinite(gradients).all(axis=1)
+        logp = np.where(is_finite, logp, -np.inf).reshape(images.shape[:2])
+        gradients = np.where(is_finite[:, None], gradients, 0.0).reshape(images.shape)
+        gradients += self._pulls - np.exp(log_parts) @ self._pulls
+        terms = logp + log_parts.diagonal(axis1=1, axis2=2) + self._log_volumes
+        total = np.logaddexp.reduce(terms, axis=1)
+        shares = np.exp(terms - np.where(np.isfinite(total), total, 0.0)[:, None])
+        return total, np.vecmat(shares, np.vecmat(gradients, self._maps))

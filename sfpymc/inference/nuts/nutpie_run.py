@@ -146,7 +146,8 @@ class Run:
 
     def _whitened_start(self, seed: int) -> Floats:
         """Return a chain's first position."""
-        [point] = starting_points(self._density, self.guess, 1, np.random.default_rng(seed))
+        rng = np.random.default_rng(seed)
+        [point] = starting_points(self.posterior.values, self.guess, 1, rng)
         return self.guess.whitened(point)
 
     def _recorder(self, *_: int) -> Callable:

@@ -107,7 +107,7 @@ class Nuts:
         self, guess: Gaussian, target: Target, rng: np.random.Generator, progress: bool
     ) -> Chains:
         """Sample, with the first attempt whitened by `guess`."""
-        folded = Folded(target.flat.logp_and_gradient, target.guess, target.rivals)
+        folded = Folded(target.flat, target.guess, target.rivals)
         target_accept = self.target_accept
         evaluations = 0
         for attempt in range(1, ATTEMPTS + 1):
@@ -163,7 +163,7 @@ class Nuts:
         """Lengthen one attempt's chains until they pass, or until it is better to start over."""
         expected = self.draws
         try:
-            for length in lengths(_FIRST_CHECK, self.draws, self.max_draws):
+            for length in _lengths(_FIRST_CHECK, self.draws, self.max_draws):
                 trace = run.draws(length, progress, expected)
                 if attempt < ATTEMPTS and trace["diverging"].any():
                     return trace, "diverged"
@@ -182,7 +182,7 @@ class Nuts:
         return trace, "finished"
 
 
-def lengths(first: int, draws: int, max_draws: int) -> Iterator[int]:
+def _lengths(first: int, draws: int, max_draws: int) -> Iterator[int]:
     """Yield the lengths to check at. They are fixed, so the seed decides where a run stops."""
     length = min(first, draws)
     while length < max_draws:

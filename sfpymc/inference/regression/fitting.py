@@ -25,6 +25,7 @@ from sfpymc.inference.regression.posterior import Posterior, QuickFit, quick_fit
 from sfpymc.inference.regression.simulating import simulator_of_y
 from sfpymc.inference.result import ConvergenceWarning, Fit, with_judgement
 from sfpymc.inference.weighting import Weighted, check_weights
+from sfpymc.likelihood.first_use import compile_for
 from sfpymc.likelihood.selection import fit_weights
 from sfpymc.model.calibration import OFFSET, widths_of
 from sfpymc.model.regression import (
@@ -207,6 +208,7 @@ def regress(
 
     seed = int(np.random.SeedSequence(seed).entropy)  # type: ignore[arg-type]
     wanted = RegressionSpec(inverse=bool(inverse), orthogonal=bool(orthogonal))
+    compile_for(catalog.measurements, progress=progress)
     with progress_bar("Choosing a model", None, show=progress):
         quick, choice = choose(catalog, wanted, heavy_tails, changing_scatter)
     chains, name = _sample(quick, np.random.default_rng(seed), draws, sampler, progress)

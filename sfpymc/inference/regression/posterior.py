@@ -188,6 +188,10 @@ class Posterior:
                 scores += factor.power * changes
         return Point(w, float(height) if np.isfinite(height) else -np.inf, scores, self.weights)
 
+    def values(self, positions: Floats) -> Floats:
+        """Return `log_posterior`, under the name that NUTS knows."""
+        return self.log_posterior(positions)
+
     def logp_and_gradient(self) -> Density:
         """Return the log posterior with its gradient, as a function of one position."""
 
