@@ -2,13 +2,14 @@
 
 import shutil
 import subprocess
+import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from _timing import command_line
+from _timing import command_line, timed_command
 
 import sfpymc as sf
 
@@ -75,6 +76,19 @@ class Inputs:
             subprocess.run(command_line(command), stdout=subprocess.DEVNULL, check=False)
         return self.folder / "fit"
 
+    def selected(self) -> Path:
+        """A fit of a table that lists only the galaxies with an SFR above 1."""
+        if not (path := self.folder / "selected.nc").exists():
+            rng = np.random.default_rng(0)
+            mass = rng.uniform(9, 11, 4 * self.size["survey"])
+            sfr = rng.normal(0.7 * (mass - 10), 0.35)
+            table = pd.DataFrame({"lgMstar": mass, "lgSFR": sfr, "e_lgSFR": 0.1})
+            listed = table[sfr > 0].head(self.size["survey"])
+            columns = {"column": "lgSFR", "log": True, "error": "e_lgSFR", "selected_above": 0}
+            catalog = sf.read_catalog(listed, columns={"SFR": columns})
+            sf.fit(catalog, seed=1, progress=False).save(path)
+        return path
+
     def rivals(self) -> list[Path]:
         """That fit and a copy, since a comparison's cost does not depend on the model."""
         return [self.fitted(), shutil.copy(self.fitted() / "posterior.nc", self.folder / "copy.nc")]
@@ -123,3 +137,12 @@ def sampled_function(catalog: sf.Catalog, spec: sf.ModelSpec | None = None) -> p
     target = sf.inference.Target.locate(flat, sf.inference.Quadrature(flat), rng)
     target.quadrature.prepare(target.guess.position(rng.standard_normal((100, len(flat.start)))))
     return partial(flat.logp_and_gradient(), target.guess.centre)
+
+
+def timed_fit(table: pd.DataFrame, *options: object) -> tuple[float, float, "sf.Fit"]:
+    """Run `sfpymc fit` on a table. Return its wall time in s, its peak memory in MB and the fit."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        table.to_csv(folder / "table.csv", index=False)
+        cost = timed_command(["fit", folder / "table.csv", *options, "--out", folder / "fit"])
+        return *cost, sf.load(folder / "fit")

@@ -212,6 +212,7 @@ ROWS = [
     _of_fit("analysis.predictive_check"),
     _of_fit("analysis.fitted_survey"),
     _of_fit("analysis.without_galaxies"),
+    _function("analysis.visibility", SURVEY, lambda x: [sf.load(x.selected())], needs_fit=True),
     Row("plots.report.write_report", SURVEY, _report, needs_fit=True),
     _function("analysis.shipped_fit", None, lambda x: [], large=False),
     _of_posterior("analysis.sequences", np.linspace(9, 11, 21)),

@@ -3,9 +3,10 @@
     uv run --group bench python scripts/benchmarks/benchmark_fit.py feldmann2020.csv
 
 evaluation: the log posterior and its gradient, as NUTS calls it, on one thread.
-command: `sfpymc fit` of the paper's model with errors as quoted, with three seeds.
+command: `sfpymc fit` of the paper's model with errors as quoted, with five seeds.
 cold: the same command with empty compile caches.
-large: `sfpymc fit` with no options, of a mock of xGASS with --size galaxies, for two seeds.
+large: `sfpymc fit` with no options, of a mock of xGASS with --size galaxies, for each of --seeds.
+small: `sfpymc fit` with no options, of two small synthetic tables that constrain little.
 scaling: time and memory for 1e2 to 1e5 synthetic galaxies, each size in a process of its own.
 """
 
@@ -16,17 +17,18 @@ from dataclasses import replace
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
+from timeit import timeit
 
 import numpy as np
 import pandas as pd
-from _benchmark_inputs import sampled_function
+from _benchmark_inputs import sampled_function, timed_fit
 from _timing import peak_mb, seconds, timed_command
 from leopy_peer import leopy_likelihood
 
 import sfpymc as sf
 from sfpymc.likelihood import Population
 
-PARTS = ("evaluation", "command", "cold", "large", "scaling")
+PARTS = ("evaluation", "command", "cold", "large", "small", "scaling")
 HEADLINES = [f"peak_slope[{name}]" for name in ("SFR", "MHI", "MH2")]
 HEADLINES += ["scatter_up[SFR]", "scatter_down[SFR]", "scatter_up[MH2]"]
 
@@ -63,8 +65,8 @@ def command(table: Path, seeds: list[int], peer: float, *, cold: bool = False) -
             fit = sf.load(folder)
             summaries.append(pd.read_csv(Path(folder) / "summary.csv", index_col="quantity"))
         print(
-            f"{'cold' if cold else 'warm'}, seed {seed}: {took:.1f} s = {took / peer:.0f} LEO-Py "
-            f"evaluations, {memory:.0f} MB, {fit.diagnostics['evaluations']:,} gradients. "
+            f"{'cold' if cold else 'warm'}, seed {seed}: {took:.1f} s = {took / peer:.1f} LEO-Py "
+            f"evaluations, {memory:.0f} MB, {fit.diagnostics['evaluations']:,} of ours. "
             f"{fit.verdict}"
         )
     if len(seeds) > 1:
@@ -77,18 +79,37 @@ def command(table: Path, seeds: list[int], peer: float, *, cold: bool = False) -
 def large(size: int, seeds: list[int]) -> None:
     for seed in seeds:
         catalog = sf.analysis.mock(sf.analysis.shipped_fit(), size, seed=seed).apparent
-        peer = seconds(leopy_likelihood(catalog, typical_population(catalog)), 1)
-        with tempfile.TemporaryDirectory() as folder:
-            table = Path(folder) / "mock.csv"
-            catalog.to_frame().to_csv(table, index=False)
-            took, memory = timed_command(
-                ["fit", table, "--seed", seed, "--out", Path(folder) / "fit"]
-            )
-            fit = sf.load(Path(folder) / "fit")
+        peer = timeit(leopy_likelihood(catalog, typical_population(catalog)), number=1)
+        took, memory, fit = timed_fit(catalog.to_frame(), "--seed", seed)
         print(
             f"{size:,} galaxies, seed {seed}: {took:.0f} s = {took / peer:.1f} LEO-Py evaluations, "
-            f"{memory:.0f} MB, {fit.diagnostics['evaluations']:,} gradients. {fit.verdict}"
+            f"{memory:.0f} MB, {fit.diagnostics['evaluations']:,} of ours. {fit.verdict}"
         )
+
+
+def small() -> None:
+    rng = np.random.default_rng(1)
+    tight = pd.DataFrame({"lgMstar": rng.uniform(9, 11, 100)})
+    for name, peak in (("SFR", 0.0), ("MHI", 9.5)):
+        true = peak + 0.6 * (tight["lgMstar"] - 10) + rng.normal(0, 0.05, 100)
+        tight[f"lg{name}"] = true + rng.normal(0, 0.15, 100)
+        tight[f"e_lg{name}"] = 0.15
+    tables = {"400 galaxies with 85% limits": mostly_limits(), "100 on a tight relation": tight}
+    for label, table in tables.items():
+        took, _, fit = timed_fit(table, "--seed", 1)
+        print(f"{label}: {took:.1f} s, {fit.diagnostics['evaluations']:,} of ours. {fit.verdict}")
+
+
+def mostly_limits() -> pd.DataFrame:
+    """Return 400 synthetic galaxies, in which only the top 15% of each variable is detected."""
+    rng = np.random.default_rng(1)
+    table = pd.DataFrame({"lgMstar": rng.uniform(9, 11, 400)})
+    for name, peak in (("SFR", 0.0), ("MHI", 9.5), ("MH2", 8.9)):
+        true = 10 ** (peak + 0.6 * (table["lgMstar"] - 10)) * rng.gamma(1.5, 1 / 1.5, 400)
+        table[f"e_{name}"] = true.quantile(0.85) / 3
+        table[name] = rng.normal(true, table[f"e_{name}"])
+        table = sf.catalog.censor(table, name, sigma=3)
+    return table
 
 
 def one_size(size: int) -> dict[str, float]:
@@ -110,6 +131,7 @@ def main() -> None:
     parser.add_argument("table", type=Path)
     parser.add_argument("--parts", nargs="+", default=PARTS, choices=PARTS)
     parser.add_argument("--size", type=int, default=10_000)
+    parser.add_argument("--seeds", nargs="+", type=int, default=[1, 2, 3])
     args = parser.parse_args()
     if "scaling" in args.parts:  # first, since a child starts from its parent's peak memory
         with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
@@ -123,11 +145,13 @@ def main() -> None:
     if "evaluation" in args.parts:
         evaluation(catalog, peer)
     if "command" in args.parts:
-        command(args.table, [1, 2, 3], peer)
+        command(args.table, [1, 2, 3, 4, 5], peer)
     if "cold" in args.parts:
         command(args.table, [1], peer, cold=True)
     if "large" in args.parts:
-        large(args.size, [1, 2])
+        large(args.size, args.seeds)
+    if "small" in args.parts:
+        small()
 
 
 if __name__ == "__main__":
