@@ -339,7 +339,7 @@ def climb(
         gradient = point.gradient()
         step = np.linalg.lstsq(curvature, gradient)[0]
         pace = (point.height - heights[-_RECENT - 1]) / _RECENT if iteration >= _RECENT else np.inf
-        if min(step @ gradient / 2, pace) < enough(point):
+        if min(float(step @ gradient) / 2, pace) < enough(point):
             break
         step /= max(1.0, abs(step).max())
         for _ in range(8):
