@@ -350,6 +350,17 @@ class FlatModel:
             for variable, x in zip(self.model.unobserved_RVs, self._variables(flat), strict=True)
         }
 
+    @cached_property
+    def features(self) -> Callable[[Floats], Floats] | None:
+        """The function from (draw, size) positions to the model's `sampling_features`, if any."""
+        if not (isinstance(self.model, SpecifiedModel) and self.model.sampling_features):
+            return None
+        graphs = self.model.replace_rvs_by_values(self.model.sampling_features)
+        program = Program(
+            self.x, rewrite_graph(self.flatten(graphs), include=_REWRITES, clone=True)
+        )
+        return lambda positions: np.hstack([x.reshape(len(x), -1) for x in program(positions)])
+
     def position(self, values: Mapping[str, Floats]) -> Floats:
         """Return the flat position at which some of the model's variables have given values.
 

@@ -52,6 +52,8 @@ class SpecifiedModel(pm.Model):
         The nodes over the galaxies' latents, such as their true masses, if they have any.
     sampling_shifts
         What the terms ask a sampler to add to some parameters: see `Term.sampling_shifts`.
+    sampling_features
+        What the log posterior is nearly quadratic in: see `Term.sampling_features`.
     """
 
     catalog: Catalog
@@ -59,6 +61,7 @@ class SpecifiedModel(pm.Model):
     built_in: frozenset[str]
     latent: ModelNodes | None = None
     sampling_shifts: dict[str, Any]
+    sampling_features: list[Any]
 
 
 def build_model(catalog: Catalog, model: ModelLike = None) -> pm.Model:
@@ -133,6 +136,7 @@ def specified_model(catalog: Catalog, model: ModelLike) -> SpecifiedModel:
     with SpecifiedModel(coords=coords, check_bounds=False) as built:
         parameters: dict[str, Any] = {}
         built.sampling_shifts = {}
+        built.sampling_features = []
         for term in spec.all_terms:
             parameters |= term.declare(sample, parameters, catalog)
             for name, shift in term.sampling_shifts(parameters, pt).items():
@@ -140,6 +144,7 @@ def specified_model(catalog: Catalog, model: ModelLike) -> SpecifiedModel:
                     shift = shift / built[f"{name}_factor"]
                     name += _STANDARDISED
                 built.sampling_shifts[name] = shift
+            built.sampling_features += term.sampling_features(parameters, pt)
         predictors = _as_data(predictors, spec.axis)
         shifts = Shifts()
         options = {}

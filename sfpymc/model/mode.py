@@ -38,9 +38,14 @@ _MOST_NODES = 340_000  # latent nodes in a quick fit, which likewise limit its g
 _STEP = 1e-5  # in w, for the derivatives of the terms
 _GRID = np.linspace(-7, 7, 281)  # the range of w
 _ENOUGH = 0.02  # the gain in the log posterior for which a search does not go on
-_SLACK = 0.01  # and the share of how far a model is behind the best that is added to that
+_SLACK = 0.03  # and the share of how far a model is behind the best that is added to that
 _RECENT = 8  # steps over which the pace of a search is measured
-_ROUNDS = 4  # of searching, with the quadrature adapted in between
+
+# A search that went far with one quadrature rule would climb that rule's errors. So it goes in
+# rounds of limited reach, and the rule is adapted after each.
+_REACH = 2.0  # in any one coordinate of w
+_ROUNDS = 12
+_SETBACKS = 3  # of those rounds may lose height, or end at a top that the adapted rule then moves
 
 
 class Coordinates:
@@ -65,9 +70,10 @@ class Coordinates:
 
     def values(self, w: Floats) -> Values:
         """Return the parameters at (draw, size) coordinates."""
+        # With the draws side by side in memory, NumPy builds their populations twice as fast.
         values = {
             each.name: np.full(
-                (len(w), *(len(self._labels[dim]) for dim in each.dims)), each.absent
+                (len(w), *(len(self._labels[dim]) for dim in each.dims)), each.absent, order="F"
             )
             for each in self._parameters
         }
@@ -231,22 +237,40 @@ class Search:
             behind = to_beat - point.log_evidence() if np.isfinite(to_beat) else 0.0
             return _ENOUGH * self.stands_for + _SLACK * max(behind, 0.0)
 
+        def in_rounds(w: Floats) -> Point:
+            nonlocal current
+            top: Point | None = None  # so far, with its height by a fine rule
+            reach = _REACH
+            setbacks = 0
+            for _ in range(_ROUNDS):
+                end = climb(posterior, w, enough, reach)
+                distance = abs(end.w - w).max()
+                adapted, error, remaining = current.adapted(alone(end.w))
+                end = end._replace(height=end.height - self.stands_for * error)
+                gain = np.inf if top is None else end.height - top.height
+                if top is None or gain > 0:
+                    top, w, current = end, end.w, adapted
+                slight = self.stands_for * tolerances.SEARCH + _RECENT * enough(top)
+                if distance > reach and gain > slight:
+                    continue
+                setbacks += 1
+                is_moved = distance > 0 and abs(error - remaining) > tolerances.SEARCH + enough(top)
+                if not is_moved or abs(gain) < slight or setbacks == _SETBACKS:
+                    break
+                if not gain > 0:
+                    reach = distance / 3
+            return top or end
+
         w = coordinates.position(start)
         with np.errstate(all="ignore"):
             current = likelihood or self.likelihood.adapted(alone(w))[0]
-            for _ in range(_ROUNDS):
-                top = climb(posterior, w, enough)
-                has_moved = not np.array_equal(top.w, w)
-                w = top.w
-                current, error, remaining = current.adapted(alone(w))
-                change = abs(error - remaining)
-                if not (has_moved and change > tolerances.SEARCH + enough(top)):
-                    break
+            top = in_rounds(w)
+        w = top.w
         precision = np.eye(len(w))
         log_evidence = -np.inf
-        if np.isfinite(top.height - error) and np.isfinite(top.scores).all():
+        if top.is_finite():
             precision = top.information()
-            log_evidence = top._replace(height=top.height - self.stands_for * error).log_evidence()
+            log_evidence = top.log_evidence()
         lg_mass = float(np.median(self.catalog.lg_mass))
         return Mode(
             spec, coordinates, w, precision, log_evidence, current, coordinates.one(w), lg_mass
@@ -272,7 +296,11 @@ class Search:
         jobs = [Job(spec, start) for spec in specs for start in starts(self.catalog, spec)]
         if self.smaller is None:
             return self.modes(jobs)
-        rough = self.smaller.modes(jobs)
+        rough = self.smaller.modes(job for job in jobs if not job.spec.quiescent)
+        to_beat = max(map(standing, rough), default=-np.inf)
+        rough += self.smaller.modes(
+            job._replace(to_beat=to_beat) for job in jobs if job.spec.quiescent
+        )
         if not all(np.isfinite(each.log_evidence) for each in rough):
             return self.modes(jobs)
         different = (distinct(each for each in rough if each.spec is spec) for spec in specs)
@@ -322,11 +350,13 @@ def climb(
     posterior: Callable[[Floats], Point],
     w: Floats,
     enough: Callable[[Point], float] = lambda _: _ENOUGH,
+    reach: float = np.inf,
 ) -> Point:
     """Take quasi-Newton steps to a maximum, with the curvature measured anew every few steps.
 
     They stop at a point where what is left to gain is less than `enough` of it, or where the last
-    few steps have each gained less than that on average, as on a long ridge.
+    few steps have each gained less than that on average, as on a long ridge. They also stop once
+    any coordinate has moved by more than `reach`.
     """
     point = posterior(w)
     if not point.is_finite():
@@ -341,7 +371,7 @@ def climb(
         pace = (point.height - heights[-_RECENT - 1]) / _RECENT if iteration >= _RECENT else np.inf
         if min(float(step @ gradient) / 2, pace) < enough(point):
             break
-        step /= max(1.0, abs(step).max())
+        step /= max(1.0, abs(step).max() / min(reach, 1.0))
         for _ in range(8):
             trial = posterior(np.clip(point.w + step, _GRID[0], _GRID[-1]))
             if trial.is_finite() and trial.height > point.height:
@@ -355,6 +385,8 @@ def climb(
             curvature = curvature + np.outer(change, change) / (change @ step)
             curvature -= np.outer(pushed, pushed) / (pushed @ step)
         point = trial
+        if abs(point.w - w).max() > reach:
+            break
     return point
 
 

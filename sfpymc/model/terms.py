@@ -161,6 +161,25 @@ class Term(BaseModel):
         """
         return {}
 
+    def sampling_features(self, values: Values, math: Any) -> list[Any]:
+        """Return functions of the parameters in which the log posterior is nearly quadratic.
+
+        They help the default sampler to follow a curved posterior, and change nothing else.
+
+        Parameters
+        ----------
+        values : dict of str to tensor
+            All the model's parameters.
+        math : module
+            `pytensor.tensor`.
+
+        Returns
+        -------
+        list of tensor
+            Each is an array of features, which are finite wherever the priors allow.
+        """
+        return []
+
 
 class UnknownTerm(Term):
     """Stands for a user's term whose class this program has not defined, as in a loaded fit."""
@@ -407,6 +426,16 @@ class Outliers(Term):
         excess = values["outlier_fraction"] * (values["outlier_mean"] - 1)
         return {"lg_peak": math.log10(1 + excess)}
 
+    def sampling_features(self, values: Values, math: Any) -> list[Any]:
+        # The density changes by the fraction times a smooth function of the shape and the mean.
+        shape = values["outlier_shape"]
+        mean = values["outlier_mean"]
+        fraction = values["outlier_fraction"]
+        a = math.log(shape)
+        m = math.log(mean)
+        changes = [fraction * each for each in (a, m, a * a, m * m, a * m, mean, 1 / shape)]
+        return [fraction, *changes, a, m, math.log(fraction + 1e-12)]
+
 
 class Bend(Term):
     """The peak flattens at high mass, as 1/(1 + (M*/M0)**−slope), but keeps its value at x = 0.
@@ -444,6 +473,11 @@ class Bend(Term):
         bent = (math.logaddexp(0.0, knee) - math.logaddexp(0.0, knee - LN10 * straight)) / LN10
         bends = np.array(list(self.bends.values()))
         return {"lg_peak": math.where(bends, factor * (bent - straight), 0.0)}
+
+    def sampling_features(self, values: Values, math: Any) -> list[Any]:
+        # The curve is smooth, so its heights at a few places fix it.
+        x = self.axis.pivot + self.axis.step * np.array([-0.7, 0.5, 1.0])
+        return [self.expression(values, Predictors(x, pivot=self.axis.pivot), math)["lg_peak"]]
 
 
 class Correlation(Term):

@@ -14,6 +14,7 @@ from sfpymc._types import Floats, Ints
 from sfpymc.inference.approximation import Gaussian
 from sfpymc.inference.guided.moves import Evaluate, Guide, Points
 from sfpymc.inference.guided.surrogate import Surrogate
+from sfpymc.inference.guided.trend import Features
 
 # The walkers sample a power of the surrogate, so that they reach its tails. The power is the lowest
 # at which their log density falls by no more than _DEEPER, if the surrogate is Gaussian.
@@ -25,8 +26,10 @@ _FOLLOWERS = 0.3  # the share of the walkers that start where the surrogate was 
 _LEADS = 8  # such places
 _TOGETHER = 96  # walkers that one thread moves
 _GOOD_ENOUGH = 0.6  # the surrogate's error in the log posterior, at points that are new to it
+_WORST = 3.0  # by how much it may be too low at one of them
 _VISITED = 500  # the most draws of some chains that are learned from
 _KEPT = 0.3  # the share of the points that are then old ones, if there are too many
+_FOR_TREND = 150  # the fewest points from which a trend in the features is learned
 _MOST_POINTS = 1400
 _SOME = 256  # of the latest points, at which the quadrature is checked
 
@@ -34,7 +37,7 @@ _SOME = 256  # of the latest points, at which the quadrature is checked
 class Learner:
     """All that is known of a posterior, starting from some plausible points.
 
-    It goes on learning while the surrogate is too low by more than `worst` at any new point, since
+    It goes on learning while the surrogate is too low by more than `_WORST` at any new point, since
     a tail may begin there.
     """
 
@@ -44,11 +47,11 @@ class Learner:
         guess: Gaussian,
         first: Points,
         rng: np.random.Generator,
-        worst: float,
+        features: Features | None,
     ) -> None:
         self._evaluate = evaluate
         self._rng = rng
-        self._worst = worst
+        self._features = features
         self._points = first
         self._walkers = first.position
         self._leads = first.position[:0]
@@ -98,7 +101,10 @@ class Learner:
             far = _farthest(u[:old], u[old:], _MOST_POINTS - len(u[old:]))
             points = points.take(np.concatenate([far, np.arange(old, len(u))]))
         self._points = points
-        surrogate = Surrogate.learned(self.guess, points.position, points.gradient, is_final)
+        features = self._features if len(points.logp) >= _FOR_TREND else None
+        surrogate = Surrogate.learned(
+            self.guess, points.position, points.gradient, is_final, features
+        )
         self.guess = surrogate.frame
         self._metric = surrogate.metric
         some = self._walkers[self._rng.integers(len(self._walkers), size=_TOGETHER)]
@@ -121,9 +127,10 @@ class Learner:
         chosen = np.concatenate([novel, others])[:count]
         new = self._evaluate(self.guess.position(ends.position[chosen]))
         excess = np.maximum(new.logp - ends.logp[chosen], -1e300)
-        low, usual, high = np.quantile(excess, [0.1, 0.5, 0.9])
-        spread = (high - low) / 2.56  # the standard deviation, if they are Gaussian
-        self.error = max(spread, _GOOD_ENOUGH * (excess.max() - usual) / self._worst)
+        # A chain sticks where the surrogate is too low. Where it is too high, little is lost.
+        low, usual, high = np.quantile(excess, [0.25, 0.5, 0.9])
+        spread = (high - low) / 1.96  # the standard deviation, if they are Gaussian
+        self.error = max(spread, _GOOD_ENOUGH * (excess.max() - usual) / _WORST)
         if not np.isfinite(new.logp).any():
             raise np.linalg.LinAlgError("The surrogate misses the posterior.")
         self._points = Points.joined([self._points, new])

@@ -29,12 +29,6 @@ _FIRST_POINTS = 64
 _ROUNDS = (64, 64, 64, 64, 96, 96, 128, 160, 192)
 _LATER_ROUNDS = (128,)
 
-# By how much the surrogate may be too low at one point. The posterior of very many galaxies is
-# nearly Gaussian, so there such a point is less of a warning, and more learning costs far more.
-_WORST = 1.8
-_WORST_IF_VERY_MANY = 3.6
-_VERY_MANY = 30_000
-
 # In a *lesson* the surrogate learns from the chains' draws, and the chains begin anew. That pays if
 # they still need many draws each, and have few effective samples to lose.
 _MANY_DRAWS = 1500
@@ -49,7 +43,7 @@ _BURN_IN = 15
 _KEPT = 400  # draws a chain, down to which a longer one is thinned
 _THINNING = 4  # so many times `max_draws` may be drawn, since a draw costs far less than NUTS's
 _LEAST_ACCEPTANCE = 0.08
-_MANY_ALONE = 3000  # gradients in exact steps, after which compiling them pays
+_MANY_ALONE = 12_000  # gradients in exact steps, after which compiling them pays
 
 # The lineages must confirm this share of the usual effective sample size, or else the
 # walkers travel farther.
@@ -174,18 +168,15 @@ class GuidedRun:
         self._latest: Chains | None = None  # the draws at the last check
         self.posterior = _Counted(Folded(target.flat, target.guess, target.rivals))
         first = starting_points(self.posterior.values, target.guess, _FIRST_POINTS, rng)
-        self._has_very_many = sum(map(len, target.quadrature.measurements())) >= _VERY_MANY
-        worst = _WORST_IF_VERY_MANY if self._has_very_many else _WORST
         evaluate = self.posterior.points
-        self.learner = Learner(evaluate, target.guess, evaluate(first), rng, worst)
+        self.learner = Learner(evaluate, target.guess, evaluate(first), rng, target.flat.features)
 
     def sample(self) -> Chains | None:
         """Return chains that pass their checks or were interrupted, or None if none do."""
         chains: list[Chain] = []
         try:
             guide = self._learn(_ROUNDS)
-            if not self._has_very_many:  # or else the check about the mode has reached as far
-                self._prepare_quadrature()
+            self._prepare_quadrature()
             self._target.flat.remember()
             for attempt, care in enumerate(_ATTEMPTS, start=1):
                 rngs = self._rng.spawn(self._budget.chains)
@@ -227,7 +218,8 @@ class GuidedRun:
     def _prepare_quadrature(self) -> None:
         """Refine the quadrature where the chains will go, which costs nothing before they start."""
         self._show("Checking the quadrature")
-        self._target.quadrature.prepare(self.posterior.folded.unfold(self.learner.likely()))
+        likely = self.posterior.folded.unfold(self.learner.likely())
+        self._target.quadrature.prepare(likely, farther=0.0)
 
     def _follow(self, chains: list[Chain], guide: Guide) -> None:
         """Give each chain a guide, and walkers on it."""
@@ -268,7 +260,8 @@ class GuidedRun:
                 length = expected = self._budget.draws
             else:
                 longer = np.clip(expected, 1.15 * length, 1.6 * length)
-                length = min(-(-int(longer) // WALKERS) * WALKERS, longest)
+                sweeps = -(-(_BURN_IN + int(longer)) // WALKERS)
+                length = min(sweeps * WALKERS - _BURN_IN, longest)
 
     def _advance(self, chains: list[Chain], length: int, expected: int) -> None:
         """Let each chain reach this length, unless one diverges. Show the time to `expected`."""

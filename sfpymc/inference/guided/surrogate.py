@@ -13,7 +13,8 @@ from scipy.linalg import cho_factor, cho_solve
 from scipy.sparse.linalg import LinearOperator, minres
 
 from sfpymc._types import Floats
-from sfpymc.inference.approximation import Gaussian, updated
+from sfpymc.inference.approximation import Densities, Gaussian, updated
+from sfpymc.inference.guided.trend import Features, Trend
 
 _RIDGE = 1e-3  # the variance that is allowed to a gradient, in units of the kernel's
 _REACH = 2.0  # the kernel's length, in units of the points' spread
@@ -28,39 +29,54 @@ class Surrogate:
     """A log density of the whitened positions w of `frame`, less an unknown constant."""
 
     frame: Gaussian
+    base: Densities  # what the regression corrects
     metric: Floats  # (size, size): takes w to the coordinates in which the kernel is round
     points: Floats  # (point, size), in those coordinates
     coefficients: Floats  # (point, size)
 
     @classmethod
-    def learned(cls, guess: Gaussian, positions: Floats, gradients: Floats, is_final: bool) -> Self:
+    def learned(
+        cls,
+        guess: Gaussian,
+        positions: Floats,
+        gradients: Floats,
+        is_final: bool,
+        features: Features | None = None,
+    ) -> Self:
         """Fit the (point, size) gradients at some positions. `guess` is an earlier Gaussian."""
         frame = _frame(guess, positions, gradients)
-        rest = gradients @ frame.root + frame.whitened(positions)  # what the Gaussian leaves
+        base = Trend.learned(frame, features, positions, gradients) if features else _gaussian
+        rest = gradients @ frame.root - base(frame.whitened(positions))[1]
         steepness = _steepness(rest)
         usual = rest[steepness < 1]
         misfit, axes = np.linalg.eigh(usual.T @ usual / len(usual))
         misfit += 1e-3 * abs(misfit.mean()) + 1e-30
-        widths = 1 + _WIDENING * misfit / (misfit + 0.3)
         scales = misfit**0.25 / (_REACH * np.linalg.norm(misfit**0.25))
+        if not features:
+            widths = 1 + _WIDENING * misfit / (misfit + 0.3)
+            frame = frame._replace(root=frame.root @ (axes * widths) @ axes.T)
+            scales *= widths
 
-        frame = frame._replace(root=frame.root @ (axes * widths) @ axes.T)
-        metric = (axes * widths * scales) @ axes.T
+        metric = (axes * scales) @ axes.T
         w = frame.whitened(positions)
         points = (w @ metric).astype(_SINGLE)
-        wanted = np.linalg.solve(metric, (gradients @ frame.root + w).T).T
+        wanted = np.linalg.solve(metric, (gradients @ frame.root - base(w)[1]).T).T
         iterations = _ITERATIONS * (2 if is_final else 1)
         coefficients = _solve(points, wanted, _RIDGE * (1 + steepness**6), iterations)
-        return cls(frame, metric, points, coefficients)
+        return cls(frame, base, metric, points, coefficients)
 
     def __call__(self, w: Floats) -> tuple[Floats, Floats]:
         """Return the log density and its gradient at (draw, size) whitened positions."""
         u = (w @ self.metric).astype(_SINGLE)
         first, second = _kernel_slopes(u, self.points)
         along = _along(u, self.points, self.coefficients)
-        value = np.vecdot(first, along) - np.vecdot(w, w) / 2
         gradient = _gradient(u, self.points, self.coefficients, first, second * along)
-        return value, gradient @ self.metric - w
+        value, base_gradient = self.base(w)
+        return value + np.vecdot(first, along), base_gradient + gradient @ self.metric
+
+
+def _gaussian(w: Floats) -> tuple[Floats, Floats]:
+    return -np.vecdot(w, w) / 2, -w
 
 
 def _steepness(gradients: Floats) -> Floats:

@@ -47,7 +47,7 @@ class Folded:
         covariance = np.mean([mode.root @ mode.root.T for mode in modes], axis=0)
         self._pulls = np.linalg.solve(_SOFTNESS * covariance, (self._centres - first.centre).T).T
         self._midpoints = (self._centres + first.centre) / 2
-        self._unfolded: dict[bytes, tuple[Floats, float]] = {}
+        self._known: dict[bytes, Floats] = {}  # the log posterior at each image of a position
 
     def values(self, positions: Floats) -> Floats:
         """Return the folded log posterior at (draw, size) positions."""
@@ -74,18 +74,14 @@ class Folded:
         if self.modes == 1:
             return positions
         flat = positions.reshape(-1, positions.shape[-1])
-        keys = [x.tobytes() for x in flat]
-        new = {key: x for key, x in zip(keys, flat, strict=True) if key not in self._unfolded}
-        found = zip(*self._terms(np.array(list(new.values()))), strict=True) if new else ()
-        for key, (images, own, terms) in zip(new, found, strict=True):
-            # The draw's own bits are its random number, so it unfolds alike at every look.
-            chance = np.random.default_rng(zlib.crc32(key)).random()
-            chosen = np.searchsorted(np.cumsum(softmax(terms))[:-1], chance)
-            self._unfolded[key] = images[chosen], own[chosen]
-        unfolded, own_logp = zip(*map(self._unfolded.__getitem__, keys), strict=True)
+        images, own, terms = self._terms(flat)
+        # A draw's own bits are its random number, so it unfolds alike at every look.
+        chances = np.array([np.random.default_rng(zlib.crc32(x.tobytes())).random() for x in flat])
+        below = np.cumsum(softmax(terms, axis=1), axis=1)[:, :-1] < chances[:, None]
+        chosen = np.arange(len(flat)), below.sum(axis=1)
         if logp is not None:
-            logp[...] = np.reshape(own_logp, logp.shape)
-        return np.reshape(unfolded, positions.shape)
+            logp[...] = own[chosen].reshape(logp.shape)
+        return images[chosen].reshape(positions.shape)
 
     def _images(self, positions: Floats) -> tuple[Floats, Floats]:
         """The (draw, mode, size) matching positions, and the log of each mode's part at each.
@@ -100,7 +96,11 @@ class Folded:
     def _terms(self, positions: Floats) -> tuple[Floats, Floats, Floats]:
         """For each draw and mode: the matching position, its log posterior, and its term."""
         images, log_parts = self._images(positions)
-        logp = self._flat.values(np.concatenate(images)).reshape(images.shape[:2])
+        keys = [x.tobytes() for x in positions]
+        if new := {key: row for row, key in enumerate(keys) if key not in self._known}:
+            found = self._flat.values(np.concatenate(images[list(new.values())]))
+            self._known.update(zip(new, found.reshape(-1, self.modes), strict=True))
+        logp = np.array([self._known[key] for key in keys])
         logp = np.where(np.isfinite(logp), logp, -np.inf)
         return images, logp, logp + log_parts.diagonal(axis1=1, axis2=2) + self._log_volumes
 

@@ -31,6 +31,7 @@ from sfpymc.likelihood.quadrature.in_model import (
 from sfpymc.likelihood.quadrature.latent import COUNTS, LatentNodes, Uncertain
 
 _MODE_SEARCHES = 4
+_SLIGHT = 0.3  # an error so small that the mode stays where the refined rules are accurate
 _RUNS = 3
 
 # The draws that are checked, as quantiles of their distance from the mean.
@@ -112,22 +113,30 @@ class Quadrature[Flat: Posterior]:
             self.mend(nearby)
             if self.error <= tolerances.GALAXY:
                 return
+            if self.error < _SLIGHT:
+                search(mode)
+                return
             # A mode where the rule was far off may be an artefact of that rule.
             start = mode if self.error < 1 else first
 
-    def prepare(self, pilot: Floats) -> None:
+    def prepare(self, pilot: Floats, farther: float = _FARTHER) -> None:
         """Refine the rules for a long run, which will reach farther than its warm-up did.
 
         Parameters
         ----------
         pilot : ndarray of shape (draw, size)
             The positions of the warm-up.
+        farther : float, default 0.3
+            The share by which the run will get farther from their mean.
         """
-        for half in (pilot[::2], pilot[1::2]):  # the second half tests what the first has refined
-            self.mend(half)
+        self.mend(pilot[::2])
+        if self.error <= tolerances.GALAXY / 2:
+            return
+        if self.error <= tolerances.GALAXY:
+            self.mend(pilot[1::2])  # tests what the first half has refined
             if self.error <= tolerances.GALAXY / 2:
                 return
-        self.mend(pilot + _FARTHER * (pilot - pilot.mean(axis=0)), extremes=True)
+        self.mend(pilot + farther * (pilot - pilot.mean(axis=0)), extremes=True)
 
     def sample(self, runs: Iterator[tuple[Floats, bool]]) -> bool:
         """Check a run. If the rules were too coarse for it, refine them and ask for another.
