@@ -87,17 +87,23 @@ def large(size: int, seeds: list[int]) -> None:
         )
 
 
-def small() -> None:
+def small(seeds: list[int]) -> None:
     rng = np.random.default_rng(1)
     tight = pd.DataFrame({"lgMstar": rng.uniform(9, 11, 100)})
     for name, peak in (("SFR", 0.0), ("MHI", 9.5)):
         true = peak + 0.6 * (tight["lgMstar"] - 10) + rng.normal(0, 0.05, 100)
-        tight[f"lg{name}"] = true + rng.normal(0, 0.15, 100)
-        tight[f"e_lg{name}"] = 0.15
-    tables = {"400 galaxies with 85% limits": mostly_limits(), "100 on a tight relation": tight}
+        tight[name] = true + rng.normal(0, 0.15, 100)
+        tight[f"e_{name}"] = 0.15
+    in_dex = {name: {"log": True, "error": f"e_{name}"} for name in ("SFR", "MHI")}
+    tables = {
+        "400 galaxies with 85% limits": mostly_limits(),
+        "100 on a tight relation": sf.read_catalog(tight, columns=in_dex).to_frame(),
+    }
     for label, table in tables.items():
-        took, _, fit = timed_fit(table, "--seed", 1)
-        print(f"{label}: {took:.1f} s, {fit.diagnostics['evaluations']:,} of ours. {fit.verdict}")
+        for seed in seeds:
+            took, _, fit = timed_fit(table, "--seed", seed)
+            evaluations = fit.diagnostics["evaluations"]
+            print(f"{label}, seed {seed}: {took:.1f} s, {evaluations:,} of ours. {fit.verdict}")
 
 
 def mostly_limits() -> pd.DataFrame:
@@ -151,7 +157,7 @@ def main() -> None:
     if "large" in args.parts:
         large(args.size, args.seeds)
     if "small" in args.parts:
-        small()
+        small(args.seeds)
 
 
 if __name__ == "__main__":

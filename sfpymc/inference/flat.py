@@ -356,9 +356,8 @@ class FlatModel:
         if not (isinstance(self.model, SpecifiedModel) and self.model.sampling_features):
             return None
         graphs = self.model.replace_rvs_by_values(self.model.sampling_features)
-        program = Program(
-            self.x, rewrite_graph(self.flatten(graphs), include=_REWRITES, clone=True)
-        )
+        rewritten: Any = rewrite_graph(self.flatten(graphs), include=_REWRITES, clone=True)
+        program = Program(self.x, rewritten)
         return lambda positions: np.hstack([x.reshape(len(x), -1) for x in program(positions)])
 
     def position(self, values: Mapping[str, Floats]) -> Floats:

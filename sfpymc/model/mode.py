@@ -228,6 +228,10 @@ class Search:
         def alone(w: Floats) -> Population:
             return shifted_population(spec, coordinates.one(w), self.predictors, self.shifts)
 
+        w = coordinates.position(start)
+        with np.errstate(all="ignore"):
+            current = likelihood or self.likelihood.adapted(alone(w))[0]
+
         def posterior(w: Floats) -> Point:
             logp, changes = current.changes(galaxies(w + steps))
             height = float(self.stands_for * logp.sum() - w @ w / 2)
@@ -261,9 +265,7 @@ class Search:
                     reach = distance / 3
             return top or end
 
-        w = coordinates.position(start)
         with np.errstate(all="ignore"):
-            current = likelihood or self.likelihood.adapted(alone(w))[0]
             top = in_rounds(w)
         w = top.w
         precision = np.eye(len(w))

@@ -13,9 +13,11 @@ from sfpymc.inference.approximation import Gaussian
 from sfpymc.inference.diagnostics import Mixing, clustered_ess
 from sfpymc.inference.guided import chain as chain_module
 from sfpymc.inference.guided import surrogate as surrogate_module
+from sfpymc.inference.guided import trend as trend_module
 from sfpymc.inference.guided.chain import WALKERS, Care, Chain
 from sfpymc.inference.guided.moves import Guide, Points
 from sfpymc.inference.guided.surrogate import Surrogate
+from sfpymc.inference.guided.trend import Trend
 
 ROUND = Gaussian(np.zeros(3), np.eye(3))
 
@@ -53,6 +55,51 @@ def test_a_surrogate_follows_the_density_and_has_its_own_gradient():
     step = 0.02 * rng.standard_normal(3)
     change = (surrogate(w + step)[0] - surrogate(w - step)[0]) / 2
     np.testing.assert_allclose(gradient @ step, change, atol=2e-3)
+
+
+def ridge(x):
+    """x0 and x2 are standard normal, and x1 is normal about exp(x0/2) with a width of 0.3."""
+    a, b, c = x.T
+    off = (b - np.exp(a / 2)) / 0.3
+    gradient = np.column_stack([off * np.exp(a / 2) / 0.6 - a, -off / 0.3, -c])
+    return -(a**2 + off**2 + c**2) / 2, gradient
+
+
+def on_the_ridge(a, rng):
+    return np.column_stack([a, rng.normal(np.exp(a / 2), 0.3), rng.normal(size=len(a))])
+
+
+def trend_of_the_ridge(rng):
+    known = on_the_ridge(rng.uniform(-2, 2, 300), rng)
+    return Trend.learned(ROUND, lambda x: np.exp(x[:, :1] / 2), known, ridge(known)[1])
+
+
+def test_a_trend_is_exact_for_a_quadratic_in_its_features_even_beyond_its_points(monkeypatch):
+    monkeypatch.setattr(trend_module, "_RIDGE", 1e-4)  # which pulls it towards a Gaussian
+    rng = np.random.default_rng(1)
+    trend = trend_of_the_ridge(rng)
+    new = on_the_ridge(rng.uniform(-2.3, 2.2, 200), rng)
+    assert np.ptp(trend(new)[0] - ridge(new)[0]) < 0.05
+
+
+def test_a_trend_has_its_own_gradient_and_falls_far_from_its_points():
+    rng = np.random.default_rng(1)
+    trend = trend_of_the_ridge(rng)
+    w = rng.uniform(-6, 6, (200, 3))
+    step = 1e-5 * rng.standard_normal(3)
+    change = (trend(w + step)[0] - trend(w - step)[0]) / 2
+    np.testing.assert_allclose(trend(w)[1] @ step, change, rtol=1e-3, atol=1e-8)
+    assert trend(on_the_ridge(np.linspace(6, 12, 50), rng))[0].max() < trend(w)[0].max() - 10
+
+
+@pytest.mark.parametrize("name", ["feldmann2020", "bending", "paper"])
+def test_a_models_features_are_finite_wherever_its_priors_reach(name):
+    flat = sf.inference.FlatModel(sf.build_model(sf.synthetic_survey(30), name))
+    positions = flat.start + np.random.default_rng(1).uniform(-4, 4, (50, len(flat.start)))
+    features = flat.features(positions)
+    assert np.isfinite(features).all()
+    fractions = flat.variables(positions)["outlier_fraction"]
+    assert any(np.allclose(column, fractions[:, 0]) for column in features.T)
 
 
 def chain_on(centre, width, care, rng):
@@ -98,10 +145,12 @@ def target_of(density):
         gradients=density,
         logp_and_gradient=lambda: density,
         variables=lambda x: {"x": x},
+        features=None,
         remember=lambda: None,
         forget=lambda: None,
     )
-    return Target(flat, SimpleNamespace(prepare=lambda _: None, measurements=list), ROUND)
+    quadrature = SimpleNamespace(prepare=lambda *_, **__: None, measurements=list)
+    return Target(flat, quadrature, ROUND)
 
 
 def sample(density=banana, seed=3, **settings):

@@ -26,7 +26,7 @@ from sfpymc._types import Floats
 from sfpymc.inference.guided.moves import Guide, Points, jitter, leapfrog
 
 WALKERS = 63  # of one chain. In one *sweep* it offers a swap to each
-_SETTLING = 6  # journeys before the first sweep, in which the walkers return from the tails
+_SETTLING = 9  # journeys before the first sweep, in which the walkers return from the tails
 _FLOOR = 2.0  # how far the floor is below the log of the mean of exp(excess)
 
 # An exact step has so many leapfrog steps. If they change the energy by more than _COARSE, they are

@@ -54,9 +54,12 @@ class Guide(NamedTuple):
         """Find steps that are short enough for the surrogate about some whitened positions."""
         guide = cls(surrogate, power, _LONGEST_STEP)
         start = guide.at(w)
+        # Most positions are in the tails, where steps that are too long for the peak would pass.
+        is_high = start.logp >= np.quantile(start.logp, 0.75)
         while guide.step_size > _SHORTEST_STEP:
             _, gain = guide._propose(start, min(_DURATIONS), rng)
-            if np.exp(np.minimum(gain, 0.0)).mean() > _ACCEPTANCE:
+            chances = np.exp(np.minimum(gain, 0.0))
+            if min(chances.mean(), chances[is_high].mean()) > _ACCEPTANCE:
                 break
             guide = guide._replace(step_size=0.8 * guide.step_size)
         return guide

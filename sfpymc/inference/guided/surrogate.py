@@ -1,8 +1,8 @@
 """A cheap function that resembles a log posterior, learned from that posterior's gradients.
 
-It is a Gaussian plus a kernel regression. Each evaluation of the posterior gives one equation for
-every parameter, so a few hundred evaluations fix the function well. Distances count most in the
-directions in which the posterior is least Gaussian.
+It is a Gaussian, or a `Trend` if the model has features, plus a kernel regression. Each evaluation
+of the posterior gives one equation for every parameter, so a few hundred evaluations fix the
+function well. Distances count most in the directions in which the posterior is least Gaussian.
 """
 
 from dataclasses import dataclass

@@ -7,7 +7,7 @@ posterior's curved ridges and walls, even beyond the points that it was learned 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -28,7 +28,7 @@ _SINGLE: Any = np.float32
 
 # Far from its points, a quadratic can rise without end. So a wall holds the features within so many
 # times the farthest that they were.
-_RANGE = 1.5
+_RANGE = 2.5
 _STIFFNESS = 1.0
 
 
@@ -86,7 +86,7 @@ class Trend:
 
 def _with_slopes(features: Features, positions: Floats, moving: Ints) -> tuple[Floats, Floats]:
     """Return the features, and their (point, coordinate, feature) slopes along some coordinates."""
-    count, size = positions.shape
+    size = positions.shape[1]
     nearby = np.repeat(positions[:, None], 1 + len(moving), axis=1)
     nearby[:, 1 + np.arange(len(moving)), moving] += _STEP
     found = features(nearby.reshape(-1, size)).reshape(*nearby.shape[:2], -1)
