@@ -21,6 +21,7 @@ from sfpymc.inference.ensemble.pool import Pool
 from sfpymc.inference.ensemble.ranks import Communicator
 from sfpymc.inference.ensemble.sampler import Emcee
 from sfpymc.inference.flat import FlatModel
+from sfpymc.inference.guided.reweighting import reweighted
 from sfpymc.inference.guided.sampler import Automatic
 from sfpymc.inference.nuts.sampler import Nuts
 from sfpymc.inference.record import record
@@ -236,7 +237,8 @@ def _sample(sampler: Sampler, target: Target, rng: np.random.Generator, progress
         while True:
             try:
                 with interruptions(raising=True):
-                    chains = sampler.sample(target, rng, progress=progress)
+                    chains = reweighted(finished[-1], target.flat, rng) if finished else None
+                    chains = chains or sampler.sample(target, rng, progress=progress)
             except KeyboardInterrupt:
                 if not finished or target.team.size > 1:
                     raise

@@ -1,5 +1,6 @@
 """The guided sampler, on densities whose moments are known."""
 
+import itertools
 from types import SimpleNamespace
 
 import numpy as np
@@ -16,8 +17,10 @@ from sfpymc.inference.guided import surrogate as surrogate_module
 from sfpymc.inference.guided import trend as trend_module
 from sfpymc.inference.guided.chain import WALKERS, Care, Chain
 from sfpymc.inference.guided.moves import Guide, Points
+from sfpymc.inference.guided.reweighting import reweighted
 from sfpymc.inference.guided.surrogate import Surrogate
 from sfpymc.inference.guided.trend import Trend
+from sfpymc.likelihood.quadrature import policy
 
 ROUND = Gaussian(np.zeros(3), np.eye(3))
 
@@ -187,6 +190,48 @@ def test_a_shelf_that_the_mode_knows_nothing_of_gets_its_true_weight_on_every_se
     true = 0.1 * stats.norm.cdf(-4, -5, 3)
     np.testing.assert_allclose(shares, true, atol=0.035)  # three standard errors at an ESS of 400
     assert np.mean(shares) == pytest.approx(true, abs=0.012)
+
+
+def tilted(amount):
+    """The banana, in which x2 is cut at 2 before it multiplies the density by exp(amount × x2)."""
+    return target_of(lambda x: (banana(x)[0] + amount * x[..., 2].clip(-2, 2), None)).flat
+
+
+def test_draws_are_carried_over_to_a_posterior_that_has_changed_a_little():
+    chains = sample(draws=3000)
+    changed = reweighted(chains, tilted(0.3), np.random.default_rng(1))
+    x = np.linspace(-8, 8, 1601)
+    true = np.average(x, weights=stats.norm.pdf(x) * np.exp(0.3 * x.clip(-2, 2)))
+    assert changed.positions[..., 2].mean() == pytest.approx(true, abs=0.04)
+    assert changed.positions.shape == chains.positions.shape
+    np.testing.assert_allclose(changed.statistics["lp"], tilted(0.3).values(changed.positions))
+    assert changed.diagnostics["ess"] < chains.diagnostics["ess"]
+    assert reweighted(chains, tilted(1.0), np.random.default_rng(1)) is None
+
+
+def test_a_fit_whose_rule_was_a_little_too_coarse_keeps_its_run_and_checks_other_draws(monkeypatch):
+    checked = []
+    spanning = policy._spanning
+    sample_until_accurate = policy.Quadrature.sample
+
+    def with_one_refusal(quadrature, runs):
+        first = next(runs)
+        answers = iter([False, True, True])
+        monkeypatch.setattr(policy, "is_accurate", lambda _: next(answers))
+        monkeypatch.setattr(policy, "_spanning", noted)
+        monkeypatch.delattr(Automatic, "sample")
+        monkeypatch.delattr(sf.inference.Nuts, "sample")
+        return sample_until_accurate(quadrature, itertools.chain([first], runs))
+
+    def noted(positions, extremes):
+        checked.append(spanning(positions, extremes))
+        return checked[-1]
+
+    monkeypatch.setattr(policy.Quadrature, "sample", with_one_refusal)
+    catalog = sf.synthetic_survey(200).with_variables(["SFR"])
+    result = sf.fit(catalog, sf.ModelSpec(outliers=False), seed=1)
+    assert result.converged
+    assert not set(map(bytes, checked[-1])) & set(map(bytes, np.concatenate(checked[:-1])))
 
 
 def test_draws_that_repeat_within_a_lineage_count_once():

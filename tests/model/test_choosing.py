@@ -6,6 +6,7 @@ The surveys here are made with NumPy alone.
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytest
 from scipy import stats
@@ -80,6 +81,21 @@ def test_the_quantiles_of_each_prior_are_scipys(prior, frozen):
     np.testing.assert_allclose(
         sf.Prior(**prior).quantile(scores), frozen.ppf(stats.norm.cdf(scores))
     )
+
+
+def test_the_evidence_of_a_survey_of_mostly_limits_is_not_an_error_of_the_quadrature():
+    rng = np.random.default_rng(1)
+    table = pd.DataFrame({"lgMstar": rng.uniform(9, 11, 400)})
+    for name, peak in (("SFR", 0.0), ("MHI", 9.5), ("MH2", 8.9)):
+        true = 10 ** (peak + 0.6 * (table["lgMstar"] - 10)) * rng.gamma(1.5, 1 / 1.5, 400)
+        table[f"e_{name}"] = true.quantile(0.85) / 3
+        table[name] = rng.normal(true, table[f"e_{name}"])
+        table = sf.catalog.censor(table, name, sigma=3)
+    catalog = sf.read_catalog(table)
+    for mode in choose(catalog).modes:
+        exact = sf.log_likelihood(catalog, mode.values, model=mode.spec).sum()
+        laplace = exact - mode.w @ mode.w / 2 - np.linalg.slogdet(mode.precision)[1] / 2
+        assert mode.log_evidence == pytest.approx(laplace, abs=0.5)
 
 
 def test_a_broad_log_normal_is_recognised():

@@ -2,7 +2,7 @@
 
 1. `Quadrature.settle_mode`: about the posterior mode, before sampling.
 2. `Quadrature.prepare`: at the sampler's warm-up draws, while a change still costs nothing.
-3. `Quadrature.sample`: at the final draws. If the rule was too coarse, the run is repeated.
+3. `Quadrature.sample`: at the final draws. If the rule was too coarse, the run is replaced.
 
 `refine_in_advance` serves a model that will be sampled with none of these checks.
 """
@@ -144,21 +144,24 @@ class Quadrature[Flat: Posterior]:
         Parameters
         ----------
         runs : iterator
-            Each item samples the posterior anew. It is the (draw, size) positions, and whether
-            another run may follow.
+            Each item is a sample by the present rules: its (draw, size) positions, and whether
+            another may follow.
 
         Returns
         -------
         bool
             Whether the rules were accurate in the last run. `error` is that run's.
         """
-        for count, (positions, can_repeat) in enumerate(runs, start=1):
+        refined_at: set[bytes] = set()  # a run may keep such draws, but they would test nothing
+        for count, (drawn, can_repeat) in enumerate(runs, start=1):
+            positions = np.array([x for x in drawn if x.tobytes() not in refined_at] or drawn)
             if self.mend(positions):
                 return True
             error = self.error
             if count == _RUNS or not can_repeat:
                 break
             self.mend(positions, extremes=True)
+            refined_at.update(x.tobytes() for x in _spanning(positions, extremes=True))
         self.error = error
         return False
 
