@@ -4,20 +4,24 @@
 
 evaluation: the log posterior and its gradient, as NUTS calls it, on one thread.
 command: `sfpymc fit` of the paper's model with errors as quoted, with five seeds.
-cold: the same command with empty compile caches.
+cold: what empty compile caches add to that command, three times.
 large: `sfpymc fit` with no options, of a mock of xGASS with --size galaxies, for each of --seeds.
 small: `sfpymc fit` with no options, of two small synthetic tables that constrain little.
 scaling: time and memory for 1e2 to 1e5 synthetic galaxies, each size in a process of its own.
+
+A shared machine's speed drifts, so LEO-Py is timed just before and just after each command.
 """
 
 import argparse
 import tempfile
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
-from timeit import timeit
+from statistics import median
+from timeit import repeat
 
 import numpy as np
 import pandas as pd
@@ -27,6 +31,8 @@ from leopy_peer import leopy_likelihood
 
 import sfpymc as sf
 from sfpymc.likelihood import Population
+
+type Peer = Callable[[], object]
 
 PARTS = ("evaluation", "command", "cold", "large", "small", "scaling")
 HEADLINES = [f"peak_slope[{name}]" for name in ("SFR", "MHI", "MH2")]
@@ -41,9 +47,20 @@ def typical_population(catalog: sf.Catalog, **changes: None) -> Population:
     return replace(galaxies, correlation=medians["correlation"], **changes)
 
 
-def evaluation(catalog: sf.Catalog, peer: float) -> None:
-    ours = seconds(sampled_function(catalog), 1000)
-    print(f"logp and gradient: {1e3 * ours:.2f} ms, {peer / ours:.0f}× LEO-Py's value alone")
+def beside[T](peer: Peer, job: Callable[[], T], repeats: int = 3) -> tuple[T, float]:
+    """Return a job's result, and the median time of the peer just before and after it."""
+    before = repeat(peer, number=1, repeat=repeats)
+    result = job()
+    return result, median(before + repeat(peer, number=1, repeat=repeats))
+
+
+def evaluation(catalog: sf.Catalog, peer: Peer) -> None:
+    job = partial(seconds, sampled_function(catalog), 500)
+    ours, theirs = np.transpose([beside(peer, job, 1) for _ in range(7)])
+    print(
+        f"logp and gradient: {1e3 * median(ours):.2f} ms, {median(theirs / ours):.0f}× "
+        f"LEO-Py's value alone, which takes {median(theirs):.2f} s"
+    )
     galaxies = typical_population(catalog, zero_logit=None)
     exact = sf.likelihood.log_likelihood(catalog.measurements, galaxies)
     difference = leopy_likelihood(catalog, galaxies)() - exact
@@ -53,38 +70,55 @@ def evaluation(catalog: sf.Catalog, peer: float) -> None:
     )
 
 
-def command(table: Path, seeds: list[int], peer: float, *, cold: bool = False) -> None:
+def papers_fit(table: Path, seed: int, folder: str, *, cold: bool = False) -> tuple[float, float]:
+    """Return the wall time in s and the peak memory in MB of the paper's fit."""
+    cuts = ["--mass-range", 9, 11, "--select", "in_C18=True"]
+    paper = ["--model", "feldmann2020", "--errors", "as-quoted"]
+    out = ["--out", folder, "--overwrite"]
+    return timed_command(["fit", table, *cuts, *paper, "--seed", seed, *out], cold=cold)
+
+
+def report(label: str, took: float, memory: float, fit: sf.Fit, peer: float) -> None:
+    print(
+        f"{label}: {took:.1f} s = {took / peer:.1f} LEO-Py evaluations, {memory:.0f} MB, "
+        f"{fit.diagnostics['evaluations']:,} of ours. {fit.verdict}",
+        flush=True,
+    )
+
+
+def command(table: Path, seeds: list[int], peer: Peer) -> None:
     summaries = []
     for seed in seeds:
         with tempfile.TemporaryDirectory() as folder:
-            cuts = ["--mass-range", 9, 11, "--select", "in_C18=True"]
-            paper = ["--model", "feldmann2020", "--errors", "as-quoted"]
-            took, memory = timed_command(
-                ["fit", table, *cuts, *paper, "--seed", seed, "--out", folder], cold=cold
-            )
+            cost, theirs = beside(peer, partial(papers_fit, table, seed, folder))
             fit = sf.load(folder)
             summaries.append(pd.read_csv(Path(folder) / "summary.csv", index_col="quantity"))
-        print(
-            f"{'cold' if cold else 'warm'}, seed {seed}: {took:.1f} s = {took / peer:.1f} LEO-Py "
-            f"evaluations, {memory:.0f} MB, {fit.diagnostics['evaluations']:,} of ours. "
-            f"{fit.verdict}"
-        )
-    if len(seeds) > 1:
-        medians = pd.concat([each["median"] for each in summaries], axis=1, keys=seeds)
-        print(medians.loc[HEADLINES].to_string(float_format="%.3f"))
-        apart = (np.ptp(medians, axis=1) / summaries[0]["sd"])[fit.summary()["quantity"]]
-        print(f"Medians differ by at most {apart.max():.2f} sd ({apart.idxmax()}).")
+        report(f"warm, seed {seed}", *cost, fit, theirs)
+    medians = pd.concat([each["median"] for each in summaries], axis=1, keys=seeds)
+    print(medians.loc[HEADLINES].to_string(float_format="%.3f"))
+    apart = (np.ptp(medians, axis=1) / summaries[0]["sd"])[fit.summary()["quantity"]]
+    print(f"Medians differ by at most {apart.max():.2f} sd ({apart.idxmax()}).")
+
+
+def cold_start(table: Path, peer: Peer) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        for _ in range(3):
+            ((warm, _), (cold, memory)), theirs = beside(
+                peer, lambda: [papers_fit(table, 1, folder, cold=each) for each in (False, True)]
+            )
+            print(
+                f"cold: {cold:.1f} s and {memory:.0f} MB, against {warm:.1f} s. "
+                f"It adds {(cold - warm) / theirs:.1f} LEO-Py evaluations.",
+                flush=True,
+            )
 
 
 def large(size: int, seeds: list[int]) -> None:
     for seed in seeds:
         catalog = sf.analysis.mock(sf.analysis.shipped_fit(), size, seed=seed).apparent
-        peer = timeit(leopy_likelihood(catalog, typical_population(catalog)), number=1)
-        took, memory, fit = timed_fit(catalog.to_frame(), "--seed", seed)
-        print(
-            f"{size:,} galaxies, seed {seed}: {took:.0f} s = {took / peer:.1f} LEO-Py evaluations, "
-            f"{memory:.0f} MB, {fit.diagnostics['evaluations']:,} of ours. {fit.verdict}"
-        )
+        peer = leopy_likelihood(catalog, typical_population(catalog))
+        found, theirs = beside(peer, partial(timed_fit, catalog.to_frame(), "--seed", seed), 1)
+        report(f"{size:,} galaxies, seed {seed}", *found, theirs)
 
 
 def small(seeds: list[int]) -> None:
@@ -146,14 +180,14 @@ def main() -> None:
     catalog = sf.read_catalog(
         args.table, mass_range=(9, 11), select={"in_C18": True}, errors="as-quoted"
     )
-    peer = seconds(leopy_likelihood(catalog, typical_population(catalog)), 5)
-    print(f"LEO-Py, value alone, {len(catalog):,} galaxies: {peer:.2f} s")
+    peer = leopy_likelihood(catalog, typical_population(catalog))
+    peer()
     if "evaluation" in args.parts:
         evaluation(catalog, peer)
     if "command" in args.parts:
         command(args.table, [1, 2, 3, 4, 5], peer)
     if "cold" in args.parts:
-        command(args.table, [1], peer, cold=True)
+        cold_start(args.table, peer)
     if "large" in args.parts:
         large(args.size, args.seeds)
     if "small" in args.parts:

@@ -88,9 +88,9 @@ def fit(
     Example: sfpymc fit survey.csv --mass-range 9 11 --select in_C18=True --seed 1 --out fiducial
     """
     import sfpymc as sf
-    from sfpymc.cli.fit_tables import Request
     from sfpymc.inference.ensemble.ranks import Communicator
     from sfpymc.inference.signals import interruptions
+    from sfpymc.likelihood.first_use import begin_compiling
 
     given = {
         "max_draws": max_draws,
@@ -115,6 +115,9 @@ def fit(
     with communicator.failing_together(), interruptions(raising=False):
         if communicator.is_first:
             with interruptions(raising=True):
+                begin_compiling()  # so that it goes on while the libraries load
+                from sfpymc.cli.fit_tables import Request
+
                 spec = sf.ModelSpec.read(model)
                 request = Request.of(at, published, redshift)
                 cuts: dict[str, Any] = {

@@ -102,6 +102,9 @@ def regress(
 
     Example: sfpymc regress holes.csv --x lg_sigma --y lg_mass --y-upper is_limit --out m-sigma
     """
+    from sfpymc.likelihood.first_use import begin_compiling
+
+    begin_compiling()  # so that it goes on while the libraries load
     import sfpymc as sf
     from sfpymc._files import prepare_folder, write_csv
     from sfpymc.cli.fit_output import FILES, write_fit

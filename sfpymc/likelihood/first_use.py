@@ -1,9 +1,10 @@
 """Compiling the likelihood on two cores, when it is first used on a machine.
 
-numba compiles one function at a time. So a second process compiles the smaller parts into numba's
-cache, while this one compiles the kernel. Whatever that process fails to do is done on demand.
+numba compiles one function at a time. So a second process compiles the kernel into numba's cache,
+while this one compiles the smaller parts. Whatever that process fails to do is done on demand.
 """
 
+import atexit
 import subprocess
 import sys
 from contextlib import suppress
@@ -22,30 +23,46 @@ from sfpymc.likelihood.noise import Responses
 from sfpymc.likelihood.population import Population
 from sfpymc.likelihood.quadrature.rules import default_rule
 
-_BATCHES = "batches"
+# Searching numba's many objects for cycles would take a tenth of the time.
+_KERNEL = f"import gc; gc.disable(); import {loop.__name__} as loop; loop.compiled()"
+_helpers: list[subprocess.Popen] = []  # the second process, while there is one
+
+
+def begin_compiling() -> None:
+    """Let a second process compile the kernel, if it is needed. A command calls this early."""
+    # That process would know nothing of a user's own family or error law.
+    is_ours = all(each.__module__.startswith("sfpymc.") for each in (*FAMILIES, *ERROR_LAWS))
+    if is_ours and cores() > 1 and not _helpers and not _mark().exists():
+        with suppress(OSError):
+            command = [sys.executable, "-P", "-c", _KERNEL]
+            _helpers.append(subprocess.Popen(command, stderr=subprocess.DEVNULL))
 
 
 def compile_for(data: Measurements, *, progress: bool) -> None:
     """Compile what a fit of these measurements is likely to need, unless that has been done."""
-    if not _mark().exists():
-        with progress_bar("Compiling, once on this machine", None, show=progress):
-            _compile(needs_batches=data.value.shape[1] > 3 or bool(data.dex.any()))
-        with suppress(OSError):
-            _mark().touch()
+    if _mark().exists():
+        return
+    with progress_bar("Compiling, once on this machine", None, show=progress):
+        try:
+            begin_compiling()
+            if data.value.shape[1] > 3 or data.dex.any():
+                batches.compiled()
+            _compile_the_rest()
+            for helper in _helpers:
+                helper.wait()
+        finally:
+            _end_helpers()
+        loop.compiled()
+    with suppress(OSError):
+        _mark().touch()
 
 
-def _compile(needs_batches: bool) -> None:
-    # The other process would know nothing of a user's own family or error law.
-    is_ours = all(each.__module__.startswith("sfpymc.") for each in (*FAMILIES, *ERROR_LAWS))
-    if cores() > 1 and is_ours:
-        command = [sys.executable, "-P", "-m", __name__, *([_BATCHES] if needs_batches else [])]
-        with suppress(OSError), subprocess.Popen(command, stderr=subprocess.DEVNULL) as other:
-            try:
-                loop.compiled()
-                other.wait()
-            finally:
-                other.kill()
-    loop.compiled()
+@atexit.register
+def _end_helpers() -> None:
+    """Stop the second process, as after Ctrl-C or a mistake in the table."""
+    while _helpers:
+        with _helpers.pop() as helper:
+            helper.kill()
 
 
 def _mark() -> Path:
@@ -63,9 +80,3 @@ def _compile_the_rest() -> None:
     Plan.fitted(Responses.of(data), population, np.ones((2, 1)))
     average(np.zeros(2), np.arange(2), np.ones(2), 2)
     population.quantile(np.zeros(1))
-
-
-if __name__ == "__main__":
-    if _BATCHES in sys.argv:
-        batches.compiled()
-    _compile_the_rest()

@@ -92,7 +92,8 @@ def test_the_evidence_of_a_survey_of_mostly_limits_is_not_an_error_of_the_quadra
         table[name] = rng.normal(true, table[f"e_{name}"])
         table = sf.catalog.censor(table, name, sigma=3)
     catalog = sf.read_catalog(table)
-    for mode in choose(catalog).modes:
+    spec = sf.ModelSpec(lognormal=True, quiescent=True, zeros="none").for_catalog(catalog)
+    for mode in find_modes(catalog, spec):
         exact = sf.log_likelihood(catalog, mode.values, model=mode.spec).sum()
         laplace = exact - mode.w @ mode.w / 2 - np.linalg.slogdet(mode.precision)[1] / 2
         assert mode.log_evidence == pytest.approx(laplace, abs=0.5)

@@ -13,8 +13,6 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
-import nutpie
-from nutpie.compiled_pyfunc import from_pyfunc
 
 from sfpymc._progress import progress_bar
 from sfpymc._types import Floats
@@ -70,6 +68,9 @@ class Run:
         target_accept: float,
         max_depth: int,
     ) -> None:
+        import nutpie  # only here, since it loads all of ArviZ and most fits do not need it
+        from nutpie.compiled_pyfunc import from_pyfunc
+
         self.posterior = posterior
         self.guess = guess
         self.evaluations = 0
