@@ -23,10 +23,9 @@ def cpu_seconds(function: Callable[[], object], *, number: int, repeat: int) -> 
     return min(timer.repeat(repeat, number)) / number
 
 
-def peak_mb(usage: resource.struct_rusage | None = None) -> float:
-    """The peak memory in MB of this process, or of the one whose `usage` is given."""
-    usage = usage or resource.getrusage(resource.RUSAGE_SELF)
-    return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+def peak_mb(whose: int = resource.RUSAGE_SELF) -> float:
+    """The peak memory in MB of this process, or of its children."""
+    return resource.getrusage(whose).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
 
 
 def command_line(arguments: Sequence[object]) -> list[str]:
@@ -44,17 +43,16 @@ def timed_command(arguments: Sequence[object], *, cold: bool = False) -> tuple[f
 
     With `cold`, numba and PyTensor start from empty caches, as on a new machine.
     """
-    command = command_line(arguments)
+    # A child's peak memory starts from its parent's, so a small new process starts the command.
+    launcher = [sys.executable, __file__, *command_line(arguments)]
     with tempfile.TemporaryDirectory() as cache:
-        start = time.perf_counter()
-        process = subprocess.Popen(
-            command,
-            env=os.environ | (cache_settings(cache) if cold else {}),
-            stdout=subprocess.DEVNULL,
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-        took = time.perf_counter() - start
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        raise SystemExit(f"{' '.join(command)} ended with status {process.returncode}.")
-    return took, peak_mb(usage)
+        settings = os.environ | (cache_settings(cache) if cold else {})
+        done = subprocess.run(launcher, env=settings, stdout=subprocess.PIPE, check=True)
+    took, memory = map(float, done.stdout.split())
+    return took, memory
+
+
+if __name__ == "__main__":
+    start = time.perf_counter()
+    subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+    print(time.perf_counter() - start, peak_mb(resource.RUSAGE_CHILDREN))
