@@ -52,7 +52,7 @@ def main() -> None:
     """Run the command line; a user's mistake gets one message and exit status 2."""
     # The libraries make a million lasting objects. Searching them for cycles, again and again
     # and once more at exit, would cost a short command a fifth of its time.
-    gc.set_threshold(20_000)
+    gc.set_threshold(20_000, 100)
     if not sys.warnoptions:
         # The far tails of a wide posterior overflow. NumPy's warnings about that name a line of
         # code, which tells a user nothing; the intervals and the verdict say what matters.

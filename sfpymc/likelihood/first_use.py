@@ -15,7 +15,7 @@ import numpy as np
 from sfpymc._cores import cores
 from sfpymc._progress import progress_bar
 from sfpymc.catalog import Kind, Measurements
-from sfpymc.likelihood._kernel import batches, loop
+from sfpymc.likelihood._kernel import batches, loop, moving
 from sfpymc.likelihood._kernel.averaging import average
 from sfpymc.likelihood._kernel.dispatch import ERROR_LAWS, FAMILIES, source_hash
 from sfpymc.likelihood._kernel.rule import Plan
@@ -23,8 +23,8 @@ from sfpymc.likelihood.noise import Responses
 from sfpymc.likelihood.population import Population
 from sfpymc.likelihood.quadrature.rules import default_rule
 
-# Searching numba's many objects for cycles would take a tenth of the time.
-_KERNEL = f"import gc; gc.disable(); import {loop.__name__} as loop; loop.compiled()"
+# Searching numba's many objects for cycles, and freeing them at exit, would add a fifth.
+_KERNEL = f"import gc, os; gc.disable(); import {loop.__name__} as k; k.compiled(); os._exit(0)"
 _helpers: list[subprocess.Popen] = []  # the second process, while there is one
 
 
@@ -72,6 +72,8 @@ def _mark() -> Path:
 
 def _compile_the_rest() -> None:
     """Use each of the smaller compiled functions once."""
+    import pytensor  # only now, so that a command can start the second process before this loads
+
     ones = np.ones((2, 2))
     data = Measurements(ones, ones, np.full((2, 2), Kind.UPPER_LIMIT), np.zeros((2, 2), bool))
     population = Population(lg_peak=np.zeros((2, 2)), lg_shape=0.0)
@@ -80,3 +82,5 @@ def _compile_the_rest() -> None:
     Plan.fitted(Responses.of(data), population, np.ones((2, 1)))
     average(np.zeros(2), np.arange(2), np.ones(2), 2)
     population.quantile(np.zeros(1))
+    moving.compiled()
+    pytensor.function([], [], mode="FAST_COMPILE")  # its first call compiles a module of its own

@@ -22,7 +22,7 @@ from sfpymc._constants import LN10
 from sfpymc._cores import cores, on_all_cores
 from sfpymc._types import Floats
 from sfpymc.catalog.sizes import MAX_VARIABLES
-from sfpymc.likelihood._kernel import batches, lone, quiescent
+from sfpymc.likelihood._kernel import batches, lone, moving, quiescent
 from sfpymc.likelihood._kernel.batches import (
     BY_LN_NOISE,
     BY_MEASURED_SCORE,
@@ -107,7 +107,7 @@ from sfpymc.likelihood._kernel.layout import (
     pair_of,
 )
 from sfpymc.likelihood._kernel.linking import call_at
-from sfpymc.likelihood._kernel.placing import FITTED_FEATURES, follow
+from sfpymc.likelihood._kernel.placing import FITTED_FEATURES
 from sfpymc.likelihood._kernel.scores import (
     CONSTANTS,
     FRACTION,
@@ -131,9 +131,9 @@ _TOGETHER = 4  # galaxies whose nodes are scored in one go: as many as the faste
 _FIRST_NODE = WIDTH  # in the work table; the node before stands in for absent variables
 _WORK_WIDTH = WIDTH * MAX_VARIABLES * MAX_NODES + 5 * WIDTH
 
-# Nine sizes and settings, then the addresses of: zero patterns, theta, entries, nodes, output,
+# Ten sizes and settings, then the addresses of: zero patterns, theta, entries, nodes, output,
 # node posterior.
-SIGNATURE = types.void(*[types.intp] * 9, *[types.voidptr] * 6)
+SIGNATURE = types.void(*[types.intp] * 10, *[types.voidptr] * 6)
 
 
 class _Problem(NamedTuple):
@@ -149,6 +149,7 @@ class _Problem(NamedTuple):
     mode: int
     effort: int  # above 0, the sums that are not exact are sampled
     batches_at: int  # the address of `batches.compiled`, or 0 if it is not needed
+    moving_at: int  # that of `moving.compiled`
 
 
 class _Parameters(NamedTuple):
@@ -254,22 +255,16 @@ def _without_nodes(problem: _Problem, constants: Array, galaxy: int, is_few: boo
 
 @routine
 def _moved_nodes(
-    problem: _Problem, inverse: Array, moving: tuple[Array, ...], galaxy: int, k: int
+    problem: _Problem, inverse: Array, space: tuple[Array, ...], galaxy: int, k: int
 ) -> None:
-    """Place an entry's moving nodes anew, in the first of the arrays `moving`."""
-    moved, features, description = moving
-    d = problem.entries.shape[1]
-    start = int(item(problem.entries, (galaxy, k, START)))
-    count = int(item(problem.entries, (galaxy, k, LENGTH)))
-    for i in range(DESCRIPTION):
-        description[i] = problem.nodes[i // WIDTH, start + i % WIDTH]
-    family = family_of(problem.families, k)
-    follow(moved, count, features, description, problem.theta, inverse, galaxy, k, d, family)
+    """Place an entry's moving nodes anew, in the first of the arrays `space`."""
+    arrays = (space, problem.entries[galaxy, k], problem.nodes, problem.theta, inverse)
+    call_at(problem.moving_at, (*arrays, galaxy, k, family_of(problem.families, k)))
 
 
 @inline
 def _take_lone(
-    problem: _Problem, parameters: _Parameters, moving: tuple[Array, ...], galaxy: int
+    problem: _Problem, parameters: _Parameters, space: tuple[Array, ...], galaxy: int
 ) -> bool:
     """Sum a galaxy's entry if it has only one, and return whether it has."""
     entries = problem.entries
@@ -294,8 +289,8 @@ def _take_lone(
     source = problem.nodes
     start = int(item(entries, (galaxy, k, START)))
     if item(entries, (galaxy, k, MOVES)):
-        _moved_nodes(problem, parameters.inverse, moving, galaxy, k)
-        source = moving[0]
+        _moved_nodes(problem, parameters.inverse, space, galaxy, k)
+        source = space[0]
         start = 0
     count = int(item(entries, (galaxy, k, LENGTH)))
     family = family_of(problem.families, k)
@@ -308,7 +303,7 @@ def _take_entries(
     problem: _Problem,
     parameters: _Parameters,
     block: Block,
-    moving: tuple[Array, ...],
+    space: tuple[Array, ...],
     galaxy: int,
     at: int,
 ) -> int:
@@ -340,8 +335,8 @@ def _take_entries(
         else:
             source = problem.nodes
             if item(entries, (galaxy, k, MOVES)):
-                _moved_nodes(problem, parameters.inverse, moving, galaxy, k)
-                source = moving[0]
+                _moved_nodes(problem, parameters.inverse, space, galaxy, k)
+                source = space[0]
                 start = 0
             component_parts(block.work, at, source, start, count, constants[k], lane, family)
         block.spans[k, lane, BEGIN] = at
@@ -423,7 +418,7 @@ def _sum_few(
 @inline
 def _finish(problem: _Problem, parameters: _Parameters, block: Block, galaxy: int) -> None:
     """Write the results of a galaxy that has been summed."""
-    _, theta, entries, _, out, posterior, families, mode, effort, _ = problem
+    _, theta, entries, _, out, posterior, families, mode, effort, _, _ = problem
     work = block.work
     d = entries.shape[1]
     lane = galaxy % WIDTH
@@ -469,7 +464,7 @@ def _run(
     queue: Queue,
     scratch: tuple[Array, ...],
     variables: Array,
-    moving: tuple[Array, ...],
+    space: tuple[Array, ...],
 ) -> None:
     theta = problem.theta
     valid, constants, priors, inverse, sums = parameters
@@ -491,7 +486,7 @@ def _run(
         for galaxy in range(first, block_end):
             if item(valid, (galaxy - first,)):
                 _start_sum(problem, priors, block, galaxy)
-                if _take_lone(problem, parameters, moving, galaxy):
+                if _take_lone(problem, parameters, space, galaxy):
                     assign(valid, (galaxy - first,), 0.0)  # so that the other sums pass it over
                     lone_lanes += 1
         finished = first
@@ -502,7 +497,7 @@ def _run(
             begin = at
             for galaxy in range(group, group_end):
                 if item(valid, (galaxy - first,)):
-                    at = _take_entries(problem, parameters, block, moving, galaxy, at)
+                    at = _take_entries(problem, parameters, block, space, galaxy, at)
             if not is_scored:
                 score_nodes(block.work, begin, at, gradient)
             for galaxy in range(group, group_end):
@@ -555,9 +550,9 @@ def _one_population(problem: _Problem) -> None:
         aligned(3, SLOT_ROWS, MAX_NODES + BLOCK + WIDTH),
         aligned(3, room, room),
     )
-    moving = (aligned(NODE_ROWS, room), aligned(FITTED_FEATURES, 3), aligned(DESCRIPTION))
+    space = (aligned(NODE_ROWS, room), aligned(FITTED_FEATURES, 3), aligned(DESCRIPTION))
     variables = integers(ABSENT)
-    _run(problem, parameters, block, new_queue(d, longest), scratch, variables, moving)
+    _run(problem, parameters, block, new_queue(d, longest), scratch, variables, space)
 
 
 @cache
@@ -575,6 +570,7 @@ def compiled() -> Any:
         mode: int,
         effort: int,
         batches_at: int,
+        moving_at: int,
         zeros_at: Any,
         theta_at: Any,
         entries_at: Any,
@@ -595,7 +591,7 @@ def compiled() -> Any:
         posterior = numba.carray(posterior_at, (2, node_count), np.float64)
         main_theta = theta[:main_rows]
         main_out = zeroed(main_rows + 1, width) if has_quiescent else out
-        settings = (mode, effort, batches_at)
+        settings = (mode, effort, batches_at, moving_at)
         _one_population(
             _Problem(zeros, main_theta, entries, nodes, main_out, posterior, families, *settings)
         )
@@ -662,7 +658,8 @@ def call_at_draws(
     nodes = np.ascontiguousarray(nodes)
     kernel = compiled().ctypes
     batches_at = batches.compiled().address if batches.is_needed(form, entries) else 0
-    settings = (len(zeros), nodes.shape[1], families, form.quiescent, mode, effort, batches_at)
+    parts = (batches_at, moving.compiled().address)
+    settings = (len(zeros), nodes.shape[1], families, form.quiescent, mode, effort, *parts)
 
     def run(job: tuple[slice, slice]) -> None:
         some, galaxies = job

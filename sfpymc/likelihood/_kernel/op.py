@@ -17,7 +17,7 @@ from pytensor.tensor.rewriting.basic import register_specialize
 from sfpymc._errors import InputError
 from sfpymc._types import Floats
 from sfpymc.catalog import Measurements
-from sfpymc.likelihood._kernel import batches, loop
+from sfpymc.likelihood._kernel import batches, loop, moving
 from sfpymc.likelihood._kernel.averaging import average, check_nodes
 from sfpymc.likelihood._kernel.dispatch import source_hash
 from sfpymc.likelihood._kernel.lanes import padded
@@ -224,6 +224,7 @@ def _funcify(op: CopulaLogp, node: Apply, **_: Any) -> tuple[Callable, int]:
     batches_at: Callable[[], int] = _no_address
     if op.has_batches:
         batches_at = linked_address(f"{_SYMBOL}_batches", batches.compiled().address)
+    moving_at = linked_address(f"{_SYMBOL}_moving", moving.compiled().address)
     d = op.form.variables
     families = op.form.packed_families
     mode = GRADIENT if op.gradient else VALUE
@@ -252,7 +253,8 @@ def _funcify(op: CopulaLogp, node: Apply, **_: Any) -> tuple[Callable, int]:
         entries = np.ascontiguousarray(entries)
         nodes = np.ascontiguousarray(nodes)
         _linked_kernel(
-            *(n, d, patterns, nodes.shape[1], families, has_quiescent, mode, 0, batches_at()),
+            *(n, d, patterns, nodes.shape[1], families, has_quiescent, mode, 0),
+            *(batches_at(), moving_at()),
             *(zeros.ctypes, theta.ctypes, entries.ctypes, nodes.ctypes, out.ctypes, out.ctypes),
         )
         return out[total, :n], out[:total, :n]
