@@ -32,7 +32,7 @@ type Truth = dict[str, np.ndarray]
 
 GALAXIES = 200
 PRIOR_DRAWS = 4000
-SHORT = {"chains": 2, "draws": 100, "max_draws": 100}  # which NUTS samples
+SHORT = {"chains": 2, "draws": 100, "max_draws": 100}  # so short a run is left to NUTS
 RANKED = 39  # every fifth draw, so that they are nearly independent
 NAMES = ("SFR", "MHI", "MH2")
 
