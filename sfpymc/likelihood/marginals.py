@@ -19,12 +19,13 @@ from sfpymc.likelihood._kernel.dispatch import FAMILIES
 from sfpymc.likelihood._kernel.lanes import Lanes, inline, maximum, scalar, spread, where
 from sfpymc.likelihood._kernel.quantiles import transform
 from sfpymc.likelihood._kernel.special import (
-    ERF_SWITCH,
     HALF_LN_2PI,
+    exp,
     gamma_norm,
     gamma_switch,
     gamma_tail,
     log,
+    mills_ratio,
 )
 
 
@@ -200,12 +201,12 @@ class LogNormal(Family):
     @staticmethod
     @inline
     def constants(a: Lanes, ln_a: Lanes) -> tuple[Lanes, Lanes, Lanes]:
-        return 0.5 * ln_a - HALF_LN_2PI, spread(0.5), spread(ERF_SWITCH)
+        return 0.5 * ln_a - HALF_LN_2PI, spread(0.5), exp(0.5 * ln_a)
 
     @staticmethod
     @inline
     def density(
-        u: Lanes, x: Lanes, a: float, norm: float, norm_by_shape: float, switch: float
+        u: Lanes, x: Lanes, a: float, norm: float, norm_by_shape: float, root_a: float
     ) -> tuple[Lanes, Lanes, Lanes]:
         half_square = 0.5 * a * u * u
         return norm - half_square, a * u, norm_by_shape - half_square
@@ -213,10 +214,10 @@ class LogNormal(Family):
     @staticmethod
     @inline
     def distribution(
-        u: Lanes, x: Lanes, a: float, norm_by_shape: float, switch: float
+        u: Lanes, x: Lanes, a: float, norm_by_shape: float, root_a: float
     ) -> tuple[Lanes, Lanes, Lanes]:
-        erf_base, erf_ratio, _ = gamma_tail(0.5, switch, 0.5 * a * u * u)
-        return 0.5 + where(u < 0.0, -0.5, 0.5) * erf_base, 0.5 * u * erf_ratio, 0.5 * u
+        ratio = mills_ratio(abs(u) * root_a) * (1.0 / root_a)
+        return where(u < 0.0, 0.0, 1.0), where(u < 0.0, ratio, -ratio), 0.5 * u
 
     @staticmethod
     @scalar

@@ -19,8 +19,9 @@ from sfpymc.catalog.asymmetry import sides, split_noise
 from sfpymc.catalog.measurements import Kind, Measurements
 from sfpymc.catalog.scales import for_likelihood
 from sfpymc.likelihood._kernel.dispatch import ERROR_LAWS
-from sfpymc.likelihood._kernel.lanes import scalar
-from sfpymc.likelihood._kernel.placing import KINK_SPACING, log_shape, log_shapes, split_log_shape
+from sfpymc.likelihood._kernel.lanes import Lanes, inline, maximum, scalar, spread, sqrt, where
+from sfpymc.likelihood._kernel.responses import KINK_SPACING, log_shape, log_shapes, split_log_shape
+from sfpymc.likelihood._kernel.special import log
 
 _SHARP_LIMIT = 1e-5  # the relative width given to the edge of a limit with no error
 _EXACT_VALUE = 1e-9  # the same for a value with no error. It gets one node, so the width cancels
@@ -120,7 +121,8 @@ class ErrorLaw(ABC):
     """One way in which measurements scatter about the true values.
 
     A subclass is all that a new law needs. Where several laws apply to an entry, the one that was
-    defined last is used. The methods marked `scalar` are compiled into the kernel.
+    defined last is used. The last two methods are compiled into the kernel, and `log_response`
+    works on `Lanes`, eight numbers at a time.
     """
 
     index: ClassVar[int]
@@ -168,7 +170,7 @@ class ErrorLaw(ABC):
 
     @staticmethod
     @abstractmethod
-    def log_response(kind: int, y: float, ln_y: float, response: _Response) -> float:
+    def log_response(kind: int, y: Lanes, ln_y: Lanes, response: _Response) -> Lanes:
         """Return ln g(y), less the entry's `log_scale`."""
 
 
@@ -221,12 +223,12 @@ class Additive(ErrorLaw):
         return False
 
     @staticmethod
-    @scalar
-    def log_response(kind: int, y: float, ln_y: float, response: _Response) -> float:
+    @inline
+    def log_response(kind: int, y: Lanes, ln_y: Lanes, response: _Response) -> Lanes:
         centre, sigma, _ = response
         value = log_shape(kind, (y - centre) / sigma)
         if centre < 0 and kind != _LOWER_LIMIT:
-            return value - log_shape(kind, -centre / sigma)
+            return value - log_shape(kind, spread(-centre / sigma))
         return value
 
 
@@ -275,8 +277,8 @@ class InDex(ErrorLaw):
         return True
 
     @staticmethod
-    @scalar
-    def log_response(kind: int, y: float, ln_y: float, response: _Response) -> float:
+    @inline
+    def log_response(kind: int, y: Lanes, ln_y: Lanes, response: _Response) -> Lanes:
         centre, sigma, _ = response
         return log_shape(kind, (ln_y - centre) / sigma)
 
@@ -357,13 +359,13 @@ class Proportional(Additive):
         )
 
     @staticmethod
-    @scalar
-    def log_response(kind: int, y: float, ln_y: float, response: _Response) -> float:
+    @inline
+    def log_response(kind: int, y: Lanes, ln_y: Lanes, response: _Response) -> Lanes:
         centre, sigma, c = response
-        y = min(y, 1e100)
-        variance = max(sigma**2 + c**2 * (y**2 - centre**2), (_LEAST_FLOOR * sigma / 2) ** 2)
-        value = log_shape(kind, (y - centre) / math.sqrt(variance))
-        return value - 0.5 * math.log(variance / sigma**2) if kind == _DETECTED else value
+        y = where(y < 1e100, y, 1e100)
+        variance = maximum(sigma**2 + c**2 * (y * y - centre**2), (_LEAST_FLOOR * sigma / 2) ** 2)
+        value = log_shape(kind, (y - centre) / sqrt(variance))
+        return value - 0.5 * log(variance / sigma**2) if kind == _DETECTED else value
 
 
 def _split(responses: Responses, asymmetry: Floats) -> Responses:
@@ -403,13 +405,13 @@ class SplitAdditive(Additive):
         return Additive.add_noise(true, data, split_noise(normal, data.asymmetry))
 
     @staticmethod
-    @scalar
-    def log_response(kind: int, y: float, ln_y: float, response: _Response) -> float:
+    @inline
+    def log_response(kind: int, y: Lanes, ln_y: Lanes, response: _Response) -> Lanes:
         centre, spacing, asymmetry = response
         sigma = spacing / (KINK_SPACING * (1.0 - abs(asymmetry)))
         value = split_log_shape(kind, (y - centre) / sigma, asymmetry)
         if centre < 0 and kind != _LOWER_LIMIT:
-            return value - split_log_shape(kind, -centre / sigma, asymmetry)
+            return value - split_log_shape(kind, spread(-centre / sigma), asymmetry)
         return value
 
 
@@ -436,8 +438,8 @@ class SplitInDex(InDex):
         return InDex.add_noise(true, data, split_noise(normal, data.asymmetry))
 
     @staticmethod
-    @scalar
-    def log_response(kind: int, y: float, ln_y: float, response: _Response) -> float:
+    @inline
+    def log_response(kind: int, y: Lanes, ln_y: Lanes, response: _Response) -> Lanes:
         centre, spacing, asymmetry = response
         sigma = spacing / (KINK_SPACING * (1.0 - abs(asymmetry)))
         return split_log_shape(kind, (ln_y - centre) / sigma, asymmetry)
@@ -478,10 +480,10 @@ class Unobserved(Additive):
         return super().responses(_uninformative(data, cls.applies(data)))
 
 
-def _uninformative(data: Measurements, where: Bools) -> Measurements:
+def _uninformative(data: Measurements, chosen: Bools) -> Measurements:
     """Make some entries missing, with a value and an error that are safe to compute with."""
     blank: Any = (1.0, 1.0, Kind.MISSING, False)
-    return data.replaced(where, Measurements(*blank))
+    return data.replaced(chosen, Measurements(*blank))
 
 
 def _laws_of(data: Measurements) -> Ints:

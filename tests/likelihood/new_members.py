@@ -12,7 +12,7 @@ from scipy import integrate, stats
 import sfpymc as sf
 from sfpymc.catalog import Kind, Measurements
 from sfpymc.likelihood._kernel.lanes import inline, scalar, spread, where
-from sfpymc.likelihood._kernel.special import exp, log1p
+from sfpymc.likelihood._kernel.special import exp, log, log1p
 from sfpymc.likelihood.marginals import Family
 from sfpymc.likelihood.noise import Additive
 from sfpymc.likelihood.quadrature.rules import default_rule
@@ -75,10 +75,11 @@ class LogisticNoise(Additive):
         return replace(super().responses(data), log_scale=-np.log(data.error))
 
     @staticmethod
-    @scalar
+    @inline
     def log_response(kind, y, ln_y, response):
         centre, sigma, _ = response
-        return -2.0 * math.log(math.cosh(min(2.0 * abs(y - centre) / sigma, 300.0)))
+        x = 2.0 * abs(y - centre) / sigma
+        return -2.0 * (x + log(0.5 + 0.5 * exp(-2.0 * x)))
 
 
 spec = sf.ModelSpec(variables=["SFR"], family="log-logistic", outliers=False, zeros="none")

@@ -8,7 +8,7 @@ from scipy.stats import norm
 import sfpymc as sf
 from sfpymc.catalog import Kind, Measurements
 from sfpymc.likelihood import Population, log_likelihood
-from sfpymc.likelihood._kernel.placing import log_shapes
+from sfpymc.likelihood._kernel.responses import log_shapes
 from sfpymc.likelihood.population import flattened
 from sfpymc.likelihood.quadrature import tolerances
 from sfpymc.likelihood.quadrature.checking import improve, is_accurate

@@ -5,7 +5,8 @@ goes through `Rule` and `Plan` in `rule`, through `quantiles.transform` or `give
 through the PyTensor Op in `op`.
 
 To read the compiled code, start at the bottom: `lanes` (eight numbers at once), `special`,
-`scores` (one variable), `placing` and `moving` (its nodes). Up to three entries are summed exactly,
-by `copula` and `galaxy`. More entries, and Gaussian ones, go through `gaussian`, `propagation`,
-`correction` and `batches`, and `sampling` checks them. `quiescent` and `loop` join it all.
+`scores` (one variable), `responses`, `placing` and `moving` (its nodes). Up to three entries are
+summed exactly, by `copula` and `galaxy`. More entries, and Gaussian ones, go through `gaussian`,
+`propagation`, `correction` and `batches`, and `sampling` checks them. `quiescent` and `loop` join
+it all.
 """

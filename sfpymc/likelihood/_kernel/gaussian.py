@@ -17,6 +17,7 @@ from sfpymc.likelihood._kernel.lanes import (
     add,
     get,
     inline,
+    largest,
     load,
     put,
     routine,
@@ -24,7 +25,7 @@ from sfpymc.likelihood._kernel.lanes import (
     where,
 )
 from sfpymc.likelihood._kernel.layout import MARGINAL, pair_of
-from sfpymc.likelihood._kernel.special import HALF_LN_2PI, log, log_upper_tail
+from sfpymc.likelihood._kernel.special import HALF_LN_2PI, log, log_normal_cdf
 
 
 @inline
@@ -93,7 +94,7 @@ def make_limit(joint: Array, size: int, k: int, lane: int, side: float) -> float
     slope = joint[size, k, lane]
     sd = 1.0 / math.sqrt(-curvature)  # of this score, given all the others
     excess = -side * slope * sd
-    log_probability = log_upper_tail(excess)
+    log_probability = largest(log_normal_cdf(spread(-excess))[0])
     hazard = math.exp(-0.5 * excess * excess - HALF_LN_2PI - log_probability)
     lead = hazard - excess
     if excess > 100.0:  # where those differences lose their digits

@@ -107,7 +107,7 @@ from sfpymc.likelihood._kernel.layout import (
     pair_of,
 )
 from sfpymc.likelihood._kernel.linking import call_at
-from sfpymc.likelihood._kernel.placing import FITTED_FEATURES
+from sfpymc.likelihood._kernel.placing import FITTED_FEATURES, LANDMARK_ROWS
 from sfpymc.likelihood._kernel.scores import (
     CONSTANTS,
     FRACTION,
@@ -550,7 +550,12 @@ def _one_population(problem: _Problem) -> None:
         aligned(3, SLOT_ROWS, MAX_NODES + BLOCK + WIDTH),
         aligned(3, room, room),
     )
-    space = (aligned(NODE_ROWS, room), aligned(FITTED_FEATURES, 3), aligned(DESCRIPTION))
+    space = (
+        aligned(NODE_ROWS, room),
+        aligned(LANDMARK_ROWS, WIDTH * (FITTED_FEATURES + 1)),
+        aligned(FITTED_FEATURES, 3),
+        aligned(DESCRIPTION),
+    )
     variables = integers(ABSENT)
     _run(problem, parameters, block, new_queue(d, longest), scratch, variables, space)
 

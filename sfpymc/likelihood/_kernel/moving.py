@@ -31,14 +31,15 @@ def compiled() -> Any:
         family: int,
     ) -> None:
         _ = sources  # so that numba's cache sees a change in any of them
-        moved, features, description = space
+        moved, landmarks, features, description = space
         for i in range(DESCRIPTION):
             description[i] = nodes[i // WIDTH, int(own[START]) + i % WIDTH]
         count = int(own[LENGTH])
-        follow(moved, count, features, description, theta, inverse, galaxy, k, len(inverse), family)
+        d = len(inverse)
+        follow(moved, count, landmarks, features, description, theta, inverse, galaxy, k, d, family)
 
     row, table, cube = (types.Array(types.float64, axes, "C") for axes in (1, 2, 3))
-    space = types.Tuple((table, table, row))
+    space = types.Tuple((table, table, table, row))
     signature = types.void(space, row, table, table, cube, *[types.intp] * 3)
     options: Any = {"error_model": "numpy", "_nrt": False}
     return numba.cfunc(signature, cache=True, **options)(entry)

@@ -12,11 +12,11 @@ import numpy as np
 
 from sfpymc._constants import LN10
 from sfpymc._types import Bools, Floats, Ints
-from sfpymc.catalog.measurements import Kind
 from sfpymc.likelihood._kernel.dispatch import ERROR_LAWS, FAMILIES
 from sfpymc.likelihood._kernel.gaussian import invert_correlations
 from sfpymc.likelihood._kernel.lanes import (
     WIDTH,
+    ZERO,
     Lanes,
     aligned,
     anywhere,
@@ -24,6 +24,7 @@ from sfpymc.likelihood._kernel.lanes import (
     item,
     lane_numbers,
     largest,
+    load,
     maximum,
     padded,
     routine,
@@ -57,21 +58,19 @@ from sfpymc.likelihood._kernel.layout import (
     Y,
     family_of,
 )
-from sfpymc.likelihood._kernel.special import exp, log, log_upper_tail
+from sfpymc.likelihood._kernel.special import exp, log
 
 # The features of a rule that is fitted to known parameters.
 _RESPONSE, _FLAT_PART, MAIN, _OUTLIERS = range(4)
 FITTED_FEATURES = 4
 
-# The spacing of nodes where a split normal's sides meet, in units of the narrower side. With less
-# resolution two rules can agree by chance, since their errors fall only as a power of the spacing.
-KINK_SPACING = 0.3
+# Rows of a table of *landmarks*, the places from which the search for a node can start.
+_U, _T, _SLOPE, _BEND = range(4)
+LANDMARK_ROWS = 4
 
+_CLOSE = 2e-3  # a miss in t from which one more step of Halley's method lands within 1e-6
 _NO_WEIGHT = -1e300  # the log response of the nodes that only fill a vector
 _LN_Y_MAX = 500.0
-_DETECTED = int(Kind.DETECTED)
-_UPPER = int(Kind.UPPER_LIMIT)
-_LOWER = int(Kind.LOWER_LIMIT)
 
 _loop = numba.njit(cache=True, nogil=True, error_model="numpy")
 
@@ -81,105 +80,134 @@ _steepest = FAMILIES.method("steepest")
 extent = FAMILIES.method("extent")
 
 
-@scalar
-def log_shape(kind: int, excess: float) -> float:
-    """ln g, up to a constant, for a true value `excess` standard deviations above the reported."""
-    if kind != _UPPER and kind != _LOWER:
-        return -0.5 * excess * excess if kind == _DETECTED else 0.0
-    return log_upper_tail(excess if kind == _UPPER else -excess)
-
-
-@scalar
-def split_log_shape(kind: int, excess: float, asymmetry: float) -> float:
-    """`log_shape` for a split normal, whose width is 1 + `asymmetry` above 0 and 1 − it below."""
-    side = 1.0 + asymmetry if excess > 0.0 else 1.0 - asymmetry
-    if kind != _UPPER and kind != _LOWER:
-        return log_shape(kind, excess / side)
-    # The probability that the noise lies further out on this side.
-    tail = math.log(side) + log_shape(_UPPER, abs(excess) / side)
-    return tail if (excess > 0.0) == (kind == _UPPER) else math.log1p(-math.exp(tail))
-
-
-@inline
-def _coordinate(features: Floats, law: int, u: Lanes) -> tuple[Lanes, Lanes]:
-    """t and dt/du at eight values u of ln y."""
-    t = slope = spread(0.0)
+@routine
+def _coordinate(features: Floats, law: int, u: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """t, its slope dt/du, and the *bend* d ln(slope)/du, at eight values u of ln y."""
+    t = slope = second = spread(0.0)
     for f in range(len(features)):
         x = u
         chain = spread(1.0)
+        chain_bend = 0.0
         if f == _RESPONSE and not _is_logarithmic(law):
             x = chain = exp(where(u < 300.0, u, 300.0))
-        spacing = item(features, (f, 1))
+            chain_bend = 1.0
         stretch = item(features, (f, 2))
-        offset = (x - item(features, (f, 0))) * (1.0 / (stretch * spacing))
+        scale = 1.0 / (stretch * item(features, (f, 1)))
+        offset = (x - item(features, (f, 0))) * scale
         size = abs(offset)
         root = where(size < 1e100, sqrt(1.0 + offset * offset), size)
+        inverse = 1.0 / root
+        own = chain * scale * inverse
         t += where(offset < 0.0, -stretch, stretch) * log(size + root)
-        slope += chain / (spacing * root)
-    return t, slope
+        slope += stretch * own
+        second += stretch * own * (chain_bend - offset * inverse * own)
+    return t, slope, second / slope
 
 
-@routine
-def _span(features: Floats, law: int, low: float, high: float) -> tuple[float, float]:
-    """t at the low end of a window, and the window's length in t."""
-    t, _ = _coordinate(features, law, where(lane_numbers() > 0.0, high, low))
-    bottom = -largest(-t)
-    return bottom, largest(t) - bottom
+@inline
+def _across(low: float, high: float) -> Lanes:
+    """Eight evenly spaced values, from one end of a window to the other."""
+    return where(
+        lane_numbers() < WIDTH - 1, low + (high - low) / (WIDTH - 1) * lane_numbers(), high
+    )
+
+
+@inline
+def _mark(landmarks: Floats, features: Floats, law: int, low: float, high: float) -> None:
+    """Fill in eight landmarks across a window, and then eight about each feature."""
+    side = lane_numbers() - (WIDTH - 1) / 2
+    offsets = side * (0.8 + 0.03 * side * side * side * side)  # about evenly spaced in asinh
+    u = _across(low, high)
+    for f in range(len(features) + 1):
+        t, slope, bend = _coordinate(features, law, u)
+        store(landmarks, (_U, WIDTH * f), u)
+        store(landmarks, (_T, WIDTH * f), t)
+        store(landmarks, (_SLOPE, WIDTH * f), slope)
+        store(landmarks, (_BEND, WIDTH * f), bend)
+        if f < len(features):
+            u = item(features, (f, 0)) + item(features, (f, 1)) * item(features, (f, 2)) * offsets
+            if f == _RESPONSE and not _is_logarithmic(law):
+                u = log(maximum(u, 1e-300))
+            u = maximum(where(u < high, u, high), low)
+
+
+@inline
+def _nearest(landmarks: Floats, count: int, target: Lanes) -> tuple[Lanes, Lanes, Lanes, Lanes]:
+    """The rows of the landmarks whose t is nearest to eight targets."""
+    least = spread(math.inf)
+    u = t = slope = bend = spread(0.0)
+    for i in range(count):
+        distance = abs(item(landmarks, (_T, i)) - target)
+        is_nearer = distance < least
+        least = where(is_nearer, distance, least)
+        u = where(is_nearer, item(landmarks, (_U, i)), u)
+        t = where(is_nearer, item(landmarks, (_T, i)), t)
+        slope = where(is_nearer, item(landmarks, (_SLOPE, i)), slope)
+        bend = where(is_nearer, item(landmarks, (_BEND, i)), bend)
+    return u, t, slope, bend
 
 
 @routine
 def _march(
-    nodes: Floats, start: int, count: int, features: Floats, law: int, low: float, high: float
+    nodes: Floats,
+    start: int,
+    count: int,
+    landmarks: Floats,
+    features: Floats,
+    law: int,
+    low: float,
+    high: float,
 ) -> None:
     """Write ln y and the log width of `count` nodes, at the midpoints of equal steps in t.
 
-    Eight are found at a time, by Newton's method, or by bisection where that fails.
+    Eight are found at a time, by Halley's method, or by bisection where that fails.
     """
-    t_known, length = _span(features, law, low, high)
-    t_top = t_known + length
-    step = length / count
-    first = t_known + 0.5 * step
+    _mark(landmarks, features, law, low, high)
+    t_low = item(landmarks, (_T, 0))
+    step = (item(landmarks, (_T, WIDTH - 1)) - t_low) / count
+    tolerance = _CLOSE * min(step, 1.0)
     for j in range(0, count, WIDTH):
         number = lane_numbers() + j
-        target = first + step * where(number < count, number, count - 1)
+        target = t_low + step * (0.5 + where(number < count, number, count - 1))
+        u, t, slope, bend = _nearest(landmarks, WIDTH * (len(features) + 1), target)
         below = spread(low)
         above = spread(high)
-        u = low + (high - low) * (target - t_known) / (t_top - t_known)
-        u = where(u < high, u, 0.5 * (low + high))
-        moved = above - below
+        moved = 2.0 * (above - below)
+        move = spread(0.0)
         for _ in range(200):
-            t, slope = _coordinate(features, law, u)
-            miss = abs(t - target)
-            if not anywhere(miss > 1e-5 * step):
+            miss = abs(target - t)
+            move = (target - t) / maximum(slope + 0.5 * bend * (target - t), 0.3 * slope)
+            if not anywhere(miss > tolerance):
                 break
             below = where(t < target, u, below)
             above = where(t < target, above, u)
             halfway = 0.5 * (below + above) - u
-            move = (target - t) / slope
             move = where((u + move - below) * (above - u - move) > 0.0, move, halfway)
             move = where(abs(move) < 0.7 * moved, move, halfway)
-            move = where(miss > 1e-5 * step, move, 0.0)
+            move = where(miss > tolerance, move, 0.0)
             moved = abs(move)
             u += move
-        store(nodes, (LN_Y, start + j), u)
-        store(nodes, (LOG_RESPONSE, start + j), log(maximum(step / slope, 1e-300)))
-        low = largest(u)
-        t_known = largest(t)
+            t, slope, bend = _coordinate(features, law, u)
+        width = step / (slope * (1.0 + bend * move))
+        store(nodes, (LN_Y, start + j), u + move)
+        store(nodes, (LOG_RESPONSE, start + j), log(maximum(width, 1e-300)))
 
 
-@scalar
+@routine
 def _weigh(nodes: Floats, start: int, count: int, description: Floats) -> None:
     """Add y and the response to nodes that have ln y and a log width."""
     law = int(description[LAW])
     kind = int(description[KIND])
     response = (description[CENTRE], description[SIGMA], description[EXTRA])
-    for j in range(start, start + count):
-        nodes[Y, j] = math.exp(min(nodes[LN_Y, j], _LN_Y_MAX))
-        nodes[LOG_RESPONSE, j] += _log_response(law, kind, nodes[Y, j], nodes[LN_Y, j], response)
-    # The likelihood reads whole vectors, so the last node is repeated.
-    for j in range(start + count, start + padded(count)):
-        nodes[Y, j], nodes[LN_Y, j] = nodes[Y, j - 1], nodes[LN_Y, j - 1]
-        nodes[LOG_RESPONSE, j] = _NO_WEIGHT
+    for j in range(start, start + count, WIDTH):
+        # The likelihood reads whole vectors, so the last node is repeated.
+        is_node = lane_numbers() < start + count - j
+        ln_y = where(is_node, load(nodes, (LN_Y, j)), item(nodes, (LN_Y, start + count - 1)))
+        y = exp(where(ln_y < _LN_Y_MAX, ln_y, _LN_Y_MAX))
+        weight = load(nodes, (LOG_RESPONSE, j)) + _log_response(law, kind, y, ln_y, response)
+        store(nodes, (LN_Y, j), ln_y)
+        store(nodes, (Y, j), y)
+        store(nodes, (LOG_RESPONSE, j), where(is_node, weight, _NO_WEIGHT))
 
 
 @scalar
@@ -235,6 +263,7 @@ def _fit(
 def follow(
     nodes: Floats,
     count: int,
+    landmarks: Floats,
     features: Floats,
     description: Floats,
     theta: Floats,
@@ -244,19 +273,13 @@ def follow(
     d: int,
     family: int,
 ) -> None:
-    """Make `count` nodes for variable k of one column of `theta`. `features` is scratch space."""
+    """Make `count` nodes for variable k of one column of `theta`.
+
+    `landmarks` and `features` are scratch space.
+    """
     low, high = _fit(features, description, theta, inverse, column, k, d, family)
-    _march(nodes, 0, count, features, int(description[LAW]), low, high)
-    _weigh(nodes, 0, count, description)
-
-
-@_loop
-def log_shapes(kind: Ints, excess: Floats, asymmetry: Floats) -> Floats:
-    """Return ln g, up to a constant, for true values `excess` sigma above the reported ones."""
-    values = aligned(len(kind))
-    for e in range(len(kind)):
-        values[e] = split_log_shape(kind[e], excess[e], asymmetry[e])
-    return values
+    _march(nodes, ZERO, count, landmarks, features, int(description[LAW]), low, high)
+    _weigh(nodes, ZERO, count, description)
 
 
 @_loop
@@ -286,7 +309,8 @@ def spans(
     """Return the length in t of each entry's window."""
     lengths = aligned(len(low))
     for e in range(len(low)):
-        lengths[e] = _span(features[e], laws[e], low[e], high[e])[1]
+        t = _coordinate(features[e], laws[e], _across(low[e], high[e]))[0]
+        lengths[e] = largest(t) + largest(-t)
     return lengths
 
 
@@ -304,9 +328,10 @@ def place_all(
     source_tag: np.ndarray,
 ) -> None:
     """Fill each entry's part of `nodes`. Where `given`, it has ln y and the log widths already."""
+    landmarks = aligned(LANDMARK_ROWS, WIDTH * (features.shape[1] + 1))
     for e in range(len(counts)):
         if counts[e] and not given[e]:
-            _march(nodes, starts[e], counts[e], features[e], laws[e], low[e], high[e])
+            _march(nodes, starts[e], counts[e], landmarks, features[e], laws[e], low[e], high[e])
         _weigh(nodes, starts[e], counts[e], descriptions[e])
 
 

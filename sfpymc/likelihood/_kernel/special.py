@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial, chebyshev
-from scipy.special import ndtri_exp
+from scipy.special import erfcx, ndtri_exp
 
 from sfpymc._types import Floats
 from sfpymc.likelihood._kernel.lanes import (
@@ -16,7 +16,6 @@ from sfpymc.likelihood._kernel.lanes import (
     inline,
     maximum,
     polynomial,
-    scalar,
     spread,
     sqrt,
     where,
@@ -25,7 +24,6 @@ from sfpymc.likelihood._kernel.lanes import (
 LN2 = math.log(2)
 LOG2E = 1 / LN2
 HALF_LN_2PI = math.log(2 * math.pi) / 2
-ERF_SWITCH = 9.0  # `gamma_switch` at a = 1/2, where the incomplete gamma function is erf
 _ROUNDER = 1.5 * 2.0**52  # adding it rounds to an integer, left in the lowest bits
 
 
@@ -46,6 +44,13 @@ def _score_remainder(w: Floats) -> Floats:
     )
 
 
+def _scaled_mills_ratio(s: Floats) -> Floats:
+    """(x + 4)·Φ(−x)/φ(x), where s = (x − 4)/(x + 4). It is smooth up to s = 1, where x is ∞."""
+    x = 4 * (1 + s) / np.maximum(1 - s, 1e-100)
+    return (x + 4) * math.sqrt(math.pi / 2) * erfcx(x / math.sqrt(2))
+
+
+_MILLS = tuple(_fit(_scaled_mills_ratio, -1, 1, 21).coef)
 _EXP2 = tuple(_fit(np.exp2, -0.5, 0.5, 9).coef)
 _EXP2_QUICK = tuple(_fit(np.exp2, -0.5, 0.5, 6).coef)
 _LOG1P = tuple(_fit(np.log1p, 0, 1, 9).coef)
@@ -101,14 +106,11 @@ def normal_score(r: Lanes, ln_r: Lanes) -> tuple[Lanes, Lanes]:
     return r - shortfall * w, slope * w
 
 
-@scalar
-def log_upper_tail(x: float) -> float:
-    """ln Φ(−x) for one number, however far out."""
-    if x < 35.0:
-        return math.log(0.5 * math.erfc(x / math.sqrt(2.0)))
-    w = 1.0 / (x * x)
-    series = math.log1p(-w * (1.0 - 3.0 * w * (1.0 - 5.0 * w)))
-    return series - 0.5 * x * x - math.log(x * math.sqrt(2.0 * math.pi))
+@inline
+def mills_ratio(x: Lanes) -> Lanes:
+    """Φ(−x)/φ(x) for x ≥ 0, to 1e-14."""
+    inverse = 1.0 / (x + 4.0)
+    return inverse * polynomial(1.0 - 8.0 * inverse, _MILLS)
 
 
 @inline
@@ -176,11 +178,8 @@ def gamma_switch(a: Lanes) -> Lanes:
 @inline
 def log_normal_cdf(z: Lanes) -> tuple[Lanes, Lanes]:
     """Return ln Φ(z) and its derivative, however far out z is."""
-    half_square = 0.5 * z * z
-    far, ratio, _ = gamma_tail(0.5, ERF_SWITCH, half_square)
-    log_density = -half_square - HALF_LN_2PI
+    log_density = -0.5 * z * z - HALF_LN_2PI
     density = exp(maximum(log_density, -600.0))
-    part = 0.5 * z * ratio  # Φ is 0, ½ or 1, plus this times the density
-    is_tiny = far * z < 0.0
-    rest = where(is_tiny, part, 0.5 + 0.5 * far + part * density)
-    return log(rest) + where(is_tiny, log_density, 0.0), where(is_tiny, 1.0, density) / rest
+    ratio = mills_ratio(abs(z))
+    rest = where(z < 0.0, ratio, 1.0 - ratio * density)
+    return log(rest) + where(z < 0.0, log_density, 0.0), where(z < 0.0, 1.0, density) / rest
