@@ -10,6 +10,7 @@ import typer
 
 from sfpymc._errors import explain
 from sfpymc._files import locking_folders
+from sfpymc._processes import forking
 from sfpymc.cli.common import errors
 from sfpymc.cli.compare import compare
 from sfpymc.cli.evolve import evolve
@@ -63,7 +64,8 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="sfpymc-ascii")
     try:
-        app()
+        with forking():
+            app()
     except BaseException as error:
         if (explained := explain(error)) is None:
             raise

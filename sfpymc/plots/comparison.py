@@ -224,12 +224,12 @@ def write_report(
     leaders = {name: comparison.posteriors[name] for name in (best, second)}
     about = "Leave-one-out predictive accuracy (elpd), with one and two standard errors."
     sections = [
-        Section("Ranking", [comparison.table, Picture(ranking(comparison), about)]),
+        Section("Ranking", lambda: [comparison.table, Picture(ranking(comparison), about)]),
         Section(
             f"The galaxies that set {best} apart from {second}",
-            [Picture(galaxies(comparison), "Triangles are limits."), comparison.drivers()],
+            lambda: [Picture(galaxies(comparison), "Triangles are limits."), comparison.drivers()],
         ),
-        Section("Posteriors", [Picture(posteriors(leaders), "The two leading models.")]),
+        Section("Posteriors", lambda: [Picture(posteriors(leaders), "The two leading models.")]),
     ]
     if sensitivity is not None:
         sections.append(Section("Sensitivity to the priors", [sensitivity], folded=True))

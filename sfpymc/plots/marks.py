@@ -271,12 +271,11 @@ class Pen(Artist):
 
     def distribution(self, draws: Floats) -> None:
         """Draw the histogram of a quantity's draws, without their furthest tails."""
-        import seaborn as sns
-
         values = np.ravel(draws)
-        ends = np.quantile(values, [0.002, 0.998])
-        style: dict[str, Any] = {"element": "step", "color": self.colour, "alpha": 0.25}
-        sns.histplot(x=values, bins=25, binrange=ends, stat="density", ax=self.ax, **style)
+        low, high = np.quantile(values, [0.002, 0.998])
+        density, edges = np.histogram(values, 25, (low, high), density=True)
+        colours = {"facecolor": (self.colour, 0.25), "edgecolor": self.colour}
+        self.ax.stairs(density, edges, fill=True, linewidth=1.0, **colours)
         self.sign()
 
     def sign(self) -> None:

@@ -2,8 +2,9 @@
 
 import base64
 import io
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import version
 from typing import Literal
 
@@ -12,6 +13,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from sfpymc._files import atomic_path
+from sfpymc._processes import in_processes
 from sfpymc._types import PathLike
 
 _LEAST_DPI = 65  # A narrow screen scrolls a figure rather than shrink it beyond legibility.
@@ -50,14 +52,19 @@ class TrustedMarkup:
 
 
 type Block = str | pd.DataFrame | Figure | Picture | Preformatted | TrustedMarkup
+type Blocks = Sequence[Block] | Callable[[], Sequence[Block]]
 
 
 @dataclass(frozen=True)
 class Section:
-    """A heading and its blocks. A string is a paragraph; a table is shown without its index."""
+    """A heading and its blocks. A string is a paragraph; a table is shown without its index.
+
+    Blocks that are slow to make are best given as a function, since a command makes several
+    sections at once. A section with no blocks is left out.
+    """
 
     title: str
-    blocks: Sequence[Block]
+    blocks: Blocks
     folded: bool = False
 
 
@@ -72,9 +79,14 @@ def render_page(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["prepared"] = _prepared
+    contents = in_processes([partial(_contents, section.blocks) for section in sections])
+    shown = [
+        {"title": section.title, "folded": section.folded, "blocks": blocks}
+        for section, blocks in zip(sections, contents, strict=True)
+        if blocks
+    ]
     return environment.get_template("page.html").render(
-        title=title, sections=sections, verdicts=verdicts, version=version("sfpymc")
+        title=title, sections=shown, verdicts=verdicts, version=version("sfpymc")
     )
 
 
@@ -83,8 +95,13 @@ def write_page(
 ) -> None:
     """Write the report to `path` atomically."""
     html = render_page(title, sections, verdicts=verdicts)
-    with atomic_path(path) as partial:
-        partial.write_text(html, encoding="utf-8")
+    with atomic_path(path) as draft:
+        draft.write_text(html, encoding="utf-8")
+
+
+def _contents(blocks: Blocks) -> list[tuple[str, object]]:
+    """Make a section's blocks, and prepare each for the template."""
+    return list(map(_prepared, blocks() if callable(blocks) else blocks))
 
 
 def _prepared(block: Block) -> tuple[str, object]:

@@ -17,7 +17,7 @@ from sfpymc.analysis.shipped import SHIPPED
 from sfpymc.inference.result import Fit
 from sfpymc.model.choosing import baseline_name
 from sfpymc.plots import adequacy, figures, marks, regression
-from sfpymc.plots.page import Block, Picture, Preformatted, Section, Verdict, write_page
+from sfpymc.plots.page import Block, Blocks, Picture, Preformatted, Section, Verdict, write_page
 from sfpymc.plots.report_methods import methods_blocks
 from sfpymc.plots.report_results import (
     Cells,
@@ -89,11 +89,11 @@ def write_report(
     if not fit.converged:
         title = f"FAILED: {title}"
     with style(), progress_bar("Drawing the report", None):
-        blocks = {"Data": _data(fit)}
+        blocks: dict[str, Blocks] = {"Data": _data(fit)}
         if fit.regression:
             blocks |= {
-                "The relation": _regression(fit, cells_of(summary)),
-                "Does the model fit?": _adequacy(fit),
+                "The relation": lambda: _regression(fit, cells_of(summary)),
+                "Does the model fit?": lambda: _adequacy(fit),
             }
         if fit.spec is not None:
             blocks |= results(fit, summary, breakdown, overlaid)
@@ -101,8 +101,11 @@ def write_report(
             caption = "The sequences of your Population."
             blocks["Sequences"] = [Picture(figures.sequences(fit, **overlaid.options), caption)]
         if fitted.has_model(fit):
-            blocks |= {"Does the model fit?": _adequacy(fit), "Predictive checks": _checks(fit)}
-        blocks["The posterior"] = _corner(fit)
+            blocks |= {
+                "Does the model fit?": lambda: _adequacy(fit),
+                "Predictive checks": lambda: _checks(fit),
+            }
+        blocks["The posterior"] = lambda: _corner(fit)
         blocks["All values"] = [
             "Posterior medians, standard deviations and quantiles.",
             rounded(summary),
@@ -112,9 +115,7 @@ def write_report(
         methods = methods_blocks(analysis.methods(fit), overlaid.relations)
         blocks["Methods and references"] = methods + _surveys(fit)
         sections = [
-            Section(name, content, folded=name in _FOLDED)
-            for name, content in blocks.items()
-            if content
+            Section(name, content, folded=name in _FOLDED) for name, content in blocks.items()
         ]
         write_page(path, sections, title=title, verdicts=_verdicts(fit))
 

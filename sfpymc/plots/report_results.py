@@ -20,7 +20,7 @@ from sfpymc.inference.result import Fit
 from sfpymc.model.covariates import EFFECTS, Covariates
 from sfpymc.model.spec import ModelSpec
 from sfpymc.plots import figures
-from sfpymc.plots.page import Block, Picture
+from sfpymc.plots.page import Block, Blocks, Picture
 from sfpymc.plots.rotatable import rotatable_plane
 
 type Cells = dict[str, str]  # each quantity's value and error, as text
@@ -79,20 +79,20 @@ class Overlaid(NamedTuple):
 
 def results(
     fit: Fit, summary: pd.DataFrame, breakdown: pd.DataFrame | None, overlaid: Overlaid
-) -> dict[str, list[Block]]:
+) -> dict[str, Blocks]:
     """Return the sections by their titles. One that does not apply is empty."""
     cells = cells_of(summary)
     return {
-        "Sequences": _sequences(fit, cells, overlaid.only("sfr", "atomic", "molecular")),
-        "Groups": _groups(fit, breakdown),
-        "Covariates": _covariates(fit, summary, breakdown),
-        "Splines": _splines(fit),
-        "Medians and means": _statistics(fit),
-        "Correlations": _correlations(fit),
-        "What drives what": _drivers(fit),
-        "The plane": _plane(fit, cells),
-        "Two variables": _pair(fit),
-        "Depletion times": _depletion(fit, cells, overlaid.only("depletion")),
+        "Sequences": lambda: _sequences(fit, cells, overlaid.only("sfr", "atomic", "molecular")),
+        "Groups": lambda: _groups(fit, breakdown),
+        "Covariates": lambda: _covariates(fit, summary, breakdown),
+        "Splines": lambda: _splines(fit),
+        "Medians and means": lambda: _statistics(fit),
+        "Correlations": lambda: _correlations(fit),
+        "What drives what": lambda: _drivers(fit),
+        "The plane": lambda: _plane(fit, cells),
+        "Two variables": lambda: _pair(fit),
+        "Depletion times": lambda: _depletion(fit, cells, overlaid.only("depletion")),
     }
 
 

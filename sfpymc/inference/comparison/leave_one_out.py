@@ -62,7 +62,8 @@ def pointwise(fit: Fit) -> Floats:
             "it has no log-likelihood for each galaxy. Give the model an observed variable, or "
             "a pm.Potential of copula_logp that is not summed."
         )
-    return np.concatenate([x.values.reshape(*x.shape[:2], -1) for x in chosen], axis=-1)
+    parts = [x.values.reshape(*x.shape[:2], -1) for x in chosen]
+    return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)
 
 
 def psis_loo(log_likelihood: Floats, weights: Floats | None = None) -> Loo:
