@@ -8,17 +8,15 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.backends.arviz import find_observations
-from pymc.logprob.transforms import IntervalTransform
 from pytensor.graph import Variable, clone_replace, graph_inputs, rewrite_graph
-from pytensor.tensor.random.basic import UniformRV
 from scipy.optimize import least_squares
-from scipy.special import expit, ndtri
 
 from sfpymc._cores import on_all_cores
 from sfpymc._errors import InputError
 from sfpymc._types import Floats
 from sfpymc.inference.approximation import at_one
 from sfpymc.inference.compiling import compile_graph
+from sfpymc.inference.coordinates import with_gaussian_tails
 from sfpymc.inference.interpreting import Program
 from sfpymc.likelihood.general.op import general_likelihoods_in
 from sfpymc.likelihood.quadrature.in_model import ModelNodes
@@ -51,20 +49,6 @@ def is_by_galaxy(graph: Any) -> bool:
 def _shaped(piece: Any, shape: tuple[int, ...]) -> Any:
     """Reshape a vector. One that has its shape already is left, since that is a step less."""
     return piece if len(shape) == 1 else piece.reshape(shape)
-
-
-def _is_logit_of_uniform(model: pm.Model, value: Variable) -> bool:
-    """Whether a value variable is the logit of a parameter's place within a uniform prior."""
-    parameter = model.values_to_rvs[value]
-    is_uniform = isinstance(parameter.owner.op, UniformRV)
-    return is_uniform and isinstance(model.rvs_to_transforms[parameter], IntervalTransform)
-
-
-def _logit_from_probit(probit: Any) -> tuple[Any, Any]:
-    """Return the logit of the same probability, and the log of that change's Jacobian."""
-    below = pt.log(pt.erfc(-probit / np.sqrt(2)) / 2)
-    above = pt.log(pt.erfc(probit / np.sqrt(2)) / 2)
-    return below - above, pt.sum(-(probit**2 + np.log(2 * np.pi)) / 2 - below - above)
 
 
 class FlatModel:
@@ -122,10 +106,11 @@ class FlatModel:
         self._programs: dict[tuple[Variable, ...], Program] = {}
         log_jacobians = []
         for variable, value, end in zip(model.value_vars, values, ends, strict=True):
-            if probit and _is_logit_of_uniform(model, variable):
-                self._pieces[variable], log_jacobian = _logit_from_probit(self._pieces[variable])
-                self.start[end - value.size : end] = ndtri(expit(np.ravel(value)))
-                log_jacobians.append(log_jacobian)
+            found = probit and with_gaussian_tails(model, variable, self._pieces[variable], value)
+            if found:
+                self._pieces[variable] = found.value
+                self.start[end - value.size : end] = np.ravel(found.start)
+                log_jacobians.append(found.log_jacobian)
         self.latent: ModelNodes | None = None
         if isinstance(model, SpecifiedModel):
             self.latent = model.latent

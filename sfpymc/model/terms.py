@@ -19,6 +19,7 @@ from sfpymc.model.predictors import Predictors, group_index
 type Values = Mapping[str, Any]  # arrays or PyTensor expressions, by name
 type Sample = Callable[[Parameter], Any]
 
+_PLACES = (-0.6, 0.0, 0.7)  # in steps of x from the pivot, at which a line's features are taken
 _GAP_TURN = 0.1  # dex over which the gap between the populations turns away from zero
 # The lg shape of a variable on a linear scale. Its scatter is probably from 1% to 10 times the
 # standard deviation of its values.
@@ -245,6 +246,13 @@ class Line(Term):
         slope = values[self.slope.name] if self.axis.exists else 0.0
         return {self.intercept.name: values[self.intercept.name] + slope * x}
 
+    def heights(self, values: Values) -> list[Any]:
+        """Return the line's values at a few places along x."""
+        intercept = values[self.intercept.name]
+        if not self.axis.exists:
+            return [intercept]
+        return [intercept + values[self.slope.name] * self.axis.step * x for x in _PLACES]
+
 
 def _that_exist(parameters: Sequence[Parameter], axis: Axis) -> list[Parameter]:
     """Leave out the slopes, if there is no x."""
@@ -310,6 +318,10 @@ class ShapeLine(Line):
     def for_any_x(self) -> tuple[Parameter, Parameter]:
         return replace(self.intercept, prior=_ANY_SCATTER), self.slope
 
+    def sampling_features(self, values: Values, math: Any) -> list[Any]:
+        # Where the errors hide the scatter, the likelihood follows the width and not its logarithm.
+        return [math.exp(-LN10 / 2 * each) for each in self.heights(values)]
+
 
 class ZeroLine(Line):
     """The log odds of exact zeros against x: of all variables at once, or of each pattern."""
@@ -321,6 +333,10 @@ class ZeroLine(Line):
 
     def labels(self, catalog: Catalog | None) -> Labels:
         return {"zeros": self.patterns}
+
+    def sampling_features(self, values: Values, math: Any) -> list[Any]:
+        # Where zeros are rare, the likelihood follows their share and not its log odds.
+        return [math.sigmoid(each) for each in self.heights(values)]
 
 
 class PaperPriors(Term):
@@ -549,6 +565,17 @@ class Quiescent(Term):
             "quiescent_lg_shape": values["quiescent_lg_shape"],
         }
 
+    def sampling_features(self, values: Values, math: Any) -> list[Any]:
+        # These galaxies are mostly limits, which follow their values and not the logarithms.
+        x = self.axis.pivot + self.axis.step * np.array(_PLACES)
+        found = self.expression(values, Predictors(x, pivot=self.axis.pivot), math)
+        lg_width = -found["quiescent_lg_shape"] / 2
+        return [
+            math.sigmoid(found["quiescent_logit"]),
+            math.exp(-LN10 * found["quiescent_gap"]),
+            math.exp(LN10 * lg_width),
+        ]
+
 
 class Groups(Term):
     """Each group has its own value of some parameters: the average, plus a Gaussian offset.
@@ -599,7 +626,7 @@ class Groups(Term):
             raise InputError(f"The column {self.column!r} has one value: nothing to pool.")
         found = {}
         for name, dims in self.pooled.items():
-            spread = sample(self._spread(name))
+            spread = found[f"{name}_spread"] = sample(self._spread(name))
             step: Any = 1.0
             if "observable" in dims and (catalog.linear or not catalog.axis.is_mass):
                 steps = np.array([each.step for each in catalog.scales])
@@ -618,6 +645,12 @@ class Groups(Term):
             value = earlier[name] + step * spread**power * offset.T
             found[f"group_{name}"] = pm.Deterministic(f"group_{name}", value, dims=("group", *dims))
         return found
+
+    def sampling_features(self, values: Values, math: Any) -> list[Any]:
+        # The likelihood is nearly quadratic in the offsets, and their prior in their normal scores.
+        offsets = {name: values[f"group_{name}"] - values[name] for name in self.pooled}
+        scores = [offset / values[f"{name}_spread"] for name, offset in offsets.items()]
+        return [*offsets.values(), *scores]
 
     def own_values(self, values: Values, galaxies: Predictors) -> Values:
         if galaxies.group is None:

@@ -152,7 +152,9 @@ def target_of(density):
         remember=lambda: None,
         forget=lambda: None,
     )
-    quadrature = SimpleNamespace(prepare=lambda *_, **__: None, measurements=list)
+    quadrature = SimpleNamespace(
+        prepare=lambda _: None, prepare_within=lambda _: None, measurements=list
+    )
     return Target(flat, quadrature, ROUND)
 
 

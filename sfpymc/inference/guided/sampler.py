@@ -219,7 +219,7 @@ class GuidedRun:
         """Refine the quadrature where the chains will go, which costs nothing before they start."""
         self._show("Checking the quadrature")
         likely = self.posterior.folded.unfold(self.learner.likely())
-        self._target.quadrature.prepare(likely, farther=0.0)
+        self._target.quadrature.prepare_within(likely)
 
     def _follow(self, chains: list[Chain], guide: Guide) -> None:
         """Give each chain a guide, and walkers on it."""

@@ -12,6 +12,7 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 from scipy.sparse.linalg import LinearOperator, minres
 
+from sfpymc._cores import on_all_cores
 from sfpymc._types import Floats
 from sfpymc.inference.approximation import Densities, Gaussian, updated
 from sfpymc.inference.guided.trend import Features, Trend
@@ -20,7 +21,8 @@ _RIDGE = 1e-3  # the variance that is allowed to a gradient, in units of the ker
 _REACH = 2.0  # the kernel's length, in units of the points' spread
 _WIDENING = 0.5  # of the Gaussian where the posterior is least like one, so that tails are found
 _STEEP = 2.5  # a gradient so many times the usual size lies on a wall, and counts for little
-_ITERATIONS = 50  # of the solver. The last fit gets twice as many
+_ITERATIONS = 30  # of the solver. The last fit gets three times as many
+_BLOCK = 192  # points that one thread takes at a time
 _SINGLE: Any = np.float32  # enough for a guide, and twice as fast
 
 
@@ -61,7 +63,7 @@ class Surrogate:
         w = frame.whitened(positions)
         points = (w @ metric).astype(_SINGLE)
         wanted = np.linalg.solve(metric, (gradients @ frame.root - base(w)[1]).T).T
-        iterations = _ITERATIONS * (2 if is_final else 1)
+        iterations = _ITERATIONS * (3 if is_final else 1)
         coefficients = _solve(points, wanted, _RIDGE * (1 + steepness**6), iterations)
         return cls(frame, base, metric, points, coefficients)
 
@@ -127,12 +129,17 @@ def _solve(points: Floats, wanted: Floats, ridge: Floats, iterations: int) -> Fl
     # The part of the equations that is the same for every parameter can be solved at once.
     factor = cho_factor(first + np.diag(ridge), check_finite=False)
     inverse = cho_solve(factor, np.eye(len(points)), check_finite=False).astype(_SINGLE)
+    blocks = [slice(row, row + _BLOCK) for row in range(0, len(points), _BLOCK)]
 
     def product(flat: Floats) -> Floats:
         coefficients = flat.reshape(points.shape).astype(_SINGLE)
-        pulls = _along(points, points, coefficients)
-        pulls *= second
-        return _gradient(points, points, coefficients, first, pulls) + ridge[:, None] * coefficients
+
+        def at(rows: slice) -> Floats:
+            pulls = _along(points[rows], points, coefficients)
+            pulls *= second[rows]
+            return _gradient(points[rows], points, coefficients, first[rows], pulls)
+
+        return np.vstack(on_all_cores(at, blocks)) + ridge[:, None] * coefficients
 
     def roughly_solved(flat: Floats) -> Floats:
         return (inverse @ flat.reshape(points.shape).astype(_SINGLE)).astype(float)

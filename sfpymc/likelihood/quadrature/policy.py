@@ -2,6 +2,7 @@
 
 1. `Quadrature.settle_mode`: about the posterior mode, before sampling.
 2. `Quadrature.prepare`: at the sampler's warm-up draws, while a change still costs nothing.
+   The guided sampler has none, and calls `Quadrature.prepare_within`.
 3. `Quadrature.sample`: at the final draws. If the rule was too coarse, the run is replaced.
 
 `refine_in_advance` serves a model that will be sampled with none of these checks.
@@ -38,6 +39,7 @@ _RUNS = 3
 _RANKS = np.array([0.2, 0.4, 0.6, 0.8, 0.9, 0.95, 0.98, 0.995])
 _MOST_EXTREMES = 50
 _FARTHER = 0.3  # how much farther from the mean a whole run gets than its warm-up
+_FAR_OUT = 5  # how many times larger the errors may be in the tails than at the final draws
 
 
 class Posterior(Protocol):
@@ -119,15 +121,13 @@ class Quadrature[Flat: Posterior]:
             # A mode where the rule was far off may be an artefact of that rule.
             start = mode if self.error < 1 else first
 
-    def prepare(self, pilot: Floats, farther: float = _FARTHER) -> None:
+    def prepare(self, pilot: Floats) -> None:
         """Refine the rules for a long run, which will reach farther than its warm-up did.
 
         Parameters
         ----------
         pilot : ndarray of shape (draw, size)
             The positions of the warm-up.
-        farther : float, default 0.3
-            The share by which the run will get farther from their mean.
         """
         self.mend(pilot[::2])
         if self.error <= tolerances.GALAXY / 2:
@@ -136,7 +136,21 @@ class Quadrature[Flat: Posterior]:
             self.mend(pilot[1::2])  # tests what the first half has refined
             if self.error <= tolerances.GALAXY / 2:
                 return
-        self.mend(pilot + farther * (pilot - pilot.mean(axis=0)), extremes=True)
+        self.mend(pilot + _FARTHER * (pilot - pilot.mean(axis=0)), extremes=True)
+
+    def prepare_within(self, outposts: Floats) -> None:
+        """Refine the rules for a run that will seldom get as far out as some positions are.
+
+        Parameters
+        ----------
+        outposts : ndarray of shape (draw, size)
+            The positions, which lie in the posterior's tails.
+        """
+        self.mend(outposts[::2])
+        if self.error > tolerances.GALAXY / 2:
+            self.mend(outposts[1::2])
+        if self.error > _FAR_OUT * tolerances.GALAXY:
+            self.mend(outposts, extremes=True)
 
     def sample(self, runs: Iterator[tuple[Floats, bool]]) -> bool:
         """Check a run. If the rules were too coarse for it, refine them and ask for another.
