@@ -13,14 +13,14 @@ from pymc.distributions.continuous import TruncatedNormalRV
 from pymc.logprob.transforms import IntervalTransform
 from pytensor.graph import Variable, ancestors
 from pytensor.tensor.random.basic import UniformRV
-from scipy.special import expit, ndtri
+from scipy.optimize import newton
+from scipy.special import expit, ndtr, ndtri
 
 from sfpymc._types import Floats
-import os
+from sfpymc.inference.interpreting import Program
 
-_SOFTNESS = float(
-    os.environ.get("C", 0.6)
-)  # within about so many of the prior's widths of its bound, a ramp bends
+_SOFTNESS = 0.6  # a ramp bends within about so many of the prior's widths of its bound
+_ROOT_2PI = np.sqrt(2 * np.pi)
 
 
 class Coordinate(NamedTuple):
@@ -40,10 +40,11 @@ def with_gaussian_tails(
     prior = parameter.owner.op
     if isinstance(prior, UniformRV) and isinstance(transform, IntervalTransform):
         return _probit(z, start)
-    if isinstance(prior, TruncatedNormalRV) and transform is not None:
-        inputs = parameter.owner.inputs
-        if not set(ancestors(inputs)) & set(model.basic_RVs):
-            return _ramp(z, start, transform, inputs)
+    inputs = parameter.owner.inputs
+    has_fixed_prior = set(ancestors(inputs)).isdisjoint(model.basic_RVs)
+    is_usual = getattr(transform, "name", None) in ("interval", "softfloor")
+    if isinstance(prior, TruncatedNormalRV) and has_fixed_prior and is_usual:
+        return _ramp(z, start, transform, inputs)
     return None
 
 
@@ -56,23 +57,37 @@ def _probit(z: Any, start: Floats) -> Coordinate:
 
 
 def _ramp(z: Any, start: Floats, transform: Any, inputs: list[Any]) -> Coordinate | None:
-    """A truncated normal's distance from its one bound is the integral of Φ(z)."""
-    sigma, lower, upper = (np.asarray(each.eval(mode="FAST_COMPILE")) for each in inputs[-3:])
-    if np.isneginf(lower).all():
-        bound, unit = upper, -_SOFTNESS * sigma
-    elif np.isposinf(upper).all():
-        bound, unit = lower, _SOFTNESS * sigma
+    """The z at which the integral of Φ is a truncated normal's distance from its only bound.
+
+    Far from the bound, that distance is z itself.
+    """
+    *_, sigma, lower, upper = inputs
+    x = pt.vector(shape=(start.size,))
+    parameter = transform.backward(x.reshape(start.shape), *inputs)
+    [first], [widths], [lowest], [highest] = Program(x, [parameter, sigma, lower, upper])(
+        start.reshape(1, -1)
+    )
+    if np.isneginf(lowest).all():
+        bound, unit, distance = upper, -_SOFTNESS * sigma, highest - first
+    elif np.isposinf(highest).all():
+        bound, unit, distance = lower, _SOFTNESS * sigma, first - lowest
     else:
         return None
     cdf = _normal_cdf(z)
-    value = transform.forward(
-        bound + unit * (z * cdf + pt.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)), *inputs
-    )
-    log_jacobian = pt.sum(pt.log(abs(unit) * cdf) - transform.log_jac_det(value, *inputs))
-    distance = (
-        transform.backward(pt.as_tensor(start), *inputs).eval(mode="FAST_COMPILE") - bound
-    ) / unit
-    return Coordinate(value, log_jacobian, distance)
+    ramp = z * cdf + pt.exp(-(z**2) / 2) / _ROOT_2PI
+    value = transform.forward(bound + unit * ramp, *inputs)
+    log_jacobian = pt.sum(pt.log(_SOFTNESS * sigma * cdf) - transform.log_jac_det(value, *inputs))
+    return Coordinate(value, log_jacobian, _ramp_inverse(distance / (_SOFTNESS * widths)))
+
+
+def _ramp_inverse(height: Floats) -> Floats:
+    """The z at which the integral of Φ has some positive heights."""
+    height = np.ravel(height)
+
+    def excess(z: Floats) -> Floats:
+        return z * ndtr(z) + np.exp(-(z**2) / 2) / _ROOT_2PI - height
+
+    return np.ravel(newton(excess, height, ndtr, maxiter=100, disp=False))
 
 
 def _normal_cdf(z: Any) -> Any:

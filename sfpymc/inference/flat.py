@@ -60,8 +60,8 @@ class FlatModel:
         The model. If `build_model` made it, its terms may shift some coordinates so that chains mix
         faster: see `sfpymc.model.Term.sampling_shifts`. `variables` undoes every transformation.
     probit : bool, default False
-        Whether a parameter with a uniform prior has its probit as its coordinate, and not PyMC's
-        logit. Its tails are then Gaussian, which suits the samplers that use gradients.
+        Whether bounded parameters get coordinates with Gaussian tails, which suits the samplers
+        that use gradients. One with a uniform prior then has its probit, and not PyMC's logit.
 
     Attributes
     ----------

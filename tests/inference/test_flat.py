@@ -64,6 +64,37 @@ def test_a_uniform_prior_is_a_standard_normal_in_its_probit():
     assert flat.variables(flat.start[None])["x"] == pytest.approx(2.3)
 
 
+@pytest.mark.parametrize("bounds", [{"lower": 1.5}, {"upper": 4.0}, {"lower": 1.5, "upper": 4.0}])
+def test_a_truncated_normal_keeps_its_distribution_and_its_start(bounds):
+    with pm.Model() as model:
+        pm.TruncatedNormal("x", 2, 0.8, **bounds, initval=1.6)
+    flat = FlatModel(model, probit=True)
+    w = np.linspace(-6, 14, 4001)[:, None]
+    ends = (np.array([bounds.get("lower", -np.inf), bounds.get("upper", np.inf)]) - 2) / 0.8
+    x = flat.variables(w)["x"]
+    true = stats.truncnorm(*ends, 2, 0.8).pdf(x) * abs(np.gradient(x, w[:, 0]))
+    np.testing.assert_allclose(np.exp(flat.values(w))[1:-1], true[1:-1], rtol=1e-3)
+    assert flat.variables(flat.start[None])["x"] == pytest.approx(1.6)
+    if len(bounds) == 1:
+        assert flat.values(np.array([[-6.0]])) < -(6.0**2) / 2  # a Gaussian tail
+
+
+def test_new_coordinates_leave_a_models_posterior_as_it_is():
+    model = of_galaxies("quiescent")()
+    plain, ours = FlatModel(model), FlatModel(model, probit=True)
+    values = ours.flatten([pt.concatenate([each.ravel() for each in model.value_vars])])
+    w = np.random.default_rng(1).normal(ours.start, 0.3)
+    [[x, *nearby]] = ours.evaluate(values, np.vstack([w, w + 1e-6 * np.eye(len(w))]))
+    [[x_plain]] = plain.evaluate(
+        plain.flatten([pt.concatenate([each.ravel() for each in model.value_vars])]), x[None]
+    )
+    shifted = x + (x - x_plain)  # a sampling shift depends only on other parameters
+    log_jacobian = np.linalg.slogdet((np.array(nearby) - x) / 1e-6)[1]
+    assert ours.values(w[None]) == pytest.approx(
+        plain.values(shifted[None]) + log_jacobian, abs=1e-4
+    )
+
+
 def test_remembered_log_likelihoods_are_those_found_afresh():
     flat = FlatModel(of_galaxies("feldmann2020")())
     positions = np.random.default_rng(1).normal(flat.start, 0.1, (6, len(flat.start)))

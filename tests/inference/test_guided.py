@@ -15,6 +15,7 @@ from sfpymc.inference.diagnostics import Mixing, clustered_ess
 from sfpymc.inference.guided import chain as chain_module
 from sfpymc.inference.guided import surrogate as surrogate_module
 from sfpymc.inference.guided import trend as trend_module
+from sfpymc.inference.guided.blend import Blend
 from sfpymc.inference.guided.chain import WALKERS, Care, Chain
 from sfpymc.inference.guided.moves import Guide, Points
 from sfpymc.inference.guided.reweighting import reweighted
@@ -95,7 +96,7 @@ def test_a_trend_has_its_own_gradient_and_falls_far_from_its_points():
     assert trend(on_the_ridge(np.linspace(6, 12, 50), rng))[0].max() < trend(w)[0].max() - 10
 
 
-@pytest.mark.parametrize("name", ["feldmann2020", "bending", "paper"])
+@pytest.mark.parametrize("name", ["feldmann2020", "bending", "paper", "quiescent"])
 def test_a_models_features_are_finite_wherever_its_priors_reach(name):
     flat = sf.inference.FlatModel(sf.build_model(sf.synthetic_survey(30), name))
     positions = flat.start + np.random.default_rng(1).uniform(-4, 4, (50, len(flat.start)))
@@ -110,8 +111,8 @@ def chain_on(centre, width, care, rng):
     points = rng.normal(centre, width, (40, 3))
     surrogate = Surrogate.learned(ROUND, points, (centre - points) / width**2, is_final=True)
     w = surrogate.frame.whitened(np.resize(points, (WALKERS, 3)))
-    chain = Chain(SimpleNamespace(values=lambda x: banana(x)[0], points=evaluate), care, rng)
-    chain.follow(Guide.tuned(surrogate, 1.0, w, rng), w)
+    chain = Chain([SimpleNamespace(values=lambda x: banana(x)[0], points=evaluate)], care, rng)
+    chain.follow(Guide.tuned(Blend([surrogate], [0.0]), 1.0, w, rng), w)
     return chain
 
 
@@ -192,6 +193,49 @@ def test_a_shelf_that_the_mode_knows_nothing_of_gets_its_true_weight_on_every_se
     true = 0.1 * stats.norm.cdf(-4, -5, 3)
     np.testing.assert_allclose(shares, true, atol=0.035)  # three standard errors at an ESS of 400
     assert np.mean(shares) == pytest.approx(true, abs=0.012)
+
+
+APART = np.array([0.0, 0.0, 12.0])
+
+
+def two_bananas(x):
+    """A quarter of the probability is in a second banana, which is mirrored and half as large."""
+    near, near_gradient = banana(x)
+    far, far_gradient = banana(-2 * (x - APART))
+    terms = np.array([near + np.log(0.75), far + np.log(0.25 * 2**3)])
+    total = np.logaddexp(*terms)
+    shares = np.exp(terms - total)[..., None]
+    return total, shares[0] * near_gradient - 2 * shares[1] * far_gradient
+
+
+@pytest.mark.parametrize("wrong_level", [0.0, 1.0])
+def test_each_mode_gets_its_true_weight_from_one_evaluation_a_draw(wrong_level, monkeypatch):
+    def blend(surrogates, levels):
+        return Blend(surrogates, np.add(levels, [0.0, wrong_level]))
+
+    monkeypatch.setattr("sfpymc.inference.guided.sampler.Blend", blend)
+    target = target_of(two_bananas)._replace(rivals=(Gaussian(APART, np.eye(3) / 2),))
+    chains = Automatic(draws=2000).sample(target, np.random.default_rng(1), progress=False)
+    assert (chains.sampler, chains.problems) == ("guided", [])
+    x = chains.positions.reshape(-1, 3)
+    is_far = x[:, 2] > 7
+    assert is_far.mean() == pytest.approx(0.25, abs=0.025)
+    assert_is_banana(x[~is_far][::6])
+    assert_is_banana(-2 * (x[is_far][::6] - APART))
+    assert chains.diagnostics["evaluations"] < 1.6 * len(x)
+    np.testing.assert_allclose(chains.statistics["lp"], two_bananas(chains.positions)[0])
+
+
+def test_features_that_share_no_coordinate_share_a_finite_difference():
+    def features(x):
+        return np.column_stack([x[:, 0] * x[:, 1], np.sin(x[:, 2]), x[:, 3] ** 2 * x[:, 2]])
+
+    x = np.random.default_rng(1).normal(size=(6, 5))
+    links = trend_module._Links.of(features, x)
+    assert len(links.moves) == 3
+    assert links.coordinate.tolist() == [0, 1, 2, 2, 3]
+    a, b, c, d, _ = x.T
+    np.testing.assert_allclose(links.at(x)[1].T, [b, a, np.cos(c), d**2, 2 * c * d], atol=1e-5)
 
 
 def tilted(amount):

@@ -17,12 +17,13 @@ effective sample size cannot see that. So each draw keeps its *lineage*, for a s
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from sfpymc._types import Floats
+from sfpymc.inference.guided.blend import Blend
 from sfpymc.inference.guided.moves import Guide, Points, jitter, leapfrog
 
 WALKERS = 63  # of one chain. In one *sweep* it offers a swap to each
@@ -45,7 +46,7 @@ _DIVERGENT = 1000.0  # the gain in energy at which NUTS, too, gives a trajectory
 
 
 class Posterior(Protocol):
-    """What a chain needs of a posterior. Both methods take (point, size) positions."""
+    """What a chain needs of one mode's part of a posterior, at (point, size) positions."""
 
     def values(self, positions: Floats) -> Floats:
         """Return the log posterior, which is −∞ where it is not finite."""
@@ -68,6 +69,7 @@ class Draw(NamedTuple):
     logp: float
     acceptance: float  # the probability with which the swap was accepted
     lineage: int  # of the walker that found this place
+    mode: int  # to whose part of the posterior it belongs. `logp` is that part's
 
 
 class _Place(NamedTuple):
@@ -77,24 +79,25 @@ class _Place(NamedTuple):
     logp: float
     excess: float
     lineage: int
+    mode: int
     known: Points | None = None  # the same in whitened coordinates, if its gradient is known
 
 
 class Chain:
     """One chain, with walkers and random numbers of its own. `follow` gives it a guide."""
 
-    def __init__(self, posterior: Posterior, care: Care, rng: np.random.Generator) -> None:
-        self._posterior = posterior
+    def __init__(self, parts: Sequence[Posterior], care: Care, rng: np.random.Generator) -> None:
+        self._parts = parts
         self._care = care
         self._rng = rng
         self.draws: list[Draw] = []
         self.has_diverged = False
         self.journeys = 1  # that a walker makes between two swaps
 
-    def follow(self, guide: Guide, walkers: Floats) -> None:
+    def follow(self, guide: Guide[Blend], walkers: Floats) -> None:
         """Begin anew with a guide, and make a first sweep with walkers from these positions."""
         self._guide = guide
-        self._frame = guide.surrogate.frame
+        self._blend = guide.surrogate
         settled = self._reached(guide.travel(walkers, _SETTLING, self._rng), range(WALKERS))
         excess = np.array([each.excess for each in settled])
         second = np.sort(excess)[-2]
@@ -113,7 +116,7 @@ class Chain:
 
     def sweep(self) -> None:
         """Move the walkers, and add a draw for each."""
-        w = self._frame.whitened(np.array([each.position for each in self._walkers]))
+        w = np.vstack([self._whitened(each) for each in self._walkers])
         ends = self._guide.travel(w, self.journeys, self._rng)
         reached = self._reached(ends, [each.lineage for each in self._walkers])
         self._offer(
@@ -133,15 +136,25 @@ class Chain:
             if self._rng.random() < self._exact_chance(self._here.excess):
                 self._exact_step()
             here = self._here
-            draws.append(Draw(here.position, here.logp, math.exp(gain), here.lineage))
+            draws.append(Draw(here.position, here.logp, math.exp(gain), here.lineage, here.mode))
         self._walkers = walkers
         self.draws += draws
 
     def _reached(self, walkers: Points, lineages: Iterable[int]) -> list[_Place]:
         """Evaluate the posterior where some walkers are."""
-        positions = self._frame.position(walkers.position)
-        logp = self._posterior.values(positions)
-        return list(map(_Place, positions, logp, logp - walkers.logp, lineages))
+        modes, guessed = self._blend.assigned(walkers.position, self._rng)
+        positions = np.empty_like(walkers.position)
+        logp = np.empty(len(modes))
+        for mode in np.unique(modes):
+            rows = modes == mode
+            positions[rows] = self._blend.frames[mode].position(walkers.position[rows])
+            logp[rows] = self._parts[mode].values(positions[rows])
+        excess = logp + self._blend.log_volumes[modes] - guessed
+        return list(map(_Place, positions, logp, excess, lineages, modes))
+
+    def _whitened(self, place: _Place) -> Floats:
+        """Return a place's (1, size) whitened position."""
+        return self._blend.frames[place.mode].whitened(place.position[None])
 
     def _floored(self, place: _Place) -> float:
         """Return the log posterior less the log density that the walkers sample."""
@@ -155,10 +168,12 @@ class Chain:
         """Make a Metropolis decision, given the log of the odds."""
         return -self._rng.standard_exponential() < gain
 
-    def _moved(self, position: Floats, logp: float, known: Points | None = None) -> _Place:
-        """Return a place that continues the lineage of the present one."""
-        [guessed] = self._guide.at(self._frame.whitened(position[None])).logp
-        return _Place(position, logp, logp - guessed, self._here.lineage, known)
+    def _moved(self, end: Points) -> _Place:
+        """Return the place where an exact step ends. It keeps the lineage and the mode."""
+        mode = self._here.mode
+        position = self._blend.frames[mode].position(end.position[0])
+        [excess] = end.logp + self._blend.log_volumes[mode] - self._blend.term(end.position, mode)
+        return _Place(position, end.logp[0], excess, self._here.lineage, mode, end)
 
     def _exact_chance(self, excess: float) -> float:
         surprise = min(max(excess - self._level - _TOLERATED, 0.0), 50.0)
@@ -166,27 +181,28 @@ class Chain:
 
     def _exact_step(self) -> None:
         """Try a Hamiltonian move on the posterior."""
-        start = self._here.known or self._whitened(self._frame.whitened(self._here.position[None]))
+        start = self._here.known or self._evaluated(self._whitened(self._here))
         self._here = self._here._replace(known=start)
         size = self._guide.step_size / self._care.caution * jitter(1, self._rng)
         momentum = self._rng.standard_normal(start.position.shape)
-        end, _, [gain] = leapfrog(start, momentum, self._whitened, size, _EXACT_STEPS)
+        end, _, [gain] = leapfrog(start, momentum, self._evaluated, size, _EXACT_STEPS)
         if abs(gain) > _COARSE:
             fine = (size / _FINER, _EXACT_STEPS * _FINER)
-            end, momentum, [gain] = leapfrog(start, momentum, self._whitened, *fine)
+            end, momentum, [gain] = leapfrog(start, momentum, self._evaluated, *fine)
             if gain < -_DIVERGENT:
                 self.has_diverged = True
                 return
             # The move is reversible only if the way back would take the finer steps too.
-            _, _, [back] = leapfrog(end, -momentum, self._whitened, size, _EXACT_STEPS)
+            _, _, [back] = leapfrog(end, -momentum, self._evaluated, size, _EXACT_STEPS)
             if abs(back) <= _COARSE:
                 return
-        there = self._moved(self._frame.position(end.position[0]), end.logp[0], end)
+        there = self._moved(end)
         gain += math.log(self._exact_chance(there.excess) / self._exact_chance(self._here.excess))
         if self._accepts(gain):
             self._here = there
 
-    def _whitened(self, w: Floats) -> Points:
-        """Evaluate the posterior, and its gradient with respect to the whitened position."""
-        found = self._posterior.points(self._frame.position(w))
-        return Points(w, found.logp, found.gradient @ self._frame.root)
+    def _evaluated(self, w: Floats) -> Points:
+        """Evaluate the present mode, with the gradient with respect to the whitened position."""
+        frame = self._blend.frames[self._here.mode]
+        found = self._parts[self._here.mode].points(frame.position(w))
+        return Points(w, found.logp, found.gradient @ frame.root)

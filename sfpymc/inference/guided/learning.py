@@ -5,8 +5,6 @@ evaluated mostly at those that are farthest from all earlier points. So the poin
 posterior's tails, which is where a chain would otherwise stick.
 """
 
-from collections.abc import Callable, Sequence
-
 import numpy as np
 
 from sfpymc._cores import on_all_cores
@@ -31,7 +29,7 @@ _VISITED = 500  # the most draws of some chains that are learned from
 _KEPT = 0.3  # the share of the points that are then old ones, if there are too many
 _FOR_TREND = 150  # the fewest points from which a trend in the features is learned
 _MOST_POINTS = 1400
-_SOME = 256  # of the latest points, at which the quadrature is checked
+_SOME = 256  # of the latest points, at which the quadrature and the surrogate are checked
 
 
 class Learner:
@@ -64,14 +62,19 @@ class Learner:
         self.guess = guess
         self.error = np.inf  # of the surrogate, in the last round
 
-    def learn(self, rounds: Sequence[int], after_round: Callable[[], object]) -> Guide:
-        """Evaluate so many points in each round, or fewer if they are enough. Return the guide."""
-        for count in rounds:
-            self._explore(self._guide(self._power, is_final=False), count)
-            after_round()
-            if self.error < _GOOD_ENOUGH:
-                break
-        return self._guide(1.0, is_final=True)
+    def learn(self, count: int) -> bool:
+        """Evaluate so many points in one round, and return whether another round is needed."""
+        surrogate = self._surrogate(is_final=False)
+        guide = Guide.tuned(surrogate, self._power, self.walkers(_TOGETHER), self._rng)
+        self._explore(guide, count)
+        return self.error >= _GOOD_ENOUGH
+
+    def finished(self) -> tuple[Surrogate, float]:
+        """Return the surrogate, and the constant by which it falls short of the log posterior."""
+        surrogate = self._surrogate(is_final=True)
+        latest = self._points.take(slice(-_SOME, None))
+        excess = latest.logp - surrogate(self.guess.whitened(latest.position))[0]
+        return surrogate, float(np.median(excess))
 
     def add(self, draws: Floats) -> None:
         """Learn from a chain's (draw, size) positions, most of all where it stayed for long."""
@@ -81,16 +84,16 @@ class Learner:
         self._leads = distinct[np.argsort(stays)[-4 * _LEADS :]]
         self._points = Points.joined([self._points, self._evaluate(self._walkers)])
 
-    def walkers(self, guide: Guide, count: int) -> Floats:
-        """Return the whitened positions of so many walkers, for them to settle on a guide."""
+    def walkers(self, count: int) -> Floats:
+        """Return so many walkers' starting positions, whitened by the latest surrogate's frame."""
         rows = np.resize(self._rng.permutation(len(self._walkers)), count)
-        return guide.surrogate.frame.whitened(self._walkers[rows])
+        return self.guess.whitened(self._walkers[rows])
 
     def likely(self) -> Floats:
         """Return some known positions, out to about as far as a few thousand draws would reach."""
         return self._points.position[self._points.logp > self._rarest][-_SOME:]
 
-    def _guide(self, power: float, is_final: bool) -> Guide:
+    def _surrogate(self, is_final: bool) -> Surrogate:
         """Fit a surrogate to the plausible points so far."""
         points = self._points.take(self._points.logp > self._lowest)
         if len(points.logp) > _MOST_POINTS:
@@ -107,12 +110,11 @@ class Learner:
         )
         self.guess = surrogate.frame
         self._metric = surrogate.metric
-        some = self._walkers[self._rng.integers(len(self._walkers), size=_TOGETHER)]
-        return Guide.tuned(surrogate, power, self.guess.whitened(some), self._rng)
+        return surrogate
 
-    def _explore(self, guide: Guide, count: int) -> None:
+    def _explore(self, guide: Guide[Surrogate], count: int) -> None:
         """Move the walkers, and evaluate the posterior at so many of them."""
-        starts = self.walkers(guide, _CANDIDATES * count)
+        starts = self.walkers(_CANDIDATES * count)
         if len(self._leads):
             followers = int(_FOLLOWERS * len(starts))
             leads = self._leads[self._rng.integers(len(self._leads), size=followers)]

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from sfpymc._types import Bools, Floats
-from sfpymc.inference.guided.surrogate import Surrogate
+from sfpymc.inference.approximation import Densities
 
 # Of the trajectories that make up one *journey*. A standard normal forgets its start after π/2, and
 # again after 3π/2. The longest carries a walker along the tails. They read the same backwards, so
@@ -42,8 +42,8 @@ class Points(NamedTuple):
 type Evaluate = Callable[[Floats], Points]
 
 
-class Guide(NamedTuple):
-    """A surrogate, and how walkers travel on it. Their positions are whitened by its frame."""
+class Guide[Surrogate: Densities](NamedTuple):
+    """A surrogate, and how walkers travel on it. Their positions are whitened."""
 
     surrogate: Surrogate
     power: float  # of the surrogate that is sampled. Below 1, it is wider

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,13 +11,13 @@ import numpy as np
 from sfpymc._cores import on_all_cores
 from sfpymc._progress import progress_bar
 from sfpymc._types import Floats
-from sfpymc.inference.approximation import Densities, one_by_one
 from sfpymc.inference.chains import Chains
 from sfpymc.inference.diagnostics import INTERRUPTED, MIN_DRAWS, Mixing, clustered_ess
+from sfpymc.inference.guided.blend import Blend
 from sfpymc.inference.guided.chain import WALKERS, Care, Chain
 from sfpymc.inference.guided.learning import Learner
-from sfpymc.inference.guided.moves import Guide, Points
-from sfpymc.inference.nuts.folding import Folded
+from sfpymc.inference.guided.moves import Guide
+from sfpymc.inference.guided.parts import Divided
 from sfpymc.inference.nuts.sampler import Nuts
 from sfpymc.inference.target import Target, starting_points
 
@@ -28,6 +29,7 @@ _FEWEST_DRAWS = 1200  # of all chains. Within a smaller budget, only NUTS might 
 _FIRST_POINTS = 64
 _ROUNDS = (64, 64, 64, 64, 96, 96, 128, 160, 192)
 _LATER_ROUNDS = (128,)
+_TUNING = 96  # walkers on which the length of the steps is tried
 
 # In a *lesson* the surrogate learns from the chains' draws, and the chains begin anew. That pays if
 # they still need many draws each, and have few effective samples to lose.
@@ -43,7 +45,6 @@ _BURN_IN = 15
 _KEPT = 400  # draws a chain, down to which a longer one is thinned
 _THINNING = 4  # so many times `max_draws` may be drawn, since a draw costs far less than NUTS's
 _LEAST_ACCEPTANCE = 0.08
-_MANY_ALONE = 12_000  # gradients in exact steps, after which compiling them pays
 
 # The lineages must confirm this share of the usual effective sample size, or else the
 # walkers travel farther.
@@ -100,50 +101,10 @@ class Automatic(Nuts):
             chains = run.sample()
         if chains is None:
             target.flat.forget()
-            chains = self._sample_from(run.learner.guess, target, rng, progress)
+            chains = self._sample_from(run.learners[0].guess, target, rng, progress)
             by_nuts = int(chains.diagnostics["evaluations"])
             chains.diagnostics["evaluations"] = by_nuts + run.posterior.spent
         return chains
-
-
-class _Counted:
-    """A folded posterior that counts its evaluations, and is −∞ wherever it is not finite."""
-
-    def __init__(self, folded: Folded) -> None:
-        self.folded = folded
-        self._counts: list[int] = []  # threads can add to a list safely
-        self._compiled: Densities | None = None
-
-    @property
-    def spent(self) -> int:
-        """The evaluations so far."""
-        return sum(self._counts) * self.folded.modes
-
-    @property
-    def alone(self) -> int:
-        """The gradients so far that were at one position, as in an exact step."""
-        return self._counts.count(1)
-
-    def compile_if_it_pays(self) -> None:
-        """Compile the gradient once the chains have needed it at many lone positions."""
-        if self._compiled is None and self.alone > _MANY_ALONE:
-            self._compiled = partial(one_by_one, self.folded.logp_and_gradient())
-
-    def values(self, positions: Floats) -> Floats:
-        """Return the log posterior at (point, size) positions."""
-        self._counts.append(len(positions))
-        logp = self.folded.values(positions)
-        return np.where(np.isfinite(logp), logp, -np.inf)
-
-    def points(self, positions: Floats) -> Points:
-        """Return it with its gradient."""
-        if not np.isfinite(positions).all():  # a lone trajectory has flown off
-            return Points(positions, np.full(len(positions), -np.inf), np.zeros_like(positions))
-        self._counts.append(len(positions))
-        compiled = self._compiled if len(positions) == 1 else None
-        logp, gradient = (compiled or self.folded.gradients)(positions)
-        is_finite = np.isfinite(logp) & np.isfinite(gradient).all(axis=1)
-        return Points(positions, np.where(is_finite, logp, -np.inf), gradient)
 
 
 class _Check(NamedTuple):
@@ -166,10 +127,13 @@ class GuidedRun:
         self._update = update  # of the progress bar
         self._to_draw = budget.draws  # the draws that each chain is still expected to need
         self._latest: Chains | None = None  # the draws at the last check
-        self.posterior = _Counted(Folded(target.flat, target.guess, target.rivals))
-        first = starting_points(self.posterior.values, target.guess, _FIRST_POINTS, rng)
-        evaluate = self.posterior.points
-        self.learner = Learner(evaluate, target.guess, evaluate(first), rng, target.flat.features)
+        modes = [target.guess, *target.rivals]
+        self.posterior = Divided(target.flat, modes)
+        self.learners = []
+        for part, guess in zip(self.posterior.parts, modes, strict=True):
+            first = part.points(starting_points(part.values, guess, _FIRST_POINTS, rng))
+            own = rng.spawn(1)[0]
+            self.learners.append(Learner(part.points, guess, first, own, target.flat.features))
 
     def sample(self) -> Chains | None:
         """Return chains that pass their checks or were interrupted, or None if none do."""
@@ -180,7 +144,7 @@ class GuidedRun:
             self._target.flat.remember()
             for attempt, care in enumerate(_ATTEMPTS, start=1):
                 rngs = self._rng.spawn(self._budget.chains)
-                chains = [Chain(self.posterior, care, rng) for rng in rngs]
+                chains = [Chain(self.posterior.parts, care, rng) for rng in rngs]
                 if found := self._run(chains, guide):
                     found.diagnostics["attempts"] = attempt
                     return found
@@ -199,34 +163,47 @@ class GuidedRun:
             return self._latest._replace(problems=problems, resumable=True)
         return None
 
-    def _learn(self, rounds: tuple[int, ...]) -> Guide:
-        end = self.posterior.spent + sum(rounds)
-        return self.learner.learn(rounds, lambda: self._show(_LEARNING, end - self.posterior.spent))
+    def _learn(self, rounds: tuple[int, ...]) -> Guide[Blend]:
+        """Evaluate so many points of each mode in each round, or fewer. Return the guide."""
+        learners = self.learners
+        for done, count in enumerate(rounds, start=1):
+            go_on = on_all_cores(partial(Learner.learn, count=count), learners)
+            learners = list(compress(learners, go_on))
+            self._show(_LEARNING, sum(rounds[done:]) * len(learners))
+        surrogates, levels = zip(*on_all_cores(Learner.finished, self.learners), strict=True)
+        return Guide.tuned(Blend(surrogates, levels), 1.0, self._walkers(_TUNING), self._rng)
+
+    def _walkers(self, count: int) -> Floats:
+        """Return the whitened positions from which so many walkers can settle."""
+        starts = [learner.walkers(count) for learner in self.learners]
+        return np.vstack(starts)[:: len(starts)]
 
     def _show(self, stage: str, more: int = 0) -> None:
         """Show the progress in evaluations, if the draws to come and so many `more` are left."""
         spent = self.posterior.spent
-        left = max(more, 0) + self._to_draw * self._budget.chains * self.posterior.folded.modes
+        left = max(more, 0) + self._to_draw * self._budget.chains
         self._update(description=stage, completed=spent, total=spent + left)
 
-    def _learn_from(self, chains: list[Chain]) -> Guide:
+    def _learn_from(self, chains: list[Chain]) -> Guide[Blend]:
         """Improve the surrogate where some chains have stuck."""
-        visited = np.array([draw.position for chain in chains for draw in chain.draws])
-        self.learner.add(visited)
+        draws = [draw for chain in chains for draw in chain.draws]
+        for mode, learner in enumerate(self.learners):
+            if visited := [draw.position for draw in draws if draw.mode == mode]:
+                learner.add(np.array(visited))
         return self._learn(_LATER_ROUNDS)
 
     def _prepare_quadrature(self) -> None:
         """Refine the quadrature where the chains will go, which costs nothing before they start."""
         self._show("Checking the quadrature")
-        likely = self.posterior.folded.unfold(self.learner.likely())
+        likely = np.vstack([learner.likely() for learner in self.learners])
         self._target.quadrature.prepare_within(likely)
 
-    def _follow(self, chains: list[Chain], guide: Guide) -> None:
+    def _follow(self, chains: list[Chain], guide: Guide[Blend]) -> None:
         """Give each chain a guide, and walkers on it."""
-        jobs = [(chain, self.learner.walkers(guide, WALKERS)) for chain in chains]
+        jobs = [(chain, self._walkers(WALKERS)) for chain in chains]
         on_all_cores(lambda job: job[0].follow(guide, job[1]), jobs)
 
-    def _run(self, chains: list[Chain], guide: Guide) -> Chains | None:
+    def _run(self, chains: list[Chain], guide: Guide[Blend]) -> Chains | None:
         """Lengthen one attempt's chains until they pass, or until it is better to start over."""
         longest = _THINNING * self._budget.max_draws
         length = expected = self._budget.draws
@@ -281,12 +258,13 @@ class GuidedRun:
         if len(rows) > budget.max_draws:
             rows = np.linspace(0, length - 1, budget.max_draws).astype(int)
         kept = [[chain.draws[row] for row in _BURN_IN + rows] for chain in chains]
-        folded, logp, acceptance, lineage = (
-            np.array([[draw[field] for draw in draws] for draws in kept]) for field in range(4)
+        positions, logp, acceptance, lineage, mode = (
+            np.array([[draw[field] for draw in draws] for draws in kept]) for field in range(5)
         )
+        log_parts = self.posterior.division.log_parts(positions)
+        logp -= np.take_along_axis(log_parts, mode[..., None], axis=-1)[..., 0]
         diverging = np.zeros(logp.shape, bool)  # an attempt ends at its first divergence
         statistics = {"lp": logp, "diverging": diverging, "acceptance_rate": acceptance}
-        positions = self.posterior.folded.unfold(folded, logp)
         variables = self._target.flat.variables(positions)
         mixing = Mixing.of(variables)
         by_lineage = clustered_ess(variables, lineage + (WALKERS + 1) * np.c_[: len(chains)])
@@ -300,7 +278,7 @@ class GuidedRun:
             "attempts": 1,
             "acceptance": float(acceptance.mean()),
             "evaluations": self.posterior.spent,
-            "modes": self.posterior.folded.modes,
+            "modes": len(self.learners),
         }
         found = Chains(positions, statistics, mixing.problems(), diagnostics, sampler="guided")
         return _Check(found, mixing, is_sluggish)

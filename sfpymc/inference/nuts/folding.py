@@ -13,7 +13,7 @@ from functools import partial
 from typing import Protocol
 
 import numpy as np
-from scipy.special import log_softmax, softmax
+from scipy.special import softmax
 
 from sfpymc._types import Floats
 from sfpymc.inference.approximation import Densities, Density, Gaussian, at_one, one_by_one
@@ -34,6 +34,25 @@ class Flat(Protocol):
         """Return both as a function of one position."""
 
 
+class Division:
+    """A smooth division of space between some modes. Their parts sum to 1 everywhere."""
+
+    def __init__(self, modes: Sequence[Gaussian]) -> None:
+        centres = np.array([mode.centre for mode in modes])
+        covariance = np.mean([mode.root @ mode.root.T for mode in modes], axis=0)
+        self._pulls = np.linalg.solve(_SOFTNESS * covariance, (centres - centres[0]).T).T
+        self._midpoints = (centres + centres[0]) / 2
+
+    def log_parts(self, positions: Floats) -> Floats:
+        """Return the log of each mode's part, as (..., mode), at (..., size) positions."""
+        pulls = np.vecdot(positions[..., None, :] - self._midpoints, self._pulls)
+        return pulls - np.logaddexp.reduce(pulls, axis=-1, keepdims=True)
+
+    def gradient(self, log_parts: Floats, mode: int | slice) -> Floats:
+        """Return the gradient of the log of a mode's part, given what `log_parts` returned."""
+        return self._pulls[mode] - np.exp(log_parts) @ self._pulls
+
+
 class Folded:
     """A log posterior with its `rivals` folded onto the `first` mode. With none it is unchanged."""
 
@@ -44,9 +63,7 @@ class Folded:
         self._centres = np.array([mode.centre for mode in modes])
         self._maps = np.array([mode.root for mode in modes]) @ np.linalg.inv(first.root)
         self._log_volumes = np.linalg.slogdet(self._maps)[1]
-        covariance = np.mean([mode.root @ mode.root.T for mode in modes], axis=0)
-        self._pulls = np.linalg.solve(_SOFTNESS * covariance, (self._centres - first.centre).T).T
-        self._midpoints = (self._centres + first.centre) / 2
+        self._division = Division(modes)
         self._known: dict[bytes, Floats] = {}  # the log posterior at each image of a position
 
     def values(self, positions: Floats) -> Floats:
@@ -86,12 +103,10 @@ class Folded:
     def _images(self, positions: Floats) -> tuple[Floats, Floats]:
         """The (draw, mode, size) matching positions, and the log of each mode's part at each.
 
-        A mode's term counts only its own part of the posterior. The parts sum to 1 everywhere, so
-        nothing is counted twice.
+        A mode's term counts only its own part of the posterior, so nothing is counted twice.
         """
         images = self._centres + np.matvec(self._maps, (positions - self._centres[0])[:, None])
-        pulls = np.vecdot(images[:, :, None] - self._midpoints, self._pulls)
-        return images, log_softmax(pulls, axis=2)
+        return images, self._division.log_parts(images)
 
     def _terms(self, positions: Floats) -> tuple[Floats, Floats, Floats]:
         """For each draw and mode: the matching position, its log posterior, and its term."""
@@ -113,7 +128,7 @@ class Folded:
         is_finite = np.isfinite(logp) & np.isfinite(gradients).all(axis=1)
         logp = np.where(is_finite, logp, -np.inf).reshape(images.shape[:2])
         gradients = np.where(is_finite[:, None], gradients, 0.0).reshape(images.shape)
-        gradients += self._pulls - np.exp(log_parts) @ self._pulls
+        gradients += self._division.gradient(log_parts, slice(None))
         terms = logp + log_parts.diagonal(axis1=1, axis2=2) + self._log_volumes
         total = np.logaddexp.reduce(terms, axis=1)
         shares = np.exp(terms - np.where(np.isfinite(total), total, 0.0)[:, None])

@@ -278,7 +278,9 @@ def follow(
     `landmarks` and `features` are scratch space.
     """
     low, high = _fit(features, description, theta, inverse, column, k, d, family)
-    _march(nodes, ZERO, count, landmarks, features, int(description[LAW]), low, high)
+    has_outliers = theta[OUTLIER_FRACTION * d + k, column] > 0
+    used = features[: FITTED_FEATURES if has_outliers else _OUTLIERS]
+    _march(nodes, ZERO, count, landmarks, used, int(description[LAW]), low, high)
     _weigh(nodes, ZERO, count, description)
 
 

@@ -49,6 +49,7 @@ class _Candidates(NamedTuple):
         window: tuple[Floats, Floats],
         reach: Floats,
         allowed_drift: float,
+        has_moved: Bools,
     ) -> Self:
         centres = []
         widths = []
@@ -63,6 +64,7 @@ class _Candidates(NamedTuple):
             np.maximum(np.ptp(np.array(centres), axis=0), 2 * np.max(widths, axis=0)) / narrowest
         )
         moves = ((drift > allowed_drift) & (responses.width[..., None] > narrowest / 2)).any(-1)
+        moves |= has_moved  # other draws than these have needed it
 
         # Fixed nodes cover twice the window, as far as the response reaches. Tails cost few nodes.
         low, high = window
@@ -109,7 +111,7 @@ def _new_nodes(
     exact, low, high, distrusted = _references(measurements, draws, summed.any(axis=1))
     responses = Responses.of(measurements)
     reach = needed_reach(responses, exact.min(axis=0), 10)
-    candidates = _Candidates.of(responses, draws, (low, high), reach, drift)
+    candidates = _Candidates.of(responses, draws, (low, high), reach, drift, rule.moves)
 
     rows = np.flatnonzero(distrusted)
     if rows.size:
