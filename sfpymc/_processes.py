@@ -4,6 +4,7 @@ Threads cannot share such work. A copy made by `fork` can, and it has nothing to
 safe only if we know what the process's other threads are doing, so a user's program never forks.
 """
 
+import io
 import multiprocessing
 import os
 import sys
@@ -73,13 +74,18 @@ def _shared[R](jobs: Sequence[Callable[[], R]], copies: int) -> dict[int, R]:
 @contextmanager
 def _copy[R](waiting: Iterator[tuple[int, Callable[[], R]]]) -> Iterator[Connection]:
     """Start a copy on the waiting jobs, and yield where its results will come out."""
+    parent = os.getpid()
     outlet, inlet = multiprocessing.Pipe(duplex=False)
 
     def work() -> None:
         try:
             outlet.close()
+            # A progress bar's thread may have held the lock of these streams during the fork.
+            sys.stdout = sys.stderr = io.StringIO()
             done = {}
             for number, job in waiting:
+                if os.getppid() != parent:  # which has been killed
+                    return
                 with suppress(Exception), warnings.catch_warnings(record=True) as caught:
                     result = job()
                     if not caught:
@@ -91,7 +97,7 @@ def _copy[R](waiting: Iterator[tuple[int, Callable[[], R]]]) -> Iterator[Connect
     process = multiprocessing.get_context("fork").Process(target=work)
     with outlet:
         with inlet, warnings.catch_warnings():
-            warnings.simplefilter("ignore", DeprecationWarning)  # about our idle threads
+            warnings.simplefilter("ignore", DeprecationWarning)  # about our own threads
             process.start()
         try:
             yield outlet

@@ -57,9 +57,9 @@ def _probit(z: Any, start: Floats) -> Coordinate:
 
 
 def _ramp(z: Any, start: Floats, transform: Any, inputs: list[Any]) -> Coordinate | None:
-    """The z at which the integral of Φ is a truncated normal's distance from its only bound.
+    """Put a truncated normal at the distance 0.6·σ·(z·Φ(z) + φ(z)) from its only bound.
 
-    Far from the bound, that distance is z itself.
+    That *ramp* is the integral of Φ. It is straight for a large z, and vanishes like φ below 0.
     """
     *_, sigma, lower, upper = inputs
     x = pt.vector(shape=(start.size,))
@@ -67,9 +67,9 @@ def _ramp(z: Any, start: Floats, transform: Any, inputs: list[Any]) -> Coordinat
     [first], [widths], [lowest], [highest] = Program(x, [parameter, sigma, lower, upper])(
         start.reshape(1, -1)
     )
-    if np.isneginf(lowest).all():
+    if np.isneginf(lowest).all() and np.isfinite(highest).all():
         bound, unit, distance = upper, -_SOFTNESS * sigma, highest - first
-    elif np.isposinf(highest).all():
+    elif np.isposinf(highest).all() and np.isfinite(lowest).all():
         bound, unit, distance = lower, _SOFTNESS * sigma, first - lowest
     else:
         return None
@@ -81,7 +81,7 @@ def _ramp(z: Any, start: Floats, transform: Any, inputs: list[Any]) -> Coordinat
 
 
 def _ramp_inverse(height: Floats) -> Floats:
-    """The z at which the integral of Φ has some positive heights."""
+    """The z at which the ramp has some positive heights."""
     height = np.ravel(height)
 
     def excess(z: Floats) -> Floats:

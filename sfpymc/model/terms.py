@@ -569,10 +569,12 @@ class Quiescent(Term):
         # These galaxies are mostly limits, which follow their values and not the logarithms.
         x = self.axis.pivot + self.axis.step * np.array(_PLACES)
         found = self.expression(values, Predictors(x, pivot=self.axis.pivot), math)
+        # On a linear scale the gap is no logarithm, and may be of any size.
+        lg_gap = math.where(np.isin(self.variables, self.linear), 0.0, found["quiescent_gap"])
         lg_width = -found["quiescent_lg_shape"] / 2
         return [
             math.sigmoid(found["quiescent_logit"]),
-            math.exp(-LN10 * found["quiescent_gap"]),
+            math.exp(-LN10 * lg_gap),
             math.exp(LN10 * lg_width),
         ]
 

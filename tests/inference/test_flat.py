@@ -64,7 +64,9 @@ def test_a_uniform_prior_is_a_standard_normal_in_its_probit():
     assert flat.variables(flat.start[None])["x"] == pytest.approx(2.3)
 
 
-@pytest.mark.parametrize("bounds", [{"lower": 1.5}, {"upper": 4.0}, {"lower": 1.5, "upper": 4.0}])
+@pytest.mark.parametrize(
+    "bounds", [{}, {"lower": 1.5}, {"upper": 4.0}, {"lower": 1.5, "upper": 4.0}]
+)
 def test_a_truncated_normal_keeps_its_distribution_and_its_start(bounds):
     with pm.Model() as model:
         pm.TruncatedNormal("x", 2, 0.8, **bounds, initval=1.6)

@@ -4,6 +4,7 @@ import itertools
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -22,6 +23,7 @@ from sfpymc.inference.guided.reweighting import reweighted
 from sfpymc.inference.guided.surrogate import Surrogate
 from sfpymc.inference.guided.trend import Trend
 from sfpymc.likelihood.quadrature import policy
+from sfpymc.model.build import specified_model
 
 ROUND = Gaussian(np.zeros(3), np.eye(3))
 
@@ -104,6 +106,22 @@ def test_a_models_features_are_finite_wherever_its_priors_reach(name):
     assert np.isfinite(features).all()
     fractions = flat.variables(positions)["outlier_fraction"]
     assert any(np.allclose(column, fractions[:, 0]) for column in features.T)
+
+
+@pytest.mark.parametrize("unit", [1e-3, 800.0])
+def test_the_features_are_of_moderate_size_in_any_linear_unit(unit):
+    rng = np.random.default_rng(1)
+    table = pd.DataFrame({"lgMstar": rng.uniform(9, 11, 60), "v": unit * rng.normal(30, 1, 60)})
+    columns = {"v": {"linear": True, "error": unit / 10}}
+    catalog = sf.read_catalog(table, variables=["v"], columns=columns)
+    spec = sf.ModelSpec(variables=["v"], quiescent=True, lognormal=True, outliers=False)
+    flat = sf.inference.FlatModel(specified_model(catalog, spec), probit=True)
+    assert abs(flat.features(rng.normal(flat.start, 1, (50, len(flat.start))))).max() < 1e8
+
+
+def test_features_that_are_not_finite_give_the_error_after_which_nuts_takes_over():
+    with np.errstate(invalid="ignore"), pytest.raises(np.linalg.LinAlgError, match="not finite"):
+        Trend.learned(ROUND, lambda x: np.full((len(x), 1), np.inf), np.eye(3), np.eye(3))
 
 
 def chain_on(centre, width, care, rng):
@@ -208,10 +226,10 @@ def two_bananas(x):
     return total, shares[0] * near_gradient - 2 * shares[1] * far_gradient
 
 
-@pytest.mark.parametrize("wrong_level", [0.0, 1.0])
-def test_each_mode_gets_its_true_weight_from_one_evaluation_a_draw(wrong_level, monkeypatch):
-    def blend(surrogates, levels):
-        return Blend(surrogates, np.add(levels, [0.0, wrong_level]))
+@pytest.mark.parametrize("wrong_offset", [0.0, 1.0])
+def test_each_mode_gets_its_true_weight_from_one_evaluation_a_draw(wrong_offset, monkeypatch):
+    def blend(surrogates, offsets):
+        return Blend(surrogates, np.add(offsets, [0.0, wrong_offset]))
 
     monkeypatch.setattr("sfpymc.inference.guided.sampler.Blend", blend)
     target = target_of(two_bananas)._replace(rivals=(Gaussian(APART, np.eye(3) / 2),))

@@ -1,4 +1,4 @@
-"""One surrogate for a posterior with several modes.
+"""The sum of the surrogates of a posterior's modes.
 
 Each mode's part of the posterior has a surrogate and a frame of its own. A whitened position
 stands for one place in each frame, as in `sfpymc.inference.nuts.folding`. Walkers travel on the sum
@@ -16,13 +16,13 @@ from sfpymc.inference.guided.surrogate import Surrogate
 
 
 class Blend:
-    """The sum of some surrogates. Each one's `levels` entry is the constant that it leaves out."""
+    """The sum of some surrogates. `offsets` are the constants that they leave out."""
 
-    def __init__(self, surrogates: Sequence[Surrogate], levels: Sequence[float]) -> None:
+    def __init__(self, surrogates: Sequence[Surrogate], offsets: Sequence[float]) -> None:
         self._surrogates = surrogates
         self.frames = [each.frame for each in surrogates]
         self.log_volumes = np.array([np.linalg.slogdet(each.root)[1] for each in self.frames])
-        self._constants = np.add(levels, self.log_volumes)
+        self._constants = np.add(offsets, self.log_volumes)
 
     def __call__(self, w: Floats) -> tuple[Floats, Floats]:
         """Return the log density and its gradient at (point, size) whitened positions."""

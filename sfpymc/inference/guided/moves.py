@@ -42,15 +42,15 @@ class Points(NamedTuple):
 type Evaluate = Callable[[Floats], Points]
 
 
-class Guide[Surrogate: Densities](NamedTuple):
+class Guide[S: Densities](NamedTuple):
     """A surrogate, and how walkers travel on it. Their positions are whitened."""
 
-    surrogate: Surrogate
+    surrogate: S
     power: float  # of the surrogate that is sampled. Below 1, it is wider
     step_size: float
 
     @classmethod
-    def tuned(cls, surrogate: Surrogate, power: float, w: Floats, rng: np.random.Generator) -> Self:
+    def tuned(cls, surrogate: S, power: float, w: Floats, rng: np.random.Generator) -> Self:
         """Find steps that are short enough for the surrogate about some whitened positions."""
         guide = cls(surrogate, power, _LONGEST_STEP)
         start = guide.at(w)

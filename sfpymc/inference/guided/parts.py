@@ -21,17 +21,18 @@ class Divided:
         self.division = Division(modes)
         self.parts = [Part(self, mode) for mode in range(len(modes))]
         self._counts: list[int] = []  # threads can add to a list safely
+        self._gradient_counts: list[int] = []
         self._compiled: Densities | None = None
 
     @property
     def spent(self) -> int:
         """The evaluations so far."""
-        return sum(self._counts)
+        return sum(self._counts) + sum(self._gradient_counts)
 
     @property
     def alone(self) -> int:
-        """The evaluations so far that were at one position, as in an exact step."""
-        return self._counts.count(1)
+        """The gradients so far that were at one position, as in an exact step."""
+        return self._gradient_counts.count(1)
 
     def compile_if_it_pays(self) -> None:
         """Compile the gradient once the chains have needed it at many lone positions."""
@@ -45,7 +46,7 @@ class Divided:
 
     def gradients(self, positions: Floats) -> tuple[Floats, Floats]:
         """Return it with its gradients."""
-        self._counts.append(len(positions))
+        self._gradient_counts.append(len(positions))
         compiled = self._compiled if len(positions) == 1 else None
         return (compiled or self._flat.gradients)(positions)
 

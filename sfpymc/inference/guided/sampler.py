@@ -170,8 +170,8 @@ class GuidedRun:
             go_on = on_all_cores(partial(Learner.learn, count=count), learners)
             learners = list(compress(learners, go_on))
             self._show(_LEARNING, sum(rounds[done:]) * len(learners))
-        surrogates, levels = zip(*on_all_cores(Learner.finished, self.learners), strict=True)
-        return Guide.tuned(Blend(surrogates, levels), 1.0, self._walkers(_TUNING), self._rng)
+        surrogates, offsets = zip(*on_all_cores(Learner.finished, self.learners), strict=True)
+        return Guide.tuned(Blend(surrogates, offsets), 1.0, self._walkers(_TUNING), self._rng)
 
     def _walkers(self, count: int) -> Floats:
         """Return the whitened positions from which so many walkers can settle."""

@@ -20,6 +20,7 @@ from sfpymc.inference.approximation import Gaussian
 type Features = Callable[[Floats], Floats]  # from (point, size) positions to (point, feature)
 
 _STEP = 1e-6  # of the finite differences that give the features' slopes
+_LARGEST = 1e100  # a feature whose square could overflow counts as infinite
 _PROBES = 8  # points at which it is found which coordinates each feature depends on
 _NEGLIGIBLE = 1e-5  # the share of a feature's variance below which it adds nothing to the others
 _RIDGE = 1.0  # how many gradients' worth of belief there is in the plain Gaussian
@@ -114,6 +115,8 @@ class Trend:
         count, size = positions.shape
         links = _Links.of(features, positions[-_PROBES:])
         own, slopes = links.at(positions)
+        if not (abs(own) < _LARGEST).all():
+            raise np.linalg.LinAlgError("The features are not finite.")
         w = frame.whitened(positions)
         mixing = _mixing(w, own)
         psi = np.column_stack([w, own, np.ones(count)]) @ mixing
