@@ -157,9 +157,9 @@ def test_a_budget_that_no_machine_has_is_refused(options, message):
 def test_a_signal_during_the_tuning_says_that_nothing_was_saved(number, name, monkeypatch, capsys):
     learn = Learner.learn
 
-    def signalling(*arguments):
+    def signalling(learner, count):
         os.kill(os.getpid(), number)
-        return learn(*arguments)
+        return learn(learner, count)
 
     monkeypatch.setattr(Learner, "learn", signalling)
     monkeypatch.setattr(signals, "_state", signals._State())

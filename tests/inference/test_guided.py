@@ -112,8 +112,7 @@ def test_a_models_features_are_finite_wherever_its_priors_reach(name):
 def test_the_features_are_of_moderate_size_in_any_linear_unit(unit):
     rng = np.random.default_rng(1)
     table = pd.DataFrame({"lgMstar": rng.uniform(9, 11, 60), "v": unit * rng.normal(30, 1, 60)})
-    columns = {"v": {"linear": True, "error": unit / 10}}
-    catalog = sf.read_catalog(table, variables=["v"], columns=columns)
+    catalog = sf.read_catalog(table.assign(e_v=unit / 10, v_fit_scale="linear"), variables=["v"])
     spec = sf.ModelSpec(variables=["v"], quiescent=True, lognormal=True, outliers=False)
     flat = sf.inference.FlatModel(specified_model(catalog, spec), probit=True)
     assert abs(flat.features(rng.normal(flat.start, 1, (50, len(flat.start))))).max() < 1e8
